@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace spancl::inline v1 {
+
+/// A key-value store that all ranks of a job can reach. It carries NCCL's id at start-up, and
+/// whatever else needs other ranks' state. Derive from it to use a store of your own.
+///
+/// Keys and values are arbitrary bytes. Several threads may call at once, and a thread waiting in
+/// `get` must not hold up the others. A store that cannot be reached throws `backend_error`.
+class store {
+ public:
+  store() = default;
+  store(const store&) = delete;
+  store(store&&) = delete;
+  store& operator=(const store&) = delete;
+  store& operator=(store&&) = delete;
+  virtual ~store() = default;
+
+  /// Stores `value` under `key`, replacing what was there.
+  virtual void set(std::string_view key, std::string_view value) = 0;
+
+  /// The value that `set` stored under `key`, waiting up to `wait` for one to appear.
+  virtual std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) = 0;
+
+  /// Atomically adds to the counter `key`, which starts at 0, and returns its new value.
+  /// The library never passes a counter's key to `set` or `get`.
+  virtual std::int64_t add(std::string_view key, std::int64_t amount) = 0;
+
+  /// Removes a value or a counter, if it exists.
+  virtual void erase(std::string_view key) = 0;
+
+  /// Called when this process's last communicator lets go of the store. A store that this process
+  /// serves to others waits here, for at most the given time, until they have finished with it.
+  virtual void linger(std::chrono::milliseconds /*limit*/) noexcept {}
+};
+
+}  // namespace spancl::inline v1
