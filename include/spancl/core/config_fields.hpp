@@ -120,33 +120,28 @@ inline bool field_is_valid(const config& settings, const config_field& field) {
 /// Completes "must be ...".
 inline std::string allowed_values(const config_field& field) {
   if (field.flag != nullptr) return "true or false";
-  if (field.text != nullptr) return "a name that is not empty and has no NUL character";
+  if (field.text != nullptr) return "a name";
   const config_range& range = field.range;
-  std::string text = concat("an integer from ", range.least);
-  text += range.most == INT_MAX ? " up" : concat(" to ", range.most);
+  std::string text = concat("an integer from ", range.least, " to ", range.most);
   return range.or_int_max ? text + concat(", or ", INT_MAX) : text;
 }
 
-struct config_fault {
-  const config_field* field;
-  std::string message;
-};
-
 /// The first thing wrong with `settings` under any NCCL version.
-inline std::optional<config_fault> find_config_fault(const config& settings) {
+inline std::optional<std::string> find_config_fault(const config& settings) {
   for (const config_field& field : config_fields) {
     if (field_is_valid(settings, field)) continue;
     std::string message(field.name);
     if (field.number != nullptr) {
       message += concat(" is ", (settings.*field.number).value_or(0), ", but");
+    } else {
+      message += " is empty or holds a NUL character, but";
     }
-    return config_fault{.field = &field, .message = message + " must be " + allowed_values(field)};
+    return message + " must be " + allowed_values(field);
   }
   const int least = settings.min_ctas.value_or(1);
   const int most = settings.max_ctas.value_or(INT_MAX);
   if (least <= most) return std::nullopt;
-  return config_fault{.field = config_fields.data(),
-                      .message = concat("min_ctas is ", least, ", but max_ctas is only ", most)};
+  return concat("min_ctas is ", least, ", but max_ctas is only ", most);
 }
 
 [[noreturn]] inline void refuse_config(std::string_view group, std::string_view why) {
@@ -154,7 +149,7 @@ inline std::optional<config_fault> find_config_fault(const config& settings) {
 }
 
 inline void check_config(const config& settings, std::string_view group) {
-  if (const auto fault = find_config_fault(settings)) refuse_config(group, fault->message);
+  if (const auto fault = find_config_fault(settings)) refuse_config(group, *fault);
 }
 
 }  // namespace spancl::inline v1::detail
