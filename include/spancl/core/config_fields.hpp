@@ -33,13 +33,17 @@ constexpr bool is_config_text(std::string_view text) {
   return !text.empty();
 }
 
+// Spelt out in a member's declaration, this type draws -Wparentheses from nvcc's generated code.
+template <class Value>
+using config_member = std::optional<Value> config::*;
+
 struct config_field {
   std::string_view name;
   int since = 0;  // the NCCL version code; 0 if the field is not NCCL's
   // Exactly one of these three is set.
-  std::optional<int> config::* number = nullptr;
-  std::optional<bool> config::* flag = nullptr;
-  std::optional<std::string> config::* text = nullptr;
+  config_member<int> number = nullptr;
+  config_member<bool> flag = nullptr;
+  config_member<std::string> text = nullptr;
   config_range range = {};
   std::array<const char*, 2> variables = {};  // those that beat the field, then null
 };

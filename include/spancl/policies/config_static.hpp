@@ -9,7 +9,6 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -42,14 +41,13 @@ setting_value(const char (&)[Size]) -> setting_value<std::array<char, Size>>;
 
 template <class Member, class Value>
 constexpr bool field_takes([[maybe_unused]] Member member, [[maybe_unused]] Value value) {
-  if constexpr (std::same_as<Member, std::optional<bool> config::*>) {
+  if constexpr (std::same_as<Member, config_member<bool>>) {
     return std::same_as<Value, bool>;
-  } else if constexpr (std::same_as<Member, std::optional<std::string> config::*> &&
+  } else if constexpr (std::same_as<Member, config_member<std::string>> &&
                        std::same_as<Value, std::string_view>) {
     return is_config_text(value);
-  } else if constexpr (std::same_as<Member, std::optional<int> config::*> &&
-                       !std::same_as<Value, bool> && !std::same_as<Value, char> &&
-                       std::integral<Value>) {
+  } else if constexpr (std::same_as<Member, config_member<int>> && !std::same_as<Value, bool> &&
+                       !std::same_as<Value, char> && std::integral<Value>) {
     if (!std::in_range<int>(value)) return false;
     for (const config_field& field : config_fields) {
       if (field.number == member) return in_config_range(static_cast<int>(value), field.range);
