@@ -1,0 +1,84 @@
+project(
+  'spancl',
+  'cpp',
+  version: run_command(find_program('python3'), files('tools/version.py'), check: true).stdout().strip(),
+  license: 'Apache-2.0',
+  meson_version: '>=1.0.1',
+  # The cheapest build of the tests. A subproject takes these from its parent instead.
+  default_options: ['cpp_std=c++20', 'warning_level=3', 'optimization=0', 'debug=false'],
+)
+
+fs = import('fs')
+cxx = meson.get_compiler('cpp')
+python = find_program('python3')
+
+# The headers alone: enough for what includes neither CUDA nor MPI.
+spancl_headers_dep = declare_dependency(
+  include_directories: 'include',
+  dependencies: dependency('threads'),
+)
+meson.override_dependency('spancl-headers', spancl_headers_dep)
+
+if get_option('nccl')
+  located = run_command(
+    python,
+    files('tools/locate.py'),
+    '--toolkit-root=' + get_option('toolkit_root'),
+    '--nccl-root=' + get_option('nccl_root'),
+    check: false,
+  )
+  if located.returncode() != 0
+    error(located.stderr())
+  endif
+  # cudart_cflags, cudart_libs, nccl_cflags, nccl_libs and nvcc, each a list.
+  gpu = {}
+  foreach line : located.stdout().strip('\n').split('\n')
+    words = []
+    key = line.split('\t')[0]
+    foreach word : line.split('\t')
+      words += word == key ? [] : word
+    endforeach
+    gpu += {key: words}
+  endforeach
+
+  # The runtime is the shared one, so that the simulator can be preloaded in front of it.
+  cudart_dep = declare_dependency(compile_args: gpu['cudart_cflags'], link_args: gpu['cudart_libs'])
+  nccl_dep = declare_dependency(
+    compile_args: gpu['nccl_cflags'],
+    link_args: gpu['nccl_libs'],
+    dependencies: cudart_dep,
+  )
+  spancl_dep = declare_dependency(dependencies: [spancl_headers_dep, nccl_dep])
+  meson.override_dependency('spancl', spancl_dep)
+endif
+
+if not meson.is_subproject() and fs.exists('packaging/meson.build')
+  subdir('packaging')
+endif
+
+build_tests = get_option('tests') and get_option('nccl') and not meson.is_subproject()
+if build_tests
+  add_project_arguments('-Wconversion', language: 'cpp')
+
+  # Disablers: a test that needs a missing one is reported as skipped.
+  mpi_dep = dependency('mpi', language: 'cpp', required: false, disabler: true, include_type: 'system')
+  mpi_dep = declare_dependency(
+    dependencies: mpi_dep,
+    compile_args: ['-DOMPI_SKIP_MPICXX', '-DMPICH_SKIP_MPICXX'],
+  )
+  spancl_mpi_dep = declare_dependency(dependencies: [spancl_headers_dep, mpi_dep])
+  yaml_dep = dependency('yaml-cpp', required: false, disabler: true, include_type: 'system')
+  nvcc = find_program(gpu['nvcc'] + ['nvcc'], required: get_option('nvcc'), disabler: true)
+
+  # Prints the names of the files in a folder that match the given patterns.
+  glob = [python, files('tools/list_files.py')]
+
+  runs = []
+  subdir('examples')
+  subdir('tests')
+elif get_option('simulator')
+  assert(get_option('nccl'), 'the simulator is built against the NCCL and CUDA headers: use -Dnccl=true')
+  catch2_dep = disabler()
+  runs = []
+  subdir('tests/sim')
+endif

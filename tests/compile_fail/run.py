@@ -1,0 +1,113 @@
+#!/usr/bin/env python3
+"""Checks that wrong calls fail to compile, with the right message: run.py BUILD_DIR FILE...
+
+A file holds several cases. Each is selected by a macro, and followed by a part of its message:
+
+    #include <spancl/spancl.hpp>
+
+    void use(spancl::communicator_ref comm, std::span<bool> flags) {
+    #if defined(SUM_OF_BOOL)
+      // error: bool can only be reduced with
+      spancl::all_reduce(comm, flags, spancl::sum);
+    #elif defined(ANOTHER_CASE)
+      // error: a long message may go on
+      // error: over several lines
+      ...
+    #else
+      spancl::all_reduce(comm, flags, spancl::logical_or);
+    #endif
+    }
+
+`#ifdef NAME` works too, and a file may have many such blocks. With no macro defined the file is
+the control, which must compile. A case must fail, its text must be in one of the compiler's error
+lines, and under g++ the whole diagnostic must be at most 25 lines long.
+
+A file's <spancl/...> headers are precompiled, once for all files that include the same ones.
+"""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tools"))
+
+from developing.compile_commands import compiler_for
+from running.results import Outcome, Result, print_tap
+
+MAX_LINES = 25
+CASE = re.compile(
+    r"^#\s*(?:ifdef\s+|(?:el)?if\s+defined\s*\()(\w+)\)?((?:\s*// error: .*)+)", re.MULTILINE
+)
+EXPECTATION = re.compile(r"// error: (.*)")
+LIBRARY_INCLUDE = re.compile(r"^#include <spancl/.*>", re.MULTILINE)
+
+
+def cases_of(source: Path) -> dict[str, str]:
+    """The expected message for each macro."""
+    text = source.read_text()
+    found = CASE.findall(text)
+    cases = {name: EXPECTATION.findall(comments) for name, comments in found}
+    if not cases or sum(map(len, cases.values())) != len(EXPECTATION.findall(text)):
+        sys.exit(f"{source}: each '// error:' must follow the #if of a case with its own name")
+    return {name: " ".join(part.strip() for part in parts) for name, parts in cases.items()}
+
+
+def compile_only(command: list[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run([*command, "-fsyntax-only"], capture_output=True, text=True, check=False)
+
+
+def is_clang(compiler: list[str]) -> bool:
+    return "clang" in subprocess.check_output([compiler[0], "--version"], text=True)
+
+
+def precompile(compiler: list[str], includes: str, header: Path) -> None:
+    """On failure the header is read as text, and the control shows the errors."""
+    header.write_text(includes + "\n")
+    command = [*compiler, "-x", "c++-header", str(header), "-o", f"{header}.gch"]
+    subprocess.run(command, capture_output=True, check=False)
+
+
+def fault_of_case(command: list[str], expected: str, limit_lines: bool) -> str:
+    compiled = compile_only(command)
+    lines = compiled.stderr.splitlines()
+    if compiled.returncode == 0:
+        return "it compiled"
+    if not any("error" in line and expected in line.partition("error")[2] for line in lines):
+        return f"no error says '{expected}':\n{compiled.stderr}"
+    if limit_lines and len(lines) > MAX_LINES:
+        return f"the diagnostic has {len(lines)} lines, over {MAX_LINES}:\n{compiled.stderr}"
+    return ""
+
+
+def check(source: Path, command: list[str]) -> list[Result]:
+    control = compile_only(command)
+    faults = {"control": control.stderr if control.returncode != 0 else ""}
+    limit_lines = not is_clang(command)
+    for macro, expected in cases_of(source).items():
+        faults[macro] = fault_of_case([*command, f"-D{macro}"], expected, limit_lines)
+    return [
+        Result(f"{source.name}: {case}", Outcome.FAILED if fault else Outcome.PASSED, fault)
+        for case, fault in faults.items()
+    ]
+
+
+def main(build_dir: str, *sources: str) -> int:
+    results = []
+    with tempfile.TemporaryDirectory() as scratch:
+        headers: dict[str, Path] = {}
+        for source in map(Path, sources):
+            compiler = compiler_for(Path(build_dir), source)
+            includes = "\n".join(LIBRARY_INCLUDE.findall(source.read_text()))
+            if includes not in headers:
+                headers[includes] = Path(scratch, f"library{len(headers)}.hpp")
+                precompile(compiler, includes, headers[includes])
+            results += check(source, [*compiler, "-include", str(headers[includes]), str(source)])
+    return print_tap(results)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,107 @@
+"""Runs the tests of a GPU bundle against this machine's NCCL, within a fixed time.
+
+It needs Python 3.9, an NVIDIA driver and NCCL, which may be a pip wheel's. NCCL_ROOT picks one.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import fnmatch
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import locate
+import run_test
+from running.modes import Mode, choose_mode, gpu_count
+from running.processes import SECONDS_TO_TERMINATE
+from running.results import Outcome, Result, any_failed, print_summary
+
+BUNDLE = Path(__file__).resolve().parents[1]
+
+
+def _add_library_folder(folder: Path) -> None:
+    folders = [str(folder), os.environ.get("LD_LIBRARY_PATH", "")]
+    os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
+
+
+def _ldd() -> str:
+    """What the loader makes of the bundle's programs."""
+    programs = [str(path) for path in (BUNDLE / "bin").rglob("*") if path.is_file()]
+    done = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=False)
+    return done.stdout + done.stderr
+
+
+def prepare_libraries() -> None:
+    """Prefers the machine's libstdc++, which its NCCL may depend on, unless it is too old."""
+    if "libnccl.so.2 => not found" in _ldd() or {"NCCL_ROOT", "NCCL_HOME"} & os.environ.keys():
+        roots = locate.nccl_roots(locate.toolkit_roots())
+        nccl = next(filter(None, (locate.library_under(r, "libnccl.so.2") for r in roots)), None)
+        if not nccl:
+            sys.exit("NCCL was not found: set NCCL_ROOT to the folder that holds lib/libnccl.so.2")
+        _add_library_folder(nccl.parent)
+    _add_library_folder(BUNDLE / "lib")
+    if re.search(r"lib(stdc\+\+|gcc_s)\.so.*not found", _ldd()):
+        _add_library_folder(BUNDLE / "lib/fallback")
+
+    loaded = _ldd()
+    if problems := sorted({line.strip() for line in loaded.splitlines() if "not found" in line}):
+        sys.exit("\n".join(["The programs cannot start on this machine:", *problems]))
+    print("NCCL:", *set(re.findall(r"libnccl\.so\.2 => (\S+)", loaded)))
+
+
+def run_one(test: argparse.Namespace, verbose: bool) -> list[Result]:
+    started = time.monotonic()
+    with contextlib.redirect_stderr(io.StringIO()) as output:
+        results = run_test.run_test(test)
+    mode = run_test.mode_of(test)
+    ran = any(result.outcome is not Outcome.SKIPPED for result in results)
+    verdict = "FAILED" if any_failed(results) else "ok" if ran else "skipped"
+    seconds = time.monotonic() - started
+    print(
+        f"{test.name:32} {mode.value if mode else '':12} {verdict:7} {seconds:5.1f} s", flush=True
+    )
+    if verbose or any_failed(results):
+        print(output.getvalue(), flush=True)
+    return [Result(f"{test.name}: {r.name}", r.outcome, r.reason) for r in results]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="run", description=__doc__)
+    parser.add_argument("names", nargs="*", help="patterns for the tests to run; all by default")
+    parser.add_argument("--seconds", type=float, default=470, help="the limit for the whole run")
+    parser.add_argument("--verbose", action="store_true", help="show what passing tests print")
+    args = parser.parse_args()
+    deadline = time.monotonic() + args.seconds
+
+    if choose_mode(1) is Mode.SIMULATOR and "SPANCL_TEST_MODE" not in os.environ:
+        sys.exit("No GPU was found. To try the bundle without one, set SPANCL_TEST_MODE=simulator.")
+    print("GPUs:", gpu_count())
+    os.chdir(BUNDLE)
+    prepare_libraries()
+
+    tests = list(map(run_test.parse_arguments, json.loads(Path("tests.json").read_text())))
+    tests = [t for t in tests if any(fnmatch.fnmatch(t.name, p) for p in args.names or ["*"])]
+    if not tests:
+        sys.exit("No test has such a name; tests.json lists them.")
+    results = []
+    for test in tests:
+        seconds_left = deadline - time.monotonic() - SECONDS_TO_TERMINATE
+        if seconds_left < 1:
+            results.append(Result(f"{test.name}: no time was left to run it", Outcome.FAILED))
+            continue
+        # Half of what is left, so that one hang does not cost the later tests their turn.
+        share = seconds_left if test is tests[-1] else seconds_left / 2
+        test.timeout = min(test.timeout, share)
+        results += run_one(test, args.verbose)
+    return print_summary(results)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

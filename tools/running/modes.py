@@ -1,0 +1,75 @@
+"""Where a job's ranks run, and the variables that put them there."""
+
+from __future__ import annotations
+
+import ctypes
+import enum
+import functools
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+
+class Mode(enum.Enum):
+    GPU_PER_RANK = "gpu-per-rank"
+    SHARED_GPU = "shared-gpu"
+    SIMULATOR = "simulator"
+
+    def describe(self) -> str:
+        return {
+            Mode.GPU_PER_RANK: "a GPU per rank",
+            Mode.SHARED_GPU: "all ranks on one GPU, through real NCCL (timings mean nothing)",
+            Mode.SIMULATOR: "the simulator, on the CPU (no GPU is used)",
+        }[self]
+
+
+@functools.cache
+def gpu_count() -> int:
+    """Asks the driver, which honours CUDA_VISIBLE_DEVICES."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0
+    count = ctypes.c_int(0)
+    if driver.cuInit(0) != 0 or driver.cuDeviceGetCount(ctypes.byref(count)) != 0:
+        return 0
+    return count.value
+
+
+def choose_mode(ranks: int) -> Mode:
+    """The one that SPANCL_TEST_MODE names, else the most real one that this machine allows."""
+    if forced := os.environ.get("SPANCL_TEST_MODE"):
+        names = [mode.value for mode in Mode]
+        if forced not in names:
+            sys.exit(f"SPANCL_TEST_MODE is '{forced}', but must be one of {', '.join(names)}")
+        return Mode(forced)
+    if gpu_count() == 0:
+        return Mode.SIMULATOR
+    return Mode.GPU_PER_RANK if gpu_count() >= ranks else Mode.SHARED_GPU
+
+
+def job_variables(mode: Mode, simulator: Path | None, base: Mapping[str, str]) -> dict[str, str]:
+    """What every rank needs on top of `base`."""
+    variables = {"SPANCL_TEST_MODE": mode.value}
+    if mode is Mode.SIMULATOR:
+        if simulator is None or not simulator.is_file():
+            sys.exit(f"no GPU is in use, and the simulator is missing ({simulator or 'not given'})")
+        preloaded = [base.get("LD_PRELOAD", ""), str(simulator.resolve())]
+        variables["LD_PRELOAD"] = ":".join(filter(None, preloaded))
+        # AddressSanitizer insists on being loaded first, though the simulator replaces none of it.
+        variables["ASAN_OPTIONS"] = "verify_asan_link_order=0:" + base.get("ASAN_OPTIONS", "")
+    elif mode is Mode.SHARED_GPU:
+        variables |= {
+            "CUDA_VISIBLE_DEVICES": base.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0],
+            "NCCL_NET": "Socket",
+            "NCCL_IB_DISABLE": "1",
+            "NCCL_MNNVL_ENABLE": "0",
+            "NCCL_NVLS_ENABLE": "0",
+        }
+    return variables
+
+
+def rank_variables(mode: Mode | None, run_id: str, rank: int) -> dict[str, str]:
+    """NCCL refuses two ranks on one GPU, unless they seem to be on different hosts."""
+    return {"NCCL_HOSTID": f"{run_id}-{rank}"} if mode is Mode.SHARED_GPU else {}
