@@ -1,0 +1,167 @@
+#include <spancl/bootstrap/launcher.hpp>
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include <future>
+#include <sstream>
+
+namespace {
+
+using namespace std::chrono_literals;
+using Catch::Matchers::ContainsSubstring;
+using Catch::Matchers::EndsWith;
+using Catch::Matchers::StartsWith;
+namespace detail = spancl::detail;
+
+/// Reads an environment that holds just the given "NAME=value" words.
+detail::launcher_environment launch_with(const std::string& words) {
+  std::istringstream stream(words);
+  std::vector<std::string> variables;
+  for (std::string word; stream >> word;) variables.push_back(word);
+  std::vector<char*> table(variables.size() + 1);
+  for (std::size_t i = 0; i < variables.size(); ++i) table[i] = variables[i].data();
+  const auto restore = [](char** saved) { environ = saved; };
+  const std::unique_ptr<char*, decltype(restore)> saved(std::exchange(environ, table.data()));
+  return detail::read_launcher_environment();
+}
+
+/// "rank/size local-rank store", or the error.
+std::string summary(const std::string& words) {
+  try {
+    const detail::launcher_environment found = launch_with(words);
+    std::string place = found.directory.empty() ? found.address.text() : found.directory;
+    if (found.address.is_local()) place = "local";
+    if (found.size == 1) place = "none";
+    return detail::concat(found.rank, "/", found.size, " ", found.local_rank.value_or(-1), " ",
+                          found.agent_at_address ? "agent " : "", place);
+  } catch (const spancl::config_error& failure) {
+    return failure.what();
+  }
+}
+
+std::string master() { return " MASTER_ADDR=head MASTER_PORT=29500 "; }
+
+std::string torchrun() {
+  return " RANK=5 WORLD_SIZE=8 LOCAL_RANK=1 LOCAL_WORLD_SIZE=4 TORCHELASTIC_RUN_ID=run" + master();
+}
+
+std::string open_mpi(int local_size) {
+  return detail::concat(
+      " OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_RANK=1",
+      " PMIX_NAMESPACE=77 OMPI_COMM_WORLD_LOCAL_SIZE=", local_size, " ");
+}
+
+std::string srun() {
+  return " SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2 SLURM_NTASKS=16 SLURM_LOCALID=0 SLURM_JOB_ID=42"
+         " SLURM_STEP_ID=0 SLURM_STEP_NUM_NODES=2 SLURM_STEP_NODELIST=gpu[03-04] "
+         "ENVIRONMENT=BATCH ";
+}
+
+}  // namespace
+
+TEST_CASE("each launcher's variables give the rank, the size and the store") {
+  CHECK(summary("") == "0/1 -1 none");
+  CHECK(summary("RANK=0 WORLD_SIZE=1") == "0/1 -1 none");
+  CHECK(summary(torchrun()) == "5/8 1 head:29500");
+  CHECK(summary("TORCHELASTIC_USE_AGENT_STORE=True" + torchrun()) == "5/8 1 agent head:29500");
+  CHECK(summary("TORCHELASTIC_USE_AGENT_STORE=False" + torchrun()) == "5/8 1 head:29500");
+  CHECK(summary("MASTER_ADDR=[::1]" + torchrun()) == "5/8 1 [::1]:29500");
+  CHECK(summary(open_mpi(4)) == "3/4 1 local");
+  CHECK(summary(open_mpi(2) + master()) == "3/4 1 head:29500");
+  CHECK(summary("PMI_RANK=2 PMI_SIZE=4 MPI_LOCALRANKID=0 MPI_LOCALNRANKS=2" + master()) ==
+        "2/4 0 head:29500");
+  CHECK_THAT(summary(srun()), StartsWith("1/2 0 gpu03:"));
+  CHECK(summary(srun() + "MASTER_PORT=1234") == "1/2 0 gpu03:1234");
+  CHECK(summary("SLURM_STEP_NUM_NODES=1" + srun()) == "1/2 0 local");
+  CHECK(summary("SLURM_PROCID=2 SLURM_NTASKS=3 SLURM_LOCALID=2" + master()) == "2/3 2 head:29500");
+}
+
+TEST_CASE("the innermost launcher counts") {
+  CHECK(summary(torchrun() + open_mpi(2) + srun()) == "5/8 1 head:29500");
+  CHECK(summary(open_mpi(4) + srun()) == "3/4 1 local");
+  CHECK_THAT(summary("PMI_RANK=1 PMI_SIZE=2" + srun()), StartsWith("1/2 0 gpu03:"));
+  // Variables that a job script exported by hand.
+  CHECK(summary("WORLD_SIZE=4" + open_mpi(4)) == "3/4 1 local");
+  CHECK(summary("RANK=0 WORLD_SIZE=4" + open_mpi(4)) == "0/4 1 local");
+  CHECK(summary("RANK=7 WORLD_SIZE=8 LOCAL_RANK=3" + master() + srun()) == "7/8 3 head:29500");
+}
+
+TEST_CASE("a Slurm script or shell without srun is one rank") {
+  CHECK(summary("SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_JOB_ID=1 ENVIRONMENT=BATCH") == "0/1 -1 none");
+  CHECK(summary("SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_STEP_ID=4294967290") == "0/1 -1 none");
+}
+
+TEST_CASE("the first host of a Slurm node list") {
+  CHECK(detail::first_slurm_host("gpu1") == "gpu1");
+  CHECK(detail::first_slurm_host("gpu-a,gpu-b") == "gpu-a");
+  CHECK(detail::first_slurm_host("gpu[007,009-012],cpu1") == "gpu007");
+  CHECK(detail::first_slurm_host("cpu1,gpu[1-2]") == "cpu1");
+  CHECK(detail::first_slurm_host("rack[2-3]-n[05]-ib,x") == "rack2-n05-ib");
+  CHECK(detail::first_slurm_host("gpu[1").empty());
+}
+
+TEST_CASE("SPANCL_STORE overrides the launcher's store") {
+  const std::string agent = " TORCHELASTIC_USE_AGENT_STORE=True" + torchrun();
+  CHECK(summary("SPANCL_STORE=other:7" + agent) == "5/8 1 other:7");
+  CHECK(summary("SPANCL_STORE=[::1]:7" + agent) == "5/8 1 [::1]:7");
+  CHECK(summary("SPANCL_STORE=/shared" + agent) == "5/8 1 /shared");
+}
+
+TEST_CASE("jobs and steps get their own names and addresses; restarts do not") {
+  const auto address = [](const std::string& words) { return launch_with(words).address.text(); };
+  CHECK(address(srun()) == address("SLURM_PROCID=0" + srun()));
+  CHECK(address(srun()) != address("SLURM_STEP_ID=1" + srun()));
+  CHECK(address(srun()) != address("SLURM_JOB_ID=43" + srun()));
+  CHECK(address(open_mpi(4)) != address("PMIX_NAMESPACE=78" + open_mpi(4)));
+  CHECK(address(open_mpi(4)) != address("SPANCL_JOB_ID=mine" + open_mpi(4)));
+  CHECK(launch_with("TORCHELASTIC_RESTART_COUNT=1" + torchrun()).job ==
+        launch_with(torchrun()).job);
+}
+
+TEST_CASE("missing or contradictory variables say what to set") {
+  CHECK(summary("RANK=1") == "RANK is set but WORLD_SIZE is not; set both, or neither");
+  CHECK(summary("WORLD_SIZE=2") == "WORLD_SIZE is set but RANK is not; set both, or neither");
+  CHECK(summary("RANK=2 WORLD_SIZE=2") ==
+        "RANK is 2 but WORLD_SIZE is 2; set RANK to a number from 0 to 1");
+  CHECK(summary("RANK=1x WORLD_SIZE=2") == R"(RANK is "1x"; set it to a whole number from 0 up)");
+  CHECK_THAT(summary("RANK=-1 WORLD_SIZE=2"), StartsWith(R"(RANK is "-1"; set)"));
+  CHECK_THAT(summary("RANK=0 WORLD_SIZE=99999999999"), StartsWith("WORLD_SIZE is \"9"));
+  CHECK_THAT(summary("LOCAL_RANK=4" + torchrun()),
+             StartsWith("LOCAL_RANK is 4 but LOCAL_WORLD_SIZE is 4; set"));
+  CHECK_THAT(summary("MASTER_PORT=70000" + torchrun()), EndsWith("from 1 to 65535"));
+  CHECK_THAT(summary("RANK=0 WORLD_SIZE=2"), ContainsSubstring("MASTER_ADDR is not set; set it"));
+  CHECK_THAT(summary("RANK=0 WORLD_SIZE=2 MASTER_ADDR=head"), StartsWith("MASTER_PORT is not set"));
+  CHECK_THAT(summary(open_mpi(2)), ContainsSubstring("MASTER_ADDR is not set; set it"));
+  CHECK_THAT(summary("RANK=0 WORLD_SIZE=1" + open_mpi(4)),
+             StartsWith("WORLD_SIZE is 1 but OMPI_COMM_WORLD_SIZE is 4; make"));
+  CHECK_THAT(summary("WORLD_SIZE=8" + srun()),
+             StartsWith("WORLD_SIZE is 8 but SLURM_STEP_NUM_TASKS is 2; make"));
+  CHECK_THAT(summary("PMIX_RANK=1"), ContainsSubstring("set RANK, WORLD_SIZE"));
+  CHECK_THAT(summary("SPANCL_STORE=relative/path" + torchrun()), ContainsSubstring("HOST:PORT"));
+  CHECK_THAT(summary("RANK=0 WORLD_SIZE=2 SPANCL_STORE=/shared"),
+             ContainsSubstring("set SPANCL_JOB_ID"));
+}
+
+TEST_CASE("a rank that reached the previous program's rank 0 goes on to its own") {
+  detail::launcher_environment launch;
+  launch.rank = 1;
+  launch.size = 2;
+  launch.job = detail::random_token();
+  launch.address = detail::local_endpoint(launch.job);
+  const detail::deadline limit(60s);
+
+  auto server = std::make_unique<detail::store_server>(launch.address, launch.job);
+  const auto early = detail::open_launcher_store(launch, limit);
+  auto value = std::async(std::launch::async, [&] { return early->get("key", 60s); });
+  CHECK(server->writers() == 0);
+  server.reset();
+  server = std::make_unique<detail::store_server>(launch.address, launch.job);
+  detail::open_launcher_store(launch, limit)->set("key", "new");
+  CHECK(value.get() == "new");
+
+  // One that has written must not carry on in a store that has lost its writes.
+  early->set("mine", "");
+  server.reset();
+  CHECK_THROWS_WITH(early->get("mine", 60s), StartsWith("rank 0's store on this host is gone"));
+}
