@@ -2,12 +2,10 @@
 
 // The only place that holds the version: Meson, CMake and the package recipes read it from here.
 
-// NOLINTBEGIN(modernize-macro-to-enum): these must work in #if.
 /// The release's major, minor and patch numbers.
 #define SPANCL_VERSION_MAJOR 0
 #define SPANCL_VERSION_MINOR 1
 #define SPANCL_VERSION_PATCH 0
-// NOLINTEND(modernize-macro-to-enum)
 
 /// The release as one number that grows with it: 1.2.3 is 10203.
 #define SPANCL_VERSION_CODE \
