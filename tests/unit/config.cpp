@@ -63,7 +63,6 @@ void check_reaches(const config& settings, int ncclConfig_t::* member, int value
   CHECK(got.netName == nullptr);
 }
 
-// NOLINTBEGIN(concurrency-mt-unsafe): no other thread runs during these tests
 class scoped_variable {
  public:
   /// A null `value` unsets the variable.
@@ -89,7 +88,6 @@ class scoped_variable {
   const char* name_;
   std::optional<std::string> old_;
 };
-// NOLINTEND(concurrency-mt-unsafe)
 
 template <class Settings>
 names list_overrides(const Settings& settings) {

@@ -81,7 +81,7 @@ TEST_CASE("mesh takes one axis, two axes and axes of size 1", "[mesh]") {
 }
 
 TEST_CASE("random meshes agree with counting coordinates", "[mesh]") {
-  std::mt19937 random(7);  // NOLINT(cert-msc32-c, cert-msc51-cpp): seeded to be repeatable
+  std::mt19937 random(7);
   for (int round = 0; round < 50; ++round) {
     std::vector<mesh::axis> axes(1 + (random() % 4));
     std::vector<std::size_t> varied;

@@ -280,7 +280,7 @@ TEST_CASE("oversized, deep and self-referring input is refused", "[yaml]") {
 }
 
 TEST_CASE("a damaged file loads or is a config_error that names it", "[yaml]") {
-  std::mt19937 random(11);  // NOLINT(cert-msc32-c, cert-msc51-cpp): seeded to be repeatable
+  std::mt19937 random(11);
   constexpr std::string_view marks = " \t\r\n:,-\"'{}[]&*#!|>?%<\\";
   for (int round = 0; round < 300; ++round) {
     std::string bytes(sample);
@@ -300,8 +300,7 @@ TEST_CASE("a damaged file loads or is a config_error that names it", "[yaml]") {
 }
 
 TEST_CASE("the files in SPANCL_TEST_CONFIG_DIR load with all their values", "[yaml]") {
-  const char* const folder =
-      std::getenv("SPANCL_TEST_CONFIG_DIR");  // NOLINT(concurrency-mt-unsafe)
+  const char* const folder = std::getenv("SPANCL_TEST_CONFIG_DIR");
   if (folder == nullptr) SKIP("SPANCL_TEST_CONFIG_DIR does not name a folder of NeMo config files");
   int files = 0;
   for (const auto& file : std::filesystem::directory_iterator(folder)) {

@@ -34,10 +34,6 @@ struct config_override {
 
 namespace detail {
 
-inline const char* exported_value(const char* variable) {
-  return std::getenv(variable);  // NOLINT(concurrency-mt-unsafe): the library never sets one
-}
-
 /// The value on the first line of `path` that starts with "VARIABLE=", if any.
 inline std::optional<std::string> nccl_conf_value(const std::string& path, const char* variable) {
   std::FILE* const file = std::fopen(path.c_str(), "re");
@@ -54,9 +50,9 @@ inline std::optional<std::string> nccl_conf_value(const std::string& path, const
 }
 
 inline std::string user_nccl_conf() {
-  const char* const chosen = exported_value("NCCL_CONF_FILE");
+  const char* const chosen = std::getenv("NCCL_CONF_FILE");
   if (chosen != nullptr && *chosen != '\0') return chosen;
-  const char* const home = exported_value("HOME");
+  const char* const home = std::getenv("HOME");
   return home != nullptr ? std::string(home) + "/.nccl.conf" : std::string();
 }
 
@@ -66,7 +62,7 @@ inline config_override find_nccl_variable(const char* variable) {
   config_override found;
   found.variable = variable;
   found.source = "environment";
-  const char* const exported = exported_value(variable);
+  const char* const exported = std::getenv(variable);
   if (exported != nullptr) found.value = exported;
   for (const std::string& path : {user_nccl_conf(), std::string("/etc/nccl.conf")}) {
     const auto value = nccl_conf_value(path, variable);

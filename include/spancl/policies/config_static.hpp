@@ -18,7 +18,6 @@ namespace spancl::inline v1 {
 namespace detail {
 
 // Lets one template parameter take a number, a bool or a string literal.
-// NOLINTBEGIN(*-explicit-constructor, *-explicit-conversions, *-avoid-c-arrays)
 template <class Value>
 struct setting_value {
   constexpr setting_value(Value given) : value(given) {}
@@ -37,7 +36,6 @@ struct setting_value<std::array<char, Size>> {
 
 template <std::size_t Size>
 setting_value(const char (&)[Size]) -> setting_value<std::array<char, Size>>;
-// NOLINTEND(*-explicit-constructor, *-explicit-conversions, *-avoid-c-arrays)
 
 template <class Member, class Value>
 constexpr bool field_takes([[maybe_unused]] Member member, [[maybe_unused]] Value value) {

@@ -15,6 +15,7 @@
 #include <cstddef>
 #include <deque>
 #include <map>
+#include <ranges>
 #include <sstream>
 #include <string>
 #include <string_view>
@@ -119,8 +120,8 @@ class tree final : YAML::EventHandler {
     open_node& top = open_.back();
     node& done = *top.target;
     // The maps to merge are complete and flat already, so nothing here recurses.
-    for (auto source = top.merges.rbegin(); source != top.merges.rend(); ++source) {
-      for (const item& merged : (*source)->items) {
+    for (const node* const source : std::views::reverse(top.merges)) {
+      for (const item& merged : source->items) {
         if (top.key_lines.emplace(merged.key, merged.line).second) done.items.push_back(merged);
       }
     }
@@ -186,9 +187,7 @@ class tree final : YAML::EventHandler {
       take(value);
       return;
     }
-    for (auto source = value.items.rbegin(); source != value.items.rend(); ++source) {
-      take(*source->value);
-    }
+    for (const item& source : std::views::reverse(value.items)) take(*source.value);
   }
 
   void OnDocumentStart(const YAML::Mark& mark) override {
