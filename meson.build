@@ -17,7 +17,7 @@ spancl_headers_dep = declare_dependency(
   include_directories: 'include',
   dependencies: dependency('threads'),
 )
-meson.override_dependency('spancl-headers', spancl_headers_dep)
+spancl_dep = spancl_headers_dep
 
 if get_option('nccl')
   located = run_command(
@@ -49,10 +49,10 @@ if get_option('nccl')
     dependencies: cudart_dep,
   )
   spancl_dep = declare_dependency(dependencies: [spancl_headers_dep, nccl_dep])
-  meson.override_dependency('spancl', spancl_dep)
 endif
+meson.override_dependency('spancl', spancl_dep)
 
-if not meson.is_subproject() and fs.exists('packaging/meson.build')
+if not meson.is_subproject()
   subdir('packaging')
 endif
 

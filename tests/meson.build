@@ -23,6 +23,7 @@
 #   tap      true if the program prints its own results as TAP ("ok - name", "not ok - name").
 #            Otherwise each Catch2 case is a result, or the exit status is the only one.
 #   bundle   true, or some of the rank counts, to run it in the GPU bundle too. Not with mpirun.
+#   threaded true if it starts threads of its own, so that CI also runs it under ThreadSanitizer.
 #   data     Paths from the repository's root that the program reads, for the bundle to carry.
 #
 # What a folder can use:
@@ -89,6 +90,7 @@ endforeach
 run_test = files('../tools/run_test.py')
 known_keys = [
   'name', 'program', 'ranks', 'mpirun', 'gpu', 'env', 'args', 'timeout', 'may_die', 'tap', 'bundle', 'data',
+  'threaded',
 ]
 foreach folder, folder_runs : runs_by_folder
   foreach run : folder_runs
@@ -124,13 +126,14 @@ foreach folder, folder_runs : runs_by_folder
     bundle_all = '@0@'.format(bundled) == 'true'
     bundle_some = '@0@'.format(bundled).startswith('[') ? bundled : []
 
+    suites = [folder] + (run.get('threaded', false) ? ['threaded'] : [])
     foreach ranks : run.get('ranks', [0])
       name = ranks == 0 ? run['name'] : '@0@-@1@'.format(run['name'], ranks)
       test(
         name,
         python,
         args: [run_test, '--name', name, '--ranks', ranks.to_string(), options, '--', command],
-        suite: [folder] + (bundle_all or ranks in bundle_some ? ['bundle'] : []),
+        suite: suites + (bundle_all or ranks in bundle_some ? ['bundle'] : []),
         protocol: 'tap',
         workdir: meson.project_source_root(),
         # The runner enforces the limit, so that it can say which case hung.

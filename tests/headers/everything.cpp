@@ -6,6 +6,10 @@
 #include <spancl/policies/yaml.hpp>
 #include <spancl/spancl.hpp>
 
+#ifdef EXPECTED_CUDA  // The machine's own headers must not shadow the ones under test.
+static_assert(CUDART_VERSION == EXPECTED_CUDA && NCCL_MINOR == EXPECTED_NCCL_MINOR);
+#endif
+
 #ifdef WITH_MAIN
 int main() {
   auto comm = spancl::connect();

@@ -14,5 +14,6 @@ else
 endif
 
 if unit_sources.length() > 0
-  runs += {'name': 'unit', 'program': executable('unit', unit_sources, dependencies: unit_deps)}
+  unit = executable('unit', unit_sources, dependencies: unit_deps)
+  runs += {'name': 'unit', 'program': unit, 'threaded': true}
 endif

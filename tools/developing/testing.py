@@ -60,13 +60,18 @@ def run_tests(build: Build, tests: Sequence[Test], program_arguments: Sequence[s
     return print_summary(results) or status
 
 
-def test(patterns: Sequence[str], program_arguments: Sequence[str], only_list: bool) -> int:
+def test(
+    patterns: Sequence[str], left_out: Sequence[str], cases: str | None, only_list: bool
+) -> int:
     build = Build()
     tests = select(build.tests(), patterns)
+    tests = [test for test in tests if not any(_matches(test, each) for each in left_out)]
+    if not tests:
+        sys.exit("dev: no test is left to run")
     if only_list:
         print(*(f"{test.name:32} {' '.join(test.suites)}" for test in tests), sep="\n")
         return 0
-    return run_tests(build, tests, program_arguments)
+    return run_tests(build, tests, [cases] if cases else [])
 
 
 def run_example(name: str, ranks: int | None) -> int:

@@ -1,0 +1,44 @@
+# For using and installing spancl. Its own tests are built by Meson; see ./dev.
+cmake_minimum_required(VERSION 3.24...3.31)
+
+file(STRINGS include/spancl/version.hpp version_lines REGEX "^#define SPANCL_VERSION_[A-Z]+ [0-9]+$")
+string(REGEX MATCHALL "[0-9]+" version_numbers "${version_lines}")
+list(JOIN version_numbers . version)
+project(spancl VERSION ${version} DESCRIPTION "Typed collectives over NCCL" LANGUAGES CXX)
+
+option(SPANCL_WITH_NCCL "spancl::spancl links NCCL and the CUDA runtime" ON)
+option(SPANCL_WITH_MPI "Define spancl::mpi, for the host backend" OFF)
+option(SPANCL_WITH_YAML "Define spancl::yaml, for load_config" OFF)
+option(SPANCL_BUILD_SIMULATOR "Build spancl::simulator, which stands in for NCCL and CUDA" OFF)
+option(SPANCL_INSTALL "Install the headers and the CMake package" ${PROJECT_IS_TOP_LEVEL})
+
+# Installing the headers needs no dependency: the package looks for them where it is used.
+if(NOT PROJECT_IS_TOP_LEVEL OR SPANCL_BUILD_SIMULATOR)
+  include(cmake/spanclTargets.cmake)
+  spancl_define_targets("${PROJECT_SOURCE_DIR}/include" problem)
+  if(problem)
+    message(FATAL_ERROR "${problem}")
+  endif()
+endif()
+
+if(SPANCL_BUILD_SIMULATOR)
+  include(cmake/simulator.cmake)
+endif()
+
+if(SPANCL_INSTALL)
+  include(GNUInstallDirs)
+  set(INCLUDEDIR "${CMAKE_INSTALL_INCLUDEDIR}")
+  set(LIBDIR "${CMAKE_INSTALL_LIBDIR}")
+  configure_file(cmake/spanclConfig.cmake.in spanclConfig.cmake @ONLY)
+  configure_file(cmake/spanclConfigVersion.cmake.in spanclConfigVersion.cmake @ONLY)
+  install(DIRECTORY include/spancl TYPE INCLUDE)
+  install(
+    FILES
+      cmake/spanclTargets.cmake
+      "${PROJECT_BINARY_DIR}/spanclConfig.cmake"
+      "${PROJECT_BINARY_DIR}/spanclConfigVersion.cmake"
+    DESTINATION share/cmake/spancl)
+  if(SPANCL_BUILD_SIMULATOR)
+    install(TARGETS spancl_sim)
+  endif()
+endif()

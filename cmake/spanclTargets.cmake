@@ -1,0 +1,100 @@
+# Defines spancl's targets, both for add_subdirectory and for find_package.
+
+# Sets NCCL_INCLUDE_DIR and NCCL_LIBRARY. tools/locate.py searches the same places.
+function(_spancl_find_nccl)
+  if(NCCL_ROOT)
+    set(roots "${NCCL_ROOT}")
+  else()
+    set(roots $ENV{NCCL_ROOT} $ENV{NCCL_HOME} ${CMAKE_PREFIX_PATH} "${CUDAToolkit_BIN_DIR}/.."
+              "${CUDAToolkit_LIBRARY_DIR}/.." /usr/local /usr $ENV{CONDA_PREFIX})
+    execute_process(
+      COMMAND python3 -c "import sys; print(*(p + '/nvidia/nccl' for p in sys.path if p), sep=';')"
+      OUTPUT_VARIABLE wheels OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    list(APPEND roots ${wheels})
+  endif()
+
+  # The header and the library must come from one place, or their versions could differ.
+  foreach(root IN LISTS roots)
+    foreach(folder lib64 lib "lib/${CMAKE_LIBRARY_ARCHITECTURE}")
+      # By its versioned name, because a wheel has no other.
+      get_filename_component(library "${root}/${folder}/libnccl.so.2" ABSOLUTE)
+      get_filename_component(include_dir "${root}/include" ABSOLUTE)
+      if(EXISTS "${include_dir}/nccl.h" AND EXISTS "${library}")
+        set(NCCL_INCLUDE_DIR "${include_dir}" PARENT_SCOPE)
+        set(NCCL_LIBRARY "${library}" PARENT_SCOPE)
+        return()
+      endif()
+    endforeach()
+  endforeach()
+endfunction()
+
+function(_spancl_add_target name)
+  add_library(${name} INTERFACE IMPORTED GLOBAL)
+  target_link_libraries(${name} INTERFACE ${ARGN})
+endfunction()
+
+# Reads SPANCL_WITH_NCCL, SPANCL_WITH_MPI and SPANCL_WITH_YAML. Sets the variable that `problem`
+# names to a message if a dependency is missing. A later call can add targets.
+function(spancl_define_targets include_dir problem)
+  set(${problem} "" PARENT_SCOPE)
+  # The targets that ours link must be visible to a parent project too.
+  set(CMAKE_FIND_PACKAGE_TARGETS_GLOBAL TRUE)
+
+  if(NOT TARGET spancl::headers)
+    find_package(Threads REQUIRED)
+    _spancl_add_target(spancl::headers Threads::Threads)
+    target_include_directories(spancl::headers INTERFACE "${include_dir}")
+    target_compile_features(spancl::headers INTERFACE cxx_std_20)
+    if(CMAKE_CUDA_COMPILER_LOADED)
+      target_compile_features(spancl::headers INTERFACE cuda_std_20)
+    endif()
+  endif()
+
+  if(SPANCL_WITH_NCCL AND NOT TARGET spancl::spancl)
+    find_package(CUDAToolkit 12 QUIET)
+    if(NOT CUDAToolkit_FOUND)
+      string(CONCAT text "spancl needs the CUDA toolkit, 12 or later, which was not found. Pass "
+        "-DCUDAToolkit_ROOT=DIR, or -DSPANCL_WITH_NCCL=OFF to use the host backend alone.")
+      set(${problem} "${text}" PARENT_SCOPE)
+      return()
+    endif()
+    if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
+      _spancl_find_nccl()
+    endif()
+    if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
+      string(CONCAT text "NCCL (include/nccl.h and lib/libnccl.so.2) was not found. Install it (the "
+        "libnccl-dev package, nccl from conda-forge, or the nvidia-nccl-cu12 or -cu13 wheel) or "
+        "point at a copy with -DNCCL_ROOT=DIR.")
+      set(${problem} "${text}" PARENT_SCOPE)
+      return()
+    endif()
+    # The shared runtime, so that the simulator can be preloaded in front of it.
+    _spancl_add_target(spancl::spancl spancl::headers "${NCCL_LIBRARY}" CUDA::cudart)
+    # Before the toolkit's folder, which may hold another nccl.h.
+    target_include_directories(spancl::spancl INTERFACE "${NCCL_INCLUDE_DIR}")
+  endif()
+
+  if(SPANCL_WITH_MPI AND NOT TARGET spancl::mpi)
+    set(MPI_CXX_SKIP_MPICXX TRUE)
+    find_package(MPI QUIET COMPONENTS CXX)
+    if(NOT MPI_CXX_FOUND)
+      set(${problem} "spancl::mpi needs MPI, which was not found. Pass -DMPI_HOME=DIR." PARENT_SCOPE)
+      return()
+    endif()
+    _spancl_add_target(spancl::mpi spancl::headers MPI::MPI_CXX)
+  endif()
+
+  if(SPANCL_WITH_YAML AND NOT TARGET spancl::yaml)
+    if(NOT TARGET yaml-cpp::yaml-cpp AND NOT TARGET yaml-cpp)
+      find_package(yaml-cpp QUIET)
+    endif()
+    if(TARGET yaml-cpp::yaml-cpp)
+      _spancl_add_target(spancl::yaml spancl::headers yaml-cpp::yaml-cpp)
+    elseif(TARGET yaml-cpp)  # Its name before 0.8.
+      _spancl_add_target(spancl::yaml spancl::headers yaml-cpp)
+    else()
+      set(${problem} "spancl::yaml needs yaml-cpp, which was not found. Pass -Dyaml-cpp_ROOT=DIR."
+          PARENT_SCOPE)
+    endif()
+  endif()
+endfunction()

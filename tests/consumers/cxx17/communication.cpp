@@ -1,0 +1,8 @@
+#include "communication.hpp"
+
+#include <spancl/spancl.hpp>
+
+census take_census() {
+  auto comm = spancl::connect();
+  return {comm.rank(), comm.size(), spancl::all_reduce_value(comm, comm.rank() + 1, spancl::sum)};
+}

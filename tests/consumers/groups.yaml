@@ -1,0 +1,2 @@
+world:
+  min_ctas: 2

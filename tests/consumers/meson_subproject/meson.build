@@ -1,0 +1,5 @@
+# git submodule add URL subprojects/spancl
+project('app', 'cpp', default_options: ['cpp_std=c++20'])
+
+spancl = dependency('spancl', fallback: 'spancl')
+executable('app', '../app.cpp', dependencies: spancl)

@@ -1,0 +1,9 @@
+cmake_minimum_required(VERSION 3.24)
+project(app CXX)
+
+find_package(spancl REQUIRED)
+
+# The port's features define the last two targets.
+add_executable(app ../app.cpp)
+target_compile_definitions(app PRIVATE WITH_MPI WITH_YAML)
+target_link_libraries(app PRIVATE spancl::spancl spancl::mpi spancl::yaml)

@@ -1,0 +1,1 @@
+"""./dev check: what CI verifies besides the tests and the linters."""

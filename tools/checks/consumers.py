@@ -1,0 +1,132 @@
+"""Each way of using spancl builds outside the checkout, and its program runs on two ranks."""
+
+from __future__ import annotations
+
+import functools
+import json
+from pathlib import Path
+
+from checks import package_managers
+from checks.step import CheckError, Steps, fail_saying, succeed
+from checks.workshop import Workshop
+from developing import needs
+from developing.project import quietly
+from version import version
+
+CMAKE = needs.Need(
+    "cmake", ["cmake"], "apt install cmake", lambda: needs.version_of("cmake") >= (3, 24), ["cmake"]
+)
+MAKE = needs.program("make", "apt install make")
+
+
+def _plain(shop: Workshop, name: str) -> None:
+    tools, app = shop.tools, shop.scratch / f"plain-{name}"
+    arguments = [f"-I{shop.repository}/include", str(shop.projects / "app.cpp"), "-o", str(app)]
+    if name == "nvcc":
+        libraries = [flag for flag in tools.gpu_libraries if not flag.startswith("-Wl,")]
+        succeed(*tools.nvcc(), "-cudart=shared", *arguments, *libraries)
+    else:
+        compiler = tools.clang if name == "clang++" else tools.cxx
+        succeed(compiler, "-std=c++20", *tools.gpu_includes, *arguments, *tools.gpu_libraries)
+    shop.run_on_two_ranks(app)
+
+
+def _meson_subproject(shop: Workshop) -> None:
+    project = shop.projects / "meson_subproject"
+    shop.add_submodule(project, "subprojects/spancl")
+    succeed("meson", "setup", "--wrap-mode=nodownload", "build", cwd=project)
+    targets = json.loads(succeed("meson", "introspect", "--targets", "build", cwd=project))
+    if [target["name"] for target in targets] != ["app"]:
+        raise CheckError(f"the subproject should build nothing, but the targets are {targets}")
+    succeed("meson", "configure", "build", "-Dspancl:simulator=true", cwd=project)
+    succeed("ninja", "-C", "build", "-j1", cwd=project)
+    shop.run_on_two_ranks(project / "build/app", next(project.rglob("libspancl_sim.so")))
+
+
+def _cmake_subdirectory(shop: Workshop) -> None:
+    shop.add_submodule(shop.projects / "cmake_subdirectory", "spancl")
+    app = shop.cmake("cmake_subdirectory", "-DSPANCL_BUILD_SIMULATOR=ON")
+    shop.run_on_two_ranks(app, app.parent / "spancl/libspancl_sim.so")
+
+
+def _cmake_fetchcontent(shop: Workshop) -> None:
+    shop.run_on_two_ranks(shop.cmake("cmake_fetchcontent", f"-DSPANCL_URL={shop.url}"))
+
+
+def _install_and_move(shop: Workshop) -> Path:
+    build, prefix = shop.scratch / "install-build", shop.scratch / "prefix"
+    quietly("meson", "setup", build, shop.repository, "-Dtests=false", f"--prefix={prefix}")
+    quietly("meson", "install", "-C", build)
+    return prefix.rename(shop.scratch / "moved-prefix")
+
+
+def _pkg_config(shop: Workshop, prefix: Path) -> None:
+    env = {"PKG_CONFIG_PATH": str(prefix / "share/pkgconfig")}
+    succeed("pkg-config", f"--exact-version={version()}", "spancl", env=env)
+    succeed("make", cwd=shop.projects / "pkg_config", env=env)
+    shop.run_on_two_ranks(shop.projects / "pkg_config/app")
+
+
+def _find_package(shop: Workshop, prefix: Path, project: str) -> None:
+    app = shop.cmake(project, f"-DCMAKE_PREFIX_PATH={prefix}")
+    if project == "host_only":
+        shop.run_under_mpirun(app)
+    else:
+        shop.run_on_two_ranks(app)
+
+
+def _finding_nccl(shop: Workshop, prefix: Path) -> None:
+    """A copy laid out as a wheel is used when pointed at, and an empty folder gets advice."""
+    wheel, empty = shop.scratch / "site/nvidia/nccl", shop.scratch / "empty"
+    for folder in (wheel / "include", wheel / "lib", empty):
+        folder.mkdir(parents=True)
+    (wheel / "lib/libnccl.so.2").symlink_to(shop.tools.nccl.file)
+    (wheel / "include/nccl.h").write_text('#error "the chosen nccl.h"\n')
+
+    meson = [
+        "meson",
+        "setup",
+        "-Dtests=false",
+        str(shop.scratch / "nccl-meson"),
+        str(shop.repository),
+    ]
+    fail_saying("-Dnccl_root=DIR", *meson, f"-Dnccl_root={empty}")
+    succeed(*meson, f"-Dnccl_root={wheel}")
+    flags = succeed("pkg-config", "--cflags", shop.scratch / "nccl-meson/packaging/spancl.pc")
+    fail_saying(
+        "the chosen nccl.h",
+        shop.tools.cxx,
+        "-E",
+        *flags.split(),
+        "-xc++",
+        "/dev/null",
+        "-include",
+        "nccl.h",
+    )
+
+    build = shop.scratch / "nccl-cmake"
+    cmake = ["cmake", "-GNinja", "-S", str(shop.projects / "cmake_package"), "-B", str(build)]
+    cmake += [f"-DCMAKE_PREFIX_PATH={prefix}"]
+    fail_saying("-DNCCL_ROOT=DIR", *cmake, f"-DNCCL_ROOT={empty}")
+    succeed(*cmake, f"-DNCCL_ROOT={wheel}", "-DCMAKE_CXX_FLAGS=-Wfatal-errors")
+    fail_saying("the chosen nccl.h", "cmake", "--build", build)
+
+
+def steps(scratch: Path) -> Steps:
+    needs.provide(CMAKE, MAKE)
+    shop = Workshop(scratch)
+    prefix = _install_and_move(shop)
+    step = functools.partial
+    return {
+        "Meson subproject": step(_meson_subproject, shop),
+        "CMake add_subdirectory": step(_cmake_subdirectory, shop),
+        "CMake FetchContent": step(_cmake_fetchcontent, shop),
+        "Conan": step(package_managers.conan, shop),
+        "vcpkg": step(package_managers.vcpkg, shop),
+        **{f"plain {name}": step(_plain, shop, name) for name in ("nvcc", "g++", "clang++")},
+        "pkg-config, moved prefix": step(_pkg_config, shop, prefix),
+        "find_package, moved prefix": step(_find_package, shop, prefix, "cmake_package"),
+        "C++17 program": step(_find_package, shop, prefix, "cxx17"),
+        "host backend alone": step(_find_package, shop, prefix, "host_only"),
+        "finding NCCL": step(_finding_nccl, shop, prefix),
+    }

@@ -1,0 +1,89 @@
+"""Includes point one way, and the neutral folders know neither CUDA nor MPI."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from checks.step import INCLUDE_DIR, CheckError, Steps, headers
+from developing.project import ROOT
+
+LIBRARY = INCLUDE_DIR / "spancl"
+# A folder includes only itself and those before it. The umbrella headers, ".", come last.
+ORDER = (
+    *("core", "diagnostics", "collectives", "groups"),
+    *("cuda", "policies", "nccl", "mpi", "bootstrap", "."),
+)
+NEUTRAL = ORDER[:4]
+CUDA = r"cuda|nccl|driver_types|vector_types|thrust/|cub/"
+MPI = r"mpi\.h"
+# These would take spancl.hpp over its budget for compile time.
+SLOW = (
+    r"(filesystem|ranges|fstream|sstream|iostream|regex|future"
+    r"|random|complex|variant|unordered_map|deque)$"
+)
+
+
+def includes_of(file: Path) -> list[str]:
+    return re.findall(r'^\s*#\s*include\s*[<"](.*?)[>"]', file.read_text(), re.MULTILINE)
+
+
+def _reached_from(header: Path) -> set[Path]:
+    reached, pending = set(), [header]
+    while pending:
+        if (each := pending.pop()) not in reached:
+            reached.add(each)
+            pending += [INCLUDE_DIR / n for n in includes_of(each) if n.startswith("spancl/")]
+    return reached
+
+
+def _folder(header: Path) -> str:
+    if header.name == "version.hpp":
+        return "core"
+    return (*header.relative_to(LIBRARY).parts[:-1], ".")[0]
+
+
+def _wrong_order() -> Iterator[str]:
+    for header in headers():
+        if _folder(header) not in ORDER:
+            yield f"{header} is in a folder that has no place in the order"
+            continue
+        allowed = ORDER[: ORDER.index(_folder(header)) + 1]
+        for name in includes_of(header):
+            if name.startswith("spancl/") and _folder(INCLUDE_DIR / name) not in allowed:
+                yield f"{header} includes {name}, from a later folder"
+
+
+def _reaching(pattern: str, *starts: str) -> Iterator[str]:
+    for start in starts:
+        firsts = [LIBRARY / start] if start.endswith(".hpp") else (LIBRARY / start).rglob("*.hpp")
+        for header in sorted({each for first in firsts for each in _reached_from(first)}):
+            for name in filter(re.compile(pattern).match, includes_of(header)):
+                yield f"{start} reaches <{name}> through {header}"
+
+
+def _library_in_simulator() -> Iterator[str]:
+    for folder in ("tests/sim/src", "tests/conformance"):
+        for file in (ROOT / folder).rglob("*.[ch]pp"):
+            yield from (
+                f"{file} includes {n}" for n in includes_of(file) if n.startswith("spancl/")
+            )
+
+
+def _expect_none(find: Callable[..., Iterator[str]], *arguments: str) -> None:
+    if faults := list(find(*arguments)):
+        raise CheckError("\n".join(faults))
+
+
+def steps(_scratch: Path) -> Steps:
+    step = functools.partial(functools.partial, _expect_none)
+    return {
+        "folders include only earlier ones": step(_wrong_order),
+        "no CUDA on the host side": step(_reaching, CUDA, *NEUTRAL, "mpi", "mpi.hpp"),
+        "MPI is opt-in": step(_reaching, MPI, *NEUTRAL, "spancl.hpp"),
+        "yaml-cpp is opt-in": step(_reaching, "yaml-cpp/", "spancl.hpp", "mpi.hpp"),
+        "spancl.hpp avoids slow standard headers": step(_reaching, SLOW, "spancl.hpp"),
+        "the simulator and its judges do not use spancl": step(_library_in_simulator),
+    }
