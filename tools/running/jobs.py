@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -20,8 +21,7 @@ OUTER_JOB_NAMES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
 OUTER_JOB_PREFIXES = ("MASTER_", "TORCHELASTIC_", "SLURM_", "OMPI_COMM_WORLD_", "PMI_", "PMIX_")
 
 OPEN_MPI_OPTIONS = (
-    "--allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,{shared} "
-    "--mca oob_tcp_if_include lo --mca mpi_yield_when_idle 1"
+    "--allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca mpi_yield_when_idle 1"
 )
 
 
@@ -37,8 +37,10 @@ def mpirun_command(ranks: int) -> list[str]:
     if not mpirun:
         sys.exit("mpirun was not found: install Open MPI, or use ./dev, which does")
     version = subprocess.check_output([mpirun, "--version"], text=True)
-    if "Open MPI" in version or "OpenRTE" in version:
-        options = OPEN_MPI_OPTIONS.format(shared="vader" if ") 4." in version else "sm")
+    if re.search(r"(Open MPI|OpenRTE)\) 4\.", version):
+        options = f"{OPEN_MPI_OPTIONS} --mca btl self,vader --mca oob_tcp_if_include lo"
+    elif "Open MPI" in version:
+        options = f"{OPEN_MPI_OPTIONS} --mca btl self,sm"
     else:
         options = "-launcher fork -hosts 127.0.0.1"
     return [mpirun, *options.split(), "-n", str(ranks)]

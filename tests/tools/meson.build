@@ -1,0 +1,1 @@
+runs += {'name': 'launcher', 'program': files('launcher.py'), 'tap': true}
