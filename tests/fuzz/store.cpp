@@ -12,7 +12,6 @@
 #include <string>
 #include <string_view>
 
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer chooses the name
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string_view fault = store_fuzz::check(std::string(data, data + size));
   if (!fault.empty()) throw std::logic_error(std::string(fault));

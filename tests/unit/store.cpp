@@ -230,7 +230,7 @@ TEST_CASE("a full server refuses a value, and takes it once there is room") {
 }
 
 TEST_CASE("mutated requests never confuse the server") {
-  std::mt19937 random(2024);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same cases on every run
+  std::mt19937 random(2024);
   for (int round = 0; round < 1000; ++round) {
     std::string bytes = random() % 4 == 0 ? hello("job") : "";
     for (int i = 0; i < 8; ++i) {

@@ -104,7 +104,6 @@ class directory_store final : public store {
   static constexpr const char* users_file = "users";
 
   static detail::descriptor open_at(int folder, const std::string& name, int flags) {
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-vararg)
     return detail::descriptor(::openat(folder, name.c_str(), flags | O_CLOEXEC, S_IRUSR | S_IWUSR));
   }
 
@@ -181,15 +180,13 @@ class directory_store final : public store {
       ::unlinkat(folder_.get(), users_file, 0);
       users = {};
       ::unlinkat(parent_.get(), name_.c_str(), AT_REMOVEDIR);
-    } catch (...) {  // NOLINT(bugprone-empty-catch): the next run removes what is left
+    } catch (...) {  // the next run removes what is left
     }
   }
 
   void remove_values() const {
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-vararg)
     DIR* const listing = ::fdopendir(::fcntl(folder_.get(), F_DUPFD_CLOEXEC, 0));
     if (listing == nullptr) return;
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this listing
     while (const dirent* entry = ::readdir(listing)) {
       const char* const name = &entry->d_name[0];
       if (std::string_view(name) != users_file) ::unlinkat(folder_.get(), name, 0);

@@ -4,6 +4,7 @@
 
 #include <spancl/bootstrap/socket.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/core/options.hpp>
 #include <spancl/core/text.hpp>
 #include <spancl/core/token.hpp>
 
@@ -13,7 +14,6 @@
 #include <charconv>
 #include <climits>
 #include <cstddef>
-#include <cstdlib>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -32,13 +32,7 @@ struct launcher_environment {
   bool agent_at_address = false;  ///< or torchrun's agent is here, and tells where rank 0 does.
 };
 
-/// The value of a variable; empty if it is not set.
-inline std::string_view variable(const char* name) {
-  const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): never set here
-  return value == nullptr ? "" : value;
-}
-
-inline bool is_set(const char* name) { return !variable(name).empty(); }
+inline bool is_set(const char* name) { return !read_variable(name).empty(); }
 
 inline std::optional<int> parse_int(std::string_view text, int lowest, int highest) {
   int number = 0;
@@ -50,9 +44,10 @@ inline std::optional<int> parse_int(std::string_view text, int lowest, int highe
 
 inline std::optional<int> int_variable(const char* name, int lowest, int highest = INT_MAX) {
   if (!is_set(name)) return std::nullopt;
-  if (const auto number = parse_int(variable(name), lowest, highest)) return number;
-  throw config_error(concat(name, " is ", quote(variable(name)), "; set it to a whole number from ",
-                            lowest, highest == INT_MAX ? " up" : concat(" to ", highest)));
+  if (const auto number = parse_int(read_variable(name), lowest, highest)) return number;
+  throw config_error(concat(name, " is ", quote(read_variable(name)),
+                            "; set it to a whole number from ", lowest,
+                            highest == INT_MAX ? " up" : concat(" to ", highest)));
 }
 
 /// What one launcher's variables say.
@@ -96,7 +91,8 @@ inline launcher_report read_ranks(const char* rank_name, const char* size_name,
 inline launcher_report read_torchrun() {
   launcher_report report = read_ranks("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE");
   // The restart count is no part of the name: each node counts for itself.
-  if (variable("TORCHELASTIC_RUN_ID") != "none") report.job = variable("TORCHELASTIC_RUN_ID");
+  if (read_variable("TORCHELASTIC_RUN_ID") != "none")
+    report.job = read_variable("TORCHELASTIC_RUN_ID");
   return report;
 }
 
@@ -104,8 +100,8 @@ inline launcher_report read_open_mpi() {
   launcher_report report = read_ranks("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
                                       "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE");
   // Before Open MPI 5 the namespace has only 16 bits that differ between jobs; the key is random.
-  report.job =
-      concat(variable("PMIX_NAMESPACE"), variable("OMPI_MCA_orte_precondition_transports"));
+  report.job = concat(read_variable("PMIX_NAMESPACE"),
+                      read_variable("OMPI_MCA_orte_precondition_transports"));
   return report;
 }
 
@@ -115,7 +111,7 @@ inline launcher_report read_hydra() {
   // It exports no job id, but all ranks of a host inherit a socket to the same proxy process.
   ucred proxy{};
   socklen_t size = sizeof proxy;
-  const int socket = parse_int(variable("PMI_FD"), 0, INT_MAX).value_or(-1);
+  const int socket = parse_int(read_variable("PMI_FD"), 0, INT_MAX).value_or(-1);
   if (report.one_host && ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &proxy, &size) == 0 &&
       proxy.pid > 0) {
     report.job = concat("hydra ", proxy.pid);
@@ -143,18 +139,21 @@ inline std::string first_slurm_host(std::string_view hosts) {
 /// int.
 inline bool in_slurm_step() {
   if (!is_set("SLURM_PROCID")) return false;
-  if (is_set("SLURM_STEP_ID")) return parse_int(variable("SLURM_STEP_ID"), 0, INT_MAX).has_value();
-  return !is_set("SLURMD_NODENAME") && variable("ENVIRONMENT") != "BATCH";
+  if (is_set("SLURM_STEP_ID"))
+    return parse_int(read_variable("SLURM_STEP_ID"), 0, INT_MAX).has_value();
+  return !is_set("SLURMD_NODENAME") && read_variable("ENVIRONMENT") != "BATCH";
 }
 
 inline launcher_report read_slurm() {
   const auto either = [](const char* step, const char* job) { return is_set(step) ? step : job; };
   launcher_report report = read_ranks(
       "SLURM_PROCID", either("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"), "SLURM_LOCALID", "");
-  report.one_host = variable(either("SLURM_STEP_NUM_NODES", "SLURM_NNODES")) == "1";
-  report.first_host = first_slurm_host(variable(either("SLURM_STEP_NODELIST", "SLURM_NODELIST")));
+  report.one_host = read_variable(either("SLURM_STEP_NUM_NODES", "SLURM_NNODES")) == "1";
+  report.first_host =
+      first_slurm_host(read_variable(either("SLURM_STEP_NODELIST", "SLURM_NODELIST")));
   if (is_set("SLURM_JOB_ID")) {
-    report.job = concat("slurm ", variable("SLURM_JOB_ID"), ".", variable("SLURM_STEP_ID"));
+    report.job =
+        concat("slurm ", read_variable("SLURM_JOB_ID"), ".", read_variable("SLURM_STEP_ID"));
   }
   return report;
 }
@@ -211,9 +210,9 @@ inline std::optional<endpoint> parse_endpoint(std::string_view text) {
 
 /// The address in SPANCL_STORE, which is set and names no directory.
 inline endpoint requested_endpoint() {
-  if (const auto where = parse_endpoint(variable("SPANCL_STORE"))) return *where;
+  if (const auto where = parse_endpoint(read_variable("SPANCL_STORE"))) return *where;
   throw config_error(
-      concat("SPANCL_STORE is ", quote(variable("SPANCL_STORE")),
+      concat("SPANCL_STORE is ", quote(read_variable("SPANCL_STORE")),
              "; set it to HOST:PORT, or to the absolute path of a shared directory"));
 }
 
@@ -223,8 +222,8 @@ inline endpoint local_endpoint(std::string_view job) {
 
 inline void locate_store(launcher_environment& found, const launcher_report& launcher) {
   const bool named = !found.job.empty();
-  if (variable("SPANCL_STORE").starts_with('/')) {
-    found.directory = variable("SPANCL_STORE");
+  if (read_variable("SPANCL_STORE").starts_with('/')) {
+    found.directory = read_variable("SPANCL_STORE");
     if (named) return;
     throw config_error(
         "SPANCL_STORE names a directory, but the launcher gives the job no id; set SPANCL_JOB_ID "
@@ -233,13 +232,13 @@ inline void locate_store(launcher_environment& found, const launcher_report& lau
   if (is_set("SPANCL_STORE")) {
     found.address = requested_endpoint();
   } else if (is_set("MASTER_ADDR")) {
-    found.address.host = variable("MASTER_ADDR");
+    found.address.host = read_variable("MASTER_ADDR");
     if (found.address.host.starts_with('[') && found.address.host.ends_with(']')) {
       found.address.host = found.address.host.substr(1, found.address.host.size() - 2);
     }
     found.address.port = int_variable("MASTER_PORT", 1, 65535).value_or(0);
     found.agent_at_address =
-        found.address.port != 0 && variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
+        found.address.port != 0 && read_variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
   } else if (launcher.one_host && named) {
     found.address = local_endpoint(found.job);
     return;
@@ -267,7 +266,7 @@ inline launcher_environment read_launcher_environment() {
   found.rank = launcher.rank;
   found.size = launcher.size;
   found.local_rank = launcher.local_rank;
-  found.job = is_set("SPANCL_JOB_ID") ? variable("SPANCL_JOB_ID") : launcher.job;
+  found.job = is_set("SPANCL_JOB_ID") ? read_variable("SPANCL_JOB_ID") : launcher.job;
   if (found.size > 1) locate_store(found, launcher);
   return found;
 }

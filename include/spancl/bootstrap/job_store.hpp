@@ -16,7 +16,6 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -80,15 +79,14 @@ inline void require_descriptors_for(int ranks) {
   }
 }
 
-/// One `connect`'s connection to the job's server.
+/// One `connect`'s connection to the job's server. A `Dial` takes a deadline and makes one attempt
+/// to reach the server.
+template <class Dial>
 class job_store final : public store {
  public:
-  /// Makes one attempt to reach the server.
-  using dialler = std::function<descriptor(const deadline&)>;
-
   /// `place` says where the server is, for messages. `prefix` goes before every key. `server` is
   /// null except on rank 0.
-  job_store(dialler dial_once, std::string place, std::string prefix,
+  job_store(Dial dial_once, std::string place, std::string prefix,
             std::shared_ptr<job_server> server, const deadline& limit)
       : dial_once_(std::move(dial_once)),
         place_(std::move(place)),
@@ -142,7 +140,7 @@ class job_store final : public store {
     client_ = std::make_shared<store_client>(std::move(socket), "rank 0's store " + place_);
   }
 
-  dialler dial_once_;
+  Dial dial_once_;
   std::string place_;
   std::string prefix_;
   std::shared_ptr<job_server> server_;
@@ -155,10 +153,10 @@ class job_store final : public store {
 inline std::shared_ptr<store> join_job_store(const endpoint& where, const std::string& job,
                                              std::string prefix, std::shared_ptr<job_server> server,
                                              const deadline& limit) {
-  return std::make_shared<job_store>(
-      [where, job](const deadline& time) { return greet_server(where, job, time); },
-      where.is_local() ? "on this host" : "at " + where.text(), std::move(prefix),
-      std::move(server), limit);
+  auto dial_once = [where, job](const deadline& time) { return greet_server(where, job, time); };
+  return std::make_shared<job_store<decltype(dial_once)>>(
+      std::move(dial_once), where.is_local() ? "on this host" : "at " + where.text(),
+      std::move(prefix), std::move(server), limit);
 }
 
 }  // namespace spancl::inline v1::detail

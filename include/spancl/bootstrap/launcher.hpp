@@ -95,8 +95,8 @@ inline std::shared_ptr<store> join_through_agent(const launcher_environment& lau
       throw backend_error(concat(step, ": ", failure.what()), failure.code());
     }
   };
-  return std::make_shared<job_store>(std::move(dial_once), "for this torchrun job", "", nullptr,
-                                     limit);
+  return std::make_shared<job_store<decltype(dial_once)>>(
+      std::move(dial_once), "for this torchrun job", "", nullptr, limit);
 }
 
 /// Waits for the store until the deadline, but not for the other ranks. Every call in a job reaches

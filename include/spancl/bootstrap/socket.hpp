@@ -46,7 +46,6 @@ struct socket_address {
   sockaddr_storage storage{};
   socklen_t size = sizeof storage;
 
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-reinterpret-cast): the sockets API asks for it
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
 };
 
@@ -188,7 +187,7 @@ inline void send_all(const descriptor& socket, std::string_view bytes, const dea
 
 /// Appends what has arrived, without waiting.
 inline void receive_some(const descriptor& socket, std::string& bytes) {
-  std::array<char, 16384> block;  // NOLINT(cppcoreguidelines-pro-type-member-init): recv fills it
+  std::array<char, 16384> block;
   const ssize_t count = ::recv(socket.get(), block.data(), block.size(), 0);
   const int code = errno;
   if (count > 0) bytes.append(block.data(), static_cast<std::size_t>(count));

@@ -99,7 +99,7 @@ class store_client {
     try {
       lock_type lock(mutex_);
       if (::getpid() == process_) send(lock, {frame_kind::rest, 0, 0, {}, {}});
-    } catch (...) {  // NOLINT(bugprone-empty-catch): a server that is gone waits for nobody
+    } catch (...) {  // a server that is gone waits for nobody
     }
   }
 

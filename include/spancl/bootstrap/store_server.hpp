@@ -89,7 +89,7 @@ class store_server {
     try {
       while (step()) {
       }
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): clients see the closure
+    } catch (const std::exception&) {  // clients see the closure
     }
     ::shutdown(listener_.get(), SHUT_RDWR);
     while (!connections_.empty()) disconnect(connections_.begin()->first);

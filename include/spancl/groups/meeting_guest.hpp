@@ -60,8 +60,9 @@ class meeting_guest {
     const deadline fair_chance(answer_time);
     bool answered = false;
     bool door_changed = false;
-    for (std::chrono::milliseconds nap(50); !answered && !door_changed;
-         nap = std::min(2 * nap, answer_time / 2)) {
+    // The leader answers its guests in turn, so a larger meeting needs more patience.
+    auto nap = std::chrono::milliseconds(50 + call_->members.size());
+    for (; !answered && !door_changed; nap = std::max(nap, std::min(2 * nap, answer_time / 2))) {
       const auto left = std::max(limit_.remaining(), fair_chance.remaining());
       if (left.count() == 0) break;
       answered = store_->get(keys.receipt(name_), std::min(nap, left)).has_value();
@@ -96,7 +97,7 @@ class meeting_guest {
         store_->erase(keys.readers());
         store_->set(keys.farewell(), "");
       }
-    } catch (const backend_error&) {  // NOLINT(bugprone-empty-catch): the verdict matters more
+    } catch (const backend_error&) {  // the verdict matters more
     }
     return verdict;
   }

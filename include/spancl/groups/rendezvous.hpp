@@ -21,7 +21,7 @@ namespace spancl::inline v1::detail {
 inline void announce_failure(meeting_leader& leader, const meeting_verdict& verdict) {
   try {
     leader.announce(verdict);
-  } catch (const backend_error&) {  // NOLINT(bugprone-empty-catch)
+  } catch (const backend_error&) {  // the caller throws the cause
   }
 }
 
@@ -35,7 +35,7 @@ inline void gather_guests(meeting_leader& leader, store& shared, const invitatio
     // Calling on the rival lets it and its guests see the clash too, and it knows more about it.
     try {
       meeting_guest(shared, call, deadline(std::min(limit.remaining(), answer_time))).attend();
-    } catch (const timeout_error&) {  // NOLINT(bugprone-empty-catch)
+    } catch (const timeout_error&) {  // the rival has gone
     }
   }
   verdict.throw_unless_agreed();
