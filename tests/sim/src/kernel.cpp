@@ -1,0 +1,239 @@
+#include "kernel.hpp"
+
+#include "memory.hpp"
+#include "process.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace sim {
+namespace {
+
+constexpr std::size_t largest_tree_reduction = std::size_t{64} << 10U;
+
+std::uint64_t signature_of(std::uint64_t hash, const operation& op) {
+  hash = mix(mix(hash, op.count), static_cast<std::uint64_t>(op.how.type));
+  if (op.is_message()) return hash;
+  for (const int part : {static_cast<int>(op.what), op.root, op.how.op}) {
+    hash = mix(hash, static_cast<std::uint64_t>(part));
+  }
+  return hash;
+}
+
+char* view(const operation& op, const void* address, std::size_t size, int device) {
+  if (reinterpret_cast<std::uintptr_t>(address) % size_of(op.how.type) != 0 && op.reduces()) {
+    die(std::string(op.name) + " was given the misaligned address " + hex(address));
+  }
+  return kernel_view(address, size, device, op.name);
+}
+
+// Each rank sends every peer one message for all its collectives, and one for each send and each
+// receive. It reads all inputs at the start and writes all outputs at the end, so no operation can
+// see another's result. Nothing is buffered on a peer's behalf: a send lasts until its receive
+// starts.
+class kernel {
+ public:
+  kernel(communicator_ptr comm, std::vector<operation> operations, bool captured)
+      : comm_(std::move(comm)), graph_token_(captured ? comm_->graph_token : nullptr) {
+    for (operation& op : operations) {
+      (op.is_message() ? messages_ : collectives_).push_back(std::move(op));
+    }
+  }
+
+  bool operator()() {
+    if (!started_) start();
+    if (comm_->stop->raised) {
+      give_up();
+    } else if (has_heard_all()) {
+      write_outputs();
+    } else {
+      notice_dead_peers();
+      return false;
+    }
+    --running_kernels(comm_->device);
+    return true;
+  }
+
+ private:
+  struct expectation {
+    int peer;
+    topic about;
+    std::uint64_t signature;
+    std::optional<std::string> data = {};
+  };
+
+  [[nodiscard]] std::string_view input_of(const operation& op) const {
+    const std::size_t size = op.input_size(*comm_);
+    return size == 0 ? std::string_view()
+                     : std::string_view(view(op, op.input, size, comm_->device), size);
+  }
+
+  [[nodiscard]] bool is_connected(const operation& op) const {
+    const auto needed = connection_for(op);
+    return !needed || (op.is_message() && op.root == comm_->rank) ||
+           comm_->connected.contains(*needed);
+  }
+
+  void start() {
+    started_ = true;
+    ++running_kernels(comm_->device);
+    const auto connected = [&](const operation& op) { return is_connected(op); };
+    if (!std::ranges::all_of(collectives_, connected) ||
+        !std::ranges::all_of(messages_, connected)) {
+      fall_out_of_step("a dropped group left a connection unmade");
+    }
+    // What follows a failure may be rubbish, and must never reach a peer.
+    if (comm_->out_of_step || comm_->stop->raised) return;
+    if (!collectives_.empty()) start_collectives();
+    for (const operation& op : messages_) {
+      const std::uint64_t signature = op.root == comm_->rank ? 0 : signature_of(captured(), op);
+      const bool sends = op.what == verb::send;
+      comm_->tell(op.root, sends ? topic::payload : topic::readiness,
+                  {signature, std::string(input_of(op))});
+      expected_.push_back({op.root, sends ? topic::readiness : topic::payload, signature});
+    }
+  }
+
+  void start_collectives() {
+    std::uint64_t signature = captured();
+    std::vector<std::string> shares(static_cast<std::size_t>(comm_->size));
+    for (const operation& op : collectives_) {
+      signature = signature_of(signature, op);
+      const std::string mine = contribution(op.how, input_of(op), comm_->size, comm_->device);
+      for (std::size_t to = 0; to < shares.size(); ++to) {
+        if (op.what == verb::reduce && to != static_cast<std::size_t>(op.root)) continue;
+        shares[to].append(mine, op.what == verb::reduce_scatter ? to * op.block() : 0, op.block());
+      }
+    }
+    for (int to = 0; std::string & share : shares) {
+      comm_->tell(to, topic::collective, {signature, std::move(share)});
+      expected_.push_back({to++, topic::collective, signature});
+    }
+  }
+
+  bool has_heard_all() {
+    for (; heard_ < expected_.size() && !comm_->out_of_step; ++heard_) {
+      expectation& next = expected_[heard_];
+      const mailbox box = comm_->inbox(next.peer, next.about);
+      if (!has_mail(box) || !flushed(comm_->peer(next.peer).process)) return false;
+      message received = take(box);
+      next.data = std::move(received.data);
+      if (received.signature != next.signature) {
+        fall_out_of_step("rank " + std::to_string(next.peer) + " made another call");
+      }
+    }
+    return !comm_->out_of_step;
+  }
+
+  void fall_out_of_step(const std::string& why) {
+    comm_->out_of_step = true;
+    debug_note("rank " + std::to_string(comm_->rank) + " will hang, because " + why);
+  }
+
+  // Only the network transport notices. On one host, a dead peer is merely late.
+  void notice_dead_peers() {
+    for (const expectation& each : expected_) {
+      const member& other = comm_->peer(each.peer);
+      if (each.data || other.host == comm_->peer(comm_->rank).host || !gone(other.process))
+        continue;
+      if (!has_mail(comm_->inbox(each.peer, each.about))) comm_->network_error = ncclRemoteError;
+    }
+  }
+
+  void give_up() {
+    comm_->out_of_step = true;
+    for (const operation& op : collectives_) spoil(op.output, op.output_size(*comm_));
+    for (const operation& op : messages_) spoil(op.output, op.output_size(*comm_));
+  }
+
+  void write_outputs() {
+    const std::size_t first_message = expected_.size() - messages_.size();
+    for (std::size_t i = 0; i < messages_.size(); ++i) {
+      // A message to self has the size of its send, whatever the receive said.
+      const std::string& data = *expected_[first_message + i].data;
+      const operation& op = messages_[i];
+      if (!data.empty()) data.copy(view(op, op.output, data.size(), comm_->device), data.size());
+    }
+    std::vector<std::string_view> unread;
+    unread.reserve(first_message);
+    for (std::size_t from = 0; from < first_message; ++from) {
+      unread.emplace_back(*expected_[from].data);
+    }
+    for (const operation& op : collectives_) write_collective(op, unread);
+  }
+
+  void write_collective(const operation& op, std::vector<std::string_view>& unread) const {
+    const std::size_t size = op.output_size(*comm_);
+    if (size == 0) return;
+    std::vector<std::string_view> parts;
+    for (int from = 0; std::string_view & rest : unread) {
+      if (from++ != op.root && op.what == verb::broadcast) continue;
+      parts.push_back(rest.substr(0, op.block()));
+      rest.remove_prefix(op.block());
+    }
+    char* out = view(op, op.output, size, comm_->device);
+    if (op.reduces()) {
+      reduce(op.how, parts, out);
+    } else {
+      for (const std::string_view part : parts) out += part.copy(out, part.size());
+    }
+  }
+
+  [[nodiscard]] std::uint64_t captured() const { return graph_token_ ? 1 : 0; }
+
+  communicator_ptr comm_;
+  std::shared_ptr<bool> graph_token_;
+  std::vector<operation> collectives_;
+  std::vector<operation> messages_;
+  std::vector<expectation> expected_;  // one per rank if there are collectives, then the messages'
+  std::size_t heard_ = 0;
+  bool started_ = false;
+};
+
+struct kernel_counts : std::map<int, int> {};
+
+}  // namespace
+
+std::size_t operation::input_size(const communicator& comm) const {
+  const bool from_root = what == verb::broadcast || what == verb::scatter;
+  if (what == verb::recv || (from_root && comm.rank != root)) return 0;
+  const bool per_rank =
+      what == verb::reduce_scatter || what == verb::all_to_all || what == verb::scatter;
+  return block() * static_cast<std::size_t>(per_rank ? comm.size : 1);
+}
+
+std::size_t operation::output_size(const communicator& comm) const {
+  const bool to_root = what == verb::reduce || what == verb::gather;
+  if (what == verb::send || (to_root && comm.rank != root)) return 0;
+  const bool per_rank =
+      what == verb::all_gather || what == verb::all_to_all || what == verb::gather;
+  return block() * static_cast<std::size_t>(per_rank ? comm.size : 1);
+}
+
+std::optional<connection> connection_for(const operation& op) {
+  if (op.what == verb::send) return connection{topic::outgoing, op.root};
+  if (op.what == verb::recv) return connection{topic::incoming, op.root};
+  static const bool lazy = nccl_version() >= 22200 &&
+                           nccl_parameter("NCCL_RUNTIME_CONNECT").value_or(1) != 0 &&
+                           nccl_parameter("NCCL_CUMEM_ENABLE").value_or(1) != 0;
+  if (!lazy) return std::nullopt;
+  const bool tree = op.what == verb::all_reduce && op.block() <= largest_tree_reduction;
+  return connection{tree ? topic::tree : topic::ring, 0};
+}
+
+work make_kernel(const communicator_ptr& comm, std::vector<operation> operations, bool captured) {
+  return {kernel(comm, std::move(operations), captured), comm->kernels};
+}
+
+work make_local_kernel(const operation& op, int device) {
+  return {[op, device] {
+    const std::size_t size = op.block();
+    const std::string_view input(view(op, op.input, size, device), size);
+    contribution(op.how, input, 1, device).copy(view(op, op.output, size, device), size);
+    return true;
+  }};
+}
+
+int& running_kernels(int device) { return immortal<kernel_counts>()[device]; }
+
+}  // namespace sim

@@ -1,0 +1,68 @@
+// Device work is a dependency graph. Whichever thread holds the simulator's one lock advances it.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <vector>
+
+namespace sim {
+
+using clock = std::chrono::steady_clock;
+
+/// Holds the lock that guards all of the simulator's state. Releasing it runs the work that is due
+/// and wakes the threads whose wait is over, so no other code notifies anybody.
+class state_lock {
+ public:
+  state_lock();
+  ~state_lock();
+  state_lock(const state_lock&) = delete;
+  state_lock(state_lock&&) = delete;
+  state_lock& operator=(const state_lock&) = delete;
+  state_lock& operator=(state_lock&&) = delete;
+};
+
+struct node;
+using node_ptr = std::shared_ptr<node>;
+
+/// Orders work whatever streams it is on.
+struct lane {
+  node_ptr last;
+};
+
+/// Something for a device to do. A graph runs a fresh copy at each launch.
+struct work {
+  /// Called, under the lock, until it returns true. It never blocks. Empty for a mere marker.
+  std::function<bool()> step = nullptr;
+  std::shared_ptr<lane> order = nullptr;
+};
+
+/// Work that has been submitted.
+struct node {
+  std::function<bool()> step;
+  std::vector<std::weak_ptr<node>> earlier;
+  std::vector<node_ptr> later;
+  std::size_t unfinished_earlier = 0;
+  clock::time_point not_before;
+  clock::time_point finished_at;
+  bool hurried = false;
+  bool finished = false;
+};
+
+/// Runs `what` after a seeded delay, and after all of `after`, which may hold nulls.
+node_ptr submit(work what, std::vector<node_ptr> after);
+
+/// Whether all of `nodes` have finished. If not, they and what they depend on lose their delays:
+/// waiting costs no time, while work that the program forgot to wait for stays late.
+bool poll(const std::vector<node_ptr>& nodes);
+
+/// Sleeps until all of `nodes` have finished.
+void finish(const std::vector<node_ptr>& nodes);
+
+/// Sleeps, without the lock, until `ready`, which any thread may evaluate, holds.
+void wait_until(const std::function<bool()>& ready);
+
+/// Says that a step or a condition has changed something that others may be waiting for.
+void look_again();
+
+}  // namespace sim
