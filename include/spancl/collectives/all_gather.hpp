@@ -1,0 +1,31 @@
+#pragma once
+
+#include <spancl/collectives/submit.hpp>
+
+#include <cstddef>
+#include <source_location>
+
+namespace spancl::inline v1 {
+
+/// Gives every rank all ranks' inputs, end to end in rank order.
+///
+/// `out` has `comm.size()` times the elements of `in`. In place, `in` is this rank's block of
+/// `out`; otherwise they do not overlap. Does not block; can be captured.
+template <class Comm, class In, class Out>
+void all_gather(const Comm& comm, In&& in, Out&& out,
+                std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, Out>) {
+    constexpr auto kind = collective::all_gather;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    const auto from = detail::input_of(in);
+    const auto to = detail::output_of(out);
+    const auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count);
+    detail::require_count_per_rank(state, call, "output", to.count, from.count);
+    detail::require_apart_or_at(state, call, from, to,
+                                from.count * static_cast<std::size_t>(state.rank));
+    detail::submit<kind>(backend, call, from, to);
+  }
+}
+
+}  // namespace spancl::inline v1

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <spancl/collectives/exchange_layout.hpp>
+#include <spancl/collectives/range_rules.hpp>
+#include <spancl/collectives/submit.hpp>
+#include <spancl/core/layout.hpp>
+
+#include <cstddef>
+#include <source_location>
+#include <utility>
+
+namespace spancl::inline v1 {
+namespace detail {
+
+template <>
+struct composition<collective::all_gather_v> : takes<input, packed_blocks<std::byte>> {
+  template <class Backend, class Blocks>
+  [[gnu::always_inline]] static status run(const Backend& b, const call& c, input in, Blocks outs) {
+    if (c.route == strategy::send_recv) {
+      return batch_over_ranks(
+          b, c, [&](const call& part, int peer) { return exchange_with(b, part, in, outs[peer]); });
+    }
+    // Only a broadcast's root reads the input, so one pointer serves them all.
+    return batch_over_ranks(b, c, [&](const call& part, int root) {
+      const output out = outs[root];
+      return out.count != 0 ? b.launch(tag<collective::broadcast>{}, part, in, out) : 0;
+    });
+  }
+};
+
+}  // namespace detail
+
+/// `all_gather` with a count for each rank. All ranks pass the same layout and strategy.
+///
+/// `in` has `blocks.count(comm.rank())` elements, maybe none, and `out` has `blocks.total()`. In
+/// place, `in` is this rank's block of `out`; otherwise they do not overlap.
+/// Does not block; can be captured.
+template <class Comm, class In, class Out>
+[[gnu::always_inline]] inline void all_gather_v(
+    const Comm& comm, In&& in, Out&& out, const layout& blocks, strategy route,
+    std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, Out>) {
+    constexpr auto kind = collective::all_gather_v;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    const auto from = detail::input_of(in);
+    const auto to = detail::output_of(out);
+    auto call = detail::make_call<detail::value_t<In>>(kind, where, blocks.total());
+    call.route = route;
+    const std::size_t offset = detail::require_own_block(state, call, "input", from.count, blocks);
+    detail::require_total(state, call, "output", to.count, blocks);
+    detail::require_apart_or_at(state, call, from, to, offset);
+    if (route == strategy::automatic && detail::access::is_even(blocks)) {
+      detail::submit<collective::all_gather>(backend, call, from, to);
+    } else {
+      detail::submit<kind>(backend, call, from, detail::place(call, to, blocks));
+    }
+  }
+}
+
+/// The same, with `strategy::automatic`.
+template <class Comm, class In, class Out>
+[[gnu::always_inline]] inline void all_gather_v(
+    const Comm& comm, In&& in, Out&& out, const layout& blocks,
+    std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, Out>) {
+    spancl::all_gather_v(comm, in, out, blocks, strategy::automatic, where);
+  }
+}
+
+/// `all_gather` straight into one buffer per rank. `outs[r]` has the size of rank r's input.
+/// In place, `in` is `outs[comm.rank()]`; nothing else overlaps. Does not block; can be captured.
+template <class Comm, class In, detail::not_a_location Outs>
+void all_gather_v(const Comm& comm, In&& in, Outs&& outs, strategy route,
+                  std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, detail::each_of<Outs>>) {
+    constexpr auto kind = collective::all_gather_v;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    const auto from = detail::input_of(in);
+    auto call = detail::make_call<detail::value_t<In>>(kind, where, detail::total_of(outs));
+    call.route = route == strategy::automatic ? strategy::broadcasts : route;
+    const auto to = detail::require_list<std::byte>(state, call, outs);
+    detail::require_own_item(state, call, "input", from.count, to[state.rank].count);
+    detail::require_lists_apart(state, call, from, to, true);
+    detail::submit<kind>(backend, call, from, to);
+  }
+}
+
+/// The same, with `strategy::automatic`.
+template <class Comm, class In, detail::not_a_location Outs>
+void all_gather_v(const Comm& comm, In&& in, Outs&& outs,
+                  std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, detail::each_of<Outs>>) {
+    spancl::all_gather_v(comm, in, outs, strategy::automatic, where);
+  }
+}
+
+/// What the allocating `all_gather_v` returns.
+template <class Buffer>
+struct gathered {
+  /// All ranks' elements, in rank order.
+  Buffer data;
+  /// Who gave how many.
+  layout blocks;
+};
+
+/// Learns every rank's count, allocates the output and gathers into it.
+///
+/// The buffer is a `device_buffer` on the GPU backend and a `std::vector` on the host backend.
+/// Blocks until the data has arrived; cannot be grouped or captured.
+template <class Comm, class In>
+[[nodiscard]] auto all_gather_v(const Comm& comm, In&& in,
+                                std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In>) {
+    const auto backend = detail::backend_of(comm, collective::all_gather_v, where);
+    const auto call = detail::make_call<detail::value_t<In>>(collective::all_gather_v, where, 0);
+    detail::begin_blocking(backend, call);
+    const layout blocks = spancl::exchange_layout(comm, in.size(), where);
+    gathered result{backend.template allocate<detail::value_t<In>>(blocks.total()), blocks};
+    spancl::all_gather_v(comm, in, result.data, blocks, where);
+    backend.wait(call);
+    return result;
+  }
+}
+
+}  // namespace spancl::inline v1

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <spancl/collectives/submit.hpp>
+
+#include <cstddef>
+#include <cstring>
+#include <source_location>
+#include <span>
+
+namespace spancl::inline v1 {
+
+/// Returns the reduction of every rank's host value. Blocks; cannot be grouped or captured.
+template <class Comm, class T, class Op>
+[[nodiscard]] T all_reduce_value(const Comm& comm, T value, const Op& op,
+                                 std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, std::span<T>, std::span<T>, Op>) {
+    auto call = detail::make_call<T>(collective::all_reduce, where, 1, 0, op);
+    call.kind = detail::operation::all_reduce_value;
+    const auto backend = detail::backend_of(comm, call.kind, where);
+    detail::begin_blocking(backend, call);
+    std::byte* staged = backend.stage(call, sizeof(T));
+    std::memcpy(staged, &value, sizeof(T));
+    detail::submit_and_wait<collective::all_reduce>(backend, call, {staged, 1}, {staged, 1});
+    std::memcpy(static_cast<void*>(&value), staged, sizeof(T));
+  }
+  return value;
+}
+
+}  // namespace spancl::inline v1

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <spancl/collectives/range_rules.hpp>
+#include <spancl/collectives/submit.hpp>
+#include <spancl/core/layout.hpp>
+
+#include <cstddef>
+#include <source_location>
+
+namespace spancl::inline v1 {
+namespace detail {
+
+template <>
+struct composition<collective::all_to_all_v>
+    : takes<packed_blocks<const std::byte>, packed_blocks<std::byte>> {
+  template <class Backend, class Ins, class Outs>
+  static status run(const Backend& b, const call& c, Ins ins, Outs outs) {
+    return batch_over_ranks(b, c, [&](const call& part, int peer) {
+      return exchange_with(b, part, ins[peer], outs[peer]);
+    });
+  }
+};
+
+template <>
+struct composition<collective::all_to_all> : takes<> {
+  template <class Backend>
+  static status run(const Backend& b, const call& c, input in, output out) {
+    const std::size_t each = in.count / static_cast<std::size_t>(b.state().size);
+    return composition<collective::all_to_all_v>::run(
+        b, c, even_blocks<const std::byte>{in.data, each, c.type.size},
+        even_blocks<std::byte>{out.data, each, c.type.size});
+  }
+};
+
+inline void require_own_transfer(communicator_state& state, const call& c, std::size_t sent,
+                                 std::size_t expected) {
+  if (sent != expected) {
+    refuse(state, c, "this rank sends itself ", sent, " elements, but expects ", expected);
+  }
+}
+
+}  // namespace detail
+
+/// Sends the r-th block of `in` to rank r, and receives the r-th block of `out` from it.
+///
+/// `in` and `out` have one size, a multiple of `comm.size()`, and do not overlap: there is no
+/// in-place form. Does not block; can be captured.
+template <class Comm, class In, class Out>
+void all_to_all(const Comm& comm, In&& in, Out&& out,
+                std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, Out>) {
+    constexpr auto kind = collective::all_to_all;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    const auto from = detail::input_of(in);
+    const auto to = detail::output_of(out);
+    const auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count);
+    if (from.count % static_cast<std::size_t>(state.size) != 0) [[unlikely]] {
+      detail::refuse(state, call, "input has ", from.count,
+                     " elements, which do not divide evenly among ", state.size, " ranks");
+    }
+    detail::require_count(state, call, "output", to.count, "the input has", from.count);
+    detail::require_apart(state, call, "input and output", from, to);
+    detail::submit<kind>(backend, call, from, to);
+  }
+}
+
+/// `all_to_all` with a count for each pair of ranks.
+///
+/// This rank sends `in_blocks.count(r)` elements to rank r and receives `out_blocks.count(r)` from
+/// it; `exchange_layout(comm, in_blocks)` gives `out_blocks`. Each buffer has its layout's total.
+template <class Comm, class In, class Out>
+void all_to_all_v(const Comm& comm, In&& in, Out&& out, const layout& in_blocks,
+                  const layout& out_blocks,
+                  std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, Out>) {
+    constexpr auto kind = collective::all_to_all_v;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    const auto from = detail::input_of(in);
+    const auto to = detail::output_of(out);
+    const auto call = detail::make_call<detail::value_t<In>>(kind, where, 0);
+    detail::require_entries(state, call, "the input layout", in_blocks.size());
+    detail::require_entries(state, call, "the output layout", out_blocks.size());
+    detail::require_total(state, call, "input", from.count, in_blocks);
+    detail::require_total(state, call, "output", to.count, out_blocks);
+    detail::require_own_transfer(state, call, in_blocks.count(state.rank),
+                                 out_blocks.count(state.rank));
+    detail::require_apart(state, call, "input and output", from, to);
+    // Never the even collective: this rank's counts being equal says nothing of the others'.
+    detail::submit<kind>(backend, call, detail::place(call, from, in_blocks),
+                         detail::place(call, to, out_blocks));
+  }
+}
+
+/// `all_to_all` between ranges of buffers: `ins[r]` goes to rank r, and `outs[r]` comes from it.
+/// No output overlaps another buffer.
+template <class Comm, class Ins, class Outs>
+void all_to_all_v(const Comm& comm, Ins&& ins, Outs&& outs,
+                  std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, detail::each_of<Ins>, detail::each_of<Outs>>) {
+    constexpr auto kind = collective::all_to_all_v;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    auto call = detail::make_call<detail::element_t<detail::each_of<Ins>>>(kind, where, 0);
+    call.route = strategy::send_recv;
+    const auto from = detail::require_list<const std::byte>(state, call, ins);
+    const auto to = detail::require_list<std::byte>(state, call, outs);
+    detail::require_own_transfer(state, call, from[state.rank].count, to[state.rank].count);
+    detail::require_lists_apart(state, call, from, to, false);
+    detail::submit<kind>(backend, call, from, to);
+  }
+}
+
+}  // namespace spancl::inline v1

@@ -1,0 +1,143 @@
+#pragma once
+
+// The run-time checks. Each is a few instructions inline; its message is built out of line.
+
+#include <spancl/collectives/backend.hpp>
+#include <spancl/collectives/open_group.hpp>
+#include <spancl/core/blocks.hpp>
+#include <spancl/core/call.hpp>
+#include <spancl/core/layout.hpp>
+#include <spancl/diagnostics/checked_mode.hpp>
+#include <spancl/diagnostics/communicator_state.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace spancl::inline v1::detail {
+
+/// Takes the call by value, so that the fast path never has to keep it in memory.
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(communicator_state& state, call c,
+                                                   Parts... parts) {
+  refuse_call(state, c, concat(parts...), this_thread.group != nullptr);
+}
+
+/// `role` is "root" or "peer".
+[[gnu::always_inline]] inline void require_rank(communicator_state& state, const call& c,
+                                                const char* role) {
+  if (static_cast<unsigned>(c.root) >= static_cast<unsigned>(state.size)) [[unlikely]] {
+    refuse(state, c, role, " is ", c.root, ", but the ranks are 0 to ", state.size - 1);
+  }
+}
+
+/// `reason` leads up to the expected number: "the layout gives this rank".
+[[gnu::always_inline]] inline void require_count(communicator_state& state, const call& c,
+                                                 const char* role, std::size_t actual,
+                                                 const char* reason, std::size_t expected) {
+  if (actual != expected) [[unlikely]] {
+    refuse(state, c, role, " has ", actual, " elements, but ", reason, " ", expected);
+  }
+}
+
+/// Requires that a buffer holds `each` elements for every rank.
+[[gnu::always_inline]] inline void require_count_per_rank(communicator_state& state, const call& c,
+                                                          const char* role, std::size_t actual,
+                                                          std::size_t each) {
+  const std::size_t expected = each * static_cast<std::size_t>(state.size);
+  if (actual != expected) [[unlikely]] {
+    refuse(state, c, role, " has ", actual, " elements, but ", each, " for each of ", state.size,
+           " ranks make ", expected);
+  }
+}
+
+/// Requires that a layout, or a range of buffers, has one entry per rank.
+template <class Integer>
+[[gnu::always_inline]] inline void require_entries(communicator_state& state, const call& c,
+                                                   const char* role, Integer entries) {
+  if (entries != static_cast<Integer>(state.size)) [[unlikely]] {
+    refuse(state, c, role, " has ", entries, " entries, but there are ", state.size, " ranks");
+  }
+}
+
+/// Requires that `part` is this rank's block of `blocks`, and gives where that block starts.
+[[gnu::always_inline]] inline std::size_t require_own_block(communicator_state& state,
+                                                            const call& c, const char* role,
+                                                            std::size_t part,
+                                                            const layout& blocks) {
+  require_entries(state, c, "the layout", blocks.size());
+  const auto placed = access::place<const std::byte>(nullptr, blocks, 0);
+  require_count(state, c, role, part, "the layout gives this rank", placed.count(state.rank));
+  return placed.offset(state.rank);
+}
+
+[[gnu::always_inline]] inline void require_total(communicator_state& state, const call& c,
+                                                 const char* role, std::size_t actual,
+                                                 const layout& blocks) {
+  require_count(state, c, role, actual, "the layout's total is", blocks.total());
+}
+
+/// Cuts `whole` into the layout's blocks. They are all empty if this rank does not use the buffer.
+template <class Byte>
+[[gnu::always_inline]] inline packed_blocks<Byte> place(const call& c, block<Byte> whole,
+                                                        const layout& blocks) {
+  auto placed = access::place(whole.data, blocks, c.type.size);
+  if (whole.count != blocks.total()) placed.width = 0;
+  return placed;
+}
+
+/// A buffer that only the root uses may be empty on the other ranks.
+[[gnu::always_inline]] inline bool is_omitted(const communicator_state& state, const call& c,
+                                              std::size_t count) {
+  return state.rank != c.root && count == 0;
+}
+
+template <class Byte>
+[[gnu::always_inline]] inline std::uintptr_t address_of(block<Byte> buffer) {
+  return reinterpret_cast<std::uintptr_t>(buffer.data);
+}
+
+template <class Byte, class OtherByte>
+[[gnu::always_inline]] inline bool overlap_at_all(const call& c, block<Byte> one,
+                                                  block<OtherByte> other) {
+  // Unsigned wrap-around makes each distance one comparison.
+  return (address_of(one) - address_of(other) < other.count * c.type.size && one.count != 0) ||
+         (address_of(other) - address_of(one) < one.count * c.type.size && other.count != 0);
+}
+
+/// For a call that cannot run in place.
+template <class Byte, class OtherByte>
+[[gnu::always_inline]] inline void require_apart(communicator_state& state, const call& c,
+                                                 const char* roles, block<Byte> one,
+                                                 block<OtherByte> other) {
+  if (overlap_at_all(c, one, other)) [[unlikely]] {
+    refuse(state, c, roles, " overlap, and this call cannot run in place");
+  }
+}
+
+/// Requires that `part` lies apart from `whole`, or exactly `offset` elements into it.
+template <class PartByte, class WholeByte>
+[[gnu::always_inline]] inline void require_apart_or_at(communicator_state& state, const call& c,
+                                                       block<PartByte> part, block<WholeByte> whole,
+                                                       std::size_t offset) {
+  const std::uintptr_t distance = address_of(part) - address_of(whole);
+  if (distance != offset * c.type.size && overlap_at_all(c, part, whole)) [[unlikely]] {
+    constexpr bool part_is_input = std::is_const_v<PartByte>;
+    refuse(state, c,
+           part_is_input ? "input and output overlap: the input starts "
+                         : "input and output overlap: the output starts ",
+           static_cast<std::intptr_t>(distance),
+           part_is_input ? " bytes into the output" : " bytes into the input",
+           ", but in place it must start at byte ", offset * c.type.size);
+  }
+}
+
+/// For the calls that block the host or order streams, which a group would do too late.
+inline void require_ungrouped(const communicator_state& state, const call& c) {
+  if (this_thread.group != nullptr) {
+    throw argument_error(state.message(
+        c, "cannot be called inside grouped(), whose work is launched only when it ends"));
+  }
+}
+
+}  // namespace spancl::inline v1::detail

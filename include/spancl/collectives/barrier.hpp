@@ -1,0 +1,41 @@
+#pragma once
+
+#include <spancl/collectives/submit.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <source_location>
+
+namespace spancl::inline v1 {
+namespace detail {
+
+template <>
+struct composition<collective::barrier> : takes<> {
+  // It moves a real byte, because a collective of no elements does not synchronise.
+  template <class Backend>
+  static status run(const Backend& b, const call& c, input in, output out) {
+    return b.launch(tag<collective::all_reduce>{}, c, in, out);
+  }
+};
+
+inline call barrier_call(std::source_location where) {
+  return make_call<std::uint8_t>(collective::barrier, where, 1, 0, maximum);
+}
+
+}  // namespace detail
+
+/// Returns when every rank has called it and the work before it on the communicator's stream is
+/// done. Blocks; cannot be grouped or captured.
+template <class Comm>
+void barrier(const Comm& comm, std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm>) {
+    const auto backend = detail::backend_of(comm, collective::barrier, where);
+    const auto call = detail::barrier_call(where);
+    detail::begin_blocking(backend, call);
+    std::byte* token = backend.stage(call, 1);
+    *token = std::byte{0};
+    detail::submit_and_wait<collective::barrier>(backend, call, {token, 1}, {token, 1});
+  }
+}
+
+}  // namespace spancl::inline v1

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <spancl/collectives/submit.hpp>
+
+#include <source_location>
+
+namespace spancl::inline v1 {
+
+/// Copies the input of `root` to every rank's output, the root's included.
+///
+/// `in` has the size of `out`; on other ranks than the root it may be empty, and is not read.
+/// They are the same buffer or do not overlap. Does not block; can be captured.
+template <class Comm, class In, class Out>
+void broadcast(const Comm& comm, In&& in, Out&& out, int root,
+               std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, Out>) {
+    constexpr auto kind = collective::broadcast;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    auto from = detail::input_of(in);
+    const auto to = detail::output_of(out);
+    const auto call = detail::make_call<detail::value_t<In>>(kind, where, to.count, root);
+    detail::require_rank(state, call, "root");
+    if (!detail::is_omitted(state, call, from.count)) {
+      detail::require_count(state, call, "input", from.count, "the output has", to.count);
+    }
+    if (state.rank != root) from = {};
+    detail::require_apart_or_at(state, call, from, to, 0);
+    detail::submit<kind>(backend, call, from, to);
+  }
+}
+
+/// The same, in place.
+template <class Comm, class Buffer>
+void broadcast(const Comm& comm, Buffer&& inout, int root,
+               std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, Buffer, Buffer>) {
+    spancl::broadcast(comm, inout, inout, root, where);
+  }
+}
+
+}  // namespace spancl::inline v1

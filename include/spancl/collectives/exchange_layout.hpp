@@ -1,0 +1,79 @@
+#pragma once
+
+#include <spancl/collectives/all_to_all.hpp>
+#include <spancl/collectives/submit.hpp>
+#include <spancl/core/layout.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <source_location>
+#include <vector>
+
+namespace spancl::inline v1 {
+namespace detail {
+
+/// Runs `Kind` from `mine` to one value per rank, both on the host. `begin_blocking` comes first.
+template <collective Kind, class Backend>
+std::vector<std::int64_t> exchange_values(const Backend& b, call c,
+                                          const std::vector<std::int64_t>& mine) {
+  std::vector<std::int64_t> theirs(static_cast<std::size_t>(b.state().size));
+  const std::size_t bytes = theirs.size() * sizeof(std::int64_t);
+  c.type = element_of<std::int64_t>;
+  std::byte* staged = b.stage(c, 2 * bytes);
+  std::memcpy(staged + bytes, mine.data(), mine.size() * sizeof(std::int64_t));
+  submit_and_wait<Kind>(b, c, {staged + bytes, mine.size()}, {staged, theirs.size()});
+  std::memcpy(theirs.data(), staged, bytes);
+  return theirs;
+}
+
+template <class Backend>
+layout layout_from(const Backend& b, const call& c, const std::vector<std::int64_t>& counts) {
+  try {
+    return layout(counts, c.where);
+  } catch (const argument_error& refusal) {
+    const std::string_view text = refusal.what();
+    throw argument_error(b.state().message(c, text.substr(text.find(": ") + 2)));
+  }
+}
+
+}  // namespace detail
+
+/// Tells every rank how many elements each rank has. A negative count is an `argument_error` on
+/// all ranks. Blocks; cannot be grouped or captured.
+template <class Comm>
+[[nodiscard]] layout exchange_layout(const Comm& comm, detail::any_count my_count,
+                                     std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm>) {
+    const detail::call call{.kind = detail::operation::exchange_layout, .where = where};
+    const auto backend = detail::backend_of(comm, call.kind, where);
+    detail::begin_blocking(backend, call);
+    return detail::layout_from(backend, call,
+                               detail::exchange_values<collective::all_gather>(
+                                   backend, call, {static_cast<std::int64_t>(my_count.bits)}));
+  } else {
+    return {};
+  }
+}
+
+/// From what this rank sends to each rank in an `all_to_all_v`, learns what it receives from each.
+/// Blocks; cannot be grouped or captured.
+template <class Comm>
+[[nodiscard]] layout exchange_layout(const Comm& comm, const layout& in_blocks,
+                                     std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm>) {
+    const detail::call call{.kind = detail::operation::transpose_layout, .where = where};
+    const auto backend = detail::backend_of(comm, call.kind, where);
+    detail::begin_blocking(backend, call);
+    detail::require_entries(backend.state(), call, "the layout", in_blocks.size());
+    std::vector<std::int64_t> sent(static_cast<std::size_t>(in_blocks.size()));
+    int rank = 0;
+    for (std::int64_t& count : sent) count = static_cast<std::int64_t>(in_blocks.count(rank++));
+    return detail::layout_from(
+        backend, call, detail::exchange_values<collective::all_to_all>(backend, call, sent));
+  } else {
+    return {};
+  }
+}
+
+}  // namespace spancl::inline v1

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <spancl/collectives/range_rules.hpp>
+#include <spancl/collectives/submit.hpp>
+#include <spancl/core/layout.hpp>
+
+#include <cstddef>
+#include <source_location>
+
+namespace spancl::inline v1 {
+namespace detail {
+
+template <>
+struct composition<collective::gather_v> : takes<input, packed_blocks<std::byte>> {
+  template <class Backend, class Blocks>
+  static status run(const Backend& b, const call& c, input in, Blocks outs) {
+    const bool is_root = b.state().rank == c.root;
+    return batch_over_ranks(b, c, [&](const call& part, int peer) {
+      return exchange_with(b, part, peer == c.root ? in : input{}, is_root ? outs[peer] : output{});
+    });
+  }
+};
+
+template <>
+struct composition<collective::gather> : takes<> {
+  template <class Backend>
+  static status run(const Backend& b, const call& c, input in, output out) {
+    const even_blocks<std::byte> outs{out.data, in.count, c.type.size};
+    return composition<collective::gather_v>::run(b, c, in, outs);
+  }
+};
+
+}  // namespace detail
+
+/// Gives `root` all ranks' inputs, end to end in rank order.
+///
+/// `out` has `comm.size()` times the elements of `in`; on other ranks than the root it may be
+/// empty, and is not written. In place, `in` is the root's block of `out`; otherwise they do not
+/// overlap. Does not block; can be captured.
+template <class Comm, class In, class Out>
+void gather(const Comm& comm, In&& in, Out&& out, int root,
+            std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, Out>) {
+    constexpr auto kind = collective::gather;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    const auto from = detail::input_of(in);
+    auto to = detail::output_of(out);
+    const auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, root);
+    detail::require_rank(state, call, "root");
+    if (!detail::is_omitted(state, call, to.count)) {
+      detail::require_count_per_rank(state, call, "output", to.count, from.count);
+    }
+    if (state.rank != root) to = {};
+    detail::require_apart_or_at(state, call, from, to, from.count * static_cast<std::size_t>(root));
+    detail::submit<kind>(backend, call, from, to);
+  }
+}
+
+/// `gather` with a count for each rank. All ranks pass the same layout.
+///
+/// `in` has `blocks.count(comm.rank())` elements and `out` has `blocks.total()`.
+template <class Comm, class In, class Out>
+void gather_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int root,
+              std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, Out>) {
+    constexpr auto kind = collective::gather_v;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    const auto from = detail::input_of(in);
+    auto to = detail::output_of(out);
+    const auto call = detail::make_call<detail::value_t<In>>(kind, where, blocks.total(), root);
+    detail::require_rank(state, call, "root");
+    const std::size_t offset = detail::require_own_block(state, call, "input", from.count, blocks);
+    if (!detail::is_omitted(state, call, to.count)) {
+      detail::require_total(state, call, "output", to.count, blocks);
+    }
+    if (state.rank != root) to = {};
+    detail::require_apart_or_at(state, call, from, to, offset);
+    if (detail::access::is_even(blocks)) {
+      detail::submit<collective::gather>(backend, call, from, to);
+    } else {
+      detail::submit<kind>(backend, call, from, detail::place(call, to, blocks));
+    }
+  }
+}
+
+/// `gather` into one buffer per rank. `outs[r]` has the size of rank r's input; on other ranks than
+/// the root `outs` is ignored. In place, `in` is `outs[root]`; nothing else overlaps.
+template <class Comm, class In, class Outs>
+void gather_v(const Comm& comm, In&& in, Outs&& outs, int root,
+              std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, detail::each_of<Outs>>) {
+    constexpr auto kind = collective::gather_v;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    const auto from = detail::input_of(in);
+    auto call = detail::make_call<detail::value_t<In>>(kind, where, 0, root);
+    call.route = strategy::send_recv;
+    detail::require_rank(state, call, "root");
+    if (state.rank == root) {
+      const auto to = detail::require_list<std::byte>(state, call, outs);
+      detail::require_own_item(state, call, "input", from.count, to[root].count);
+      detail::require_lists_apart(state, call, from, to, true);
+      detail::submit<kind>(backend, call, from, to);
+    } else {
+      detail::submit<kind>(backend, call, from, detail::even_blocks<std::byte>{});
+    }
+  }
+}
+
+}  // namespace spancl::inline v1

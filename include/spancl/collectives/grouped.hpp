@@ -1,0 +1,43 @@
+#pragma once
+
+#include <spancl/collectives/backend.hpp>
+#include <spancl/collectives/open_group.hpp>
+#include <spancl/collectives/type_rules.hpp>
+
+#include <concepts>
+#include <source_location>
+#include <utility>
+
+namespace spancl::inline v1 {
+
+/// Runs `body`, and launches the calls that it makes together when it returns. They may be on
+/// `comm` or on other communicators, and raw NCCL calls may stand among them. Groups nest; the
+/// outermost launches. The calls are unordered, so none may read what another writes.
+///
+/// If an exception leaves `body`, nothing of the group is launched, and the communicators that had
+/// work in it are failed. Does not block; can be captured.
+template <class Comm, std::invocable Body>
+void grouped(const Comm& comm, Body&& body,
+             std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm>) {
+    const detail::call group{.kind = detail::operation::grouped, .where = where};
+    detail::communicator_state& state = detail::backend_of(comm, group.kind, where).state();
+    state.require_usable(group);
+    if (detail::open_group* outer = detail::this_thread.group) {
+      outer->enlist(state);
+      try {
+        std::forward<Body>(body)();
+      } catch (...) {
+        outer->spoil();
+        throw;
+      }
+    } else {
+      detail::open_group outermost;
+      outermost.enlist(state);
+      std::forward<Body>(body)();
+      outermost.launch(group);
+    }
+  }
+}
+
+}  // namespace spancl::inline v1

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <spancl/collectives/submit.hpp>
+
+#include <source_location>
+
+namespace spancl::inline v1 {
+
+/// Gives `root` the element-wise reduction of all ranks' inputs.
+///
+/// `out` has the size of `in`; on other ranks than the root it may be empty, and is not written.
+/// They are the same buffer or do not overlap. Does not block; can be captured.
+template <class Comm, class In, class Out, class Op>
+void reduce(const Comm& comm, In&& in, Out&& out, const Op& op, int root,
+            std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, Out, Op>) {
+    constexpr auto kind = collective::reduce;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    const auto from = detail::input_of(in);
+    auto to = detail::output_of(out);
+    const auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, root, op);
+    detail::require_rank(state, call, "root");
+    if (!detail::is_omitted(state, call, to.count)) {
+      detail::require_count(state, call, "output", to.count, "the input has", from.count);
+    }
+    if (state.rank != root) to = {};
+    detail::require_apart_or_at(state, call, from, to, 0);
+    detail::submit<kind>(backend, call, from, to);
+  }
+}
+
+}  // namespace spancl::inline v1

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <spancl/collectives/submit.hpp>
+
+#include <cstddef>
+#include <source_location>
+
+namespace spancl::inline v1 {
+
+/// Reduces all ranks' inputs element-wise, and gives rank r the r-th block of the result.
+///
+/// `in` has `comm.size()` times the elements of `out`. In place, `out` is this rank's block of
+/// `in`; otherwise they do not overlap. Does not block; can be captured.
+template <class Comm, class In, class Out, class Op>
+void reduce_scatter(const Comm& comm, In&& in, Out&& out, const Op& op,
+                    std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, Out, Op>) {
+    constexpr auto kind = collective::reduce_scatter;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    const auto from = detail::input_of(in);
+    const auto to = detail::output_of(out);
+    const auto call = detail::make_call<detail::value_t<In>>(kind, where, to.count, 0, op);
+    detail::require_count_per_rank(state, call, "input", from.count, to.count);
+    detail::require_apart_or_at(state, call, to, from,
+                                to.count * static_cast<std::size_t>(state.rank));
+    detail::submit<kind>(backend, call, from, to);
+  }
+}
+
+}  // namespace spancl::inline v1

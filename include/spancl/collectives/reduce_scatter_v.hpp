@@ -1,0 +1,73 @@
+#pragma once
+
+#include <spancl/collectives/range_rules.hpp>
+#include <spancl/collectives/submit.hpp>
+#include <spancl/core/layout.hpp>
+
+#include <cstddef>
+#include <source_location>
+
+namespace spancl::inline v1 {
+namespace detail {
+
+template <>
+struct composition<collective::reduce_scatter_v> : takes<packed_blocks<const std::byte>, output> {
+  template <class Backend, class Blocks>
+  static status run(const Backend& b, const call& c, Blocks ins, output out) {
+    // Only a reduce's root writes the output, so one pointer serves them all.
+    return batch_over_ranks(b, c, [&](const call& part, int root) {
+      const input in = ins[root];
+      return in.count != 0 ? b.launch(tag<collective::reduce>{}, part, in, out) : 0;
+    });
+  }
+};
+
+}  // namespace detail
+
+/// `reduce_scatter` with a count for each rank. All ranks pass the same layout.
+///
+/// `in` has `blocks.total()` elements and `out` has `blocks.count(comm.rank())`, maybe none. In
+/// place, `out` is this rank's block of `in`; otherwise they do not overlap.
+/// Does not block; can be captured.
+template <class Comm, class In, class Out, detail::not_a_location Op>
+void reduce_scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, const Op& op,
+                      std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, Out, Op>) {
+    constexpr auto kind = collective::reduce_scatter_v;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    const auto from = detail::input_of(in);
+    const auto to = detail::output_of(out);
+    const auto call = detail::make_call<detail::value_t<In>>(kind, where, blocks.total(), 0, op);
+    const std::size_t offset = detail::require_own_block(state, call, "output", to.count, blocks);
+    detail::require_total(state, call, "input", from.count, blocks);
+    detail::require_apart_or_at(state, call, to, from, offset);
+    if (detail::access::is_even(blocks)) {
+      detail::submit<collective::reduce_scatter>(backend, call, from, to);
+    } else {
+      detail::submit<kind>(backend, call, detail::place(call, from, blocks), to);
+    }
+  }
+}
+
+/// `reduce_scatter` straight from one buffer per rank. `ins[r]` has the size of rank r's output.
+/// In place, `out` is `ins[comm.rank()]`; otherwise it overlaps no input.
+/// Does not block; can be captured.
+template <class Comm, class Ins, class Out, class Op>
+void reduce_scatter_v(const Comm& comm, Ins&& ins, Out&& out, const Op& op,
+                      std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, detail::each_of<Ins>, Out, Op>) {
+    constexpr auto kind = collective::reduce_scatter_v;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    const auto to = detail::output_of(out);
+    auto call = detail::make_call<detail::value_t<Out>>(kind, where, detail::total_of(ins), 0, op);
+    call.route = strategy::broadcasts;
+    const auto from = detail::require_list<const std::byte>(state, call, ins);
+    detail::require_own_item(state, call, "output", to.count, from[state.rank].count);
+    detail::require_lists_apart(state, call, from, to, true);
+    detail::submit<kind>(backend, call, from, to);
+  }
+}
+
+}  // namespace spancl::inline v1

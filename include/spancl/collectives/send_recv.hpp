@@ -1,0 +1,50 @@
+#pragma once
+
+#include <spancl/collectives/submit.hpp>
+
+#include <source_location>
+
+namespace spancl::inline v1 {
+namespace detail {
+
+[[gnu::always_inline]] inline void require_peer(communicator_state& state, const call& c) {
+  require_rank(state, c, "peer");
+  if (c.root == state.rank && this_thread.group == nullptr) [[unlikely]] {
+    refuse(state, c, "peer is ", c.root, ", this rank itself; that needs both ends in grouped()");
+  }
+}
+
+}  // namespace detail
+
+/// Sends `in` to `peer`, whose matching `recv` has the same size and type.
+///
+/// Messages between two ranks match in order, and an empty one is still a message. Transfers that
+/// wait for each other must share a `grouped` call. Does not block; can be captured.
+template <class Comm, class In>
+void send(const Comm& comm, In&& in, int peer,
+          std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In>) {
+    constexpr auto kind = collective::send;
+    const auto backend = detail::backend_of(comm, kind, where);
+    const auto from = detail::input_of(in);
+    const auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, peer);
+    detail::require_peer(backend.state(), call);
+    detail::submit<kind>(backend, call, from, detail::output{});
+  }
+}
+
+/// Receives into `out` what `peer` sends. The rules of `send` apply.
+template <class Comm, class Out>
+void recv(const Comm& comm, Out&& out, int peer,
+          std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, detail::absent, Out>) {
+    constexpr auto kind = collective::recv;
+    const auto backend = detail::backend_of(comm, kind, where);
+    const auto to = detail::output_of(out);
+    const auto call = detail::make_call<detail::value_t<Out>>(kind, where, to.count, peer);
+    detail::require_peer(backend.state(), call);
+    detail::submit<kind>(backend, call, detail::input{}, to);
+  }
+}
+
+}  // namespace spancl::inline v1

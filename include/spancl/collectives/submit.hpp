@@ -1,0 +1,159 @@
+#pragma once
+
+// The way from a checked call to the backend.
+
+#include <spancl/collectives/argument_rules.hpp>
+#include <spancl/collectives/backend.hpp>
+#include <spancl/collectives/open_group.hpp>
+#include <spancl/collectives/type_rules.hpp>
+#include <spancl/core/blocks.hpp>
+#include <spancl/core/call.hpp>
+#include <spancl/diagnostics/checked_mode.hpp>
+
+#include <cstddef>
+#include <source_location>
+#include <type_traits>
+
+namespace spancl::inline v1::detail {
+
+/// The operand types that a backend's own `launch` for a collective would take.
+template <class In = input, class Out = output>
+struct takes {
+  using in_type = In;
+  using out_type = Out;
+};
+
+/// A collective's header specialises this with a `run` that builds it from other collectives.
+template <collective Kind>
+struct composition : takes<> {};
+
+template <class Backend, collective Kind, class In, class Out>
+concept has_composition = requires(const Backend& b, const call& c, In in, Out out) {
+  composition<Kind>::run(b, c, in, out);
+};
+
+/// The one place that chooses between a backend's primitive and the composition.
+template <collective Kind, class In, class Out, class Backend>
+[[gnu::always_inline]] inline bool runs_natively(const Backend& b) {
+  if constexpr (has_primitive<Backend, Kind, In, Out>) {
+    return !has_composition<Backend, Kind, In, Out> || b.provides(Kind);
+  } else {
+    return false;
+  }
+}
+
+template <collective Kind, class Backend, class In, class Out>
+[[gnu::always_inline]] inline status dispatch(const Backend& b, const call& c, In in, Out out) {
+  if constexpr (!has_composition<Backend, Kind, In, Out>) {
+    return b.launch(tag<Kind>{}, c, in, out);
+  } else {
+    if constexpr (has_primitive<Backend, Kind, In, Out>) {
+      if (c.route == strategy::automatic && runs_natively<Kind, In, Out>(b)) {
+        return b.launch(tag<Kind>{}, c, in, out);
+      }
+    }
+    return composition<Kind>::run(b, c, in, out);
+  }
+}
+
+/// Calls `step(part, rank)` for every rank in one batch. `part` is `c` with that rank as its root.
+template <class Backend, class Step>
+[[gnu::always_inline]] inline status batch_over_ranks(const Backend& b, const call& c, Step step) {
+  const int size = b.state().size;
+  call part = c;
+  status result = 0;
+  b.begin_batch();
+  for (int rank = 0; rank < size; ++rank) {
+    part.root = rank;
+    result = step(part, rank);
+    if (result != 0) [[unlikely]]
+      break;
+  }
+  return b.end_batch(result);
+}
+
+/// Sends `in` to `part.root` and receives `out` from it, inside a batch. Both ends know each size,
+/// so both skip an empty one.
+template <class Backend>
+status exchange_with(const Backend& b, const call& part, input in, output out) {
+  if (part.root == b.state().rank && in.data == out.data) return 0;
+  const status sent = in.count != 0 ? b.launch(tag<collective::send>{}, part, in, output{}) : 0;
+  if (sent != 0 || out.count == 0) return sent;
+  return b.launch(tag<collective::recv>{}, part, input{}, out);
+}
+
+/// What the fast path leaves out: a failed communicator, checked mode, a group, a capture.
+inline void admit(communicator_state& state, const call& c, const operand& in, const operand& out) {
+  open_group* group = this_thread.group;
+  if (state.settings.checked) inspect_call(state, c, in, out, group != nullptr);
+  if (group != nullptr) {
+    group->enlist(state);
+    state.has_work_in_group = true;
+  }
+  if (this_thread.capture != nullptr) this_thread.capture->keep(state, c);
+  state.history.record(c);
+}
+
+template <collective Kind, class Backend, class In, class Out>
+[[gnu::noinline]] void submit_with_care(Backend b, call c, In in, Out out) {
+  b.state().require_usable(c);
+  [[maybe_unused]] const auto prepared = b.prepare(c);
+  admit(b.state(), c, operand(in), operand(out));
+  b.complete(dispatch<Kind>(b, c, in, out));
+}
+
+/// The checks that depend on element type and op alone. They vanish where those are constants.
+template <class Backend>
+[[gnu::always_inline]] inline void require_runnable(const Backend& b, const call& c) {
+  if (c.op.code == op_code::run_time) [[unlikely]] {
+    refuse(b.state(), c, "the op is not sum, prod, min, max or avg, or its factor is null");
+  }
+  if (const char* objection = b.objection(c)) [[unlikely]] {
+    refuse(b.state(), c, objection);
+  }
+}
+
+/// Records and launches a call whose buffers have been checked.
+template <collective Kind, backend Backend, class In, class Out>
+[[gnu::always_inline]] inline void submit(const Backend& b, const call& c, In in, Out out) {
+  require_runnable(b, c);
+  communicator_state& state = b.state();
+  if ((state.needs_care | this_thread.needs_care) != 0) [[unlikely]] {
+    submit_with_care<Kind>(b, c, in, out);
+  } else {
+    state.history.record(c);
+    b.complete(dispatch<Kind>(b, c, in, out));
+  }
+}
+
+/// Throws, before anything is touched, unless the host may wait for `c` now.
+template <class Backend>
+void begin_blocking(const Backend& b, const call& c) {
+  b.state().require_usable(c);
+  require_ungrouped(b.state(), c);
+  b.require_may_block(c);
+}
+
+/// Records and launches a call on staged memory, and waits for it. `begin_blocking` comes first.
+template <collective Kind, backend Backend>
+void submit_and_wait(const Backend& b, const call& c, input in, output out) {
+  require_runnable(b, c);
+  [[maybe_unused]] const auto prepared = b.prepare(c);
+  admit(b.state(), c, operand(in), operand(out));
+  b.run_and_wait(c, [=] { return dispatch<Kind>(b, c, in, out); });
+}
+
+/// A call on elements of type T.
+template <class T, class Op = absent>
+[[gnu::always_inline]] inline call make_call(collective kind, std::source_location where,
+                                             std::size_t count, int root = 0, const Op& op = {}) {
+  call c{.kind = operation_of(kind),
+         .where = where,
+         .count = count,
+         .type = element_of<T>,
+         .root = root};
+  if constexpr (!std::is_same_v<Op, absent>) c.op = op_traits<Op>::template erase<T>(op);
+  return c;
+}
+
+}  // namespace spancl::inline v1::detail

@@ -1,0 +1,180 @@
+#pragma once
+
+#include <spancl/core/element.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <string_view>
+#include <type_traits>
+
+namespace spancl::inline v1 {
+
+/// The type of `sum`.
+struct sum_t {};
+/// The type of `prod`.
+struct prod_t {};
+/// The type of `maximum`.
+struct maximum_t {};
+/// The type of `minimum`.
+struct minimum_t {};
+/// The type of `avg`.
+struct avg_t {};
+/// The type of `logical_and`.
+struct logical_and_t {};
+/// The type of `logical_or`.
+struct logical_or_t {};
+
+/// Adds. Integers wrap. `std::plus` means the same.
+inline constexpr sum_t sum{};
+/// Multiplies. Integers wrap. `std::multiplies` means the same.
+inline constexpr prod_t prod{};
+/// The largest value. NaN is ignored unless every rank holds it.
+inline constexpr maximum_t maximum{};
+/// The smallest value. NaN is ignored unless every rank holds it.
+inline constexpr minimum_t minimum{};
+/// The mean. Integers wrap in the sum, then divide towards zero; floats are scaled, then added.
+inline constexpr avg_t avg{};
+/// True where every rank holds true. Only for `bool`. `std::logical_and` means the same.
+inline constexpr logical_and_t logical_and{};
+/// True where any rank holds true. Only for `bool`. `std::logical_or` means the same.
+inline constexpr logical_or_t logical_or{};
+
+/// A factor for `premul_sum` in device memory. It is read when the collective runs, so it must
+/// outlive the collective and every replay of a graph that holds it.
+template <class T>
+class device_scalar {
+ public:
+  /// Refers to the value at `address`.
+  explicit constexpr device_scalar(const T* address) : address_(address) {}
+
+  /// The value's address.
+  [[nodiscard]] constexpr const T* data() const { return address_; }
+
+ private:
+  const T* address_;
+};
+
+/// Multiplies each rank's input by that rank's factor, then adds.
+template <class Factor>
+class premul_sum {
+ public:
+  /// `factor` is a host value, which is copied, or a `device_scalar`.
+  explicit constexpr premul_sum(Factor factor) : factor_(factor) {}
+
+  /// This rank's factor.
+  [[nodiscard]] constexpr const Factor& factor() const { return factor_; }
+
+ private:
+  Factor factor_;
+};
+
+namespace detail {
+
+/// The first five are in NCCL's order, so that the GPU backend only casts.
+enum class op_code : std::uint8_t {
+  sum,
+  prod,
+  maximum,
+  minimum,
+  avg,
+  logical_and,
+  logical_or,
+  premul_sum,
+  run_time,  // the value decides; a `reduction` keeps this code only if the value is no op
+  none,
+};
+
+constexpr std::string_view name_of(op_code op) {
+  constexpr std::array<std::string_view, 8> names{"sum", "prod",        "maximum",    "minimum",
+                                                  "avg", "logical_and", "logical_or", "premul_sum"};
+  const auto index = static_cast<std::size_t>(op);
+  return index < names.size() ? names[index] : "an unknown op";
+}
+
+/// An op, erased.
+struct reduction {
+  op_code code = op_code::none;
+  const void* device_factor = nullptr;
+  std::uint64_t host_factor = 0;  // one lane, in the first bytes
+};
+
+/// Knows an op type: its `code`, and how to `erase` a value of it for elements of type T.
+template <class Op>
+struct op_traits {
+  static constexpr op_code code = op_code::none;
+};
+
+/// `Operand` is the one element type that the op is for, or void for any.
+template <op_code Code, class Operand = void>
+struct plain_op {
+  static constexpr op_code code = Code;
+
+  template <class T>
+  static constexpr bool fits = std::is_void_v<Operand> || std::is_same_v<Operand, T>;
+
+  template <class T, class Op>
+  static constexpr reduction erase(const Op& /*op*/) {
+    return {.code = Code};
+  }
+};
+
+// clang-format off
+template <> struct op_traits<sum_t> : plain_op<op_code::sum> {};
+template <> struct op_traits<prod_t> : plain_op<op_code::prod> {};
+template <> struct op_traits<maximum_t> : plain_op<op_code::maximum> {};
+template <> struct op_traits<minimum_t> : plain_op<op_code::minimum> {};
+template <> struct op_traits<avg_t> : plain_op<op_code::avg> {};
+template <> struct op_traits<logical_and_t> : plain_op<op_code::logical_and> {};
+template <> struct op_traits<logical_or_t> : plain_op<op_code::logical_or> {};
+template <class T> struct op_traits<std::plus<T>> : plain_op<op_code::sum, T> {};
+template <class T> struct op_traits<std::multiplies<T>> : plain_op<op_code::prod, T> {};
+template <class T> struct op_traits<std::logical_and<T>> : plain_op<op_code::logical_and, T> {};
+template <class T> struct op_traits<std::logical_or<T>> : plain_op<op_code::logical_or, T> {};
+// clang-format on
+
+/// True if a `Value` is exactly one lane of T.
+template <class Value, class T>
+concept one_lane_of = element_of<Value>.type == element_of<T>.type && element_of<Value>.lanes == 1;
+
+template <class Factor>
+struct op_traits<premul_sum<Factor>> {
+  static constexpr op_code code = op_code::premul_sum;
+
+  // A literal such as 0.5 converts to any float type, but never to an integer.
+  template <class T>
+  static constexpr bool fits =
+      one_lane_of<Factor, T> ||
+      (std::is_arithmetic_v<Factor> && std::is_default_constructible_v<lane_t<T>> &&
+       !std::is_aggregate_v<lane_t<T>> &&
+       (std::is_integral_v<Factor> || !is_integer(element_of<T>.type)));
+
+  template <class T>
+  static reduction erase(const premul_sum<Factor>& op) {
+    using lane = std::conditional_t<one_lane_of<Factor, T>, Factor, lane_t<T>>;
+    const auto factor = static_cast<lane>(op.factor());
+    reduction erased{.code = code};
+    std::memcpy(&erased.host_factor, &factor, sizeof(factor));
+    return erased;
+  }
+};
+
+template <class Value>
+struct op_traits<premul_sum<device_scalar<Value>>> {
+  static constexpr op_code code = op_code::premul_sum;
+  static constexpr bool reads_device_memory = true;
+
+  template <class T>
+  static constexpr bool fits = one_lane_of<Value, T>;
+
+  template <class T>
+  static reduction erase(const premul_sum<device_scalar<Value>>& op) {
+    const void* factor = op.factor().data();
+    return {.code = factor != nullptr ? code : op_code::run_time, .device_factor = factor};
+  }
+};
+
+}  // namespace detail
+}  // namespace spancl::inline v1

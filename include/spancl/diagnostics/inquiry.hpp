@@ -1,0 +1,107 @@
+#pragma once
+
+#include <spancl/core/deadline.hpp>
+#include <spancl/diagnostics/communicator_state.hpp>
+#include <spancl/diagnostics/job.hpp>
+#include <spancl/diagnostics/report.hpp>
+
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace spancl::inline v1::detail {
+
+/// Finds out, once per communicator, why it hangs. The first rank to give up raises the alarm,
+/// reads every rank's report and publishes what it concludes; the others only read that.
+class inquiry final : listener {
+ public:
+  inquiry(job& owner, const communicator_state& state, std::string key)
+      : job_(owner), state_(state), key_(std::move(key)) {
+    job_.add(*this);
+  }
+
+  inquiry(const inquiry&) = delete;
+  inquiry(inquiry&&) = delete;
+  inquiry& operator=(const inquiry&) = delete;
+  inquiry& operator=(inquiry&&) = delete;
+
+  ~inquiry() {
+    job_.remove(*this);
+    if (state_.failed() || std::uncaught_exceptions() > 0) job_.note_failure();
+    try {
+      // A rank that skipped a call and left can then be told from one that crashed.
+      if (!has_reported_) publish_report(true);
+    } catch (...) {  // the store has gone, and nobody can ask
+    }
+  }
+
+  std::string conclude() {
+    try {
+      if (!known_finding()) remember(lead_or_follow());
+    } catch (const std::exception& failure) {
+      if (!known_finding()) {
+        return concat("the store is gone, so the other ranks cannot be asked (", failure.what(),
+                      ")");
+      }
+    }
+    return known_finding().value_or("another rank gave up first, and died before it could say why");
+  }
+
+ private:
+  bool on_alarm() override {
+    store& shared = job_.shared_store();
+    if (known_finding() || !shared.get(key_ + "/alarm", {})) return false;
+    if (!has_reported_) publish_report(false);
+    has_reported_ = true;
+    // Kept here, because the rank that serves the store may leave before this one times out.
+    remember(shared.get(key_ + "/finding", {}));
+    return !known_finding();
+  }
+
+  std::optional<std::string> lead_or_follow() {
+    store& shared = job_.shared_store();
+    publish_report(false);
+    if (shared.add(key_ + "/inquirers", 1) != 1) {
+      return shared.get(key_ + "/finding", 2 * job_.patience());
+    }
+    shared.set(key_ + "/alarm", "");
+    job_.raise_alarm(key_);
+    const deadline limit(job_.patience());
+    reports all;
+    for (int rank = 0; rank < state_.size; ++rank) {
+      const auto told = shared.get(report_key(rank), limit.remaining());
+      all.push_back(told ? std::optional(report::read(*told)) : std::nullopt);
+    }
+    const std::string finding = concat("when rank ", state_.rank, " gave up: ", explain_hang(all));
+    remember(finding);
+    shared.set(key_ + "/finding", finding);
+    return finding;
+  }
+
+  [[nodiscard]] std::string report_key(int rank) const { return concat(key_, "/report/", rank); }
+
+  void publish_report(bool is_closed) {
+    job_.shared_store().set(report_key(state_.rank), report::write(state_.history, is_closed));
+  }
+
+  std::optional<std::string> known_finding() {
+    const std::lock_guard lock(mutex_);
+    return finding_;
+  }
+
+  void remember(std::optional<std::string> finding) {
+    const std::lock_guard lock(mutex_);
+    if (finding) finding_ = std::move(finding);
+  }
+
+  job& job_;
+  const communicator_state& state_;
+  const std::string key_;
+  bool has_reported_ = false;  // the job's thread alone uses it, until it is removed
+  std::mutex mutex_;
+  std::optional<std::string> finding_;
+};
+
+}  // namespace spancl::inline v1::detail
