@@ -1,0 +1,337 @@
+// Mistakes that must go wrong on the simulator, and its own settings. None of this is safe on a
+// GPU.
+#include "processes.hpp"
+
+#include <dlfcn.h>
+
+#include <csignal>
+#include <utility>
+
+using namespace conformance;
+
+namespace {
+
+// One rank's objects, on the device of the same number.
+struct side : pinned_down {
+  explicit side(int device) : selected(cudaSetDevice(device)) {}
+  cudaError_t selected;
+  stream on;
+  buffer<> in{1, 1};
+  buffer<> out{-1, -1};
+  ncclComm_t comm = nullptr;
+};
+
+// Two connected ranks that this thread drives.
+struct two_ranks {
+  explicit two_ranks(int blocking = 1) {
+    const ncclUniqueId id = new_id();
+    ncclConfig_t config = config_with(blocking);
+    both([&](side& each, int rank) {
+      ok(cudaSetDevice(rank));
+      ok(ncclCommInitRankConfig(&each.comm, 2, id, rank, &config));
+    });
+    both([](side& each, int rank) {
+      ok(ncclAllReduce(each.in, each.in, 1, ncclInt, ncclMax, each.comm, each.on));
+      ok(ncclSend(nullptr, 0, ncclInt, 1 - rank, each.comm, each.on));
+      ok(ncclRecv(nullptr, 0, ncclInt, 1 - rank, each.comm, each.on));
+    });
+    for (const side* each : {&a, &b}) ok(cudaStreamSynchronize(each->on));
+    ok(cudaSetDevice(0));
+  }
+  ~two_ranks() {
+    ncclCommAbort(a.comm);
+    ncclCommAbort(b.comm);
+  }
+
+  template <class Body>
+  void both(const Body& body) {
+    ok(ncclGroupStart());
+    body(a, 0);
+    body(b, 1);
+    accepted(ncclGroupEnd());
+    ok(settled(a.comm));
+    ok(settled(b.comm));
+  }
+
+  void sum_both() {
+    both([](side& each, int) { ok(sum(each.in, each.out, each.comm, each.on)); });
+  }
+
+  side a{0};
+  side b{1};
+};
+
+// Rank 0 sums with these buffers.
+void sum_from(two_ranks& pair, const int* in, int* out, std::size_t count) {
+  ok(ncclAllReduce(in, out, count, ncclInt, ncclSum, pair.a.comm, pair.a.on));
+  ok(ncclAllReduce(pair.b.in, pair.b.out, count, ncclInt, ncclSum, pair.b.comm, pair.b.on));
+  ok(cudaStreamSynchronize(pair.a.on));
+}
+
+// Makes this process rank 1 of 2. Rank 0, which hosts the id, sums once and then gets `signal`.
+pid_t lose_rank_zero(ncclComm_t& comm, int signal, const char* its_host) {
+  std::array<int, 2> ends{};
+  REQUIRE(pipe(ends.data()) == 0);
+  ncclUniqueId id;
+  const pid_t child = fork();
+  const int rank = child == 0 ? 0 : 1;
+  if (rank == 0) {
+    setenv("NCCL_HOSTID", its_host, 1);
+    id = new_id();
+  }
+  REQUIRE((rank == 0 ? write(ends[1], &id, sizeof id) : read(ends[0], &id, sizeof id)) ==
+          sizeof id);
+  ok(cudaSetDevice(rank));
+  ok(ncclCommInitRank(&comm, 2, id, rank));
+  const buffer<> value{1};
+  ok(sum(value, value, comm, nullptr));
+  REQUIRE(value.read(nullptr) == ints{2});
+  if (rank == 0) raise(signal);
+  REQUIRE(waitpid(child, nullptr, WUNTRACED) == child);
+  return child;
+}
+
+}  // namespace
+
+TEST_CASE_METHOD(two_ranks, "a missing stream wait gives wrong data, and the wait cures it") {
+  const stream reader;
+  const event summed;
+  int stale_without_wait = 0;
+  for (int round = 0; round < 100; ++round) {
+    const bool waits = round % 2 == 1;
+    a.out.write({-1, -1});
+    sum_both();
+    ok(cudaEventRecord(summed, a.on));
+    if (waits) ok(cudaStreamWaitEvent(reader, summed));
+    const bool stale = a.out.read(reader)[0] != 2;
+    REQUIRE_FALSE((stale && waits));
+    stale_without_wait += stale ? 1 : 0;
+    ok(cudaStreamSynchronize(a.on));
+  }
+  CHECK(stale_without_wait > 0);
+}
+
+TEST_CASE_METHOD(two_ranks, "waiting for an event recorded inside a group gives wrong data") {
+  const stream reader;
+  const event too_early;
+  const gate late(b.on);
+  both([&](side& each, int rank) {
+    ok(sum(each.in, each.out, each.comm, each.on));
+    if (rank == 0) ok(cudaEventRecord(too_early, a.on));
+  });
+  ok(cudaStreamWaitEvent(reader, too_early));
+  CHECK(a.out.read(reader)[0] == -1);
+}
+
+TEST_CASE("cudaStreamPerThread names the launch thread's stream in non-blocking mode") {
+  in_new_process({"SPANCL_SIM_NCCL_VERSION=22809"}, [] {
+    two_ranks pair(0);
+    const gate late(pair.b.on);
+    pair.both([](side& each, int rank) {
+      ok(sum(each.in, each.out, each.comm, rank == 0 ? cudaStreamPerThread : +each.on));
+    });
+    CHECK(pair.a.out.read(cudaStreamPerThread)[0] == -1);
+  });
+}
+
+TEST_CASE("the host cannot read device memory") {
+  in_new_process({}, [] { CHECK(*static_cast<volatile int*>(buffer<>{1}) == 1); }, "SIGSEGV");
+}
+
+TEST_CASE("a collective on the wrong memory ends the process, and says why") {
+  const auto with = [](auto body) {
+    return [body] {
+      two_ranks pair;
+      body(pair, pair.a);
+    };
+  };
+  in_new_process({}, with([](two_ranks& pair, side& a) { sum_from(pair, a.in + 1, a.out, 2); }),
+                 "past the end of an allocation of 8 bytes");
+  in_new_process({}, with([](two_ranks& pair, side& a) { sum_from(pair, pair.b.in, a.out, 1); }),
+                 "belong to device 1, from device 0");
+  in_new_process({},
+                 with([](two_ranks& pair, side& a) { sum_from(pair, ints{1}.data(), a.out, 1); }),
+                 "not device, pinned or managed memory");
+  in_new_process({}, with([](two_ranks& pair, side& a) { sum_from(pair, a.in, a.in + 1, 2); }),
+                 "buffers that overlap");
+  in_new_process({}, with([](two_ranks& pair, side& a) {
+                   int* scratch = nullptr;
+                   ok(cudaMallocAsync(&scratch, sizeof(int), a.on));
+                   ok(ncclGroupStart());
+                   sum_from(pair, a.in, scratch, 1);
+                   ok(cudaFreeAsync(scratch, a.on));
+                   ok(ncclGroupEnd());
+                   ok(cudaStreamSynchronize(a.on));
+                 }),
+                 "freed or unallocated device memory");
+}
+
+TEST_CASE("a freed communicator ends the process") {
+  const auto body = [] {
+    const two_ranks pair;
+    ok(ncclCommAbort(pair.a.comm));
+    state_of(pair.a.comm);
+  };
+  in_new_process({}, body, "was destroyed or never created");
+}
+
+TEST_CASE_METHOD(two_ranks, "calls that do not match hang, with no error") {
+  SECTION("counts") {
+    ok(ncclAllReduce(a.in, a.out, 2, ncclInt, ncclSum, a.comm, a.on));
+    ok(sum(b.in, b.out, b.comm, b.on));
+  }
+  SECTION("operators") {
+    ok(ncclAllReduce(a.in, a.out, 1, ncclInt, ncclMax, a.comm, a.on));
+    ok(sum(b.in, b.out, b.comm, b.on));
+  }
+  SECTION("group boundaries") {
+    ok(ncclGroupStart());
+    for (const int i : {0, 1}) ok(sum(a.in + i, a.out + i, a.comm, a.on));
+    ok(ncclGroupEnd());
+    for (const int i : {0, 1}) ok(sum(b.in + i, b.out + i, b.comm, b.on));
+  }
+  SECTION("an empty send that the receiver leaves out") {
+    for (const std::size_t count : {0U, 1U}) ok(ncclSend(a.in, count, ncclInt, 1, a.comm, a.on));
+    ok(ncclRecv(b.out, 1, ncclInt, 0, b.comm, b.on));
+  }
+  SECTION("both ranks send before they receive, outside a group") {
+    ok(ncclSend(a.in, 1, ncclInt, 1, a.comm, a.on));
+    ok(ncclSend(b.in, 1, ncclInt, 0, b.comm, b.on));
+    ok(ncclRecv(a.out, 1, ncclInt, 1, a.comm, a.on));
+    ok(ncclRecv(b.out, 1, ncclInt, 0, b.comm, b.on));
+  }
+  CHECK(hangs(a.on));
+  CHECK(hangs(b.on));
+  CHECK(state_of(a.comm) == ncclSuccess);
+}
+
+TEST_CASE_METHOD(two_ranks, "a new algorithm blocks the host until the peer's thread arrives") {
+  std::atomic<ncclResult_t> result = ncclInProgress;
+  std::thread other([&] { result = ncclAllGather(b.in, b.out, 1, ncclInt, b.comm, b.on); });
+  CHECK(stays([&] { return result == ncclInProgress; }));
+  CHECK(ncclAllGather(a.in, a.out, 1, ncclInt, a.comm, a.on) == ncclSuccess);
+  other.join();
+  CHECK(result == ncclSuccess);
+  CHECK(b.out.read(b.on) == ints{1, 1});
+}
+
+TEST_CASE("two ranks cannot share a GPU") {
+  const ints devices{0, 0};
+  std::array<ncclComm_t, 2> comms{};
+  CHECK(ncclCommInitAll(comms.data(), 2, devices.data()) == ncclInvalidUsage);
+  for (ncclComm_t comm : comms) ok(ncclCommAbort(comm));
+}
+
+TEST_CASE("a killed or stopped peer on the same host hangs the others until they abort") {
+  const auto losing = [](int signal) {
+    return [signal] {
+      ncclComm_t comm = nullptr;
+      const pid_t peer = lose_rank_zero(comm, signal, "");
+      const buffer<> value{1};
+      CHECK(sum(value, value, comm, nullptr) == ncclSuccess);
+      CHECK(hangs(nullptr));
+      CHECK(state_of(comm) == ncclSuccess);
+      CHECK(ncclCommAbort(comm) == ncclSuccess);
+      if (signal == SIGSTOP && kill(peer, SIGKILL) == 0) waitpid(peer, nullptr, 0);
+      CHECK(value.read(nullptr) != ints{1});  // an aborted kernel's output is rubbish
+    };
+  };
+  in_new_process({}, losing(SIGKILL));
+  in_new_process({}, losing(SIGSTOP));
+}
+
+TEST_CASE("a killed peer on another host is an asynchronous error") {
+  in_new_process({}, [] {
+    ncclComm_t comm = nullptr;
+    lose_rank_zero(comm, SIGKILL, "elsewhere");
+    const buffer<> value{1};
+    ok(sum(value, value, comm, nullptr));
+    while (state_of(comm) == ncclSuccess) std::this_thread::yield();
+    CHECK(state_of(comm) == ncclRemoteError);
+    CHECK(hangs(nullptr));
+    ok(ncclCommAbort(comm));
+  });
+}
+
+#if NCCL_VERSION_CODE >= 22703
+TEST_CASE("a survivor shrinks away from a dead rank 0, with a kernel stuck") {
+  in_new_process({}, [] {
+    ncclComm_t comm = nullptr;
+    ncclComm_t rest = nullptr;
+    int lost = 0;
+    lose_rank_zero(comm, SIGKILL, "");
+    const buffer<> in{5};
+    const buffer<> out{0};
+    ok(sum(in, out, comm, nullptr));
+    ok(ncclCommShrink(comm, &lost, 1, &rest, nullptr, NCCL_SHRINK_ABORT));
+    ok(sum(in, out, rest, nullptr));
+    CHECK(out.read(nullptr) == ints{5});
+    ok(ncclCommAbort(comm));
+    ok(ncclCommDestroy(rest));
+  });
+}
+#endif
+
+TEST_CASE("a process can exit while a thread is blocked in NCCL") {
+  in_new_process({}, [] {
+    static std::atomic<bool> returned = false;
+    std::thread([id = new_id()] {
+      ncclComm_t comm = nullptr;
+      ncclCommInitRank(&comm, 2, id, 0);
+      returned = true;
+    }).detach();
+    CHECK(stays([] { return !returned; }));
+  });
+}
+
+TEST_CASE("a call that the simulator lacks ends the process with its name") {
+  cudaIpcMemHandle_t handle;
+  in_new_process({}, [&] { cudaIpcGetMemHandle(&handle, nullptr); }, "cudaIpcGetMemHandle is not");
+  in_new_process({}, [] { cudaLaunchKernel(nullptr, 1, 1, nullptr, 0, nullptr); }, "no kernels");
+}
+
+TEST_CASE("the simulator behaves like the older NCCL that it reports") {
+  const std::vector<std::string> old{"SPANCL_SIM_NCCL_VERSION=22203"};
+  in_new_process(old, [] {
+    CHECK(loaded_version() == 22203);
+    const two_ranks pair(0);
+    const side& a = pair.a;
+    CHECK(sum(a.in, a.out, a.comm, a.on) == ncclSuccess);  // no launch thread
+    const auto fp8 = static_cast<ncclDataType_t>(10);
+    CHECK(ncclAllGather(a.in, a.out, 1, fp8, a.comm, a.on) == ncclInvalidArgument);
+#if NCCL_VERSION_CODE >= 22703
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.nvlsCTAs = -1;
+    ncclComm_t comm = nullptr;
+    ok(cudaSetDevice(2));
+    CHECK(ncclCommInitRankConfig(&comm, 1, new_id(), 0, &config) == ncclSuccess);
+#endif
+  });
+  using revoke = ncclResult_t (*)(ncclComm_t, int);
+  const auto newer = reinterpret_cast<revoke>(dlsym(RTLD_DEFAULT, "ncclCommRevoke"));
+  in_new_process(old, [&] { newer(nullptr, 0); }, "ncclCommRevoke does not exist in NCCL 22203");
+}
+
+TEST_CASE("the simulator honours its variables, NCCL's and CUDA's") {
+  const auto has_devices = [](int expected) {
+    return [expected] {
+      int count = 0;
+      ok(cudaGetDeviceCount(&count));
+      CHECK(count == expected);
+    };
+  };
+  in_new_process({"SPANCL_SIM_DEVICES=3"}, has_devices(3));
+  in_new_process({"CUDA_VISIBLE_DEVICES=5,2,99,1"}, has_devices(2));
+  in_new_process({"SPANCL_SIM_DEVICES=many"}, has_devices(0), "must be a number from 0 to 1024");
+  in_new_process({"NCCL_COMM_BLOCKING=0"}, [] {
+    ncclConfig_t config = config_with(1);
+    ncclComm_t comm = nullptr;
+    CHECK(ncclCommInitRankConfig(&comm, 2, new_id(), 0, &config) == ncclInProgress);
+    ok(ncclCommAbort(comm));
+  });
+  in_new_process({"NCCL_CHECK_POINTERS=1"}, [] {
+    const two_ranks pair;
+    CHECK(sum(pair.b.in, pair.a.out, pair.a.comm, pair.a.on) == ncclInvalidArgument);
+    CHECK(ncclAllGather(nullptr, nullptr, 0, ncclInt, pair.a.comm, nullptr) == ncclInvalidArgument);
+  });
+}
