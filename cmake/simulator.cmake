@@ -11,3 +11,8 @@ target_compile_features(spancl_sim PRIVATE cxx_std_20)
 target_include_directories(spancl_sim SYSTEM PRIVATE
   $<TARGET_PROPERTY:spancl::spancl,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(spancl_sim PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+# As in tests/sim/meson.build, which says why.
+set_target_properties(spancl_sim PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_link_options(spancl_sim PRIVATE
+  "LINKER:-Bsymbolic-functions" "LINKER:--version-script=${PROJECT_SOURCE_DIR}/tests/sim/exports.map")

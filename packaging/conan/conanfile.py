@@ -21,6 +21,7 @@ class Spancl(ConanFile):
     options = {"with_nccl": [True, False], "with_mpi": [True, False], "with_yaml": [True, False]}
     default_options = {"with_nccl": True, "with_mpi": False, "with_yaml": False}
     no_copy_source = True
+    test_package_folder = "../../tests/consumers/conan"
 
     @property
     def _checkout(self) -> str:

@@ -28,7 +28,7 @@ def _run(name: str, step: Callable[[], object]) -> Result:
     started = time.monotonic()
     try:
         step()
-    except CheckError as error:
+    except (CheckError, OSError) as error:
         print(f"FAILED {name}\n{error}\n", flush=True)
         return Result(name, Outcome.FAILED)
     print(f"ok {time.monotonic() - started:5.1f} s  {name}", flush=True)

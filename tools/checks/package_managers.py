@@ -40,9 +40,9 @@ def conan(shop: Workshop) -> None:
     env = {"CONAN_HOME": str(home)}
     succeed(program, "profile", "detect", env=env)
 
-    test_package = shop.projects / "conan"
+    test_package = shop.repository / "tests/consumers/conan"
     create = [str(program), "create", str(shop.repository / "packaging/conan"), "--no-remote"]
-    create += ["--profile", str(home / "test"), "--test-folder", str(test_package)]
+    create += ["--profile", str(home / "test")]
     for wanted in (False, True):
         options = [f"--options=spancl/*:with_{name}={wanted}" for name in ("mpi", "yaml")]
         succeed(*create, *options, env=env)

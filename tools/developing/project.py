@@ -57,4 +57,5 @@ def source_files(*patterns: str) -> list[Path]:
     folders = (".ci", "cmake", "docs", "examples", "include", "packaging", "tests", "tools")
     found = {path for each in folders for name in patterns for path in (ROOT / each).rglob(name)}
     found |= {path for name in patterns for path in ROOT.glob(name)}
-    return sorted(path for path in found if path.is_file() and "__pycache__" not in path.parts)
+    generated = {"__pycache__", "build"}
+    return sorted(p for p in found if p.is_file() and not generated & {*p.relative_to(ROOT).parts})
