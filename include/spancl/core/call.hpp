@@ -64,7 +64,9 @@ enum class operation : std::uint8_t {
   cache_get,
   supports,
   connect,
+  borrow,
   adopt,
+  abort,
   query,
   close,
 };
@@ -108,7 +110,9 @@ constexpr std::string_view name_of(operation kind) {
       "communicator_cache",
       "supports",
       "connect",
+      "borrow",
       "adopt",
+      "abort",
       "a query",
       "close"};
   static_assert(names.back() == "close");

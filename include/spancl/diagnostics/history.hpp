@@ -121,6 +121,12 @@ class call_history {
             concat(places_[slot].load())};
   }
 
+  /// The name and place of the last call, so that the fast path need not keep them for errors.
+  [[nodiscard]] call last() const noexcept {
+    const std::size_t slot = (recorded() - 1) % capacity;
+    return {.kind = signature(signatures_[slot].load()).kind(), .where = places_[slot].load()};
+  }
+
   /// One slot is held back, since the recording thread may be half way through it.
   [[nodiscard]] std::size_t kept() const noexcept {
     const std::uint64_t all = recorded();

@@ -1,0 +1,245 @@
+#pragma once
+
+#include <spancl/core/config.hpp>
+#include <spancl/core/store.hpp>
+#include <spancl/cuda/bounded_call.hpp>
+#include <spancl/groups/group_plan.hpp>
+#include <spancl/groups/rendezvous.hpp>
+#include <spancl/nccl/config.hpp>
+#include <spancl/nccl/state.hpp>
+#include <spancl/nccl/teardown.hpp>
+#include <spancl/nccl/waiting.hpp>
+#include <spancl/policies/stream.hpp>
+
+#include <nccl.h>
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace spancl::inline v1::detail {
+
+using state_list = std::vector<std::shared_ptr<nccl_state>>;
+
+/// Runs `action`, and puts `prefix` before the message of any error of the library's.
+template <class Action>
+decltype(auto) with_context(const std::string& prefix, Action action) {
+  try {
+    return action();
+  } catch (const backend_error& failure) {
+    throw backend_error(prefix + failure.what(), failure.code());
+  } catch (const timeout_error& failure) {
+    throw timeout_error(prefix + failure.what());
+  } catch (const mismatch_error& failure) {
+    throw mismatch_error(prefix + failure.what());
+  } catch (const config_error& failure) {
+    throw config_error(prefix + failure.what());
+  } catch (const argument_error& failure) {
+    throw argument_error(prefix + failure.what());
+  }
+}
+
+/// The policies of a communicator and all that descend from it.
+template <class StreamPolicy, class ConfigPolicy>
+struct policy_pair {
+  StreamPolicy stream;
+  ConfigPolicy config;
+};
+
+/// A state with its config and stream, that only lacks a handle.
+template <class Policies>
+std::shared_ptr<nccl_state> prepare_state(membership members, options effective, int device,
+                                          const Policies& policies) {
+  auto state = nccl_state::make(std::move(members), std::move(effective), device);
+  const config settings = policies.config.for_group(state->settings.name);
+  state->resources->native_config =
+      std::make_shared<native_config>(settings, state->settings.name, state->loaded_version);
+  state->resources->stream = stream_source::acquire(policies.stream, device, settings);
+  const std::string forced = find_nccl_variable("NCCL_COMM_BLOCKING").value;
+  state->set_blocking(forced == "0" || forced == "1" ? forced == "1"
+                                                     : settings.blocking.value_or(true));
+  return state;
+}
+
+inline ncclConfig_t* config_in(const nccl_resources& resources) {
+  return static_cast<native_config*>(resources.native_config.get())->get();
+}
+
+/// Takes over the handle that NCCL has written into the state's resources.
+inline void take_ownership(nccl_state& state) {
+  state.handle = state.resources->handle;
+  state.is_owned = true;
+  state.lifecycle = &standard_lifecycle;
+}
+
+/// Staging is allocated now: later, doing so could wait for another rank's kernel in this process.
+inline void finish_creation(const char* function, nccl_resources& made, int ranks) {
+  settle(function, made.handle);
+  check("cudaSetDevice", cudaSetDevice(made.device));
+  allocate_staging(made, usual_staging_bytes(ranks));
+}
+
+inline ncclUniqueId new_id() {
+  ncclUniqueId id{};
+  check("ncclGetUniqueId", ncclGetUniqueId(&id));
+  return id;
+}
+
+/// Where the ranks of a new communicator agreed to meet inside NCCL.
+struct appointment {
+  ncclUniqueId id;
+  std::string token;
+};
+
+inline appointment agree_on_id(store& shared, const invitation& call, const deadline& limit) {
+  const auto make_id = [] {
+    const ncclUniqueId id = new_id();
+    return std::string(id.internal, sizeof(id));
+  };
+  const agreement agreed = rendezvous(shared, call, make_id, limit);
+  if (agreed.payload.size() != sizeof(ncclUniqueId)) {
+    throw backend_error("the store holds a damaged NCCL id");
+  }
+  appointment result{{}, agreed.token};
+  std::memcpy(&result.id, agreed.payload.data(), sizeof(ncclUniqueId));
+  return result;
+}
+
+/// Gives handles to this process's ranks of a new communicator, which are consecutive.
+inline void initialise(const state_list& states, const ncclUniqueId& id, const deadline& limit) {
+  resource_list all;
+  for (const auto& state : states) all.push_back(state->resources);
+  const auto create = [all, id, first = states.front()->rank, size = states.front()->size] {
+    try {
+      int rank = first;
+      for_each_grouped("ncclCommInitRankConfig", all, [&](nccl_resources& one) {
+        return ncclCommInitRankConfig(&one.handle, size, id, rank++, config_in(one));
+      });
+      for (const auto& one : all) finish_creation("ncclCommInitRankConfig", *one, size);
+    } catch (...) {
+      abort_handles(all);
+      throw;
+    }
+  };
+  if (!finishes_in_time(limit, all.front()->device, create, [all] { abort_handles(all); })) {
+    throw timeout_error(
+        concat("timed out after ", limit.timeout(),
+               " inside ncclCommInitRankConfig: a rank died or stopped while "
+               "starting, or the ranks cannot reach each other (try NCCL_DEBUG=INFO)"));
+  }
+  for (const auto& state : states) take_ownership(*state);
+}
+
+/// Runs `derive(parent's handle, &child's handle, config)`, a split or a shrink. `child` is null
+/// on a rank that joins no group.
+template <class Derive>
+void derive_handle(const char* function, nccl_state& parent, nccl_state* child, const call& c,
+                   Derive derive) {
+  const auto made = child != nullptr ? child->resources : std::make_shared<nccl_resources>();
+  const int ranks = child != nullptr ? child->size : 0;
+  const auto create = [=, from = parent.resources] {
+    // An explicit config, or the child would inherit its parent's.
+    check(function, derive(from->handle, &made->handle, ranks != 0 ? config_in(*made) : nullptr));
+    settle(function, from->handle);
+    if (ranks != 0) finish_creation(function, *made, ranks);
+  };
+  try {
+    run_bounded(parent, c, create, [made] { abort_handles({made}); });
+  } catch (const backend_error&) {
+    // A failed job still writes a handle, to be aborted after its parent has stopped.
+    if (child != nullptr) {
+      take_ownership(*child);
+      child->mark_failed("it could not be made");
+    }
+    throw;
+  }
+  if (child != nullptr) take_ownership(*child);
+  parent.confirm();
+}
+
+inline void split_natively(nccl_state& parent, nccl_state* child, const group_plan& plan) {
+  parent.confirmed = parent.history.recorded() - 1;  // the split itself is still pending
+  derive_handle("ncclCommSplit", parent, child, plan.origin,
+                [color = child != nullptr ? plan.color : NCCL_SPLIT_NOCOLOR,
+                 key = child != nullptr ? child->rank : 0](ncclComm_t from, ncclComm_t* made,
+                                                           ncclConfig_t* settings) {
+                  return ncclCommSplit(from, color, key, made, settings);
+                });
+  if (child != nullptr && parent.peers) {
+    child->peers = parent.peers->link_for(*child, plan.split_key(parent));
+  }
+}
+
+/// The members meet in the store and start afresh, so the parent's handle plays no part.
+inline void meet_in_store(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
+                          const group_plan& plan) {
+  if (!parent.peers) {
+    throw argument_error(parent.message(
+        plan.origin, "the members need a store to meet in; give one to connect, borrow or adopt"));
+  }
+  with_context(parent.message(plan.origin, quote(plan.name) + ": "), [&] {
+    const deadline limit = parent.new_deadline();
+    const std::string topic = concat(parent.peers->key(), " ", name_of(plan.origin.kind), " {",
+                                     join(plan.members, plan.members.size()), "} ", plan.name);
+    const appointment agreed =
+        agree_on_id(parent.peers->shared_store(), {topic, plan.members, child->rank, ""}, limit);
+    initialise({child}, agreed.id, limit);
+    child->peers = parent.peers->link_for(*child, "spancl/" + agreed.token);
+  });
+}
+
+/// Starting afresh is the sturdier way, since it needs nothing of a parent that has failed. But a
+/// launcher's store dies with global rank 0. All survivors see these facts alike.
+inline bool shrinks_natively(const nccl_state& parent, const nccl_state& child) {
+  if (!parent.peers) return parent.has(since::shrink);
+  const auto& survivors = child.global_ranks;
+  return parent.has(since::revoke) &&
+         std::find(survivors.begin(), survivors.end(), 0) == survivors.end();
+}
+
+inline void shrink_natively([[maybe_unused]] nccl_state& parent, [[maybe_unused]] nccl_state& child,
+                            [[maybe_unused]] const group_plan& plan) {
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 27, 0)
+  if (parent.handle == nullptr) {
+    throw backend_error(parent.message(plan.origin, "the handle was lost: " + parent.failure));
+  }
+  std::vector<int> lost;
+  for (int rank = 0; rank < parent.size; ++rank) {
+    if (!std::binary_search(plan.members.begin(), plan.members.end(), rank)) lost.push_back(rank);
+  }
+  derive_handle("ncclCommShrink", parent, &child, plan.origin,
+                [lost](ncclComm_t from, ncclComm_t* made, ncclConfig_t* settings) {
+                  std::vector<int> sorted_in_place = lost;
+                  return weak_shrink(from, sorted_in_place.data(), static_cast<int>(lost.size()),
+                                     made, settings, NCCL_SHRINK_ABORT);
+                });
+  if (parent.peers) child.peers = parent.peers->link_for(child, parent.peers->key() + "/shrunk");
+#endif
+}
+
+/// The state of the group that `plan` describes, or null on a rank that joins none.
+template <class Policies>
+std::shared_ptr<nccl_state> make_child_state(nccl_state& parent, const group_plan& plan,
+                                             const Policies& policies) {
+  std::shared_ptr<nccl_state> child;
+  if (!plan.members.empty()) {
+    child = with_context(parent.message(plan.origin, ""), [&] {
+      return prepare_state(plan.membership_in(parent), plan.options_from(parent), parent.device,
+                           policies);
+    });
+  }
+  if (plan.origin.kind == operation::split) {
+    split_natively(parent, child.get(), plan);
+  } else if (plan.origin.kind == operation::shrink && shrinks_natively(parent, *child)) {
+    shrink_natively(parent, *child, plan);
+  } else {
+    meet_in_store(parent, child, plan);
+  }
+  return child;
+}
+
+}  // namespace spancl::inline v1::detail

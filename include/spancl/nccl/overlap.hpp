@@ -1,0 +1,119 @@
+#pragma once
+
+#include <spancl/collectives/argument_rules.hpp>
+#include <spancl/cuda/runtime.hpp>
+#include <spancl/nccl/communicator.hpp>
+
+#include <cuda_runtime_api.h>
+
+#include <concepts>
+#include <memory>
+#include <source_location>
+#include <utility>
+
+namespace spancl::inline v1 {
+
+/// Communication that runs beside a caller's stream. Move-only. It uses events alone, so it never
+/// blocks the host, and can be captured.
+class [[nodiscard]] overlapped {
+ public:
+  overlapped(const overlapped&) = delete;
+  overlapped& operator=(const overlapped&) = delete;
+  /// Takes over the duty to join.
+  overlapped(overlapped&&) noexcept = default;
+  overlapped& operator=(overlapped&&) = delete;
+
+  /// Joins.
+  ~overlapped() {
+    detail::report_instead_of_throwing([&] { join(); });
+  }
+
+  /// Makes the communicator's stream wait for what the caller's holds now, then runs `body`, which
+  /// enqueues on the communicator. Cannot be grouped, though `body` may group.
+  template <std::invocable Body>
+  void fork(Body&& body, std::source_location where = std::source_location::current()) {
+    if (!state_) detail::refuse_value("overlap", where, "the handle was moved from");
+    const detail::call call{.kind = detail::operation::overlap, .where = where};
+    state_->require_usable(call);
+    detail::require_ungrouped(*state_, call);
+    record(caller_);
+    wait(side_);
+    try {
+      std::forward<Body>(body)();
+    } catch (...) {
+      // What the body did enqueue still uses the caller's buffers.
+      detail::report_instead_of_throwing([&] { mark_pending(); });
+      throw;
+    }
+    mark_pending();
+  }
+
+  /// Makes the caller's stream wait for all that was forked. More may be forked afterwards.
+  void join() {
+    if (state_ && std::exchange(is_pending_, false)) wait(caller_);
+  }
+
+ private:
+  friend detail::access;
+
+  struct destroy {
+    void operator()(cudaEvent_t done) const { static_cast<void>(cudaEventDestroy(done)); }
+  };
+
+  overlapped(const detail::nccl_backend& backend, cudaStream_t caller)
+      : state_(backend.state().shared_from_this()),
+        device_(backend.state().device),
+        side_(detail::as_nccl_reads(backend.stream())),
+        caller_(caller) {
+    const detail::device_guard guard(device_);
+    cudaEvent_t event = nullptr;
+    detail::check("cudaEventCreateWithFlags",
+                  cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    event_.reset(event);
+  }
+
+  // One event serves both directions, because a wait takes the event as it is at that moment.
+  void record(cudaStream_t stream) const {
+    const detail::device_guard guard(device_);
+    detail::check("cudaEventRecord", cudaEventRecord(event_.get(), stream));
+  }
+
+  void wait(cudaStream_t stream) const {
+    const detail::device_guard guard(device_);
+    detail::check("cudaStreamWaitEvent", cudaStreamWaitEvent(stream, event_.get(), 0));
+  }
+
+  void mark_pending() {
+    record(side_);
+    is_pending_ = true;
+  }
+
+  std::shared_ptr<detail::communicator_state> state_;
+  int device_;
+  cudaStream_t side_;
+  cudaStream_t caller_;
+  std::unique_ptr<CUevent_st, destroy> event_;
+  bool is_pending_ = false;
+};
+
+/// A handle for forking several times from `stream` to `comm.stream()`, and joining once.
+template <class Comm>
+overlapped overlap(const Comm& comm, cudaStream_t stream,
+                   std::source_location where = std::source_location::current()) {
+  const detail::call call{.kind = detail::operation::overlap, .where = where};
+  const detail::nccl_backend backend = detail::backend_of(comm, call.kind, where);
+  detail::require_ungrouped(backend.state(), call);
+  return detail::access::make<overlapped>(backend, stream);
+}
+
+/// Runs `body`'s calls on `comm.stream()` after what `stream` holds now. `stream` goes on
+/// meanwhile, and waits for them when the result is joined or destroyed.
+template <class Comm, std::invocable Body>
+overlapped overlap(const Comm& comm, cudaStream_t stream, Body&& body,
+                   std::source_location where = std::source_location::current()) {
+  overlapped handle = spancl::overlap(comm, stream, where);
+  handle.fork(std::forward<Body>(body), where);
+  return handle;
+}
+
+}  // namespace spancl::inline v1

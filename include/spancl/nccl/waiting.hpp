@@ -1,0 +1,103 @@
+#pragma once
+
+#include <spancl/collectives/open_group.hpp>
+#include <spancl/core/deadline.hpp>
+#include <spancl/cuda/bounded_call.hpp>
+#include <spancl/cuda/runtime.hpp>
+#include <spancl/nccl/state.hpp>
+#include <spancl/nccl/teardown.hpp>
+
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <utility>
+
+namespace spancl::inline v1::detail {
+
+// The ways in which the GPU backend blocks the host. Each has a deadline.
+
+inline void require_uncaptured(const nccl_state& state, cudaStream_t stream, const call& c) {
+  const device_guard guard(state.device);
+  if (this_thread.capture != nullptr || is_capturing(stream)) {
+    throw argument_error(
+        state.message(c, "blocks the host, so it cannot be called during stream capture"));
+  }
+}
+
+/// Waits until `stream` is idle, watching for errors that NCCL finds meanwhile.
+inline void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& c) {
+  const device_guard guard(state.device);
+  const capture_exemption exemption;
+  const bool is_idle = poll_until(state.new_deadline(), [&] {
+    if (!state.is_settled(c)) return false;
+    const cudaError_t result = cudaStreamQuery(as_nccl_reads(stream));
+    if (result == cudaErrorNotReady) return false;
+    if (result != cudaSuccess) {
+      state.break_down(c, describe_failure("work on the stream", result), result);
+    }
+    // A kernel that gave up also leaves the stream idle.
+    return state.is_settled(c);
+  });
+  if (!is_idle) state.time_out(c);
+  state.confirm();
+}
+
+/// Runs NCCL calls on the communicator that may wait for other ranks without limit. If they do not
+/// end in time, the handle is lost. `work` and `undo` are as for `finishes_in_time`.
+inline void run_bounded(nccl_state& state, const call& c, std::function<void()> work,
+                        std::function<void()> undo = {}) {
+  const auto run = [held = state.resources, task = std::move(work)] {
+    task();
+    settle("NCCL's work in the background", held->handle);
+  };
+  try {
+    if (finishes_in_time(state.new_deadline(), state.device, run, std::move(undo))) return;
+  } catch (const backend_error& failure) {
+    state.break_down(c, failure.what(), failure.code());
+  }
+  state.abandon();
+  state.time_out(c, " inside NCCL, which still holds the handle, so it is leaked");
+}
+
+/// Enough for the library's own exchanges, so that only a large `all_reduce_value` grows it.
+inline std::size_t usual_staging_bytes(int ranks) {
+  return std::max<std::size_t>(1024, 2 * sizeof(std::int64_t) * static_cast<std::size_t>(ranks));
+}
+
+/// NCCL's kernels read and write pinned memory directly, which saves two copies.
+inline void allocate_staging(nccl_resources& resources, std::size_t bytes) {
+  free_staging(resources);
+  void* memory = nullptr;
+  check("cudaHostAlloc", cudaHostAlloc(&memory, bytes, cudaHostAllocPortable));
+  resources.staging = static_cast<std::byte*>(memory);
+  resources.staging_bytes = bytes;
+}
+
+inline std::byte* stage(nccl_state& state, cudaStream_t stream, const call& c, std::size_t bytes) {
+  if (state.resources->staging_bytes < bytes) {
+    wait_for_stream(state, stream, c);  // allocating may wait for the device, with no deadline
+    state.lifecycle = &standard_lifecycle;
+    run_bounded(state, c,
+                [held = state.resources, size = std::max(bytes, usual_staging_bytes(state.size))] {
+                  allocate_staging(*held, size);
+                });
+  }
+  return state.resources->staging;
+}
+
+/// NCCL connects on first use, and in blocking mode waits there for the other ranks. So a call is
+/// launched from another thread, with a deadline, until one like it has run.
+inline bool may_block_in_launch(nccl_state& state, cudaStream_t stream, const call& c) {
+  if (state.size == 1 || state.is_blocking == false || stream == cudaStreamPerThread) return false;
+  const std::uint64_t kind = signature(c).bits();
+  if (std::find(state.connected.begin(), state.connected.end(), kind) != state.connected.end()) {
+    return false;
+  }
+  state.connected.push_back(kind);
+  return true;
+}
+
+}  // namespace spancl::inline v1::detail

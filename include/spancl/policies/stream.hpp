@@ -1,0 +1,162 @@
+#pragma once
+
+#include <spancl/core/config.hpp>
+#include <spancl/core/error.hpp>
+#include <spancl/cuda/runtime.hpp>
+
+#include <cuda_runtime_api.h>
+
+#include <concepts>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace spancl::inline v1 {
+namespace detail {
+
+/// A stream, and a share in it if the library made it.
+using stream_share = std::shared_ptr<CUstream_st>;
+
+inline stream_share create_stream(int device, bool is_high_priority) {
+  const device_guard guard(device);
+  int lowest = 0;
+  int highest = 0;
+  check("cudaDeviceGetStreamPriorityRange", cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+  cudaStream_t stream = nullptr;
+  // Non-blocking, or capturing it would make the legacy stream unusable meanwhile.
+  check(
+      "cudaStreamCreateWithPriority",
+      cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, is_high_priority ? highest : 0));
+  return {stream, [](cudaStream_t done) { static_cast<void>(cudaStreamDestroy(done)); }};
+}
+
+struct stream_source;
+
+}  // namespace detail
+
+/// A stream policy: every call goes on one stream of the caller's, which must outlive its use.
+/// A plain `cudaStream_t` stands for this policy too.
+class fixed_stream {
+ public:
+  /// The default stream unless given.
+  explicit fixed_stream(cudaStream_t stream) : stream_(stream) {}
+  /// The default stream.
+  fixed_stream() = default;
+
+ private:
+  friend detail::stream_source;
+
+  [[nodiscard]] detail::stream_share acquire(int /*device*/, bool /*is_high_priority*/) const {
+    return {detail::stream_share(), stream_};
+  }
+
+  cudaStream_t stream_ = nullptr;
+};
+
+/// A stream policy: each communicator creates a non-blocking stream, and destroys it at teardown.
+class owned_stream {
+  friend detail::stream_source;
+
+  [[nodiscard]] static detail::stream_share acquire(int device, bool is_high_priority) {
+    return detail::create_stream(device, is_high_priority);
+  }
+};
+
+/// Non-blocking streams that are dealt out round-robin, per device and priority, and created on
+/// first use. Thread-safe. Copies share the streams, which live as long as anything uses them.
+class stream_pool {
+ public:
+  /// Throws `argument_error` unless `streams_per_device` is positive.
+  explicit stream_pool(int streams_per_device = 32) : shared_(std::make_shared<state>()) {
+    if (streams_per_device < 1) {
+      throw argument_error(detail::concat("stream_pool: needs at least 1 stream per device, not ",
+                                          streams_per_device));
+    }
+    shared_->capacity = static_cast<std::size_t>(streams_per_device);
+  }
+
+  // Moving copies, so that no pool is ever left without streams.
+  stream_pool(const stream_pool&) = default;
+  stream_pool& operator=(const stream_pool&) = default;
+  ~stream_pool() = default;
+
+ private:
+  friend class pooled_stream;
+
+  struct deck {
+    std::vector<detail::stream_share> streams;
+    std::size_t dealt = 0;
+  };
+
+  struct state {
+    std::mutex mutex;
+    std::size_t capacity = 0;
+    std::vector<deck> decks;  // two for each device
+  };
+
+  [[nodiscard]] detail::stream_share deal(int device, bool is_high_priority) const {
+    const std::lock_guard lock(shared_->mutex);
+    const std::size_t index = (2 * static_cast<std::size_t>(device)) + (is_high_priority ? 1 : 0);
+    if (shared_->decks.size() <= index) shared_->decks.resize(index + 1);
+    deck& from = shared_->decks[index];
+    if (from.streams.size() < shared_->capacity) {
+      from.streams.push_back(detail::create_stream(device, is_high_priority));
+    }
+    return from.streams[from.dealt++ % shared_->capacity];
+  }
+
+  std::shared_ptr<state> shared_;
+};
+
+/// A stream policy: each communicator takes the pool's next stream and keeps it. More streams per
+/// communicator would gain nothing, because NCCL runs a communicator's calls one after another.
+class pooled_stream {
+ public:
+  /// Shares `pool`'s streams.
+  explicit pooled_stream(const stream_pool& pool) : pool_(pool) {}
+
+ private:
+  friend detail::stream_source;
+
+  [[nodiscard]] detail::stream_share acquire(int device, bool is_high_priority) const {
+    return pool_.deal(device, is_high_priority);
+  }
+
+  stream_pool pool_;
+};
+
+namespace detail {
+
+template <class Policy>
+concept stream_callable = std::is_invocable_r_v<cudaStream_t, const Policy&> ||
+                          std::is_invocable_r_v<cudaStream_t, const Policy&, int>;
+
+/// The policy that an argument stands for.
+template <class Argument>
+using stream_policy_t =
+    std::conditional_t<std::is_convertible_v<Argument, cudaStream_t>, fixed_stream, Argument>;
+
+struct stream_source {
+  /// Asked once, when a communicator is made.
+  template <class Policy>
+  static stream_share acquire(const Policy& policy, int device, const config& settings) {
+    if constexpr (stream_callable<Policy>) {
+      return {};
+    } else {
+      return policy.acquire(device, settings.is_high_priority_stream.value_or(false));
+    }
+  }
+};
+
+}  // namespace detail
+
+/// Answers "which stream?": one of the classes above, or a callable that is asked at every call,
+/// such as a framework's current stream. The callable takes nothing, or the device.
+template <class Policy>
+concept stream_policy = std::same_as<Policy, fixed_stream> || std::same_as<Policy, owned_stream> ||
+                        std::same_as<Policy, pooled_stream> || detail::stream_callable<Policy>;
+
+}  // namespace spancl::inline v1
