@@ -95,6 +95,7 @@ TEST_CASE("every store counts atomically") {
   std::vector<std::int64_t> drawn(200);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(4);
     for (std::size_t thread = 0; thread < 4; ++thread) {
       threads.emplace_back([&, thread] {
         spancl::store& shared = thread % 2 == 0 ? *stores.first : *stores.second;

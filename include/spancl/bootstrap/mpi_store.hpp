@@ -65,10 +65,13 @@ inline launcher_environment place_in(MPI_Comm comm) {
   launcher_environment place;
   check_start_up_call(MPI_Comm_rank(comm, &place.rank), "MPI_Comm_rank");
   check_start_up_call(MPI_Comm_size(comm, &place.size), "MPI_Comm_size");
+  int world_size = 0;
+  check_start_up_call(MPI_Comm_size(MPI_COMM_WORLD, &world_size), "MPI_Comm_size");
   place.local_rank = int_variable("LOCAL_RANK", 0);
   if (const auto launcher = read_mpirun_or_srun(); launcher && !place.local_rank) {
     place.local_rank = launcher->local_rank;
   }
+  if (world_size == 1 && !place.local_rank) place.local_rank = 0;
   return place;
 }
 

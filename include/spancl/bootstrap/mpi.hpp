@@ -1,0 +1,38 @@
+#pragma once
+
+// Starts NCCL from an MPI communicator. Opt-in: it needs MPI as well as NCCL and CUDA.
+
+#include <spancl/bootstrap/connect.hpp>
+#include <spancl/bootstrap/mpi_store.hpp>
+
+#include <mpi.h>
+
+#include <concepts>
+#include <source_location>
+#include <utility>
+
+namespace spancl::inline v1 {
+
+/// Makes a GPU communicator with the ranks of the `MPI_Comm` `ranks`, all of which must call. Makes
+/// the rank's device current: the only visible one, else that of its local rank in the whole job.
+/// Blocks until all ranks have come, or the timeout. `ranks` is not used afterwards; but after a
+/// timeout it may have an unfinished broadcast, so make no more collective calls on it.
+// The handle's type is deduced, or else `connect({})` would pass a null handle.
+template <std::same_as<MPI_Comm> Handle, class StreamPolicy = fixed_stream,
+          config_policy ConfigPolicy = default_config>
+[[nodiscard]] detail::communicator_for<StreamPolicy, ConfigPolicy> connect(
+    Handle ranks, const options& settings = {}, StreamPolicy stream = {}, ConfigPolicy config = {},
+    std::source_location where = std::source_location::current()) {
+  return detail::connect_with<detail::communicator_for<StreamPolicy, ConfigPolicy>>(
+      settings, std::move(stream), std::move(config), where, [&](const auto& policies) {
+        const detail::launcher_environment place = detail::place_in(ranks);
+        const int device = detail::select_device(place.local_rank);
+        const auto open_store = [&](const detail::deadline& limit) {
+          return detail::open_mpi_store(ranks, place, limit);
+        };
+        return detail::start_job(place.rank, place.size, {device}, settings, policies, open_store)
+            .front();
+      });
+}
+
+}  // namespace spancl::inline v1

@@ -1,0 +1,238 @@
+"""Starts jobs rank by rank, as each launcher would, and in the ways that go wrong.
+
+Usage: starting.py PROBE [WORD...]
+"""
+
+from __future__ import annotations
+
+import contextlib
+import socketserver
+import struct
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from harness import PATIENCE, Process, expect, free_port, run_tests
+
+
+def new_job(size: int, **more: object) -> dict[str, object]:
+    return {
+        "WORLD_SIZE": size,
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": free_port(),
+        "TORCHELASTIC_RUN_ID": uuid.uuid4().hex,
+        **more,
+    }
+
+
+def start_with(variables: Mapping[str, object], way: str = "once") -> Process:
+    process = Process([sys.argv[1], way], variables)
+    assert process.line() == "started"
+    return process
+
+
+def start(job: Mapping[str, object], rank: int, way: str = "once", **more: object) -> Process:
+    return start_with({**job, "RANK": rank, "LOCAL_RANK": rank, **more}, way)
+
+
+def expect_sums(ranks: Sequence[Process], total: int, times: int = 1) -> None:
+    for rank, process in enumerate(ranks):
+        line = f"rank {rank} of {len(ranks)} on device {rank}: sum {total}"
+        output = process.output()
+        assert output.splitlines() == [line] * times, output
+        assert process.process.returncode == 0
+
+
+def wait_until(condition: Callable[[], bool]) -> None:
+    end = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < end, "waited in vain"
+        time.sleep(0.01)
+
+
+def a_program_without_a_launcher_is_one_rank() -> None:
+    expect_sums([start_with({})], 1)
+
+
+def several_connects_in_one_job_work() -> None:
+    job = new_job(3)
+    expect_sums([start(job, rank, "often") for rank in (2, 1, 0)][::-1], 3, times=5)
+
+
+def one_program_can_follow_another_in_a_job() -> None:
+    job = new_job(2)
+    script = ["sh", "-c", 'for i in 1 2 3; do "$0" || exit; done', sys.argv[1]]
+    ranks = [Process(script, {**job, "RANK": rank, "LOCAL_RANK": rank}) for rank in range(2)]
+    assert [process.output().count("sum 2") for process in ranks] == [3, 3]
+
+
+def slurm_variables_are_enough() -> None:
+    for nodes in (1, 2):
+        step = {
+            "SLURM_JOB_ID": uuid.uuid4().int % 10**9,
+            "SLURM_STEP_ID": 0,
+            "SLURM_STEP_NUM_TASKS": 2,
+            "SLURM_STEP_NUM_NODES": nodes,
+            "SLURM_STEP_NODELIST": f"127.0.0.[1-{nodes}]",
+            "MASTER_PORT": free_port(),
+        }
+        ranks = [start_with({**step, "SLURM_PROCID": i, "SLURM_LOCALID": i}) for i in range(2)]
+        expect_sums(ranks, 2)
+
+
+def a_placement_works_with_a_store_or_a_callback() -> None:
+    for way in ("tcp_store", "exchange"):
+        job = new_job(2)
+        expect_sums([start(job, rank, way) for rank in range(2)], 2)
+
+
+@contextlib.contextmanager
+def agent(values: dict[bytes, bytes]) -> Iterator[int]:
+    """Stands in for the store of torchrun's agent. torchrun.py tests against the real one."""
+
+    class Handler(socketserver.StreamRequestHandler):
+        def text(self) -> bytes:
+            return self.rfile.read(struct.unpack("<Q", self.rfile.read(8))[0])
+
+        def handle(self) -> None:
+            assert self.rfile.read(5) == struct.pack("<BI", 0, 0x3C85F7CE)
+            while request := self.rfile.read(1):
+                if request == b"\1":
+                    key = self.text()
+                    values[key] = self.text()
+                elif request == b"\3":
+                    value = values[self.text()]
+                    self.wfile.write(struct.pack("<Q", len(value)) + value)
+                else:
+                    assert request + self.rfile.read(8) == struct.pack("<BQ", 5, 1)
+                    self.wfile.write(b"\0" if self.text() in values else b"\1")
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield server.server_address[1]
+        finally:
+            server.shutdown()
+
+
+def an_agent_may_hold_the_port_across_restarts() -> None:
+    values: dict[bytes, bytes] = {}
+    with agent(values) as port:
+        job = new_job(2, MASTER_PORT=port, TORCHELASTIC_USE_AGENT_STORE=True)
+        expect(start(job, 1, SPANCL_TIMEOUT=0.2).output(), "timeout_error", "rank 0 never came")
+        doomed = start(job, 0)
+        wait_until(lambda: bool(values))
+        doomed.kill()
+        early = start(job, 1, TORCHELASTIC_RESTART_COUNT=1)
+        expect_sums([start(job, 0), early], 2)
+
+
+def a_rerun_ignores_what_a_killed_job_left_and_cleans_up() -> None:
+    with tempfile.TemporaryDirectory() as directory:
+        job = new_job(3, SPANCL_STORE=directory)
+        doomed = [start(job, rank) for rank in range(2)]
+        wait_until(lambda: len(list(Path(directory).glob("*/*"))) >= 3)
+        for process in doomed:
+            process.kill()
+
+        job["WORLD_SIZE"] = 2
+        early = start(job, 1)
+        time.sleep(1)
+        expect_sums([start(job, 0), early], 2)
+        assert not list(Path(directory).iterdir())
+
+
+def a_timeout_names_rank_0_if_it_never_comes() -> None:
+    with tempfile.TemporaryDirectory() as directory:
+        for job in (new_job(2), new_job(2, SPANCL_STORE=directory)):
+            doomed = start(job, 0)
+            if "SPANCL_STORE" in job:
+                wait_until(lambda: len(list(Path(directory).glob("*/*"))) >= 2)
+            doomed.kill()
+            output = start(job, 1, SPANCL_TIMEOUT=0.2).output()
+            expect(output, "timeout_error", "200 ms", "rank 0 never came")
+        assert not list(Path(directory).iterdir())
+
+
+def a_timeout_lists_who_never_came() -> None:
+    job = new_job(4)
+    for process in [start(job, 2), start(job, 0, SPANCL_TIMEOUT=2)]:
+        expect(process.output(), "timeout_error", "ranks 1, 3 never came")
+
+
+def two_jobs_in_one_directory_never_meet() -> None:
+    with tempfile.TemporaryDirectory() as directory:
+        one, two = (new_job(2, SPANCL_STORE=directory, PROBE_VALUE=value) for value in (1, 10))
+        one_0, two_1, two_0, one_1 = start(one, 0), start(two, 1), start(two, 0), start(one, 1)
+        expect_sums([one_0, one_1], 2)
+        expect_sums([two_0, two_1], 20)
+
+
+def two_jobs_on_one_port_never_meet() -> None:
+    one = new_job(2)
+    two = new_job(2, MASTER_PORT=one["MASTER_PORT"], SPANCL_TIMEOUT=0.1)
+    leader = start(one, 0)
+    wait_until(lambda: "it belongs to another job" in start(two, 1).output())
+    expect(start(two, 0).output(), "config_error", "Address already in use", "MASTER_PORT")
+    expect_sums([leader, start(one, 1)], 2)
+
+
+def a_repeated_rank_is_named() -> None:
+    for ranks, repeated in (((0, 1, 1), 1), ((0, 0), 0)):
+        job = new_job(len(ranks))
+        for process in [start(job, rank) for rank in ranks]:
+            expect(process.output(), "mismatch_error", f"one process claims rank {repeated}")
+
+
+def a_differing_world_size_is_named() -> None:
+    job = new_job(3)
+    for process in [start(job, 1, WORLD_SIZE=2), start(job, 2), start(job, 0)]:
+        expect(process.output(), "mismatch_error", "3 on ranks 0, 2; 2 on rank 1")
+
+
+def a_missing_variable_is_named() -> None:
+    output = start_with({"RANK": 1, "WORLD_SIZE": 2}).output()
+    expect(output, "config_error", "MASTER_ADDR is not set")
+
+
+def a_stopped_server_gives_errors_until_it_continues() -> None:
+    job = new_job(2)
+    server, client = (start(job, rank, "count_lines") for rank in range(2))
+    assert client.ask() == "count 1"
+    server.stop()
+    for _ in range(3):
+        expect(client.ask(), "backend_error", "has not answered for 4 s")
+    server.resume()
+    # Only the first of the failed calls was sent.
+    wait_until(lambda: client.ask() == "count 3")
+    server.kill()
+    expect(client.ask(), "backend_error", "is gone")
+
+
+if __name__ == "__main__":
+    sys.exit(
+        run_tests(
+            [
+                a_program_without_a_launcher_is_one_rank,
+                several_connects_in_one_job_work,
+                one_program_can_follow_another_in_a_job,
+                slurm_variables_are_enough,
+                a_placement_works_with_a_store_or_a_callback,
+                an_agent_may_hold_the_port_across_restarts,
+                a_rerun_ignores_what_a_killed_job_left_and_cleans_up,
+                a_timeout_names_rank_0_if_it_never_comes,
+                a_timeout_lists_who_never_came,
+                two_jobs_in_one_directory_never_meet,
+                two_jobs_on_one_port_never_meet,
+                a_repeated_rank_is_named,
+                a_differing_world_size_is_named,
+                a_missing_variable_is_named,
+                a_stopped_server_gives_errors_until_it_continues,
+            ]
+        )
+    )
