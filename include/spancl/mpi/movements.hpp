@@ -1,0 +1,206 @@
+#pragma once
+
+// The collectives that only move data, as MPI calls on bytes. Apart from `broadcast` and
+// `all_to_all_v`, each needs its larger buffer to be within the piece limit.
+//
+// Where MPI_IN_PLACE must be given by all ranks or none, the choice never depends on this rank's
+// pointers.
+
+#include <spancl/core/blocks.hpp>
+#include <spancl/core/call.hpp>
+#include <spancl/mpi/reducer.hpp>
+#include <spancl/mpi/state.hpp>
+
+#include <mpi.h>
+
+#include <cstddef>
+
+namespace spancl::inline v1::detail::host {
+
+using packed_input = packed_blocks<const std::byte>;
+using packed_output = packed_blocks<std::byte>;
+
+template <class Byte>
+std::size_t bytes_of(const call& c, block<Byte> one) {
+  return one.count * c.type.size;
+}
+
+template <class Byte>
+int mpi_bytes(const call& c, block<Byte> one) {
+  return static_cast<int>(bytes_of(c, one));
+}
+
+/// Counts and displacements as MPI takes them.
+struct placement {
+  int* counts;
+  int* offsets;
+};
+
+/// The state has room for two placements, `side` 0 and 1.
+inline placement placement_in(host_state& state, int side) {
+  int* first = state.counts.data() + (std::ptrdiff_t{2} * side * state.size);
+  return {first, first + state.size};
+}
+
+/// `unit` is the number of MPI's elements in one of ours.
+template <class Byte>
+placement place_all(host_state& state, packed_blocks<Byte> blocks, std::size_t unit) {
+  const placement placed = placement_in(state, 0);
+  for (int rank = 0; rank < state.size; ++rank) {
+    placed.counts[rank] = static_cast<int>(blocks.count(rank) * unit);
+    placed.offsets[rank] = static_cast<int>(blocks.offset(rank) * unit);
+  }
+  return placed;
+}
+
+inline void broadcast(host_state& state, const call& c, input in, output out) {
+  const bool is_root = state.rank == c.root;
+  // MPI only reads the root's buffer.
+  std::byte* data = is_root ? const_cast<std::byte*>(in.data) : out.data;
+  for_each_piece(bytes_of(c, out), state.piece_limit, [&](std::size_t at, std::size_t bytes) {
+    state.check(c, MPI_Bcast(data + at, static_cast<int>(bytes), MPI_BYTE, c.root, state.handle),
+                "MPI_Bcast");
+  });
+  if (is_root) copy_bytes(in.data, out.data, bytes_of(c, out));
+}
+
+inline void all_gather(host_state& state, const call& c, input in, output out) {
+  const std::size_t each = bytes_of(c, in);
+  copy_bytes(in.data, out.data + (each * static_cast<std::size_t>(state.rank)), each);
+  run_either(state, c, "MPI_Allgather", MPI_Allgather, MPI_Iallgather, MPI_IN_PLACE, 0, MPI_BYTE,
+             out.data, mpi_bytes(c, in), MPI_BYTE);
+}
+
+inline void all_gather_v(host_state& state, const call& c, input in, packed_output outs) {
+  const placement to = place_all(state, outs, c.type.size);
+  copy_bytes(in.data, outs[state.rank].data, bytes_of(c, in));
+  state.check(c,
+              MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_BYTE, outs.data, to.counts, to.offsets, MPI_BYTE,
+                             state.handle),
+              "MPI_Allgatherv");
+}
+
+/// `part`, or MPI_IN_PLACE if this is the root and `part` is its block of the larger buffer.
+template <class Byte>
+auto* unless_in_place(const host_state& state, const call& c, Byte* part, const std::byte* whole,
+                      std::size_t offset) {
+  using pointer = std::conditional_t<std::is_const_v<Byte>, const void*, void*>;
+  const bool is_in_place = state.rank == c.root && part == whole + offset;
+  return is_in_place ? pointer{MPI_IN_PLACE} : pointer{part};
+}
+
+inline void gather(host_state& state, const call& c, input in, output out) {
+  const int each = mpi_bytes(c, in);
+  const void* from = unless_in_place(state, c, in.data, out.data,
+                                     bytes_of(c, in) * static_cast<std::size_t>(c.root));
+  state.check(c, MPI_Gather(from, each, MPI_BYTE, out.data, each, MPI_BYTE, c.root, state.handle),
+              "MPI_Gather");
+}
+
+inline void gather_v(host_state& state, const call& c, input in, packed_output outs) {
+  const placement to = place_all(state, outs, c.type.size);
+  const void* from =
+      unless_in_place(state, c, in.data, outs.data, outs.offset(c.root) * c.type.size);
+  state.check(c,
+              MPI_Gatherv(from, mpi_bytes(c, in), MPI_BYTE, outs.data, to.counts, to.offsets,
+                          MPI_BYTE, c.root, state.handle),
+              "MPI_Gatherv");
+}
+
+inline void scatter(host_state& state, const call& c, input in, output out) {
+  const int each = mpi_bytes(c, out);
+  void* to = unless_in_place(state, c, out.data, in.data,
+                             bytes_of(c, out) * static_cast<std::size_t>(c.root));
+  state.check(c, MPI_Scatter(in.data, each, MPI_BYTE, to, each, MPI_BYTE, c.root, state.handle),
+              "MPI_Scatter");
+}
+
+inline void scatter_v(host_state& state, const call& c, packed_input ins, output out) {
+  const placement from = place_all(state, ins, c.type.size);
+  void* to = unless_in_place(state, c, out.data, ins.data, ins.offset(c.root) * c.type.size);
+  state.check(c,
+              MPI_Scatterv(ins.data, from.counts, from.offsets, MPI_BYTE, to, mpi_bytes(c, out),
+                           MPI_BYTE, c.root, state.handle),
+              "MPI_Scatterv");
+}
+
+inline void all_to_all(host_state& state, const call& c, input in, output out) {
+  const int each = mpi_bytes(c, in) / state.size;
+  run_either(state, c, "MPI_Alltoall", MPI_Alltoall, MPI_Ialltoall, in.data, each, MPI_BYTE,
+             out.data, each, MPI_BYTE);
+}
+
+/// In an `all_to_all_v` no rank knows the others' totals, so each pair decides for itself: a block
+/// that could take a total past the limit stays out of MPI_Alltoallv.
+inline bool travels_alone(const host_state& state, std::size_t bytes) {
+  return bytes * static_cast<std::size_t>(state.size) > state.piece_limit;
+}
+
+/// One side of an MPI_Alltoallv. If the buffer is too long for MPI's displacements, the blocks that
+/// do not travel alone are placed end to end, for a copy of them that has `packed_bytes`.
+struct exchange_side : placement {
+  template <class Byte>
+  exchange_side(host_state& state, int side, packed_blocks<Byte> blocks)
+      : placement(placement_in(state, side)),
+        is_packed(blocks.offset(state.size) * blocks.element_size > state.piece_limit) {
+    for (int rank = 0; rank < state.size; ++rank) {
+      std::size_t bytes = blocks.count(rank) * blocks.element_size;
+      if (travels_alone(state, bytes)) bytes = 0;
+      counts[rank] = static_cast<int>(bytes);
+      offsets[rank] =
+          static_cast<int>(is_packed ? packed_bytes : blocks.offset(rank) * blocks.element_size);
+      if (is_packed) packed_bytes += bytes;
+    }
+  }
+
+  bool is_packed;
+  std::size_t packed_bytes = 0;
+};
+
+/// Moves the blocks that do not travel alone.
+inline void all_to_all_v(host_state& state, const call& c, packed_input ins, packed_output outs) {
+  const exchange_side from(state, 0, ins);
+  const exchange_side to(state, 1, outs);
+  // One byte more keeps the two addresses apart and not null, which MPI may check.
+  std::byte* sent = state.scratch.reserve(from.packed_bytes + to.packed_bytes + 1);
+  std::byte* received = sent + from.packed_bytes + 1;
+  for (int rank = 0; from.is_packed && rank < state.size; ++rank) {
+    copy_bytes(ins[rank].data, sent + from.offsets[rank],
+               static_cast<std::size_t>(from.counts[rank]));
+  }
+  state.check(c,
+              MPI_Alltoallv(from.is_packed ? sent : ins.data, from.counts, from.offsets, MPI_BYTE,
+                            to.is_packed ? received : outs.data, to.counts, to.offsets, MPI_BYTE,
+                            state.handle),
+              "MPI_Alltoallv");
+  for (int rank = 0; to.is_packed && rank < state.size; ++rank) {
+    copy_bytes(received + to.offsets[rank], outs[rank].data,
+               static_cast<std::size_t>(to.counts[rank]));
+  }
+}
+
+/// Calls `start(offset, bytes, tag)` for each piece of a message. The last piece is never full, so
+/// that ends with different sizes always notice.
+template <class Start>
+void start_message(host_state& state, const call& c, std::size_t total, const char* function,
+                   Start start) {
+  const int tag = is_point_to_point(c.kind) ? message_tag : composed_tag;
+  for (std::size_t at = 0; at <= total; at += state.piece_limit) {
+    state.check(c, start(at, static_cast<int>(std::min(state.piece_limit, total - at)), tag),
+                function);
+  }
+}
+
+inline void start_send(host_state& state, const call& c, input in, output /*out*/) {
+  start_message(state, c, bytes_of(c, in), "MPI_Isend", [&](std::size_t at, int bytes, int tag) {
+    return state.transfers.start_send(in.data + at, bytes, c.root, tag, state.handle);
+  });
+}
+
+inline void start_recv(host_state& state, const call& c, input /*in*/, output out) {
+  start_message(state, c, bytes_of(c, out), "MPI_Irecv", [&](std::size_t at, int bytes, int tag) {
+    return state.transfers.start_receive(out.data + at, bytes, c.root, tag, state.handle);
+  });
+}
+
+}  // namespace spancl::inline v1::detail::host
