@@ -135,7 +135,7 @@ TEST_CASE("cudaStreamPerThread names the launch thread's stream in non-blocking 
 }
 
 TEST_CASE("the host cannot read device memory") {
-  in_new_process({}, [] { CHECK(*static_cast<volatile int*>(buffer<>{1}) == 1); }, "SIGSEGV");
+  in_new_process({}, [] { CHECK(*static_cast<volatile int*>(buffer<>{1}) == 1); }, "Segmentation");
 }
 
 TEST_CASE("a collective on the wrong memory ends the process, and says why") {
@@ -213,6 +213,20 @@ TEST_CASE_METHOD(two_ranks, "a new algorithm blocks the host until the peer's th
   other.join();
   CHECK(result == ncclSuccess);
   CHECK(b.out.read(b.on) == ints{1, 1});
+}
+
+TEST_CASE("aborting one communicator stops the whole non-blocking group that is launching") {
+  in_new_process({"SPANCL_SIM_NCCL_VERSION=22809"}, [] {
+    const two_ranks first(0);
+    two_ranks second(0);
+    ok(ncclGroupStart());
+    for (const side* each : {&first.a, &std::as_const(second).a}) {
+      ok(ncclAllGather(each->in, each->out, 1, ncclInt, each->comm, each->on));
+    }
+    CHECK(ncclGroupEnd() == ncclInProgress);
+    ok(ncclCommAbort(std::exchange(second.a.comm, nullptr)));
+    CHECK(state_of(first.a.comm) == ncclInternalError);
+  });
 }
 
 TEST_CASE("two ranks cannot share a GPU") {

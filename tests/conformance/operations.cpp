@@ -174,6 +174,25 @@ TEST_CASE_METHOD(world, "a floating-point average scales before it sums") {
   CHECK(std::abs(value.read(on)[0] / huge - 1) < 1e-5F);
 }
 
+TEST_CASE_METHOD(world, "the narrow floating-point types reduce as numbers") {
+  const auto check = [&]<class T>(T, ncclDataType_t type) {
+    const buffer<T> value{T(rank == 0 ? 2.0F : rank == 1 ? -0.5F : 0.0F)};
+    ok(ncclAllReduce(value, value, 1, type, ncclSum, comm, on));
+    CHECK(static_cast<float>(value.read(on)[0]) == 1.5F);
+  };
+  check(__half(), ncclFloat16);
+  check(__nv_bfloat16(), ncclBfloat16);
+#if NCCL_VERSION_CODE >= 22403
+  int device = 0;
+  int major = 0;
+  ok(cudaGetDevice(&device));
+  ok(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device));
+  if (loaded_version() < 22403 || major < 9) return;
+  check(__nv_fp8_e4m3(), ncclFloat8e4m3);
+  check(__nv_fp8_e5m2(), ncclFloat8e5m2);
+#endif
+}
+
 TEST_CASE_METHOD(world, "minimum and maximum ignore NaN unless all inputs are NaN") {
   const float nan = std::numeric_limits<float>::quiet_NaN();
   for (const ncclRedOp_t op : {ncclMin, ncclMax}) {
@@ -309,7 +328,7 @@ TEST_CASE("a capture refuses what would break it, and must still be ended") {
 
 TEST_CASE("the legacy stream waits for blocking streams, and only for those") {
   job::get();
-  for (const unsigned flags : {cudaStreamDefault, cudaStreamNonBlocking}) {
+  for (const unsigned flags : {unsigned{cudaStreamDefault}, unsigned{cudaStreamNonBlocking}}) {
     const stream other(flags);
     const event reached;
     gate late(other);

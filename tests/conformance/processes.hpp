@@ -12,7 +12,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <cstdlib>
+#include <cstring>
 #include <source_location>
 #include <string>
 
@@ -172,6 +174,7 @@ inline ending rerun(std::vector<std::string> variables, unsigned line) {
   close(ends[0]);
   int status = 0;
   REQUIRE(waitpid(child, &status, 0) == child);
+  if (WIFSIGNALED(status)) output += strsignal(WTERMSIG(status));
   return {status == 0, output};
 }
 
@@ -184,6 +187,7 @@ void in_new_process(const std::vector<std::string>& variables, const Body& body,
   if (const std::string line = variable("CONFORMANCE_LINE"); !line.empty()) {
     const rlimit no_core{0, 0};
     setrlimit(RLIMIT_CORE, &no_core);
+    for (const int fatal : {SIGSEGV, SIGABRT}) std::signal(fatal, SIG_DFL);  // not Catch2's report
     if (line == std::to_string(where.line())) body();
     return;
   }

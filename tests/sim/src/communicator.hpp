@@ -78,6 +78,7 @@ struct communicator {
   bool out_of_step = false;  // a kernel was cut short or met another call: no later one can end
 
   std::shared_ptr<stop_flag> stop = std::make_shared<stop_flag>();
+  std::vector<std::shared_ptr<stop_flag>> launched_with;  // of its last non-blocking group
   std::shared_ptr<lane> kernels = std::make_shared<lane>();
   std::shared_ptr<bool> graph_token = std::make_shared<bool>();  // each captured kernel holds one
   std::set<connection> requested;

@@ -115,5 +115,11 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
   return ready ? result : cudaErrorNotReady;
 }
 
+#if CUDART_VERSION < 13000
+cudaError_t cudaEventElapsedTime_v2(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  return cudaEventElapsedTime(milliseconds, start, end);
+}
+#endif
+
 }  // extern "C"
 }  // namespace sim

@@ -124,7 +124,7 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t handle, cudaStreamCaptureStatu
 #if CUDART_VERSION >= 13000
                                      const cudaGraphEdgeData** /*edges*/,
 #endif
-                                     std::size_t* count) {  // NOLINT(*-non-const-parameter)
+                                     std::size_t* count) {
   return cuda_call([&] {
     if (partial != nullptr || dependencies != nullptr || count != nullptr) {
       die("cudaStreamGetCaptureInfo is simulated for the status and the id only");

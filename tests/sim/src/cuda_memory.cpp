@@ -149,7 +149,7 @@ cudaError_t cudaMemGetInfo(std::size_t* available, std::size_t* total) {
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
   return cuda_call([&] {
     require(attributes != nullptr);
-    void* const same = const_cast<void*>(address);  // NOLINT(*-const-cast): the API's types
+    void* const same = const_cast<void*>(address);
     const allocation* block = find_allocation(address);
     *attributes = {};
     attributes->hostPointer = block != nullptr && block->on_device() ? nullptr : same;

@@ -12,7 +12,7 @@ cudaStream_t own(cudaStream_t handle) { return handle == nullptr ? cudaStreamPer
 
 extern "C" {
 
-cudaError_t cudaStreamGetDevice(cudaStream_t, int*);  // NOLINT(*-redundant-declaration): CUDA 12.8
+cudaError_t cudaStreamGetDevice(cudaStream_t, int*);  // declared from CUDA 12.8
 
 cudaError_t cudaStreamGetFlags_ptsz(cudaStream_t on, unsigned* flags) {
   return cudaStreamGetFlags(own(on), flags);

@@ -79,7 +79,10 @@ ncclResult_t run_here(group& closed) {
 }
 
 ncclResult_t run_on_new_thread(group closed) {
-  for (const communicator_ptr& comm : closed.communicators()) {
+  const auto involved = closed.communicators();
+  for (const communicator_ptr& comm : involved) {
+    comm->launched_with.clear();
+    for (const communicator_ptr& other : involved) comm->launched_with.push_back(other->stop);
     comm->state = ncclInProgress;
     ++comm->launch_threads;
   }

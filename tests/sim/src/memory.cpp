@@ -125,7 +125,7 @@ bool is_device_address(const void* address) {
 char* copy_view(const void* address, std::size_t length, const char* user) {
   const allocation* block = find_allocation(address);
   if (block == nullptr && !is_device_address(address)) {
-    return static_cast<char*>(const_cast<void*>(address));  // NOLINT(*-const-cast): as is a block's
+    return static_cast<char*>(const_cast<void*>(address));
   }
   if (block == nullptr || block->bytes == nullptr) {
     illegal_access(user, address, length, "which is freed or unallocated device memory");

@@ -47,29 +47,32 @@ member describe(const communicator& comm, int color = 0, int key = 0) {
 }
 
 // Like NCCL's root, this serves one meeting, and walks away from ranks that contradict each other.
+// Returns whether it is over.
+bool admit(const meeting& place, std::map<int, application>& arrived) {
+  while (has_mail(place.box(topic::join, 0))) {
+    const auto next = decode<application>(take(place.box(topic::join, 0)).data.data());
+    const bool agrees = arrived.empty() || arrived.begin()->second.size == next.size;
+    if (!agrees || !arrived.emplace(next.rank, next).second) {
+      debug_note("initialisation will hang, because a rank is repeated or the sizes differ");
+      return true;
+    }
+    if (std::ssize(arrived) < next.size) continue;
+    std::string roster;
+    for (const auto& [rank, each] : arrived) roster += encode(each.who);
+    for (const auto& [rank, each] : arrived) {
+      post(each.who.process, place.box(topic::roster, rank), {0, roster});
+    }
+    return true;
+  }
+  return false;
+}
+
 meeting host_meeting() {
   const meeting place{.root = this_process(), .scope = unique_number()};
-  poll({submit(
-      {[place, arrived = std::map<int, application>()]() mutable {
-        while (has_mail(place.box(topic::join, 0))) {
-          const auto next = decode<application>(take(place.box(topic::join, 0)).data.data());
-          if (!arrived.emplace(next.rank, next).second ||
-              std::ranges::any_of(
-                  arrived, [&](const auto& each) { return each.second.size != next.size; })) {
-            debug_note("initialisation will hang: a rank is repeated, or the sizes differ");
-            return true;
-          }
-          if (std::ssize(arrived) < next.size) continue;
-          std::string roster;
-          for (const auto& [rank, each] : arrived) roster += encode(each.who);
-          for (const auto& [rank, each] : arrived) {
-            post(each.who.process, place.box(topic::roster, rank), {0, roster});
-          }
-          return true;
-        }
-        return false;
-      }},
-      {})});
+  const auto serve = [place, arrived = std::map<int, application>()]() mutable {
+    return admit(place, arrived);
+  };
+  poll({submit({serve}, {})});
   return place;
 }
 
@@ -171,10 +174,11 @@ void begin_child(const communicator_ptr& parent, ncclComm_t* handle, const ncclC
       std::vector<member> members;
       for (const message& each : swap_with(*parent, ranks, about, {0, encode(me)}, detail)) {
         const auto other = decode<member>(each.data.data());
-        if (other.color == me.color) members.push_back(other);
+        if (other.color != me.color) continue;
+        // By key, and among equal keys by rank in the parent.
+        members.insert(std::ranges::upper_bound(members, other.key, {}, &member::key), other);
       }
       if (!child) return;
-      std::ranges::stable_sort(members, {}, &member::key);
       child->rank = static_cast<int>(
           std::ranges::find(members, me.proposed_id, &member::proposed_id) - members.begin());
       child->stop = parent->stop;  // until it exists, stopping the parent stops the child

@@ -56,8 +56,11 @@ void forbid_blocked_callers(const communicator& comm, const char* call) {
   die(std::string(call) + " was called while another thread is inside a call on the communicator");
 }
 
+// A group that is still launching is stopped as a whole.
 void stop_work(const communicator& comm) {
   comm.stop->raise();
+  if (comm.launch_threads == 0) return;
+  for (const auto& other : comm.launched_with) other->raise();
   wait_until([&] { return comm.launch_threads == 0; });
 }
 

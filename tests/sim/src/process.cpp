@@ -19,7 +19,7 @@ void die(const std::string& why) {
 }
 
 std::optional<std::string> variable(const char* name) {
-  const char* text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): as NCCL and CUDA do
+  const char* text = std::getenv(name);
   if (text == nullptr) return std::nullopt;
   return text;
 }

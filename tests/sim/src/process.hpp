@@ -51,7 +51,6 @@ class handle_table {
  public:
   Handle add(std::shared_ptr<Object> object) {
     last_ += spacing;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): never dereferenced
     return objects_.emplace(reinterpret_cast<Handle>(last_), std::move(object)).first->first;
   }
 

@@ -165,7 +165,7 @@ void wait_until(const std::function<bool()>& ready) {
   advance(state);
   std::unique_lock lock(state.mutex, std::adopt_lock);
   self.wake.wait(lock, std::cref(ready));
-  lock.release();  // NOLINT(bugprone-unused-return-value): the caller's state_lock owns it
+  lock.release();  // the caller's state_lock owns it
   std::erase(state.sleepers, &self);
 }
 
