@@ -200,6 +200,12 @@ def a_missing_variable_is_named() -> None:
     expect(output, "config_error", "MASTER_ADDR is not set")
 
 
+def too_few_descriptors_are_named() -> None:
+    script = ["sh", "-c", 'ulimit -n 100 && exec "$0"', sys.argv[1]]
+    output = Process(script, new_job(1000, RANK=0, LOCAL_RANK=0)).output()
+    expect(output, "config_error", "1000 ranks", "ulimit -n")
+
+
 def a_stopped_server_gives_errors_until_it_continues() -> None:
     job = new_job(2)
     server, client = (start(job, rank, "count_lines") for rank in range(2))
@@ -232,6 +238,7 @@ if __name__ == "__main__":
                 a_repeated_rank_is_named,
                 a_differing_world_size_is_named,
                 a_missing_variable_is_named,
+                too_few_descriptors_are_named,
                 a_stopped_server_gives_errors_until_it_continues,
             ]
         )

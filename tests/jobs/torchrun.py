@@ -13,6 +13,7 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
+import uuid
 from collections.abc import Sequence
 
 from harness import Process, free_port, run_tests
@@ -32,7 +33,8 @@ exec "$0"
 def torchrun(options: str, command: Sequence[str], **variables: object) -> Process:
     preload = ["env", f"LD_PRELOAD={os.environ.get('SIMULATOR', '')}"]
     whole = ["torchrun", *options.split(), "--nproc-per-node=2", "--no-python", *preload, *command]
-    return Process(whole, {"OMP_NUM_THREADS": 1, **variables})
+    # Each agent is a node of its own to NCCL, which refuses two ranks on one GPU of one host.
+    return Process(whole, {"OMP_NUM_THREADS": 1, "NCCL_HOSTID": uuid.uuid4().hex, **variables})
 
 
 def expect_sums(agents: Sequence[Process], times: int) -> None:

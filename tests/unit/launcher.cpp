@@ -110,6 +110,9 @@ TEST_CASE("SPANCL_STORE overrides the launcher's store") {
 
 TEST_CASE("jobs and steps get their own names and addresses; restarts do not") {
   const auto address = [](const std::string& words) { return launch_with(words).address.text(); };
+  const std::string unnamed = " TORCHELASTIC_RUN_ID=none TORCHELASTIC_USE_AGENT_STORE=True";
+  CHECK(launch_with(unnamed + torchrun()).job !=
+        launch_with("MASTER_PORT=1" + unnamed + torchrun()).job);
   CHECK(address(srun()) == address("SLURM_PROCID=0" + srun()));
   CHECK(address(srun()) != address("SLURM_STEP_ID=1" + srun()));
   CHECK(address(srun()) != address("SLURM_JOB_ID=43" + srun()));

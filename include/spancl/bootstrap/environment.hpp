@@ -239,6 +239,8 @@ inline void locate_store(launcher_environment& found, const launcher_report& lau
     found.address.port = int_variable("MASTER_PORT", 1, 65535).value_or(0);
     found.agent_at_address =
         found.address.port != 0 && read_variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
+    // No other job's agent can hold that port.
+    if (found.agent_at_address && !named) found.job = concat("torchrun ", found.address.port);
   } else if (launcher.one_host && named) {
     found.address = local_endpoint(found.job);
     return;
