@@ -3,8 +3,7 @@ if(NOT SPANCL_WITH_NCCL)
   message(FATAL_ERROR "SPANCL_BUILD_SIMULATOR needs the NCCL and CUDA headers: set SPANCL_WITH_NCCL")
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/tests/sim/src/*.cpp")
-add_library(spancl_sim SHARED ${sources})
+add_library(spancl_sim SHARED tests/sim/all.cpp)
 add_library(spancl::simulator ALIAS spancl_sim)
 find_package(Threads REQUIRED)
 target_compile_features(spancl_sim PRIVATE cxx_std_20)
@@ -13,6 +12,5 @@ target_include_directories(spancl_sim SYSTEM PRIVATE
 target_link_libraries(spancl_sim PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 # As in tests/sim/meson.build, which says why.
-set_target_properties(spancl_sim PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_options(spancl_sim PRIVATE
   "LINKER:-Bsymbolic-functions" "LINKER:--version-script=${PROJECT_SOURCE_DIR}/tests/sim/exports.map")

@@ -22,11 +22,13 @@ A file holds several cases. Each is selected by a macro, and followed by a part 
 the control, which must compile. A case must fail, its text must be in one of the compiler's error
 lines, and under g++ the whole diagnostic must be at most 25 lines long.
 
-A file's <spancl/...> headers are precompiled, once for all files that include the same ones.
+A file's headers are precompiled, once for all files that include the same <spancl/...> ones.
+Each case still pays for instantiating what those use, so include only the parts that it needs.
 """
 
 from __future__ import annotations
 
+import collections
 import re
 import subprocess
 import sys
@@ -43,7 +45,7 @@ CASE = re.compile(
     r"^#\s*(?:ifdef\s+|(?:el)?if\s+defined\s*\()(\w+)\)?((?:\s*// error: .*)+)", re.MULTILINE
 )
 EXPECTATION = re.compile(r"// error: (.*)")
-LIBRARY_INCLUDE = re.compile(r"^#include <spancl/.*>", re.MULTILINE)
+INCLUDE = re.compile(r"^#include <.*>", re.MULTILINE)
 
 
 def cases_of(source: Path) -> dict[str, str]:
@@ -95,17 +97,23 @@ def check(source: Path, command: list[str]) -> list[Result]:
     ]
 
 
-def main(build_dir: str, *sources: str) -> int:
+def includes_of(*sources: Path) -> list[str]:
+    return [line for source in sources for line in INCLUDE.findall(source.read_text())]
+
+
+def main(build_dir: str, *files: str) -> int:
+    groups = collections.defaultdict(list)
+    for source in map(Path, files):
+        groups[tuple(line for line in includes_of(source) if "<spancl/" in line)].append(source)
+
     results = []
-    with tempfile.TemporaryDirectory() as scratch:
-        headers: dict[str, Path] = {}
-        for source in map(Path, sources):
-            compiler = compiler_for(Path(build_dir), source)
-            includes = "\n".join(LIBRARY_INCLUDE.findall(source.read_text()))
-            if includes not in headers:
-                headers[includes] = Path(scratch, f"library{len(headers)}.hpp")
-                precompile(compiler, includes, headers[includes])
-            results += check(source, [*compiler, "-include", str(headers[includes]), str(source)])
+    for sources in groups.values():
+        compiler = compiler_for(Path(build_dir), sources[0])
+        with tempfile.TemporaryDirectory() as scratch:
+            header = Path(scratch, "includes.hpp")
+            precompile(compiler, "\n".join(includes_of(*sources)), header)
+            for source in sources:
+                results += check(source, [*compiler, "-include", str(header), str(source)])
     return print_tap(results)
 
 

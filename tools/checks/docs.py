@@ -99,11 +99,18 @@ def _source(code: Code) -> str:
 
 def steps(scratch: Path) -> Steps:
     tools = Toolchain()
-    compiler = [tools.cxx, "-std=c++20", f"-I{INCLUDE_DIR}"]
+    # Unlike g++, clang++ can instantiate the library's templates once, for all blocks.
+    compiler = [tools.clang, "-std=c++20", f"-I{INCLUDE_DIR}"]
     compiler += [*tools.gpu_includes, *tools.optional_includes]
-    prelude = scratch / "prelude.hpp"
-    prelude.write_text((SUPPORT / "prelude.hpp").read_text())
-    quietly(*compiler, "-x", "c++-header", prelude)
+    prelude = scratch / "prelude.pch"
+    quietly(
+        *compiler,
+        "-fpch-instantiate-templates",
+        "-xc++-header",
+        SUPPORT / "prelude.hpp",
+        "-o",
+        prelude,
+    )
 
     found = {}
     for page in [*ROOT.glob("README.md"), *sorted((ROOT / "docs").glob("*.md"))]:
@@ -111,6 +118,6 @@ def steps(scratch: Path) -> Steps:
             source = scratch / f"{page.stem}-{line}.cpp"
             source.write_text(_source(code))
             found[f"{page.relative_to(ROOT)}:{line}"] = functools.partial(
-                succeed, *compiler, "-fsyntax-only", "-include", prelude, source
+                succeed, *compiler, "-fsyntax-only", "-include-pch", prelude, source
             )
     return found
