@@ -36,9 +36,9 @@ inline bool is_set(const char* name) { return !read_variable(name).empty(); }
 
 inline std::optional<int> parse_int(std::string_view text, int lowest, int highest) {
   int number = 0;
-  const char* const end = text.data() + text.size();
-  const auto [stop, status] = std::from_chars(text.data(), end, number);
-  if (status != std::errc{} || stop != end || number < lowest || number > highest) return {};
+  const auto [stop, status] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const bool whole = status == std::errc{} && stop == text.data() + text.size();
+  if (!whole || number < lowest || number > highest) return {};
   return number;
 }
 
