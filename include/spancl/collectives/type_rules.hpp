@@ -73,12 +73,17 @@ struct absent {};
 template <class Range>
 struct each_of {};
 
+/// A pointer, an iterator, or a fancy pointer such as Thrust's.
+template <class T>
+concept pointer_like = std::is_pointer_v<T> || std::is_member_pointer_v<T> ||
+                       requires { typename T::iterator_category; };
+
 template <class T>
 consteval fault element_fault() {
   if constexpr (has_lanes<T>) {
     return innermost_lane<T>::count * sizeof(lane_t<T>) == sizeof(T) ? fault::none
                                                                      : fault::lanes_do_not_fill;
-  } else if constexpr (std::is_pointer_v<T> || std::is_member_pointer_v<T>) {
+  } else if constexpr (pointer_like<T>) {
     return fault::holds_addresses;
   } else if constexpr (std::is_array_v<T>) {
     return element_fault<std::remove_cv_t<std::remove_all_extents_t<T>>>();
