@@ -15,7 +15,8 @@ namespace spancl::inline v1 {
 /// outermost launches. The calls are unordered, so none may read what another writes.
 ///
 /// If an exception leaves `body`, nothing of the group is launched, and the communicators that had
-/// work in it are failed. Does not block; can be captured.
+/// work in it are failed. On a communicator of one rank, though, NCCL has launched each collective
+/// at once. Does not block; can be captured.
 template <class Comm, std::invocable Body>
 void grouped(const Comm& comm, Body&& body,
              std::source_location where = std::source_location::current()) {
