@@ -1,0 +1,54 @@
+# The sources here run on both backends, which differ only in gpu_fixture.hpp and host_fixture.hpp.
+# Tests of one backend alone are in nccl/ and mpi/.
+portable = files('fixture.cpp', 'values.cpp', 'trials.cpp', 'refusals.cpp', 'groups.cpp')
+on_gpu = {'program': executable('collectives', portable, dependencies: [spancl_dep, catch2_dep])}
+on_host = {
+  'program': executable(
+    'host_collectives',
+    portable,
+    cpp_args: '-DTEST_HOST_BACKEND',
+    dependencies: [spancl_mpi_dep, catch2_dep],
+  ),
+  'mpirun': true,
+}
+
+# A [pair] or [trio] case needs that many ranks, and only a [many] case gains from more than four.
+one = {'ranks': [1], 'args': ['~[pair]~[trio]']}
+two = {'ranks': [2], 'args': ['~[trio]']}
+few = {'ranks': [3, 4]}
+many = {'ranks': [5, 6, 7, 8], 'args': ['[many]']}
+
+foreach job : [one, two, few, many]
+  # Many ranks on one real GPU could run out of its resources.
+  where = job['ranks'][0] > 4 ? {'gpu': 'simulator'} : {'bundle': true}
+  runs += on_gpu + job + where + {'name': 'collectives'}
+  runs += on_host + job + {'name': 'host-collectives'}
+endforeach
+
+runs += on_gpu + {
+  'name': 'collectives-nonblocking',
+  'ranks': [3],
+  'env': {'NCCL_COMM_BLOCKING': '0'},
+  'bundle': true,
+}
+runs += on_gpu + {
+  'name': 'collectives-checked',
+  'ranks': [3],
+  'env': {'SPANCL_CHECK': '1', 'NCCL_CHECK_POINTERS': '1'},
+  'args': ['~[unchecked]'],
+  'bundle': true,
+}
+# The oldest release that is supported, on which gather, scatter and all_to_all are composed.
+runs += on_gpu + {
+  'name': 'collectives-old-nccl',
+  'ranks': [3],
+  'env': {'SPANCL_SIM_NCCL_VERSION': '21903'},
+  'gpu': 'simulator',
+}
+runs += on_gpu + {'name': 'connect-without-gpu', 'env': {'CUDA_VISIBLE_DEVICES': ''}, 'args': ['[no-gpu]']}
+
+foreach backend : ['nccl', 'mpi']
+  if fs.exists(backend / 'meson.build')
+    subdir(backend)
+  endif
+endforeach
