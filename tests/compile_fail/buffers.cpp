@@ -1,0 +1,126 @@
+#include <spancl/spancl.hpp>
+
+#include <array>
+#include <cstddef>
+#include <list>
+#include <span>
+#include <string>
+#include <vector>
+
+using floats = spancl::device_buffer<float>;
+
+/// One column of a row-major matrix.
+struct column {
+  float* data() const;
+  std::size_t size() const;
+  std::size_t stride() const;
+};
+
+struct host_view {
+  float* data() const;
+  std::size_t size() const;
+};
+
+template <>
+struct spancl::buffer_traits<host_view> {
+  static constexpr auto space = spancl::memory_space::host;
+};
+
+struct counted {
+  counted(const counted&);
+  int value;
+};
+
+struct padded {
+  double weight;
+  float bias;
+};
+
+template <>
+struct spancl::element_traits<padded> : spancl::lanes_of<float, 3> {};
+
+void communicators(spancl::communicator_ref comm, floats& data) {
+#if defined(RAW_HANDLE)
+  // error: the first argument must be a communicator; wrap a raw handle with borrow()
+  spancl::all_reduce(comm.native_handle(), data, spancl::sum);
+#else
+  spancl::all_reduce(comm, data, spancl::sum);
+#endif
+}
+
+void buffers(spancl::communicator_ref comm, floats& data, const floats& constant) {
+#if defined(POINTER)
+  // error: a buffer needs data() and size(); wrap a pointer and a count in a std::span
+  spancl::send(comm, data.data(), 1);
+#elif defined(STRIDED)
+  // error: a strided view is not contiguous; copy it into a contiguous buffer first
+  spancl::send(comm, column(), 1);
+#elif defined(TEMPORARY)
+  // error: this temporary owns its memory and would free it while the call is still using it
+  spancl::all_gather(comm, floats(4), data);
+#elif defined(HOST_VECTOR)
+  // error: this container is in host memory, which the GPU backend cannot use
+  std::vector<float> host(4);
+  spancl::all_gather_v(comm, host, data, {4, 4});
+#elif defined(HOST_ARRAY)
+  // error: this container is in host memory, which the GPU backend cannot use
+  std::array<float, 4> host{};
+  spancl::recv(comm, host, 0);
+#elif defined(HOST_STRING)
+  // error: this container is in host memory, which the GPU backend cannot use
+  std::string host = "text";
+  spancl::broadcast(comm, host, 0);
+#elif defined(HOST_BY_TRAIT)
+  // error: this container is in host memory, which the GPU backend cannot use
+  spancl::all_gather_along(comm, constant, data, host_view(), {{2, 2}, 1});
+#elif defined(CONST_OUTPUT)
+  // error: the output buffer's elements are const
+  spancl::all_reduce(comm, constant, spancl::sum);
+#elif defined(TYPES_DIFFER)
+  // error: the buffers have different element types
+  spancl::all_to_all(comm, std::span<int>(), data);
+#else
+  spancl::send(comm, std::span(data.data(), 4), 1);
+  spancl::all_gather_v(comm, constant, data, {4, 4});
+  spancl::all_gather_along(comm, constant, data, std::span<float>(), {{2, 2}, 1});
+#endif
+}
+
+void ranges(spancl::communicator_ref comm, floats& data, std::vector<floats>& outs) {
+#if defined(LAYOUT_LEFT_OUT)
+  // error: without a layout, this argument must be a random-access range of buffers, one per rank
+  spancl::all_gather_v(comm, data, outs[0]);
+#elif defined(LINKED_LIST)
+  // error: without a layout, this argument must be a random-access range of buffers, one per rank
+  spancl::scatter_v(comm, std::list<std::span<float>>(), data, 0);
+#elif defined(RANGE_OF_TEMPORARIES)
+  // error: this temporary owns its memory
+  spancl::all_gather_v(comm, data, std::vector<floats>(2));
+#elif defined(RANGE_OF_HOST_VECTORS)
+  // error: this container is in host memory
+  std::vector<std::vector<float>> host(2);
+  spancl::reduce_scatter_v(comm, host, data, spancl::sum);
+#else
+  spancl::all_gather_v(comm, data, outs);
+  spancl::scatter_v(comm, std::vector<std::span<float>>(2), data, 0);
+#endif
+}
+
+void elements(spancl::communicator_ref comm) {
+#if defined(POINTER_ELEMENTS)
+  // error: the elements are pointers or views, which mean nothing on another rank
+  spancl::broadcast(comm, std::span<float*>(), 0);
+#elif defined(VIEW_ELEMENTS)
+  // error: the elements are pointers or views, which mean nothing on another rank
+  spancl::broadcast(comm, std::span<std::span<float>>(), 0);
+#elif defined(NOT_COPYABLE)
+  // error: the element type is not trivially copyable; if its bytes are its value, specialise
+  // error: spancl::element_traits
+  spancl::broadcast(comm, std::span<counted>(), 0);
+#elif defined(PADDED_LANES)
+  // error: the lanes in this type's element_traits do not add up to its size
+  spancl::broadcast(comm, std::span<padded>(), 0);
+#else
+  spancl::broadcast(comm, std::span<std::array<short, 3>>(), 0);
+#endif
+}
