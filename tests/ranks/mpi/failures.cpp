@@ -1,0 +1,264 @@
+// How the host backend fails. The cases are for 3 ranks, and the last one ends MPI.
+
+#include "world.hpp"
+
+#include <spancl/bootstrap/mpi_store.hpp>
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include <chrono>
+#include <functional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace {
+
+using namespace host_test;
+using namespace std::chrono_literals;
+using Catch::Matchers::ContainsSubstring;
+using spancl::mpi::communicator;
+using ints = std::vector<int>;
+
+/// The message of the `Error` that `action` throws. Other exceptions pass.
+template <class Error>
+std::string message_of(const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& failure) {
+    return failure.what();
+  }
+  return "nothing was thrown";
+}
+
+std::shared_ptr<spancl::store> new_store() {
+  return spancl::detail::open_mpi_store(world(), spancl::detail::place_in(world()),
+                                        spancl::detail::deadline(60s));
+}
+
+/// A communicator with a short deadline. It is put together by hand, window included, so that on a
+/// busy machine the deadline cannot strike while it is being made.
+communicator impatient(spancl::options settings = {}, std::shared_ptr<spancl::store> shared = {}) {
+  namespace detail = spancl::detail;
+  settings.timeout = 100ms;
+  auto state = std::make_shared<detail::host::host_state>(detail::host::membership_of(world(), {}),
+                                                          settings);
+  MPI_Comm_dup(world(), &state->handle);
+  state->window = detail::host::shared_window::open(state->handle, state->rank, state->size);
+  state->has_sought_window = true;
+  if (shared) detail::link_to_job(*state, std::move(shared), "impatient");
+  MPI_Barrier(world());
+  return detail::access::make<communicator>(std::move(state));
+}
+
+/// Keeps the ranks that take no part in a failure alive until it is over.
+void end_together(const communicator& comm) {
+  MPI_Barrier(world());
+  comm.abort();
+}
+
+}  // namespace
+
+TEST_CASE("borrow refuses what is no intracommunicator", "[failures]") {
+  const auto refusal = [](MPI_Comm handle) {
+    return message_of<spancl::argument_error>([&] { (void)spancl::mpi::borrow(handle); });
+  };
+  int is_started = 0;
+  MPI_Initialized(&is_started);
+  if (is_started == 0) CHECK_THAT(refusal(MPI_COMM_WORLD), ContainsSubstring("MPI_Init has not"));
+
+  const int rank = borrow_world().rank();
+  CHECK_THAT(refusal(MPI_COMM_NULL),
+             ContainsSubstring("borrow at failures.cpp:") && ContainsSubstring("MPI_COMM_NULL"));
+  MPI_Comm side = MPI_COMM_NULL;
+  MPI_Comm bridge = MPI_COMM_NULL;
+  MPI_Comm_split(world(), rank == 0 ? 0 : 1, 0, &side);
+  MPI_Intercomm_create(side, 0, world(), rank == 0 ? 1 : 0, 0, &bridge);
+  CHECK_THAT(refusal(bridge), ContainsSubstring("intercommunicator"));
+  MPI_Comm_free(&bridge);
+  MPI_Comm_free(&side);
+}
+
+TEST_CASE("an MPI error is a backend_error, and the caller's handler stays", "[failures]") {
+  const auto comm = borrow_world();
+  const auto child = spancl::new_group(comm, {0, 1, 2});
+  for (const communicator* one : {&comm, &child}) {
+    ints data(one->rank() == 0 ? 8 : 4);
+    if (one->rank() == 0) spancl::send(*one, data, 1);
+    if (one->rank() != 1) continue;
+    try {
+      spancl::recv(*one, data, 0);
+      FAIL("the message was too long");
+    } catch (const spancl::backend_error& failure) {
+      CHECK(failure.code() == MPI_ERR_TRUNCATE);
+      CHECK_THAT(failure.what(), ContainsSubstring("rank 1 of 3 at failures.cpp:") &&
+                                     ContainsSubstring("receive of 16 bytes from rank 0 failed"));
+    }
+    CHECK_THAT(message_of<spancl::backend_error>([&] { spancl::barrier(*one); }),
+               ContainsSubstring("failed earlier"));
+  }
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  MPI_Comm_get_errhandler(comm.native_handle(), &handler);
+  CHECK(comm.native_handle() == MPI_COMM_WORLD);
+  CHECK(handler == MPI_ERRORS_ARE_FATAL);
+  MPI_Errhandler_free(&handler);
+  end_together(comm);
+}
+
+TEST_CASE("a message that is too short is an error", "[failures]") {
+  const auto comm = borrow_world();
+  ints data(comm.rank() == 0 ? 4 : 8);
+  if (comm.rank() == 0) spancl::send(comm, data, 1);
+  if (comm.rank() == 1) {
+    CHECK_THAT(message_of<spancl::backend_error>([&] { spancl::recv(comm, data, 0); }),
+               ContainsSubstring("the receive of 32 bytes from rank 0 got only 16"));
+  }
+}
+
+TEST_CASE("a send to oneself without its receive launches nothing", "[failures]") {
+  const auto comm = borrow_world();
+  const ints data{1};
+  CHECK_THAT(message_of<spancl::backend_error>(
+                 [&] { spancl::grouped(comm, [&] { spancl::send(comm, data, comm.rank()); }); }),
+             ContainsSubstring("do not pair up"));
+}
+
+TEST_CASE("the caller's messages and the library's never meet", "[failures]") {
+  const auto comm = borrow_world();
+  int raw = 0;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Irecv(&raw, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, world(), &request);
+  const ints in{7};
+  ints out{0};
+  const int next = (comm.rank() + 1) % comm.size();
+  spancl::grouped(comm, [&] {
+    spancl::send(comm, in, next);
+    spancl::recv(comm, out, (comm.rank() + comm.size() - 1) % comm.size());
+  });
+  const int eight = 8;
+  MPI_Send(&eight, 1, MPI_INT, next, 0, world());
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  CHECK(out[0] == 7);
+  CHECK(raw == 8);
+}
+
+TEST_CASE("ranks that disagree in the window all throw, with outputs untouched", "[failures]") {
+  const auto comm = borrow_world();
+  ints data(comm.rank() == 2 ? 998 : 1000, 1);
+  CHECK_THAT(
+      message_of<spancl::mismatch_error>([&] { spancl::all_reduce(comm, data, spancl::sum); }),
+      ContainsSubstring("4000 bytes of int32 with sum") && ContainsSubstring("3992 bytes"));
+  CHECK(data == ints(data.size(), 1));
+  CHECK(comm.failed());
+}
+
+TEST_CASE("waits for a rank that never comes end at the deadline", "[failures]") {
+  ints data(4);
+  const auto check = [&](const communicator& comm, const char* text, const auto& call) {
+    if (comm.rank() == 0) {
+      CHECK_THAT(message_of<spancl::timeout_error>([&] { call(comm); }),
+                 ContainsSubstring("timed out after 100 ms") && ContainsSubstring(text));
+    }
+    end_together(comm);
+  };
+  using ref = const communicator&;
+  check(impatient(), "waiting for rank 1; pending: call 1",
+        [&](ref comm) { spancl::all_reduce(comm, data, spancl::sum); });
+  check(impatient(), "barrier", [](ref comm) { spancl::barrier(comm); });
+  check(impatient(), "exchange_layout", [](ref comm) { (void)spancl::exchange_layout(comm, 1); });
+  check(impatient(), "all_reduce_value",
+        [](ref comm) { (void)spancl::all_reduce_value(comm, 1.0, spancl::maximum); });
+  check(impatient(), "split", [](ref comm) { (void)spancl::split(comm, 0, 0); });
+  check(impatient(), "waiting for ranks 2, 1",
+        [](ref comm) { (void)spancl::new_group(comm, {0, 2, 1}); });
+  check(impatient(), "the receive of 16 bytes from rank 2",
+        [&](ref comm) { spancl::recv(comm, data, 2); });
+  check(impatient({.checked = true}), "broadcast",
+        [&](ref comm) { spancl::broadcast(comm, data, 1); });
+
+  auto comm = impatient();
+  if (comm.rank() == 0) {
+    CHECK_THAT(message_of<spancl::timeout_error>([&] { comm.close(); }),
+               ContainsSubstring("waiting for the other ranks to close"));
+    CHECK_FALSE(comm);
+  }
+  MPI_Barrier(world());
+}
+
+TEST_CASE("a receive that timed out is never written", "[failures]") {
+  const auto comm = impatient();
+  ints data{comm.rank()};
+  if (comm.rank() == 0) CHECK_THROWS_AS(spancl::recv(comm, data, 1), spancl::timeout_error);
+  MPI_Barrier(world());
+  if (comm.rank() == 1) spancl::send(comm, data, 0);
+  end_together(comm);
+  CHECK(data[0] == comm.rank());
+}
+
+TEST_CASE("a rank that throws is not waited for, and the others shrink", "[failures]") {
+  ints data{1};
+  try {
+    const auto comm = borrow_world();
+    spancl::all_reduce(comm, data, spancl::sum);
+    if (comm.rank() == 1) throw std::logic_error("rank 1 gives up");
+    CHECK_THAT(
+        message_of<spancl::backend_error>([&] { spancl::all_reduce(comm, data, spancl::sum); }),
+        ContainsSubstring("some rank has failed or has closed the communicator"));
+    const auto rest = spancl::shrink(comm, {1});
+    spancl::all_reduce(rest, data, spancl::sum);
+    CHECK(data[0] == 6);
+  } catch (const std::logic_error&) {
+    CHECK(data[0] == 3);
+  }
+}
+
+TEST_CASE("with a store, a timeout names the late rank", "[failures]") {
+  const auto comm = impatient({}, new_store());
+  if (comm.rank() != 1) {
+    CHECK_THAT(message_of<spancl::timeout_error>([&] { spancl::barrier(comm); }),
+               ContainsSubstring("rank 1") && ContainsSubstring("did not reach call 1"));
+  }
+  end_together(comm);
+}
+
+TEST_CASE("with a store, checked mode compares calls, in groups too", "[failures]") {
+  const auto comm = spancl::mpi::borrow(world(), {.timeout = 60s, .checked = true}, new_store());
+  const auto reversed = spancl::new_group(comm, {2, 1, 0}, "reversed");
+  const auto copy = spancl::split(comm, 0, 0).value();
+  for (const communicator* one : {&comm, &reversed, &copy}) {
+    ints data(4, one->rank());
+    CHECK_THAT(
+        message_of<spancl::mismatch_error>([&] { spancl::broadcast(*one, data, one->rank()); }),
+        ContainsSubstring("root"));
+    CHECK(data == ints(4, one->rank()));
+    spancl::broadcast(*one, data, 2);
+    CHECK(data == ints(4, 2));
+  }
+  CHECK_THAT(message_of<spancl::mismatch_error>([&] {
+               (void)spancl::mpi::borrow(world(), {.checked = comm.rank() == 1}, new_store());
+             }),
+             ContainsSubstring("checked mode on"));
+}
+
+TEST_CASE("a communicator may outlive MPI_Finalize", "[failures]") {
+  auto comm = borrow_world();
+  auto early = spancl::new_group(comm, {2, 1, 0});
+  spancl::communicator_cache cache(comm);
+  ints data{1};
+  spancl::all_reduce(comm, data, spancl::sum);
+  spancl::all_reduce(cache.get({0, 1, 2}), data, spancl::sum);
+  spancl::all_reduce(early, data, spancl::sum);
+  if (comm.rank() == 0) early.close();
+  MPI_Finalize();
+
+  const auto refusal = message_of<spancl::argument_error>;
+  const auto names_the_cause = ContainsSubstring("MPI_Finalize has been called");
+  CHECK_THAT(refusal([&] { spancl::all_reduce(comm, data, spancl::sum); }), names_the_cause);
+  CHECK_THAT(refusal([&] { spancl::barrier(comm); }), names_the_cause);
+  CHECK_THAT(refusal([&] { (void)spancl::new_group(comm, {0, 1, 2}); }), names_the_cause);
+  CHECK_THAT(refusal([&] { (void)borrow_world(); }), names_the_cause);
+  CHECK(data[0] == 27);
+  comm.abort();
+  comm.close();
+}

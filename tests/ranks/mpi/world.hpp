@@ -1,0 +1,38 @@
+#pragma once
+
+#include <spancl/mpi.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdlib>
+
+namespace host_test {
+
+/// MPI_COMM_WORLD. MPI starts on first use, and ends with the program unless a test has ended it.
+inline MPI_Comm world() {
+  static const int is_started = [] {
+    MPI_Init(nullptr, nullptr);
+    return std::atexit([] {
+      int is_finalized = 0;
+      MPI_Finalized(&is_finalized);
+      if (is_finalized == 0) MPI_Finalize();
+    });
+  }();
+  static_cast<void>(is_started);
+  return MPI_COMM_WORLD;
+}
+
+inline spancl::mpi::communicator borrow_world() {
+  return spancl::mpi::borrow(world(), {.timeout = std::chrono::seconds(60)});
+}
+
+inline spancl::detail::host::host_state& state_of(const spancl::mpi::communicator& comm) {
+  return spancl::detail::access::backend_of(comm, {}, {}).state();
+}
+
+template <class Integer>
+std::size_t to_size(Integer value) {
+  return static_cast<std::size_t>(value);
+}
+
+}  // namespace host_test
