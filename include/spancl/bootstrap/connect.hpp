@@ -92,12 +92,12 @@ state_list start_job(int process, int processes, const std::vector<int>& devices
   const std::string terms = concat(local, " devices per process, ", terms_of(effective));
   const appointment agreed =
       agree_on_id(*shared, {"connect " + effective.name, everyone, process, terms}, limit);
-  initialise(states, agreed.id, limit);
   link_to_job(*states.front(), std::move(shared), agreed.token);
   const peer_link& first = *states.front()->peers;
   for (const auto& state : states) {
     if (!state->peers) state->peers = first.link_for(*state, first.key());
   }
+  initialise(states, agreed.id, limit);
   return states;
 }
 

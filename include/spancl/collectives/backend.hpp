@@ -46,7 +46,8 @@ concept backend =
     has_primitive<Backend, collective::all_gather> &&
     has_primitive<Backend, collective::reduce_scatter> &&
     has_primitive<Backend, collective::send> && has_primitive<Backend, collective::recv> &&
-    requires(const Backend& b, const call& c, status result, status (*work)(), strided_copy copy) {
+    requires(const Backend& b, const call& c, status result, status (*work)(const Backend&),
+             strided_copy copy) {
       { Backend::memory } -> std::convertible_to<memory_space>;
       { b.state() } -> std::convertible_to<communicator_state&>;
       // Whether the loaded library has a further `launch`.
@@ -62,7 +63,7 @@ concept backend =
       b.prepare(c);
       b.copy(c, copy);
       // Blocking forms: refuse where the host may not wait; lend memory that both the host and
-      // the primitives can reach; launch `work`, which is self-contained, and wait for it.
+      // the primitives can reach; launch `work` on this rank, and wait for it.
       b.require_may_block(c);
       { b.stage(c, std::size_t{}) } -> std::same_as<std::byte*>;
       b.run_and_wait(c, work);

@@ -54,6 +54,7 @@ class open_group {
       first_->is_in_group = false;
       // Other ranks may have launched their half of what was dropped.
       if (std::exchange(first_->has_work_in_group, false) && !is_launched_) {
+        if (first_->failed()) first_->stop();  // which it could not be while the group was open
         first_->mark_failed("a group that held its work was dropped because of an exception");
       }
       first_ = std::shared_ptr(std::move(first_->next_in_group));
@@ -80,6 +81,20 @@ class open_group {
     for_each([&](auto& state) {
       if (state.has_work_in_group) state.require_usable(group);
     });
+    try {
+      compare_and_close(group);
+    } catch (const timeout_error& failure) {
+      fail_all(failure);
+      throw;
+    } catch (const backend_error& failure) {
+      fail_all(failure);
+      throw;
+    }
+    is_launched_ = true;
+  }
+
+ private:
+  void compare_and_close(const call& group) {
     // All post before any waits, because one thread may drive several ranks of a communicator.
     for_each([&](auto& state) {
       if (state.settings.checked && state.peers) post_claims(state, group);
@@ -91,10 +106,14 @@ class open_group {
       std::exchange(unclosed_, unclosed_->next_in_group.get())->close_group(group);
     }
     for_each([&](auto& state) { state.settle_group(group); });
-    is_launched_ = true;
   }
 
- private:
+  void fail_all(const error& failure) {
+    for_each([&](auto& state) {
+      if (state.has_work_in_group) state.mark_failed(failure.what());
+    });
+  }
+
   template <class Action>
   void for_each(Action action) {
     for (auto* state = first_.get(); state != nullptr; state = state->next_in_group.get()) {

@@ -140,7 +140,7 @@ void submit_and_wait(const Backend& b, const call& c, input in, output out) {
   require_runnable(b, c);
   [[maybe_unused]] const auto prepared = b.prepare(c);
   admit(b.state(), c, operand(in), operand(out));
-  b.run_and_wait(c, [=] { return dispatch<Kind>(b, c, in, out); });
+  b.run_and_wait(c, [=](const Backend& on) { return dispatch<Kind>(on, c, in, out); });
 }
 
 /// A call on elements of type T.

@@ -41,7 +41,8 @@ inline void await_agreement(communicator_state& state, const call& c,
   const verdict found = consult_peers(state, c, [](peer_link& peers) { return peers.await(); });
   if (found.result == verdict::outcome::agreed) return;
   if (found.result == verdict::outcome::timeout) {
-    state.mark_failed(state.message(c, found.text));
+    const std::string also = own_refusal.empty() ? "" : "; this rank refused it: " + own_refusal;
+    state.mark_failed(state.message(c, found.text + also));
     if (!state.is_in_group) state.stop();
     throw timeout_error(state.failure);
   }

@@ -131,6 +131,9 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
       const std::size_t oldest = (pending < history.kept() ? pending : history.kept()) - 1;
       text += concat("; pending: up to ", pending, " calls, among them ",
                      describe(history.at(oldest)), " and, last, ", describe(history.at(0)));
+    } else if (history.recorded() != 0) {
+      // A wait on one stream says nothing of calls on another.
+      text += concat("; last made: ", describe(history.at(0)));
     }
     if (size > 1) {
       text += "; ";

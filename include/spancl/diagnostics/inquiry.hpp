@@ -27,14 +27,21 @@ class inquiry final : listener {
   inquiry& operator=(const inquiry&) = delete;
   inquiry& operator=(inquiry&&) = delete;
 
-  ~inquiry() {
+  ~inquiry() { job_.remove(*this); }
+
+  /// Ends this rank's part. The last rank to do so clears up the store, and gets true.
+  bool sign_off() {
     job_.remove(*this);
     if (state_.failed() || std::uncaught_exceptions() > 0) job_.note_failure();
-    try {
-      // A rank that skipped a call and left can then be told from one that crashed.
-      if (!has_reported_) publish_report(true);
-    } catch (...) {  // the store has gone, and nobody can ask
+    // A rank that skipped a call and left can then be told from one that crashed.
+    if (!has_reported_) publish_report(true);
+    store& shared = job_.shared_store();
+    if (shared.add(key_ + "/closed", 1) != state_.size) return false;
+    for (int rank = 0; rank < state_.size; ++rank) shared.erase(report_key(rank));
+    for (const char* part : {"/closed", "/inquirers", "/alarm", "/finding"}) {
+      shared.erase(key_ + part);
     }
+    return true;
   }
 
   std::string conclude() {

@@ -50,7 +50,11 @@ class job {
     }
     over_.notify_one();
     watcher_.join();
-    store_->linger(has_failed_ ? std::min(timeout_, 2 * patience()) : timeout_);
+    // A rank that waits for this one in vain needs the store just after its timeout, to say so.
+    const auto grace = 2 * patience();
+    store_->linger(has_failed_
+                       ? std::min(timeout_, grace)
+                       : std::min(timeout_, std::chrono::milliseconds::max() - grace) + grace);
   }
 
   [[nodiscard]] store& shared_store() const { return *store_; }

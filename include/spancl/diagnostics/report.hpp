@@ -113,6 +113,7 @@ inline std::string explain_hang(const reports& all) {
   }
   const std::string disagreement = first_disagreement(all);
   if (lagging.size() == 0 && disagreement.empty()) {
+    if (furthest == 0) return "all ranks answered, so look at their streams or the network";
     return concat("all ranks answered and made the same ", furthest,
                   " collective calls, so look at their layouts, their other communicators, other "
                   "work on their streams, or the network");

@@ -26,6 +26,13 @@ class store_link final : public peer_link {
   store_link(std::shared_ptr<job> owner, const communicator_state& state, std::string key)
       : job_(std::move(owner)), state_(state), key_(std::move(key)), inquiry_(*job_, state, key_) {}
 
+  ~store_link() override {
+    try {
+      if (inquiry_.sign_off()) erase_round(round_);
+    } catch (...) {  // the store has gone, and nobody can ask
+    }
+  }
+
   std::string diagnose() override { return inquiry_.conclude(); }
 
   void note_call(const call& c, const operand& in, const operand& out) override {
@@ -76,6 +83,13 @@ class store_link final : public peer_link {
     return concat(key_, "/round/", round, "/", part);
   }
 
+  void erase_round(std::uint64_t round) const {
+    if (round == 0) return;
+    for (const char* part : {"count", "judge", "verdict"}) {
+      shared_store().erase(round_key(round, part));
+    }
+  }
+
   void judge_if_first() {
     store& shared = shared_store();
     if (shared.add(round_key(round_, "judge"), 1) != 1) return;
@@ -93,8 +107,7 @@ class store_link final : public peer_link {
     if (absent.empty()) {
       found = compare_claims(state_.settings.name, by_rank);
       // Every rank has read the last verdict, or it would not have come to this round.
-      for (const char* part : {"count", "judge", "verdict"})
-        shared.erase(round_key(round_ - 1, part));
+      erase_round(round_ - 1);
     } else {
       found = {verdict::outcome::timeout,
                concat(name_ranks(absent), " did not reach call ", by_rank.at(0).at(0).made.number)};

@@ -69,7 +69,8 @@ template <class Comm>
 /// Makes a communicator of the ranks of `comm` that are not in `lost_ranks`, in their old order and
 /// under the old name. Only they call it, all with the same ranks.
 ///
-/// `comm` may have failed. Afterwards it has, and the work that it had in flight is lost.
+/// `comm` may have failed. Afterwards it has, and the work that it had in flight is lost: even a
+/// borrowed NCCL handle is revoked, though it stays the caller's to free.
 /// Blocks; cannot be grouped or captured.
 template <class Comm>
 [[nodiscard]] detail::child_t<Comm> shrink(

@@ -12,6 +12,7 @@
 #include <spancl/mpi/reductions.hpp>
 #include <spancl/mpi/state.hpp>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -117,6 +118,10 @@ class mpi_backend {
 
   status launch(tag<collective::all_to_all_v>, const call& c, packed_input ins,
                 packed_output outs) const {
+    const std::size_t larger = std::max(ins.offset(state_.size), outs.offset(state_.size));
+    if (!travels_alone(state_, larger * c.type.size)) {
+      return collect<host::all_to_all_v>(c, ins, outs);
+    }
     const auto if_alone = [&]<class Byte>(block<Byte> one) {
       return travels_alone(state_, bytes_of(c, one)) ? one : block<Byte>{};
     };
@@ -176,7 +181,7 @@ class mpi_backend {
 
   template <class Work>
   void run_and_wait(const call& /*c*/, Work work) const {
-    complete(work());
+    complete(work(*this));
   }
 
   void wait(const call& /*c*/) const {}

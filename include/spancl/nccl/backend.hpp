@@ -8,6 +8,7 @@
 #include <spancl/nccl/state.hpp>
 #include <spancl/nccl/types.hpp>
 #include <spancl/nccl/waiting.hpp>
+#include <spancl/policies/stream.hpp>
 
 #include <nccl.h>
 
@@ -166,18 +167,23 @@ class nccl_backend {
 
   template <class Work>
   void run_and_wait(const call& c, Work work) const {
-    if (may_block_in_launch(*state_, stream_, c)) {
-      // Earlier work first: once a thread is stuck inside NCCL, it could not be stopped.
-      const std::uint64_t confirmed = state_->history.recorded() - 1;
-      wait(c);
-      state_->confirmed = confirmed;
-      state_->is_used_by_lost_thread = true;
-      run_bounded(*state_, c, [work] { check("NCCL's call", static_cast<ncclResult_t>(work())); });
-      state_->is_used_by_lost_thread = false;
-    } else {
-      complete(work());
+    if (!may_block_in_launch(*state_, c)) {
+      complete(work(*this));
+      return wait(c);
     }
+    // Earlier work first: once a thread is stuck inside NCCL, it could not be stopped.
     wait(c);
+    --state_->confirmed;
+    // That thread may outlive both this state and the caller's stream, so it gets its own.
+    const auto stand_in =
+        nccl_state::make({state_->rank, state_->global_ranks}, state_->settings, state_->device);
+    stand_in->handle = state_->handle;
+    const stream_share stream = create_stream(state_->device, false);
+    run_bounded(*state_, c, [=] {
+      check("NCCL's call", static_cast<ncclResult_t>(work(nccl_backend(*stand_in, stream.get()))));
+    });
+    state_->connected.push_back(signature(c).bits());
+    wait_for_stream(*state_, stream.get(), c);
   }
 
   void wait(const call& c) const { wait_for_stream(*state_, stream_, c); }
@@ -185,6 +191,7 @@ class nccl_backend {
   template <class T>
   [[nodiscard]] device_buffer<T> allocate(std::size_t count) const {
     const device_guard guard(state_->device);
+    const capture_exemption exemption;
     return device_buffer<T>(count);
   }
 

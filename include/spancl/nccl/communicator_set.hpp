@@ -4,14 +4,64 @@
 #include <spancl/collectives/grouped.hpp>
 #include <spancl/nccl/communicator.hpp>
 #include <spancl/nccl/teardown.hpp>
+#include <spancl/nccl/waiting.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <source_location>
+#include <span>
 #include <utility>
 #include <vector>
 
 namespace spancl::inline v1 {
+namespace detail {
+
+/// Runs `action`. If that fails one of the communicators, all are failed and stopped.
+template <class Action>
+void fail_together(std::span<nccl_state* const> states, Action action) {
+  try {
+    action();
+  } catch (const error& failure) {
+    if (std::none_of(states.begin(), states.end(), [](auto* one) { return one->failed(); })) throw;
+    for (nccl_state* state : states) {
+      state->mark_failed(failure.what());
+      state->stop();
+    }
+    throw;
+  }
+}
+
+/// What `run_and_wait` does for one rank's first barrier, for several ranks at once.
+inline void run_first_barrier(std::span<nccl_state* const> states, const call& c) {
+  for (nccl_state* state : states) {
+    if (!is_compared(*state, c)) continue;
+    state->peers->note_call(c, operand(input{}), operand(output{}));
+    post_claims(*state, c);
+  }
+  for (nccl_state* state : states) {
+    if (is_compared(*state, c)) await_agreement(*state, c);
+  }
+  resource_list all;
+  std::vector<stream_share> streams;
+  for (nccl_state* state : states) {
+    state->history.record(c);
+    state->connected.push_back(signature(c).bits());
+    all.push_back(state->resources);
+    streams.push_back(create_stream(state->device, false));
+  }
+  run_bounded(states, c, [all, streams] {
+    auto stream = streams.begin();
+    for_each_grouped("ncclAllReduce", all, [&](nccl_resources& one) {
+      return ncclAllReduce(one.staging, one.staging, 1, ncclUint8, ncclMax, one.handle,
+                           (stream++)->get());
+    });
+  });
+  auto stream = streams.begin();
+  for (nccl_state* state : states) wait_for_stream(*state, (stream++)->get(), c);
+}
+
+}  // namespace detail
 
 /// This process's ranks of one communicator, one for each of its devices. Move-only.
 ///
@@ -59,17 +109,11 @@ class communicator_set {
 
   /// Waits for every member's stream. If one fails, all are stopped.
   void synchronize(std::source_location where = std::source_location::current()) const {
-    try {
+    std::vector<detail::nccl_state*> states;
+    for (const value_type& member : members_) states.push_back(member.state_.get());
+    detail::fail_together(states, [&] {
       for (const value_type& member : members_) member.synchronize(where);
-    } catch (const argument_error&) {
-      throw;
-    } catch (const error& failure) {
-      for (const value_type& member : members_) {
-        member.state_->mark_failed(failure.what());
-        member.state_->stop();
-      }
-      throw;
-    }
+    });
   }
 
   /// Closes all members together, as `communicator::close` does one, and leaves this empty.
@@ -105,8 +149,15 @@ template <class StreamPolicy, class ConfigPolicy>
 void barrier(const communicator_set<StreamPolicy, ConfigPolicy>& set,
              std::source_location where = std::source_location::current()) {
   const auto call = detail::barrier_call(where);
+  std::vector<detail::nccl_state*> states;
   for (const auto& member : set) {
-    detail::begin_blocking(detail::backend_of(member, call.kind, where), call);
+    const auto backend = detail::backend_of(member, call.kind, where);
+    detail::begin_blocking(backend, call);
+    states.push_back(&backend.state());
+  }
+  if (!states.empty() && detail::may_block_in_launch(*states.front(), call)) {
+    set.synchronize(where);
+    return detail::fail_together(states, [&] { detail::run_first_barrier(states, call); });
   }
   const auto enqueue = [&] {
     for (const auto& member : set) {

@@ -126,10 +126,12 @@ inline void initialise(const state_list& states, const ncclUniqueId& id, const d
     }
   };
   if (!finishes_in_time(limit, all.front()->device, create, [all] { abort_handles(all); })) {
+    const auto& peers = states.front()->peers;
     throw timeout_error(
         concat("timed out after ", limit.timeout(),
                " inside ncclCommInitRankConfig: a rank died or stopped while "
-               "starting, or the ranks cannot reach each other (try NCCL_DEBUG=INFO)"));
+               "starting, or the ranks cannot reach each other (try NCCL_DEBUG=INFO)",
+               peers ? "; " + peers->diagnose() : ""));
   }
   for (const auto& state : states) take_ownership(*state);
 }
@@ -174,39 +176,49 @@ inline void split_natively(nccl_state& parent, nccl_state* child, const group_pl
   }
 }
 
-/// The members meet in the store and start afresh, so the parent's handle plays no part.
-inline void meet_in_store(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
-                          const group_plan& plan) {
+inline appointment meet_in_store(const nccl_state& parent, const nccl_state& child,
+                                 const group_plan& plan, const deadline& limit) {
+  const std::string topic = concat(parent.peers->key(), " ", name_of(plan.origin.kind), " {",
+                                   join(plan.members, plan.members.size()), "} ", plan.name);
+  return agree_on_id(parent.peers->shared_store(), {topic, plan.members, child.rank, ""}, limit);
+}
+
+/// The parent's handle plays no part in this.
+inline void start_afresh(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
+                         const appointment& agreed, const deadline& limit) {
+  child->peers = parent.peers->link_for(*child, "spancl/" + agreed.token);
+  initialise({child}, agreed.id, limit);
+}
+
+inline void make_new_group(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
+                           const group_plan& plan) {
   if (!parent.peers) {
     throw argument_error(parent.message(
         plan.origin, "the members need a store to meet in; give one to connect, borrow or adopt"));
   }
   with_context(parent.message(plan.origin, quote(plan.name) + ": "), [&] {
     const deadline limit = parent.new_deadline();
-    const std::string topic = concat(parent.peers->key(), " ", name_of(plan.origin.kind), " {",
-                                     join(plan.members, plan.members.size()), "} ", plan.name);
-    const appointment agreed =
-        agree_on_id(parent.peers->shared_store(), {topic, plan.members, child->rank, ""}, limit);
-    initialise({child}, agreed.id, limit);
-    child->peers = parent.peers->link_for(*child, "spancl/" + agreed.token);
+    start_afresh(parent, child, meet_in_store(parent, *child, plan, limit), limit);
   });
 }
 
-/// Starting afresh is the sturdier way, since it needs nothing of a parent that has failed. But a
-/// launcher's store dies with global rank 0. All survivors see these facts alike.
-inline bool shrinks_natively(const nccl_state& parent, const nccl_state& child) {
-  if (!parent.peers) return parent.has(since::shrink);
-  const auto& survivors = child.global_ranks;
-  return parent.has(since::revoke) &&
-         std::find(survivors.begin(), survivors.end(), 0) == survivors.end();
-}
-
-inline void shrink_natively([[maybe_unused]] nccl_state& parent, [[maybe_unused]] nccl_state& child,
-                            [[maybe_unused]] const group_plan& plan) {
-#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 27, 0)
-  if (parent.handle == nullptr) {
-    throw backend_error(parent.message(plan.origin, "the handle was lost: " + parent.failure));
+/// `obstacle` is why the survivors cannot meet in a store instead.
+inline void shrink_natively(nccl_state& parent, [[maybe_unused]] nccl_state& child,
+                            const group_plan& plan, const std::string& obstacle) {
+  const auto refusal = [&](std::string_view cause) {
+    return backend_error(parent.message(
+        plan.origin, concat("the survivors cannot meet: ", obstacle, "; and ", cause)));
+  };
+  // Before NCCL could revoke, stopping a communicator freed its handle.
+  if (!parent.has(parent.is_owned ? since::revoke : since::shrink)) {
+    throw refusal("shrinking without a store needs NCCL 2.28.7, in both header and library");
   }
+  if (parent.handle == nullptr) throw refusal("NCCL's handle was lost to a timeout");
+  if (const ncclResult_t now = state_of(parent.handle); now != ncclSuccess) {
+    throw refusal(
+        concat("NCCL cannot shrink a handle that holds an error: ", ncclGetErrorString(now)));
+  }
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 27, 0)
   std::vector<int> lost;
   for (int rank = 0; rank < parent.size; ++rank) {
     if (!std::binary_search(plan.members.begin(), plan.members.end(), rank)) lost.push_back(rank);
@@ -219,6 +231,31 @@ inline void shrink_natively([[maybe_unused]] nccl_state& parent, [[maybe_unused]
                 });
   if (parent.peers) child.peers = parent.peers->link_for(child, parent.peers->key() + "/shrunk");
 #endif
+}
+
+/// Starting afresh is the sturdier way, since it needs nothing of a parent that has failed. NCCL's
+/// own is for when the store has gone with the rank that served it, which all survivors see alike.
+inline void make_shrunk(nccl_state& parent, const std::shared_ptr<nccl_state>& child,
+                        const group_plan& plan) {
+  // An owned one has been stopped. A borrowed one's kernel would block the stream for the child.
+  if (parent.handle != nullptr && !std::exchange(parent.is_stopped, true)) try_revoke(parent);
+  std::string obstacle = "there is no store";
+  const bool has_met = parent.peers && with_context(parent.message(plan.origin, ""), [&] {
+                         const deadline limit = parent.new_deadline();
+                         appointment agreed{};
+                         try {
+                           // A stopped server shows at once in a question that does not wait.
+                           if (child->size > 1)
+                             parent.peers->shared_store().get(parent.peers->key(), {});
+                           agreed = meet_in_store(parent, *child, plan, limit);
+                         } catch (const backend_error& failure) {
+                           obstacle = failure.what();
+                           return false;
+                         }
+                         start_afresh(parent, child, agreed, limit);
+                         return true;
+                       });
+  if (!has_met) shrink_natively(parent, *child, plan, obstacle);
 }
 
 /// The state of the group that `plan` describes, or null on a rank that joins none.
@@ -234,10 +271,10 @@ std::shared_ptr<nccl_state> make_child_state(nccl_state& parent, const group_pla
   }
   if (plan.origin.kind == operation::split) {
     split_natively(parent, child.get(), plan);
-  } else if (plan.origin.kind == operation::shrink && shrinks_natively(parent, *child)) {
-    shrink_natively(parent, *child, plan);
+  } else if (plan.origin.kind == operation::shrink) {
+    make_shrunk(parent, child, plan);
   } else {
-    meet_in_store(parent, child, plan);
+    make_new_group(parent, child, plan);
   }
   return child;
 }

@@ -52,7 +52,7 @@ class nccl_state final : public communicator_state {
             [](nccl_state* state) {
               if (state->lifecycle != nullptr) state->lifecycle->retire(*state);
               state->peers.reset();
-              if (!state->is_used_by_lost_thread) delete state;
+              delete state;
             }};
   }
 
@@ -158,7 +158,6 @@ class nccl_state final : public communicator_state {
   int exceptions_at_creation = std::uncaught_exceptions();
   bool is_owned = false;
   bool is_stopped = false;
-  bool is_used_by_lost_thread = false;
   bool has_met_per_thread_stream = false;
 
  private:

@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -45,21 +46,35 @@ inline void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& 
   state.confirm();
 }
 
-/// Runs NCCL calls on the communicator that may wait for other ranks without limit. If they do not
-/// end in time, the handle is lost. `work` and `undo` are as for `finishes_in_time`.
-inline void run_bounded(nccl_state& state, const call& c, std::function<void()> work,
-                        std::function<void()> undo = {}) {
-  const auto run = [held = state.resources, task = std::move(work)] {
+/// Runs NCCL calls on the communicators that may wait for other ranks without limit. If they do not
+/// end in time, the handles are lost. `work` and `undo` are as for `finishes_in_time`.
+inline void run_bounded(std::span<nccl_state* const> states, const call& c,
+                        std::function<void()> work, std::function<void()> undo = {}) {
+  nccl_state& first = *states.front();
+  resource_list held;
+  for (const nccl_state* state : states) held.push_back(state->resources);
+  const auto run = [held, task = std::move(work)] {
     task();
-    settle("NCCL's work in the background", held->handle);
+    for (const auto& one : held) settle("NCCL's work in the background", one->handle);
+  };
+  // If a late rank lets the thread go on, nobody else could stop what it launches.
+  const auto clean_up = [held, is_owned = first.is_owned, task = std::move(undo)] {
+    if (is_owned) abort_handles(held);
+    if (task) task();
   };
   try {
-    if (finishes_in_time(state.new_deadline(), state.device, run, std::move(undo))) return;
+    if (finishes_in_time(first.new_deadline(), first.device, run, clean_up)) return;
   } catch (const backend_error& failure) {
-    state.break_down(c, failure.what(), failure.code());
+    first.break_down(c, failure.what(), failure.code());
   }
-  state.abandon();
-  state.time_out(c, " inside NCCL, which still holds the handle, so it is leaked");
+  for (nccl_state* state : states) state->abandon();
+  first.time_out(c, " inside NCCL, which still holds the handle, so it is leaked");
+}
+
+inline void run_bounded(nccl_state& state, const call& c, std::function<void()> work,
+                        std::function<void()> undo = {}) {
+  nccl_state* const only = &state;
+  run_bounded({&only, 1}, c, std::move(work), std::move(undo));
 }
 
 /// Enough for the library's own exchanges, so that only a large `all_reduce_value` grows it.
@@ -90,14 +105,10 @@ inline std::byte* stage(nccl_state& state, cudaStream_t stream, const call& c, s
 
 /// NCCL connects on first use, and in blocking mode waits there for the other ranks. So a call is
 /// launched from another thread, with a deadline, until one like it has run.
-inline bool may_block_in_launch(nccl_state& state, cudaStream_t stream, const call& c) {
-  if (state.size == 1 || state.is_blocking == false || stream == cudaStreamPerThread) return false;
-  const std::uint64_t kind = signature(c).bits();
-  if (std::find(state.connected.begin(), state.connected.end(), kind) != state.connected.end()) {
-    return false;
-  }
-  state.connected.push_back(kind);
-  return true;
+inline bool may_block_in_launch(const nccl_state& state, const call& c) {
+  const auto& known = state.connected;
+  return state.size != 1 && state.is_blocking != false &&
+         std::find(known.begin(), known.end(), signature(c).bits()) == known.end();
 }
 
 }  // namespace spancl::inline v1::detail
