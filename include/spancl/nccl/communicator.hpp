@@ -142,12 +142,12 @@ class communicator : public detail::nccl_communicator_base<communicator<StreamPo
   /// This communicator on another stream.
   [[nodiscard]] communicator_ref on(cudaStream_t stream) const& { return {this->state(), stream}; }
   /// A reference to a temporary would dangle.
-  void on(cudaStream_t stream) const&& = delete;
+  void on(cudaStream_t stream) const&& = delete;  // keep the communicator in a variable
 
   /// This communicator on the stream that it would use now.
   operator communicator_ref() const& { return on(this->stream()); }  // NOLINT(*-explicit-*)
   /// A reference to a temporary would dangle.
-  operator communicator_ref() const&& = delete;
+  operator communicator_ref() const&& = delete;  // keep the communicator in a variable
 
   /// Waits for the work in flight, frees the handle unless it is borrowed, and leaves this empty.
   /// Throws if work was lost or the handle had to be leaked. While a `graph`, `registration` or

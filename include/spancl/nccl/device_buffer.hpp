@@ -173,7 +173,7 @@ class device_buffer {
   }
 
   /// A view of a temporary would dangle.
-  void subspan(std::size_t offset, std::size_t count) const&& = delete;
+  void subspan(std::size_t offset, std::size_t count) const&& = delete;  // keep it in a variable
 
   /// Overwrites the elements with those of `host`, which has as many.
   void copy_from(std::span<const T> host,

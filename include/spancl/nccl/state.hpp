@@ -98,6 +98,7 @@ class nccl_state final : public communicator_state {
   /// Gives up a handle that another thread is still using. NCCL may not be told from this one.
   void abandon() noexcept {
     handle = nullptr;
+    if (resources) stream_after_failure = resources->stream;
     resources.reset();
   }
 
@@ -152,6 +153,7 @@ class nccl_state final : public communicator_state {
   const int device;
   const int loaded_version = loaded_nccl_version();
   std::shared_ptr<nccl_resources> resources = std::make_shared<nccl_resources>();
+  std::shared_ptr<CUstream_st> stream_after_failure;  // `stream()` stays valid until the close
   const nccl_lifecycle* lifecycle = nullptr;
   std::optional<bool> is_blocking;  // NCCL cannot be asked, so for a foreign handle it is learnt
   std::vector<std::uint64_t> connected;  // the blocking forms that have run before

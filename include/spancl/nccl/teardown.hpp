@@ -184,6 +184,7 @@ inline void close_states(std::span<nccl_state* const> states, std::source_locati
   const auto finish = [&] {
     for (nccl_state* state : states) {
       state->lifecycle = nullptr;
+      state->stream_after_failure.reset();
       state->peers.reset();
       state->mark_failed("it was closed");
     }

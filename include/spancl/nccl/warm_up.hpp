@@ -68,19 +68,23 @@ inline void rehearse(const nccl_backend& b, call c, std::span<const std::size_t>
   const auto ranks = static_cast<std::size_t>(state.size);
   std::vector<std::size_t> counts;
   for (const std::size_t bytes : sizes) {
+    if (bytes > largest_count / 4) refuse(state, c, "no buffer has ", bytes, " bytes");
     counts.push_back(std::max<std::size_t>(1, bytes / sizeof(float) / ranks) * ranks);
     c.count += bytes;
   }
   b.wait(c);
   const device_guard guard(state.device);
-  const auto plan = std::make_shared<rehearsal>(
-      rehearsal{state.handle,
-                static_cast<std::size_t>(state.rank),
-                ranks,
-                counts,
-                {peers.begin(), peers.end()},
-                create_stream(state.device, false),
-                device_buffer<float>(2 * *std::max_element(counts.begin(), counts.end()))});
+  const capture_exemption exemption;
+  const auto plan = with_context(state.message(c, ""), [&] {
+    return std::make_shared<rehearsal>(
+        rehearsal{state.handle,
+                  static_cast<std::size_t>(state.rank),
+                  ranks,
+                  counts,
+                  {peers.begin(), peers.end()},
+                  create_stream(state.device, false),
+                  device_buffer<float>(2 * *std::max_element(counts.begin(), counts.end()))});
+  });
   std::sort(plan->peers.begin(), plan->peers.end());
   admit(state, c, operand(input{}), operand(output{}));
   run_bounded(state, c, [plan] { plan->perform(); });
