@@ -1,0 +1,36 @@
+# What only the GPU backend has.
+with_spy = declare_dependency(
+  link_whole: static_library('spy', '../../support/spy.cpp', dependencies: [nccl_dep, cudart_dep], pic: false),
+  dependencies: [spancl_dep, catch2_dep, dependency('dl')],
+)
+
+gpu_backend = executable(
+  'gpu_backend',
+  'communicators.cpp',
+  'streams.cpp',
+  'graphs.cpp',
+  cpp_args: is_disabler(yaml_dep) ? [] : ['-DTEST_HAS_YAML'],
+  dependencies: is_disabler(yaml_dep) ? [with_spy] : [with_spy, yaml_dep],
+)
+backend_env = {'NCCL_MAX_CTAS': '16'}
+backend_run = {
+  'program': gpu_backend,
+  'ranks': [2],
+  'data': ['tests/ranks/nccl/groups.yaml', 'tests/ranks/nccl/misspelt.yaml'],
+}
+runs += [
+  backend_run + {'name': 'gpu-backend', 'env': backend_env, 'ranks': [1, 2, 3], 'bundle': [2], 'timeout': 240},
+  backend_run + {'name': 'gpu-backend-nonblocking', 'env': backend_env + {'NCCL_COMM_BLOCKING': '0'}},
+  backend_run + {
+    'name': 'gpu-backend-old-nccl',
+    'env': backend_env + {'SPANCL_SIM_NCCL_VERSION': '22203'},
+    'gpu': 'simulator',
+  },
+]
+
+threads_run = {'program': executable('threads', 'threads.cpp', dependencies: with_spy), 'threaded': true}
+runs += [
+  threads_run + {'name': 'threads', 'ranks': [1], 'bundle': true},
+  threads_run + {'name': 'threads', 'ranks': [3], 'args': ['[processes]']},
+  threads_run + {'name': 'threads-nonblocking', 'ranks': [1], 'env': {'NCCL_COMM_BLOCKING': '0'}},
+]

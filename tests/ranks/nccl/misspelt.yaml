@@ -1,0 +1,3 @@
+dp:
+  min_ctas: 4
+  max_cats: 8

@@ -1,0 +1,272 @@
+// Several GPUs in one process, and several threads.
+
+#include "rig.hpp"
+
+#include <array>
+#include <barrier>
+#include <cstddef>
+#include <exception>
+#include <span>
+#include <stdexcept>
+
+using namespace rig;
+
+namespace {
+
+int current_device() {
+  int device = -1;
+  cudaGetDevice(&device);
+  return device;
+}
+
+void need_devices(int count) {
+  int visible = 0;
+  ok(cudaGetDeviceCount(&visible));
+  if (visible < count) SKIP("needs " << count << " GPUs");
+}
+
+/// Runs `body(index)` on `count` threads, and gives what each returned. Catch2's assertions are
+/// for the main thread only.
+template <class Body>
+auto on_threads(int count, const Body& body) {
+  std::vector<decltype(body(0))> results(static_cast<std::size_t>(count));
+  std::vector<std::exception_ptr> failures(results.size());
+  std::vector<std::thread> threads;
+  threads.reserve(results.size());
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    threads.emplace_back([&, i] {
+      try {
+        results[i] = body(static_cast<int>(i));
+      } catch (...) {
+        failures[i] = std::current_exception();
+      }
+    });
+  }
+  for (std::thread& thread : threads) thread.join();
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+  return results;
+}
+
+/// Two devices for each process, the higher first. Device 0 is current, and no rank's.
+struct two_devices {
+  two_devices() {
+    need_devices((2 * processes) + 1);
+    ok(cudaSetDevice(0));
+  }
+
+  int process = std::stoi(variable("RANK"));
+  int processes = std::stoi(variable("WORLD_SIZE"));
+  ints devices{(2 * process) + 2, (2 * process) + 1};
+
+  /// A buffer on each device.
+  [[nodiscard]] std::vector<buffer> each_holding(const ints& values) const {
+    std::vector<buffer> buffers;
+    for (const int device : devices) {
+      ok(cudaSetDevice(device));
+      buffers.push_back(holding(values));
+    }
+    ok(cudaSetDevice(0));
+    return buffers;
+  }
+};
+
+template <class Set>
+void sum_on_all(const Set& set, std::vector<buffer>& data) {
+  spancl::grouped(set, [&] {
+    for (std::size_t i = 0; i < set.size(); ++i) spancl::all_reduce(set[i], data[i], spancl::sum);
+  });
+}
+
+}  // namespace
+
+TEST_CASE_METHOD(two_devices, "one thread makes, uses and closes several ranks in groups",
+                 "[processes]") {
+  const int ranks = 2 * processes;
+  std::vector<buffer> data = each_holding({1});
+  const spy::recording seen;
+  auto set = spancl::connect_all(devices, patient(), spancl::owned_stream{});
+  CHECK(seen.names("nccl") ==
+        "ncclGroupStart ncclCommInitRankConfig ncclCommInitRankConfig ncclGroupEnd");
+  REQUIRE(set.size() == 2);
+  CHECK(ints{set[0].rank(), set[1].rank()} == ints{2 * process, (2 * process) + 1});
+  CHECK(ints{set[0].device(), set[1].device()} == devices);
+  CHECK(set[1].size() == ranks);
+  CHECK_FAILS(set[2], argument_error, "no member 2");
+
+  sum_on_all(set, data);
+  spancl::barrier(set);
+  CHECK(data[1].to_host() == ints{ranks});
+  sum_on_all(set, data);
+  set.close();
+  CHECK(set.size() == 0);
+  for (const buffer& each : data) CHECK(each.to_host() == ints{ranks * ranks});
+  CHECK_THAT(seen.names("nccl"),
+             Catch::Matchers::EndsWith("ncclGroupStart ncclCommFinalize ncclCommFinalize "
+                                       "ncclGroupEnd ncclCommDestroy ncclCommDestroy"));
+  CHECK(current_device() == 0);
+}
+
+TEST_CASE_METHOD(two_devices, "one thread gathers uneven counts on default streams, checked",
+                 "[processes]") {
+  ints counts;
+  ints expected;
+  for (int rank = 0; rank < 2 * processes; ++rank) {
+    counts.push_back(rank % 3);
+    expected.insert(expected.end(), static_cast<std::size_t>(rank % 3), rank);
+  }
+  const spancl::layout blocks(counts);
+  std::vector<buffer> all = each_holding(ints(blocks.total(), -1));
+  const auto set = spancl::connect_all(devices, {.timeout = patient().timeout, .checked = true});
+  for (std::size_t i = 0; i < set.size(); ++i) {
+    ints own(blocks.total(), -1);
+    const int rank = set[i].rank();
+    std::fill_n(own.data() + blocks.offset(rank), blocks.count(rank), rank);
+    all[i].copy_from(own);
+  }
+  spancl::grouped(set, [&] {
+    for (std::size_t i = 0; i < set.size(); ++i) {
+      const int rank = set[i].rank();
+      const std::span mine = all[i].subspan(blocks.offset(rank), blocks.count(rank));
+      spancl::all_gather_v(set[i], mine, all[i], blocks);
+    }
+  });
+  spancl::barrier(set);
+  for (const buffer& each : all) CHECK(each.to_host() == expected);
+  CHECK(current_device() == 0);
+}
+
+TEST_CASE_METHOD(two_devices, "an exception aborts all of a set's ranks together") {
+  std::vector<buffer> data = each_holding({1});
+  const spy::recording seen;
+  const auto strand_one_rank = [&] {
+    const auto set = spancl::connect_all(devices, patient(), spancl::owned_stream{});
+    sum_on_all(set, data);
+    spancl::all_reduce(set[0], data[0], spancl::sum);
+    throw std::runtime_error("the user's");
+  };
+  CHECK_THROWS_WITH(strand_one_rank(), "the user's");
+  CHECK_THAT(seen.names("nccl"),
+             Catch::Matchers::EndsWith("ncclGroupStart ncclCommAbort ncclCommAbort ncclGroupEnd"));
+}
+
+TEST_CASE_METHOD(two_devices, "a pool has streams for each device") {
+  const spancl::stream_pool pool(1);
+  std::vector<buffer> data = each_holding({1});
+  const auto first = spancl::connect_all(devices, patient(), spancl::pooled_stream(pool));
+  const auto second = spancl::connect_all(devices, patient(), spancl::pooled_stream(pool));
+  CHECK(first[0].stream() != first[1].stream());
+  CHECK(first[1].stream() == second[1].stream());
+  sum_on_all(first, data);
+  sum_on_all(second, data);
+  second.synchronize();
+  CHECK(data[0].to_host() == ints{4});
+}
+
+TEST_CASE_METHOD(two_devices, "connect_all refuses wrong devices, and one stream for several") {
+  const stream one;
+  CHECK_FAILS(spancl::connect_all({}), argument_error, "no device is listed");
+  CHECK_FAILS(spancl::connect_all({1, 1}), argument_error, "device 1 is listed twice");
+  CHECK_FAILS(spancl::connect_all({0, 999}), argument_error, "there is no device 999");
+  CHECK_FAILS(spancl::connect_all(devices, {}, spancl::fixed_stream(one)), argument_error,
+              "one stream cannot serve several devices");
+}
+
+TEST_CASE("a thread for each GPU connects, splits, captures and closes") {
+  need_devices(4);
+  const auto store = std::make_shared<spancl::memory_store>();
+  const spancl::stream_pool pool;
+  const spancl::config_table table{{"tp", {.max_ctas = 2}}};
+  const auto results = on_threads(4, [&](int rank) {
+    const auto world = spancl::connect(spancl::placement{rank, 4, rank}, store, patient(),
+                                       spancl::pooled_stream(pool), table);
+    const auto tp = spancl::split(world, spancl::mesh({{"tp", 2}, {"dp", 2}}), "tp");
+    buffer data = holding({rank});
+    spancl::warm_up(tp, {sizeof(int)});
+    const auto graph = spancl::capture(tp, [&] { spancl::all_reduce(tp, data, spancl::sum); });
+    graph.launch();
+    graph.launch();
+    tp.synchronize();
+    return ints{data.to_host().front(), spancl::all_reduce_value(world, rank, spancl::sum)};
+  });
+  CHECK(results == std::vector<ints>{{2, 6}, {2, 6}, {10, 6}, {10, 6}});
+}
+
+TEST_CASE("the members of a set can each be handed to a thread") {
+  need_devices(3);
+  const auto set = spancl::connect_all({0, 1, 2}, patient(), spancl::owned_stream{});
+  const auto results = on_threads(3, [&](int index) {
+    const communicator& member = set[static_cast<std::size_t>(index)];
+    const auto half = spancl::split(member, index % 2, 0).value();
+    return spancl::all_reduce_value(half, index + 1, spancl::sum);
+  });
+  CHECK(results == ints{4, 2, 4});
+}
+
+TEST_CASE("a sub-group runs on its ranks' own devices while another is current") {
+  need_devices(4);
+  const auto store = std::make_shared<spancl::memory_store>();
+  struct outcome {
+    ints facts;
+    std::vector<std::string> refusals;
+  };
+  const auto results = on_threads(4, [&](int rank) {
+    const auto world = spancl::connect(spancl::placement{rank, 4, rank}, store,
+                                       {.timeout = patient().timeout, .checked = true});
+    outcome found;
+    if (rank >= 2) {
+      buffer own = holding({1});
+      cudaSetDevice(0);
+      buffer foreign = holding({1});
+      ints host{1};
+      const auto pair = spancl::new_group(world, {2, 3});
+      const auto alone = spancl::new_group(world, {rank});
+      spancl::barrier(pair);
+      for (int* wrong : {foreign.data(), host.data()}) {
+        try {
+          spancl::all_reduce(pair, std::span(wrong, 1), spancl::sum);
+        } catch (const spancl::argument_error& refusal) {
+          found.refusals.emplace_back(refusal.what());
+        }
+      }
+      spancl::all_reduce(pair, own, spancl::sum);
+      spancl::all_reduce(alone, own, spancl::premul_sum(5));
+      const auto [all, blocks] = spancl::all_gather_v(pair, own);
+      found.facts = {pair.device(), current_device(), all.to_host().at(0), all.to_host().at(1)};
+    }
+    spancl::barrier(world);
+    return found;
+  });
+  for (const int rank : {2, 3}) {
+    using Catch::Matchers::EndsWith;
+    const outcome& found = results[static_cast<std::size_t>(rank)];
+    const std::string own = ", but the communicator is on device " + std::to_string(rank);
+    CHECK(found.facts == ints{rank, 0, 10, 10});
+    CHECK_THAT(found.refusals.at(0), EndsWith("input is on device 0" + own));
+    CHECK_THAT(found.refusals.at(1), EndsWith("input is in host memory" + own));
+  }
+}
+
+TEST_CASE_METHOD(job, "threads that miss at once make each group once, in any order",
+                 "[processes]") {
+  if (!is_simulated()) SKIP("NCCL does not promise that threads can share a device");
+  const ints all = everyone();
+  const std::array names{"a", "b", "c"};
+  spancl::communicator_cache cache(comm);
+  const spy::recording seen;
+  std::barrier start(6);
+  const auto found = on_threads(6, [&](int index) {
+    start.arrive_and_wait();
+    // Two threads start with each name, and not the same two on every rank.
+    std::array<const communicator*, 3> groups{};
+    for (int step = 0; step < 3; ++step) {
+      const auto next = static_cast<std::size_t>((index + rank + step) % 3);
+      groups[next] = &cache.get(names[next], all);
+    }
+    return groups;
+  });
+  CHECK(seen.calls("ncclCommInitRankConfig").size() == 3);
+  for (const auto& groups : found) CHECK(groups == found.front());
+  for (const communicator* group : found.front()) CHECK(head_count(*group) == size);
+}
