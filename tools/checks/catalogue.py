@@ -14,6 +14,8 @@ from checks.step import CheckError, Steps
 from developing.project import JOBS
 from running.results import Outcome, Result, print_summary
 
+LINES_SHOWN = 30  # From each end of a failure's output.
+
 # Each takes a scratch folder outside the checkout.
 CHECKS: dict[str, Callable[[Path], Steps]] = {
     "layers": layers.steps,
@@ -29,7 +31,10 @@ def _run(name: str, step: Callable[[], object]) -> Result:
     try:
         step()
     except (CheckError, OSError) as error:
-        print(f"FAILED {name}\n{error}\n", flush=True)
+        lines = str(error).splitlines()
+        if len(lines) > 2 * LINES_SHOWN:
+            lines[LINES_SHOWN:-LINES_SHOWN] = ["[...]"]
+        print("\n".join([f"FAILED {name}", *lines, ""]), flush=True)
         return Result(name, Outcome.FAILED)
     print(f"ok {time.monotonic() - started:5.1f} s  {name}", flush=True)
     return Result(name, Outcome.PASSED)
