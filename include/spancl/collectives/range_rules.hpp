@@ -33,11 +33,8 @@ std::size_t total_of(Range& range) {
 
 /// Requires that no output overlaps another buffer. Inputs may overlap each other, and where
 /// `may_be_in_place`, this rank's own input may be its own output.
-template <class In, class Out>
-void require_lists_apart(communicator_state& state, const call& c, const In& ins, const Out& outs,
-                         bool may_be_in_place) {
-  const operand in(ins);
-  const operand out(outs);
+inline void require_operands_apart(communicator_state& state, const call& c, const operand& in,
+                                   const operand& out, bool may_be_in_place) {
   const bool is_in_place = may_be_in_place && in[state.rank].data == out[state.rank].data;
   const auto first = state.overlap_scratch.begin();
   auto last = first;
@@ -66,6 +63,13 @@ void require_lists_apart(communicator_state& state, const call& c, const In& ins
     if (furthest == nullptr || one->end > furthest->end) furthest = &*one;
     if (one->is_output) furthest_output = &*one;
   }
+}
+
+/// Erases the types first, so that the sort is compiled once and not for each type of range.
+template <class In, class Out>
+void require_lists_apart(communicator_state& state, const call& c, const In& ins, const Out& outs,
+                         bool may_be_in_place) {
+  require_operands_apart(state, c, operand(ins), operand(outs), may_be_in_place);
 }
 
 }  // namespace spancl::inline v1::detail
