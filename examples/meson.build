@@ -1,7 +1,11 @@
 # Every NAME.cpp or NAME.cu here is a program that checks its own result, and so also a test. It runs
 # on 4 ranks, also in the GPU bundle, unless it has other settings below (see tests/meson.build).
 # One that includes <spancl/mpi.hpp> runs under mpirun.
-example_settings = {}
+example_settings = {
+  'all_gpus': {'ranks': [1]},
+  'mesh': {'ranks': [4, 8], 'bundle': [4], 'data': ['examples/mesh.yaml']},
+  'recover': {'may_die': 2},
+}
 
 foreach source : run_command(glob, meson.current_source_dir(), '*.cpp', '*.cu', check: true).stdout().split()
   name = fs.stem(source)
