@@ -79,7 +79,7 @@ static_library(
 launcher = [python.full_path(), files('../tools/launch.py')]
 
 runs_by_folder = {'examples': runs}
-foreach folder : ['sim', 'support', 'unit', 'conformance', 'ranks', 'jobs', 'compile_fail', 'tools', 'bench']
+foreach folder : ['sim', 'support', 'unit', 'conformance', 'ranks', 'jobs', 'failures', 'compile_fail', 'tools', 'bench']
   runs = []
   if fs.exists(folder / 'meson.build')
     subdir(folder)

@@ -1,0 +1,304 @@
+// Checked mode and the history. Cases tagged [any-ranks] run on threads, or on the launcher's
+// processes; no mismatched call ever reaches NCCL in them, so they are safe on a real GPU.
+
+#include "ranks.hpp"
+#include "watched_store.hpp"
+
+#include <catch2/generators/catch_generators.hpp>
+
+#include <algorithm>
+#include <span>
+
+using namespace test;
+using spancl::argument_error;
+using spancl::mismatch_error;
+using comm_ref = spancl::communicator_ref;
+
+namespace {
+
+const spancl::options checked{.checked = true};
+
+void on_checked_ranks(int size, const std::function<void(comm_ref)>& body) {
+  if (std::getenv("WORLD_SIZE") == nullptr) {
+    return on_threads(size, [&](const seat& me) {
+      const auto comm = me.connect(checked);
+      body(comm);
+    });
+  }
+  const auto world = spancl::connect(checked);
+  REQUIRE(world.size() >= size);
+  const auto part = spancl::split(world, world.rank() < size ? 0 : spancl::no_color, 0, "world");
+  if (part) body(*part);
+  spancl::barrier(world);
+}
+
+/// Every rank gets one and the same error. Comparing that shows that `comm` still works, too.
+void expect_mismatch(comm_ref comm, const action& call, const texts& parts, site place = site()) {
+  const std::string text = expect_error<mismatch_error>(call, parts, place);
+  const std::size_t hash = std::hash<std::string>()(text);
+  expect(spancl::all_reduce_value(comm, hash, spancl::minimum) == hash, text, place);
+}
+
+void expect_filled(const ints& buffer, int value, site place = site()) {
+  expect(buffer.to_host() == std::vector<int>(buffer.size(), value), "a buffer changed", place);
+}
+
+}  // namespace
+
+TEST_CASE("all_gather of unequal inputs lists the counts", "[any-ranks]") {
+  on_checked_ranks(3, [](comm_ref comm) {
+    const std::vector<std::vector<int>> held{{1, 2}, {3}, {4, 5, 6}};
+    const ints in(held[static_cast<std::size_t>(comm.rank())]);
+    // One rank's own sizes fit the first output, and every rank's fit the second.
+    ints out = filled(6, -1);
+    ints tripled = filled(3 * in.size(), -1);
+    for (ints* wrong : {&out, &tripled}) {
+      expect_mismatch(comm, [&] { all_gather(comm, in, *wrong); }, {"the counts are 2, 1, 3"});
+      expect_filled(*wrong, -1);
+    }
+    all_gather_v(comm, in, out, {2, 1, 3});
+    comm.synchronize();
+    expect(out.to_host() == std::vector{1, 2, 3, 4, 5, 6});
+  });
+}
+
+TEST_CASE("sums of different lengths fail on both ranks", "[any-ranks]") {
+  on_checked_ranks(2, [](comm_ref comm) {
+    ints data = filled(comm.rank() == 0 ? 1000 : 998, 7);
+    const site above;
+    const action sum = [&] { all_reduce(comm, data, spancl::sum); };
+    expect_mismatch(comm, sum,
+                    {"rank 0 called all_reduce of 1000 int32 with sum at " + above.text(1),
+                     "rank 1 called all_reduce of 998 int32"});
+    expect_filled(data, 7);
+  });
+}
+
+TEST_CASE("the odd rank out is named, with the call's number and both lines", "[any-ranks]") {
+  on_checked_ranks(4, [](comm_ref comm) {
+    for (int call = 1; call < 5; ++call) expect_working(comm);
+    ints in = filled(2, 1);
+    ints out = filled(8, -1);
+    const site reducing;
+    const site gathering;
+    const action fifth = [&] {
+      if (comm.rank() == 2) return all_gather(comm, in, out, gathering.where);
+      all_reduce(comm, in, spancl::sum, reducing.where);
+    };
+    expect_mismatch(comm, fifth,
+                    {"disagree about call 5",
+                     "ranks 0, 1, 3 called all_reduce of 2 int32 with sum at " + reducing.text(),
+                     "rank 2 called all_gather of 2 int32 at " + gathering.text()});
+    expect_filled(in, 1);
+    expect_filled(out, -1);
+  });
+}
+
+TEST_CASE("root, type, op and blocking forms are compared", "[any-ranks]") {
+  on_checked_ranks(2, [](comm_ref comm) {
+    const bool is_first = comm.rank() == 0;
+    ints data = filled(4, comm.rank());
+    spancl::device_buffer<float> floats(4);
+    expect_mismatch(comm, [&] { broadcast(comm, data, comm.rank()); },
+                    {"rank 0 called broadcast of 4 int32 from root 0",
+                     "rank 1 called broadcast of 4 int32 from root 1"});
+    expect_mismatch(comm, [&] { is_first ? broadcast(comm, data, 0) : broadcast(comm, floats, 0); },
+                    {"4 int32", "4 float32"});
+    const action by_op = [&] {
+      is_first ? all_reduce(comm, data, spancl::sum) : all_reduce(comm, data, spancl::maximum);
+    };
+    expect_mismatch(comm, by_op, {"with sum", "with max"});
+    const action blocking = [&] {
+      is_first ? barrier(comm) : static_cast<void>(exchange_layout(comm, 1));
+    };
+    expect_mismatch(comm, blocking, {"rank 0 called barrier", "rank 1 called exchange_layout"});
+    expect_filled(data, comm.rank());
+  });
+}
+
+TEST_CASE("layout, strategy and form are compared", "[any-ranks]") {
+  on_checked_ranks(2, [](comm_ref comm) {
+    const bool is_first = comm.rank() == 0;
+    const ints one = filled(1, 5);
+    const ints two = filled(2, 5);
+    ints out = filled(4, -1);
+    const spancl::layout mine = is_first ? spancl::layout{1, 3} : spancl::layout{3, 1};
+    expect_mismatch(comm, [&] { all_gather_v(comm, one, out, mine); },
+                    {"rank 0 gave the counts 1, 3", "rank 1 gave the counts 3, 1"});
+    const spancl::layout even{2, 2};
+    expect_mismatch(comm,
+                    [&] { all_gather_v(comm, is_first ? one : two, out, is_first ? mine : even); },
+                    {"rank 0 gave the counts 1, 3", "rank 1 gave equal counts"});
+    const auto route = is_first ? spancl::strategy::broadcasts : spancl::strategy::send_recv;
+    expect_mismatch(comm, [&] { all_gather_v(comm, two, out, even, route); },
+                    {"block by block", "by send and recv"});
+    const std::vector halves{out.subspan(0, 2), out.subspan(2, 2)};
+    const action by_form = [&] {
+      is_first ? all_gather_v(comm, two, out, even) : all_gather_v(comm, two, halves);
+    };
+    expect_mismatch(comm, by_form, {"rank 1 called all_gather_v of 4 int32, block by block"});
+    expect_filled(out, -1);
+  });
+}
+
+TEST_CASE("all_to_all_v names the pair that disagrees", "[any-ranks]") {
+  on_checked_ranks(3, [](comm_ref comm) {
+    const spancl::layout sent{0, comm.rank() == 0 ? 8 : 0, 0};
+    const spancl::layout received{comm.rank() == 1 ? 4 : 0, 0, 0};
+    const ints in = filled(sent.total(), 1);
+    ints out = filled(received.total(), -1);
+    expect_mismatch(comm, [&] { all_to_all_v(comm, in, out, sent, received); },
+                    {"rank 0 sends 8 elements to rank 1", "rank 1 expects 4"});
+    expect_filled(out, -1);
+  });
+}
+
+TEST_CASE("a group is compared at its end, and none of it is launched", "[any-ranks]") {
+  on_checked_ranks(2, [](comm_ref comm) {
+    ints first = filled(2, 1);
+    ints second = filled(comm.rank() == 0 ? 3 : 4, 1);
+    for (const bool both_make_two : {true, false}) {
+      const auto doomed = spancl::split(comm, 0, 0, "tp");
+      const action body = [&] {
+        all_reduce(*doomed, first, spancl::sum);
+        if (both_make_two || comm.rank() == 0) all_reduce(*doomed, second, spancl::sum);
+      };
+      expect_mismatch(
+          comm, [&] { grouped(*doomed, body); },
+          both_make_two ? texts{"\"tp\" disagree about call 2", "the counts are 3, 4"}
+                        : texts{"rank 0 launched 2 together", "rank 1 launched 1"});
+      expect(doomed->failed());
+      expect_filled(first, 1);
+      expect_filled(second, 1);
+    }
+  });
+}
+
+TEST_CASE("host memory is refused, and the other ranks hear why", "[any-ranks]") {
+  on_checked_ranks(2, [](comm_ref comm) {
+    std::vector<int> host(2, 1);
+    ints device = filled(2, 1);
+    const action sum = [&] {
+      all_reduce(comm, comm.rank() == 1 ? std::span(host) : device.subspan(0, 2), spancl::sum);
+    };
+    if (comm.rank() == 1) {
+      expect_error<argument_error>(sum, {"input is in host memory"});
+    } else {
+      expect_error<mismatch_error>(sum, {"rank 1 refused it", "input is in host memory"});
+    }
+    expect_filled(device, 1);
+    expect_working(comm);
+  });
+}
+
+TEST_CASE("a sub-group runs on its own devices, and refuses another's memory") {
+  on_threads(4, [](const seat& me) {
+    const auto world = me.connect(checked);
+    if (me.rank < 2) return;
+    expect(cudaSetDevice(0) == cudaSuccess);
+    const auto pair = spancl::new_group(world, {2, 3}, "pair");
+    barrier(pair);
+    int current = -1;
+    expect(cudaGetDevice(&current) == cudaSuccess && current == 0 && pair.device() == me.device);
+
+    ints elsewhere(2);
+    expect(cudaSetDevice(me.device) == cudaSuccess);
+    const ints here(2);
+    expect_error<argument_error>(
+        [&] { all_reduce(pair, here, elsewhere, spancl::sum); },
+        {"output is on device 0, but the communicator is on device " + std::to_string(me.device)});
+    expect_working(pair);
+  });
+}
+
+TEST_CASE("checked mode lets one thread drive several GPUs") {
+  const int first = fresh_devices(3);
+  const auto set = spancl::connect_all({first, first + 1, first + 2}, checked);
+  std::vector<ints> data;
+  for (const auto& member : set) {
+    REQUIRE(cudaSetDevice(member.device()) == cudaSuccess);
+    data.push_back(filled(2, 1));
+  }
+  const auto sum = [&](std::size_t last_count) {
+    grouped(set, [&] {
+      for (std::size_t i = 0; i < 3; ++i) {
+        all_reduce(set[i], data[i].subspan(0, i == 2 ? last_count : 2), spancl::sum);
+      }
+    });
+  };
+  barrier(set);
+  sum(2);
+  barrier(set);
+  expect_error<mismatch_error>([&] { sum(1); }, {"call 4", "the counts are 2, 2, 1"});
+  for (const ints& one : data) expect_filled(one, 3);
+}
+
+TEST_CASE("ranks that differ about checked mode do not start") {
+  on_threads(2, [](const seat& me) {
+    expect_error<mismatch_error>([&] { static_cast<void>(me.connect({.checked = me.rank == 0})); },
+                                 {"checked mode on", "checked mode off"});
+  });
+}
+
+TEST_CASE("checked mode says when the store is gone") {
+  const auto store = std::make_shared<watched_store>();
+  const auto body = [&](const seat& me) {
+    const auto comm = me.connect(checked);
+    me.meet();
+    store->is_dead = true;
+    expect_error<spancl::backend_error>([&] { barrier(comm); },
+                                        {"the store is gone", "connection reset"});
+    expect(comm.failed());
+  };
+  on_threads(2, body, store);
+}
+
+TEST_CASE("a comparison and a teardown cost a few requests per rank, and leave no key") {
+  const int size = GENERATE(4, 32);
+  const auto store = std::make_shared<watched_store>();
+  const auto body = [&](const seat& me) {
+    auto comm = me.connect(checked);
+    const auto expect_linear = [&](const action& event) {
+      me.meet();
+      const int before = store->requests;
+      me.meet();
+      event();
+      me.meet();
+      const int requests = store->requests - before;
+      expect(requests >= size && requests <= (6 * size) + 8, std::to_string(requests));
+    };
+    expect_linear([&] { barrier(comm); });
+    expect_linear([&] { barrier(comm); });
+    expect_linear([&] { comm.close(); });
+  };
+  on_threads(size, body, store);
+  CHECK(store->keys() == std::set<std::string>());
+}
+
+TEST_CASE("the history keeps the last calls, and any thread may read it") {
+  on_threads(2, [](const seat& me) {
+    const auto comm = me.connect();
+    expect(comm.history().empty());
+    ints data = filled(3, 0);
+    const site place;
+    broadcast(comm, data, 1, place.where);
+    me.rank == 0 ? send(comm, data, 1, place.where) : recv(comm, data, 0, place.where);
+    expect_error<argument_error>([&] { broadcast(comm, data, 2); }, {"root is 2"});
+    barrier(comm, place.where);
+    const std::string at = " at " + place.text() + "\n";
+    const char* transfer =
+        me.rank == 0 ? "send of 3 int32 to rank 1" : "recv of 3 int32 from rank 0";
+    expect_parts(comm.history(), {"call 1, broadcast of 3 int32 from root 1" + at + transfer + at +
+                                  "call 2, barrier"});
+
+    const std::jthread reader([&] {
+      for (int look = 0; look < 20; ++look) expect(comm.history().ends_with('\n'));
+    });
+    for (int call = 3; call <= 100; ++call) broadcast(comm, data, 0, place.where);
+    comm.synchronize();
+    const std::string last = comm.history();
+    expect(std::count(last.begin(), last.end(), '\n') == 63 && last.starts_with("call 38, ") &&
+               last.ends_with("call 100, broadcast of 3 int32 from root 0" + at),
+           last);
+  });
+}

@@ -1,0 +1,454 @@
+// Waits that cannot end, and what follows them. Each case runs its jobs at once, as they mostly
+// wait. Those tagged [stopping] also run in non-blocking mode and on older versions of NCCL.
+
+#include "ranks.hpp"
+#include "watched_store.hpp"
+
+#include <span>
+#include <stdexcept>
+#include <string_view>
+
+using namespace test;
+using spancl::argument_error;
+using spancl::backend_error;
+using spancl::timeout_error;
+using comm_ref = spancl::communicator_ref;
+
+namespace {
+
+/// A job of its own, for `at_once`.
+action job(int size, std::function<void(const seat&)> body,
+           std::shared_ptr<spancl::store> store = std::make_shared<spancl::memory_store>()) {
+  return [=] { on_threads(size, body, store); };
+}
+
+/// Runs `call` on all ranks but `absent`, which stays alive until they are done.
+void without(int absent, const seat& me, const action& call) {
+  me.meet();
+  if (me.rank != absent) call();
+  me.meet();
+}
+
+/// Requires that a sum times out. Its buffer is freed afterwards, which a stuck kernel would block.
+void expect_stuck_sum(comm_ref comm, const texts& parts, site place = site()) {
+  ints data = filled(2, 1);
+  all_reduce(comm, data, spancl::sum, place.where);
+  const std::string text = expect_error<timeout_error>([&] { comm.synchronize(); }, parts, place);
+  expect_parts(text, {"timed out after", "all_reduce of 2 int32 with sum at " + place.text()});
+  expect(comm.failed());
+}
+
+void expect_failed_for_good(comm_ref comm, const std::string& cause) {
+  const std::span<int> data;  // freeing a buffer would wait for a borrowed handle's kernel
+  for (const action& call : std::vector<action>{
+           [&] { all_reduce(comm, data, spancl::sum); },
+           [&] { send(comm, data, comm.rank() == 0 ? 1 : 0); }, [&] { comm.synchronize(); },
+           [&] { barrier(comm); }, [&] { grouped(comm, [] {}); },
+           [&] { static_cast<void>(split(comm, 0, 0)); },
+           [&] { static_cast<void>(new_group(comm, {comm.rank()})); }}) {
+    expect_error<backend_error>(call, {"failed earlier", cause});
+  }
+}
+
+bool can_revoke() {
+  int version = 0;
+  return ncclGetVersion(&version) == ncclSuccess && version >= NCCL_VERSION(2, 28, 7) &&
+         NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 7);
+}
+
+/// A config policy with which one rank drops out half way through making a communicator.
+struct spoiler {
+  bool is_guilty;
+
+  [[nodiscard]] spancl::config for_group(std::string_view name) const {
+    if (is_guilty && name == "child") throw std::runtime_error("no config");
+    return is_guilty && name == "unreachable" ? spancl::config{.net_name = "none"}
+                                              : spancl::config{};
+  }
+};
+
+}  // namespace
+
+TEST_CASE("a timeout names the pending call and the rank that is late", "[stopping]") {
+  const auto late = [](const seat& me) {
+    const auto comm = me.connect(impatient());
+    for (int call = 1; call < 17; ++call) expect_working(comm);
+    without(1, me, [&] {
+      expect_stuck_sum(comm, {"pending: call 17", "rank 1 did not reach call 17"});
+      expect_failed_for_good(comm, "rank 1 did not reach call 17");
+    });
+  };
+  const auto left = [](const seat& me) {
+    auto comm = me.connect(impatient());
+    expect_working(comm);
+    if (me.rank == 2) comm.close();
+    without(2, me, [&] {
+      expect_stuck_sum(comm, {"rank 2 did not reach call 2", "and closed the communicator"});
+    });
+  };
+  const auto on_another_stream = [](const seat& me) {
+    const auto comm = me.connect(impatient());
+    expect_working(comm);
+    without(1, me, [&] {
+      ints data = filled(2, 1);
+      cudaStream_t stream = nullptr;
+      expect(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
+      all_reduce(comm.on(stream), data, spancl::sum);
+      comm.synchronize();
+      expect_error<timeout_error>([&] { comm.on(stream).synchronize(); }, {": call 2, all_reduce"});
+      expect(cudaStreamDestroy(stream) == cudaSuccess);
+    });
+  };
+  const auto in_checked_mode = [](const seat& me) {
+    const auto comm = me.connect(impatient(true));
+    without(1, me, [&] {
+      const int root = me.rank == 0 ? 0 : 9;
+      ints data = filled(2, 1);
+      expect_error<timeout_error>([&] { broadcast(comm, data, root); },
+                                  {"pending: call 1, broadcast", "rank 1 did not reach call 1",
+                                   root == 9 ? "this rank refused it: root is 9" : "checked mode"});
+      expect(comm.failed());
+    });
+  };
+  const auto at_the_end_of_a_group = [](const seat& me) {
+    const auto comm = me.connect(impatient());
+    const auto careful =
+        me.connect({.name = "tp", .timeout = impatient().timeout, .checked = true});
+    expect_working(comm);
+    without(1, me, [&] {
+      ints data = filled(2, 1);  // freeing it needs the first sum to be stopped
+      all_reduce(comm, data, spancl::sum);
+      const action both = [&] {
+        broadcast(comm, data, 0);
+        broadcast(careful, data, 0);
+      };
+      expect_error<timeout_error>([&] { grouped(comm, both); }, {"rank 1 did not reach call 1"});
+      expect_failed_for_good(comm, "rank 1 did not reach call 1");
+    });
+  };
+  at_once({job(3, late), job(3, left), job(2, on_another_stream), job(3, in_checked_mode),
+           job(2, at_the_end_of_a_group)});
+}
+
+TEST_CASE("unchecked, a timeout names the calls that differ") {
+  const auto odd_one_out = [](const seat& me) {
+    const auto comm = me.connect(impatient());
+    warm_up(comm, {8});
+    for (int call = 2; call < 5; ++call) expect_working(comm);
+    ints in = filled(2, 1);
+    ints out(8);
+    const site reducing;
+    const site gathering;
+    me.rank == 2 ? all_gather(comm, in, out, gathering.where)
+                 : all_reduce(comm, in, spancl::sum, reducing.where);
+    me.meet();
+    expect_error<timeout_error>(
+        [&] { comm.synchronize(); },
+        {me.rank == 2 ? "pending: call 5, all_gather" : "pending: call 5, all_reduce",
+         "ranks 0, 1, 3 called all_reduce of 2 int32 with sum at " + reducing.text(),
+         "rank 2 called all_gather of 2 int32 at " + gathering.text()});
+  };
+  const auto two_roots = [](const seat& me) {
+    const auto comm = me.connect(impatient());
+    ints data = filled(2, 1);
+    broadcast(comm, data, me.rank);
+    expect_error<timeout_error>([&] { comm.synchronize(); },
+                                {"pending: call 1, broadcast", "from root 0", "from root 1"});
+  };
+  const auto two_receivers = [](const seat& me) {
+    const auto comm = me.connect(impatient());
+    warm_up(comm, {8}, {1 - me.rank});
+    ints data(2);
+    recv(comm, data, 1 - me.rank);
+    me.meet();
+    expect_error<timeout_error>([&] { comm.synchronize(); },
+                                {"pending: recv", "rank 0 last called recv of 2 int32 from rank 1",
+                                 "rank 1 last called recv of 2 int32 from rank 0"});
+  };
+  at_once({job(4, odd_one_out), job(2, two_roots), job(2, two_receivers)});
+}
+
+TEST_CASE("a timeout says what it can with a dead store, no store or a borrowed handle") {
+  const auto doomed = std::make_shared<watched_store>();
+  const auto dead_store = [&](const seat& me) {
+    const auto comm = me.connect(impatient());
+    expect_working(comm);
+    without(1, me, [&] {
+      doomed->is_dead = true;
+      expect_stuck_sum(comm, {"pending: call 2", "the store is gone", "connection reset"});
+    });
+  };
+  const auto no_store = [](const seat& me) {
+    const auto comm = me.connect_without_store(impatient());
+    expect_working(comm);
+    without(1, me, [&] { expect_stuck_sum(comm, {"pending: call 2", "without a store"}); });
+  };
+  const auto borrowed = [](const seat& me) {
+    ncclComm_t handle = me.raw_handle();
+    ints data = filled(2, 1);
+    {
+      const auto comm = spancl::borrow(handle, nullptr, impatient(), me.store);
+      expect_working(comm);
+      without(1, me, [&] {
+        all_reduce(comm, data, spancl::sum);
+        expect_error<timeout_error>([&] { comm.synchronize(); }, {"rank 1 did not reach call 2"});
+        expect_failed_for_good(comm, "timed out");
+      });
+    }
+    // It was only marked, so the late rank can still complete the sum.
+    if (me.rank == 1) {
+      expect(ncclAllReduce(data.data(), data.data(), 2, ncclInt, ncclSum, handle, nullptr) ==
+             ncclSuccess);
+    }
+    expect(data.to_host() == std::vector{2, 2});
+    expect(ncclCommDestroy(handle) == ncclSuccess);
+  };
+  at_once({job(2, dead_store, doomed), job(2, no_store), job(2, borrowed)});
+}
+
+TEST_CASE("explaining a timeout costs a few requests per rank") {
+  std::vector<action> jobs;
+  for (const int size : {4, 16}) {
+    const auto store = std::make_shared<watched_store>();
+    const auto body = [=](const seat& me) {
+      const auto comm = me.connect(impatient());
+      expect_working(comm);
+      me.meet();
+      const int before = store->requests;
+      without(1, me, [&] { expect_stuck_sum(comm, {"rank 1 did not reach call 2"}); });
+      const int requests = store->requests - before;
+      expect(requests >= size && requests <= (5 * size) + 4, std::to_string(requests));
+      me.meet();
+    };
+    jobs.push_back(job(size, body, store));
+  }
+  at_once(jobs);
+}
+
+TEST_CASE("every blocking form has a deadline, even as the very first call", "[stopping]") {
+  const std::vector<std::pair<std::string, void (*)(comm_ref)>> forms{
+      {"barrier", [](comm_ref c) { barrier(c); }},
+      {"all_reduce_value", [](comm_ref c) { (void)all_reduce_value(c, 1, spancl::sum); }},
+      {"exchange_layout", [](comm_ref c) { (void)exchange_layout(c, 1); }},
+      {"exchange_layout", [](comm_ref c) { (void)exchange_layout(c, spancl::layout{1, 2}); }},
+      {"exchange_layout", [](comm_ref c) { (void)all_gather_v(c, std::span<const int>()); }},
+      {"split", [](comm_ref c) { (void)split(c, 0, 0); }},
+      {"warm_up", [](comm_ref c) { warm_up(c, {8}); }},
+      {"barrier", [](comm_ref c) { barrier(c.on(cudaStreamPerThread)); }}};
+  const char* blocking = std::getenv("NCCL_COMM_BLOCKING");
+  const std::size_t usable = forms.size() - (blocking != nullptr ? 1 : 0);  // not the last, then
+  std::vector<action> jobs;
+  for (const auto& form : std::span(forms).first(usable)) {
+    for (const int call : {1, 2}) {
+      jobs.push_back(job(2, [&form, call](const seat& me) {
+        const auto comm = me.connect(impatient());
+        if (call == 2) form.second(comm);
+        without(1, me, [&] {
+          expect_error<timeout_error>([&] { form.second(comm); },
+                                      {"pending: call", form.first, "rank 1 did not reach call"});
+          expect_failed_for_good(comm, "timed out");
+        });
+      }));
+    }
+  }
+  at_once(jobs);
+}
+
+TEST_CASE("a rank that comes after a first call has timed out gets no wrong value") {
+  on_threads(2, [](const seat& me) {
+    cudaStream_t stream = nullptr;
+    expect(cudaStreamCreate(&stream) == cudaSuccess);
+    auto comm = me.connect(impatient(), stream);
+    without(1, me, [&] {
+      expect_error<timeout_error>([&] { (void)all_reduce_value(comm, 1, spancl::sum); },
+                                  {"inside NCCL", "leaked"});
+      expect(comm.native_handle() == nullptr);
+      comm = {};
+      expect(cudaStreamDestroy(stream) == cudaSuccess);
+    });
+    if (me.rank == 0) return;
+    try {
+      expect(all_reduce_value(comm, 2, spancl::sum) == 3);
+    } catch (const timeout_error& failure) {
+      expect_parts(failure.what(), {"rank 0"});
+    }
+    comm.abort();
+    expect(cudaStreamDestroy(stream) == cudaSuccess);
+  });
+}
+
+TEST_CASE("creation has a deadline", "[stopping]") {
+  const auto inside_init = [](const seat& me) {
+    spancl::options settings = impatient();
+    settings.name = "unreachable";
+    const action start = [&] {
+      (void)spancl::connect(me, me.store, settings, spancl::fixed_stream(), spoiler{me.rank == 1});
+    };
+    me.meet();
+    if (me.rank == 1) {
+      expect_error<backend_error>(start, {"ncclCommInitRankConfig failed"});
+    } else {
+      expect_error<timeout_error>(start, {"inside ncclCommInitRankConfig", "rank 1 closed"});
+    }
+  };
+  const auto inside_split = [](const seat& me) {
+    me.meet();
+    const auto comm =
+        spancl::connect(me, me.store, impatient(), spancl::fixed_stream(), spoiler{me.rank == 1});
+    try {
+      expect_error<timeout_error>([&] { (void)split(comm, 0, 0, "child"); },
+                                  {"inside NCCL", "pending: call 1, split"});
+    } catch (const std::runtime_error&) {
+      expect(me.rank == 1);
+    }
+    me.meet();
+  };
+  const auto of_a_group = [](const seat& me) {
+    const auto comm = me.connect(impatient());
+    without(2, me, [&] {
+      expect_error<timeout_error>([&] { (void)new_group(comm, {0, 1, 2}); }, {"rank 2 never came"});
+    });
+    expect_working(comm);
+  };
+  at_once({job(2, inside_init), job(2, inside_split), job(3, of_a_group)});
+}
+
+TEST_CASE("teardown has a deadline", "[stopping]") {
+  const auto unmatched_work = [](const seat& me) {
+    auto comm = me.connect(impatient());
+    expect_working(comm);
+    without(1, me, [&] {
+      ints data = filled(2, 1);
+      all_reduce(comm, data, spancl::sum);
+      expect_error<timeout_error>([&] { comm.close(); },
+                                  {"close on", "pending: call 2", "rank 1 did not reach call 2"});
+      expect(!comm);
+    });
+  };
+  const auto in_the_destructor = [](const seat& me) {
+    ints data = filled(2, 1);
+    auto comm = me.connect(impatient());
+    expect_working(comm);
+    without(1, me, [&] {
+      all_reduce(comm, data, spancl::sum);
+      comm = {};
+      expect(cudaDeviceSynchronize() == cudaSuccess);
+    });
+  };
+  const auto behind_another_communicator = [](const seat& me) {
+    try {
+      const auto world = me.connect(impatient());
+      const auto child = split(world, 0, 0);
+      expect_working(world);
+      if (me.rank == 1) return me.meet();
+      ints data = filled(2, 1);
+      all_reduce(world, data, spancl::sum);
+      throw std::logic_error("the child goes first, and NCCL makes it wait for the world's kernel");
+    } catch (const std::logic_error&) {
+      expect(cudaDeviceSynchronize() == cudaSuccess);
+    }
+    me.meet();
+  };
+  const auto users_graph = [](const seat& me) {
+    cudaStream_t stream = nullptr;
+    cudaGraph_t graph = nullptr;
+    expect(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
+    ints data = filled(2, 1);
+    auto comm = me.connect(impatient(), stream);
+    expect_working(comm);
+    expect(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal) == cudaSuccess);
+    all_reduce(comm, data, spancl::sum);
+    expect(cudaStreamEndCapture(stream, &graph) == cudaSuccess);
+    expect_error<timeout_error>([&] { comm.close(); }, {"the handle is leaked", "CUDA graph"});
+    me.meet();
+    expect(cudaGraphDestroy(graph) == cudaSuccess && cudaStreamDestroy(stream) == cudaSuccess);
+  };
+  at_once({job(2, unmatched_work), job(2, in_the_destructor), job(2, behind_another_communicator),
+           job(2, users_graph)});
+}
+
+// With the default timeout, a wait in these would outlast the test's own limit.
+TEST_CASE("unwinding and abort end a stuck kernel without waiting", "[stopping]") {
+  on_threads(2, [](const seat& me) {
+    try {
+      const auto comm = me.connect();
+      expect_working(comm);
+      ints data = filled(2, 1);
+      if (me.rank == 1) return me.meet();
+      all_reduce(comm, data, spancl::sum);
+      throw std::logic_error("the user's own");
+    } catch (const std::logic_error&) {
+      expect(cudaDeviceSynchronize() == cudaSuccess);
+    }
+    me.meet();
+  });
+  for (const bool is_borrowed : {false, true}) {
+    on_threads(2, [&](const seat& me) {
+      const auto comm = is_borrowed ? spancl::borrow(me.raw_handle(), nullptr) : me.connect();
+      expect_working(comm);
+      ints data = filled(2, 1);
+      without(1, me, [&] {
+        all_reduce(comm, data, spancl::sum);
+        comm.abort();
+        expect(cudaDeviceSynchronize() == cudaSuccess);
+      });
+      comm.abort();
+      expect_failed_for_good(comm, "it was aborted");
+    });
+  }
+}
+
+TEST_CASE("the survivors shrink and go on", "[stopping]") {
+  enum class store_is { alive, dead, absent };
+  std::vector<action> jobs;
+  for (const store_is kind : {store_is::alive, store_is::dead, store_is::absent}) {
+    for (const int lost : {0, 2}) {
+      const auto store = std::make_shared<watched_store>();
+      const auto body = [=](const seat& me) {
+        // Only one of the two waits for the timeout. The other is told who is lost.
+        const spancl::options settings = lost == 0 ? impatient() : spancl::options{};
+        auto comm =
+            kind == store_is::absent ? me.connect_without_store(settings) : me.connect(settings);
+        expect_working(comm);
+        without(lost, me, [&] {
+          store->is_dead = kind == store_is::dead;
+          ints data = filled(2, 1);
+          lost == 0 ? expect_stuck_sum(comm, {}) : all_reduce(comm, data, spancl::sum);
+          if (kind != store_is::alive && !can_revoke()) {
+            expect_error<backend_error>([&] { (void)shrink(comm, {lost}); }, {"needs NCCL 2.28.7"});
+            return;
+          }
+          const auto rest = shrink(comm, {lost});
+          expect(rest.global_ranks() == (lost == 0 ? std::vector{1, 2, 3} : std::vector{0, 1, 3}));
+          expect(rest.to_global(rest.rank()) == me.rank && rest.name() == "world");
+          expect_failed_for_good(comm, lost == 0 ? "timed out" : "it lost rank 2");
+          expect_working(rest);
+          if (me.rank == 3) return rest.abort();
+          const auto pair = shrink(rest, {2});
+          expect_working(pair);
+        });
+      };
+      jobs.push_back(job(4, body, store));
+    }
+  }
+  at_once(jobs);
+}
+
+TEST_CASE("shrink frees the stream of a borrowed handle, and refuses wrong lists") {
+  on_threads(3, [](const seat& me) {
+    ncclComm_t handle = me.raw_handle();
+    const auto comm = spancl::borrow(handle, nullptr, {}, me.store);
+    expect_error<argument_error>([&] { (void)shrink(comm, {}); }, {"no rank is listed"});
+    expect_error<argument_error>([&] { (void)shrink(comm, {3}); }, {"rank 3 is out of range"});
+    expect_error<argument_error>([&] { (void)shrink(comm, {1, 1}); }, {"listed twice"});
+    expect_error<argument_error>([&] { (void)shrink(comm, {me.rank}); }, {"only survivors"});
+    expect_working(comm);
+    without(1, me, [&] {
+      ints data = filled(2, 1);
+      all_reduce(comm, data, spancl::sum);
+      const auto rest = shrink(comm, {1});
+      expect_working(rest);
+    });
+    expect(ncclCommAbort(handle) == ncclSuccess);
+  });
+}

@@ -1,0 +1,18 @@
+failures = executable('failures', 'checked.cpp', 'deadlines.cpp', dependencies: [spancl_dep, catch2_dep])
+many_devices = {'SPANCL_SIM_DEVICES': '512'}
+on_threads = {'program': failures, 'gpu': 'simulator', 'env': many_devices}
+stopping = on_threads + {'args': ['[stopping]']}
+runs += [
+  on_threads + {'name': 'failures', 'threaded': true},
+  stopping + {'name': 'failures-nonblocking', 'env': many_devices + {'NCCL_COMM_BLOCKING': '0'}, 'threaded': true},
+  # It can neither revoke nor shrink.
+  stopping + {'name': 'failures-old-nccl', 'env': many_devices + {'SPANCL_SIM_NCCL_VERSION': '22203'}},
+  {'name': 'checked-mode', 'program': failures, 'args': ['[any-ranks]'], 'ranks': [4], 'bundle': true},
+]
+
+failing_rank = executable('failing_rank', 'rank.cpp', dependencies: spancl_dep)
+with_processes = {'args': [failing_rank], 'gpu': 'simulator', 'tap': true}
+runs += [
+  with_processes + {'name': 'lost-ranks', 'program': files('scenarios.py')},
+  with_processes + {'name': 'faults', 'program': files('faults.py'), 'timeout': 600},
+]

@@ -1,0 +1,193 @@
+// One rank of the jobs that scenarios.py and faults.py start: rank SCRIPT [VICTIM FATE POINT
+// DELAY].
+//
+// At its POINT-th point, the rank VICTIM meets its FATE: it throws, or DELAY microseconds later it
+// is killed or stopped. Every line of output is an event, the time and some text.
+
+#include <spancl/spancl.hpp>
+
+#include <unistd.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace {
+
+using ints = spancl::device_buffer<int>;
+using comm_ref = spancl::communicator_ref;
+
+void tell(const char* event, const std::string& text = "") {
+  const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
+  std::printf("%s %f %s\n", event, now.count(), text.c_str());
+  std::fflush(stdout);
+}
+
+void tell_error(const spancl::error& failure) {
+  const auto* backend = dynamic_cast<const spancl::backend_error*>(&failure);
+  const bool is_timeout = dynamic_cast<const spancl::timeout_error*>(&failure) != nullptr;
+  const std::string kind = backend != nullptr ? "backend_error " + std::to_string(backend->code())
+                           : is_timeout       ? "timeout_error"
+                                              : "other";
+  tell("error", kind + ": " + failure.what());
+}
+
+struct {
+  int rank = 0;
+  int victim = -1;
+  std::string fate;
+  int points_left = 0;
+  std::chrono::microseconds delay{};
+  std::jthread timer;
+} plot;
+
+void point(const char* phase) {
+  tell("point", phase);
+  if (plot.rank != plot.victim || plot.points_left-- != 0) return;
+  if (plot.fate == "throw") {
+    tell("fault");
+    throw std::logic_error("the rank's own");
+  }
+  const auto strike = [] {
+    std::this_thread::sleep_for(plot.delay);
+    tell("fault");
+    ::kill(::getpid(), plot.fate == "kill" ? SIGKILL : SIGSTOP);
+  };
+  if (plot.delay.count() == 0) return strike();
+  plot.timer = std::jthread(strike);
+}
+
+/// The library asks its config policy in the middle of making a communicator.
+struct point_in_creation {
+  [[nodiscard]] spancl::config for_group(std::string_view name) const {
+    point(name == "world" ? "connect" : "split");
+    return {};
+  }
+};
+
+void verify(bool is_right) {
+  if (!is_right) tell("wrong");
+}
+
+void sum_ranks(comm_ref comm, int step) {
+  ints data(std::vector<int>(64, comm.to_global(comm.rank()) + step));
+  spancl::all_reduce(comm, data, spancl::sum);
+  point("collective");
+  comm.synchronize();
+  int total = 0;
+  for (const int rank : comm.global_ranks()) total += rank + step;
+  verify(data.to_host() == std::vector<int>(64, total));
+}
+
+void gather_uneven(comm_ref comm) {
+  std::vector<int> all;
+  for (int rank = 0; rank < comm.size(); ++rank) all.insert(all.end(), std::size_t(rank), rank);
+  const ints mine(std::vector<int>(static_cast<std::size_t>(comm.rank()), comm.rank()));
+  point("collective");
+  verify(spancl::all_gather_v(comm, mine).data.to_host() == all);
+}
+
+void pass_round(comm_ref comm) {
+  const int previous = (comm.rank() + comm.size() - 1) % comm.size();
+  const ints in(std::vector{comm.rank()});
+  ints out(1);
+  spancl::grouped(comm, [&] {
+    spancl::send(comm, in, (comm.rank() + 1) % comm.size());
+    point("collective");
+    spancl::recv(comm, out, previous);
+  });
+  comm.synchronize();
+  verify(out.to_host() == std::vector{previous});
+}
+
+void whole_life() {
+  auto world = spancl::connect({}, spancl::fixed_stream(), point_in_creation{});
+  point("warm-up");
+  const int size = world.size();
+  spancl::warm_up(world, {256}, {(world.rank() + 1) % size, (world.rank() + size - 1) % size});
+  point("split");
+  auto half = *spancl::split(world, world.rank() % 2, 0, "half");
+  point("warm-up");
+  spancl::warm_up(half, {256});
+  sum_ranks(world, 1);
+  sum_ranks(half, 2);
+  gather_uneven(world);
+  pass_round(world);
+  point("collective");
+  verify(spancl::all_reduce_value(world, 1, spancl::sum) == size);
+  point("teardown");
+  half.close();
+  point("teardown");
+  world.close();
+}
+
+void recover() {
+  auto comm = spancl::connect();
+  spancl::warm_up(comm, {256});
+  try {
+    // The victim cannot know that the others have finished warming up, unless they tell it.
+    tell("warm");
+    static_cast<void>(std::getchar());
+    point("collective");
+    sum_ranks(comm, 1);
+  } catch (const spancl::error& failure) {
+    tell_error(failure);
+    comm = spancl::shrink(comm, {plot.victim});
+    spancl::warm_up(comm, {256});
+    sum_ranks(comm, 1);
+    tell("recovered", std::to_string(comm.size()));
+  }
+}
+
+void skip_last_call() {
+  const auto comm = spancl::connect();
+  spancl::warm_up(comm, {256});
+  if (comm.rank() != plot.victim) sum_ranks(comm, 1);
+}
+
+void first_barrier_of_set() {
+  const auto set = spancl::connect_all({2 * plot.rank, (2 * plot.rank) + 1});
+  if (plot.rank != plot.victim) spancl::barrier(set);
+}
+
+void show_options() {
+  const auto comm = spancl::connect({.timeout = std::chrono::seconds(77), .checked = true});
+  const auto child = spancl::split(comm, 0, 0);
+  tell("options", std::to_string(child->options().timeout.count()) +
+                      (child->options().checked ? " ms, checked" : " ms, unchecked"));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  const std::map<std::string, void (*)()> scripts{{"life", whole_life},
+                                                  {"recover", recover},
+                                                  {"skip", skip_last_call},
+                                                  {"set", first_barrier_of_set},
+                                                  {"options", show_options}};
+  if (const char* rank = std::getenv("RANK")) plot.rank = std::stoi(rank);
+  if (words.size() == 5) {
+    plot.victim = std::stoi(words[1]);
+    plot.fate = words[2];
+    plot.points_left = std::stoi(words[3]);
+    plot.delay = std::chrono::microseconds(std::stoi(words[4]));
+  }
+  // Loading may be slow on a busy machine, and must not count against the timeout.
+  tell("ready");
+  static_cast<void>(std::getchar());
+  try {
+    scripts.at(words.at(0))();
+    tell("finished");
+  } catch (const spancl::error& failure) {
+    tell_error(failure);
+  } catch (const std::logic_error& failure) {
+    tell("threw", failure.what());
+  }
+}

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <spancl/bootstrap/memory_store.hpp>
+#include <spancl/core/error.hpp>
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+
+namespace test {
+
+/// A user's own store, which counts what it is asked and can be made to fail.
+class watched_store final : public spancl::store {
+ public:
+  void set(std::string_view key, std::string_view value) override {
+    count(key, true);
+    inner_.set(key, value);
+  }
+
+  std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) override {
+    require_alive();
+    // Each process looks for an alarm at intervals. That grows with time, not with events.
+    const bool is_poll =
+        wait.count() == 0 && (key.ends_with("/alarm") || key.ends_with("/finding"));
+    if (!is_poll) ++requests;
+    return inner_.get(key, wait);
+  }
+
+  std::int64_t add(std::string_view key, std::int64_t amount) override {
+    count(key, true);
+    return inner_.add(key, amount);
+  }
+
+  void erase(std::string_view key) override {
+    count(key, false);
+    inner_.erase(key);
+  }
+
+  [[nodiscard]] std::set<std::string> keys() {
+    const std::lock_guard lock(mutex_);
+    return keys_;
+  }
+
+  std::atomic<int> requests = 0;
+  std::atomic<bool> is_dead = false;
+
+ private:
+  void require_alive() const {
+    if (is_dead) throw spancl::backend_error("connection reset");
+  }
+
+  void count(std::string_view key, bool exists) {
+    require_alive();
+    ++requests;
+    const std::lock_guard lock(mutex_);
+    if (exists) {
+      keys_.emplace(key);
+    } else {
+      keys_.erase(std::string(key));
+    }
+  }
+
+  spancl::memory_store inner_;
+  std::mutex mutex_;
+  std::set<std::string> keys_;
+};
+
+}  // namespace test
