@@ -16,11 +16,17 @@
 
 namespace spancl::inline v1::detail {
 
-/// Takes the call by value, so that the fast path never has to keep it in memory.
 template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void refuse(communicator_state& state, call c,
-                                                   Parts... parts) {
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_out_of_line(communicator_state& state,
+                                                               const call& c, Parts... parts) {
   refuse_call(state, c, concat(parts...), this_thread.group != nullptr);
+}
+
+/// Throws `argument_error` with the parts as its cause.
+template <class... Parts>
+[[noreturn, gnu::always_inline]] inline void refuse(communicator_state& state, const call& c,
+                                                    Parts... parts) {
+  refuse_out_of_line(state, c.spill(), parts...);
 }
 
 /// `role` is "root" or "peer".
@@ -100,9 +106,13 @@ template <class Byte>
 template <class Byte, class OtherByte>
 [[gnu::always_inline]] inline bool overlap_at_all(const call& c, block<Byte> one,
                                                   block<OtherByte> other) {
-  // Unsigned wrap-around makes each distance one comparison.
-  return (address_of(one) - address_of(other) < other.count * c.type.size && one.count != 0) ||
-         (address_of(other) - address_of(one) < one.count * c.type.size && other.count != 0);
+  // With unsigned wrap-around, one comparison tells whether `one` ends after `other` starts and
+  // starts before it ends. What is left to rule out is ranges that only touch, and empty ones.
+  const std::uintptr_t reach = address_of(one) + (one.count * c.type.size) - address_of(other);
+  if (reach >= (one.count + other.count) * c.type.size) [[likely]]
+    return false;
+  __asm__("");  // or g++ would work out the rest first, without branches, on every call
+  return reach != 0 && one.count != 0 && other.count != 0;
 }
 
 /// For a call that cannot run in place.
@@ -121,7 +131,7 @@ template <class PartByte, class WholeByte>
                                                        block<PartByte> part, block<WholeByte> whole,
                                                        std::size_t offset) {
   const std::uintptr_t distance = address_of(part) - address_of(whole);
-  if (distance != offset * c.type.size && overlap_at_all(c, part, whole)) [[unlikely]] {
+  if (overlap_at_all(c, part, whole) && distance != offset * c.type.size) [[unlikely]] {
     constexpr bool part_is_input = std::is_const_v<PartByte>;
     refuse(state, c,
            part_is_input ? "input and output overlap: the input starts "

@@ -60,7 +60,7 @@ template <collective Kind, class Backend, class In, class Out>
 template <class Backend, class Step>
 [[gnu::always_inline]] inline status batch_over_ranks(const Backend& b, const call& c, Step step) {
   const int size = b.state().size;
-  call part = c;
+  call part = c.spill();
   status result = 0;
   b.begin_batch();
   for (int rank = 0; rank < size; ++rank) {
@@ -95,7 +95,7 @@ inline void admit(communicator_state& state, const call& c, const operand& in, c
 }
 
 template <collective Kind, class Backend, class In, class Out>
-[[gnu::noinline]] void submit_with_care(Backend b, call c, In in, Out out) {
+[[gnu::noinline]] void submit_with_care(Backend b, const call& c, In in, Out out) {
   b.state().require_usable(c);
   [[maybe_unused]] const auto prepared = b.prepare(c);
   admit(b.state(), c, operand(in), operand(out));
@@ -119,7 +119,7 @@ template <collective Kind, backend Backend, class In, class Out>
   require_runnable(b, c);
   communicator_state& state = b.state();
   if ((state.needs_care | this_thread.needs_care) != 0) [[unlikely]] {
-    submit_with_care<Kind>(b, c, in, out);
+    submit_with_care<Kind>(b, c.spill(), in, out);
   } else {
     state.history.record(c);
     b.complete(dispatch<Kind>(b, c, in, out));

@@ -37,22 +37,19 @@ struct any_count {
       : bits(static_cast<std::size_t>(value + std::conditional_t<sizeof(T) < 4, int, T>{})),
         is_negative(std::is_signed_v<T> && bits > largest_count) {}
 
+  operator piece() const {  // NOLINT(google-explicit-constructor)
+    return is_negative ? piece(static_cast<std::int64_t>(bits)) : piece(bits);
+  }
+
   std::size_t bits;
   bool is_negative;
 };
-
-inline void append(std::string& text, any_count count) {
-  text += count.is_negative ? std::to_string(static_cast<std::int64_t>(count.bits))
-                            : std::to_string(count.bits);
-}
 
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_value(const char* what,
                                                          std::source_location where,
                                                          Parts... parts) {
-  std::string text = concat(what, " at ", where, ": ");
-  (append(text, parts), ...);
-  throw argument_error(text);
+  throw argument_error(concat_pieces({what, " at ", where, ": ", parts...}));
 }
 
 }  // namespace detail

@@ -2,44 +2,86 @@
 
 // Message building without <sstream> or <format>, which are slow to compile or missing.
 
+#include <array>
 #include <chrono>
+#include <cinttypes>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <cstring>
+#include <initializer_list>
 #include <source_location>
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 namespace spancl::inline v1::detail {
 
-inline void append(std::string& text, std::string_view part) { text += part; }
+/// One part of a message. Erasing its type keeps each `concat` small, and so quick to compile.
+class piece {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor)
+  piece(const char* text) : form_(form::c_string), text_(text) {}
+  piece(std::string_view text) : form_(form::text), text_(text.data()), number_(text.size()) {}
+  piece(const std::string& text) : form_(form::text), text_(text.data()), number_(text.size()) {}
 
-template <std::integral Number>
-void append(std::string& text, Number number) {
-  static_assert(!std::same_as<Number, char>, "pass a character as a string");
-  text += std::to_string(number);
-}
+  template <std::integral Number>
+  piece(Number number)
+      : form_(std::is_signed_v<Number> ? form::signed_number : form::unsigned_number),
+        number_(static_cast<std::uint64_t>(+number)) {
+    static_assert(!std::same_as<Number, char>, "pass a character as a string");
+  }
 
-/// "250 ms" or "30 s".
-inline void append(std::string& text, std::chrono::milliseconds time) {
-  const bool whole_seconds = time.count() % 1000 == 0;
-  text += std::to_string(whole_seconds ? time.count() / 1000 : time.count());
-  text += whole_seconds ? " s" : " ms";
-}
+  /// "250 ms" or "30 s".
+  piece(std::chrono::milliseconds time)
+      : form_(form::time), number_(static_cast<std::uint64_t>(time.count())) {}
 
-/// "moe.cu:88", without the folder.
-inline void append(std::string& text, const std::source_location& where) {
-  const std::string_view path = where.file_name();
-  text += path.substr(path.find_last_of('/') + 1);
-  text += ':';
-  text += std::to_string(where.line());
+  /// "moe.cu:88", without the folder.
+  piece(const std::source_location& where)
+      : form_(form::place), text_(where.file_name()), number_(where.line()) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  [[gnu::noinline]] void append_to(std::string& message) const {
+    if (form_ == form::c_string || form_ == form::text) {
+      message.append(text_, form_ == form::text ? number_ : std::strlen(text_));
+      return;
+    }
+    if (form_ == form::place) {
+      const char* slash = std::strrchr(text_, '/');
+      message.append(slash != nullptr ? slash + 1 : text_).append(":");
+    }
+    const bool is_negative = form_ != form::unsigned_number && (number_ >> 63U) != 0;
+    const std::uint64_t magnitude = is_negative ? 0 - number_ : number_;
+    const bool is_seconds = form_ == form::time && magnitude % 1000 == 0;
+    std::array<char, 32> digits{};
+    static_cast<void>(std::snprintf(digits.data(), digits.size(), "%s%" PRIu64 "%s",
+                                    is_negative ? "-" : "",
+                                    is_seconds ? magnitude / 1000 : magnitude,
+                                    form_ != form::time ? ""
+                                    : is_seconds        ? " s"
+                                                        : " ms"));
+    message.append(digits.data());
+  }
+
+ private:
+  enum class form : std::uint8_t { c_string, text, signed_number, unsigned_number, time, place };
+
+  form form_;
+  const char* text_ = nullptr;
+  std::uint64_t number_ = 0;
+};
+
+[[gnu::noinline]] inline std::string concat_pieces(std::initializer_list<piece> pieces) {
+  std::string text;
+  for (const piece& one : pieces) one.append_to(text);
+  return text;
 }
 
 template <class... Parts>
 std::string concat(const Parts&... parts) {
-  std::string text;
-  (detail::append(text, parts), ...);
-  return text;
+  return concat_pieces({parts...});
 }
 
 inline std::string quote(std::string_view text) { return concat("\"", text, "\""); }
@@ -52,7 +94,7 @@ std::string join(const Range& items, std::size_t limit = 32) {
   for (const auto& item : items) {
     if (seen++ >= limit) continue;
     if (seen > 1) text += ", ";
-    detail::append(text, item);
+    piece(item).append_to(text);
   }
   return seen > limit ? concat(text, " and ", seen - limit, " more") : text;
 }
