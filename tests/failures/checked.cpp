@@ -111,7 +111,7 @@ TEST_CASE("root, type, op and blocking forms are compared", "[any-ranks]") {
     const action blocking = [&] {
       is_first ? barrier(comm) : static_cast<void>(exchange_layout(comm, 1));
     };
-    expect_mismatch(comm, blocking, {"rank 0 called barrier", "rank 1 called exchange_layout"});
+    expect_mismatch(comm, blocking, {"rank 0 called barrier at", "rank 1 called exchange_layout"});
     expect_filled(data, comm.rank());
   });
 }

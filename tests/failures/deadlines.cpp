@@ -165,7 +165,18 @@ TEST_CASE("unchecked, a timeout names the calls that differ") {
                                 {"pending: recv", "rank 0 last called recv of 2 int32 from rank 1",
                                  "rank 1 last called recv of 2 int32 from rank 0"});
   };
-  at_once({job(4, odd_one_out), job(2, two_roots), job(2, two_receivers)});
+  const auto dropped_group = [](const seat& me) {
+    const auto comm = me.connect(impatient());
+    expect_working(comm);
+    ints data = filled(2, 1);
+    const action spoilt = [&] {
+      all_reduce(comm, data, spancl::sum);
+      broadcast(comm, data, 9);
+    };
+    if (me.rank == 1) expect_error<argument_error>([&] { grouped(comm, spoilt); }, {"root is 9"});
+    without(1, me, [&] { expect_stuck_sum(comm, {"rank 1 had failed (a group that held"}); });
+  };
+  at_once({job(4, odd_one_out), job(2, dropped_group), job(2, two_roots), job(2, two_receivers)});
 }
 
 TEST_CASE("a timeout says what it can with a dead store, no store or a borrowed handle") {

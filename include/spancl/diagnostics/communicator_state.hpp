@@ -8,6 +8,7 @@
 #include <spancl/diagnostics/history.hpp>
 #include <spancl/diagnostics/peer_link.hpp>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -70,7 +71,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   /// Why this communicator cannot use the memory at `address`, or nothing. For checked mode.
   [[nodiscard]] virtual std::string judge_address(const void* address) const = 0;
 
-  [[nodiscard]] bool failed() const noexcept { return !failure.empty(); }
+  [[nodiscard]] bool failed() const noexcept { return has_failed_; }
   [[nodiscard]] deadline new_deadline() const { return deadline(settings.timeout); }
 
   /// `all_gather_v on "tp" rank 2 of 4 at moe.cu:88: <cause>`.
@@ -82,6 +83,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   /// Makes every later call throw. The first reason is the one that is kept.
   void mark_failed(const std::string& reason) {
     if (!failed()) failure = reason;
+    has_failed_ = true;
     needs_care = 1;
   }
 
@@ -110,7 +112,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
 
   const std::vector<int> global_ranks;
   const options settings;
-  std::string failure;
+  std::string failure;  // written once; any thread may read it after `failed()`
   std::uint64_t confirmed = 0;
   std::uint64_t children = 0;
   std::vector<address_range> overlap_scratch;  // lets enqueueing forms sort without allocating
@@ -143,6 +145,8 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
     stop();
     return text;
   }
+
+  std::atomic<bool> has_failed_ = false;
 };
 
 }  // namespace spancl::inline v1::detail

@@ -60,7 +60,9 @@ inline std::string describe_arguments(const past_call& past) {
     text += name_of(past.what.type());
     if (past.what.lanes() != 1) text += concat("[", past.what.lanes(), "]");
   }
-  if (past.what.op() != op_code::none) text += concat(" with ", name_of(past.what.op()));
+  if (past.what.op() != op_code::none && !is_any(kind, collective::barrier)) {
+    text += concat(" with ", name_of(past.what.op()));
+  }
   if (is_any(kind, collective::reduce, collective::gather, collective::gather_v)) {
     text += concat(" to root ", past.what.root());
   } else if (is_any(kind, collective::broadcast, collective::scatter, collective::scatter_v)) {

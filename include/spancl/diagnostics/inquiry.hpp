@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace spancl::inline v1::detail {
@@ -90,7 +91,9 @@ class inquiry final : listener {
   [[nodiscard]] std::string report_key(int rank) const { return concat(key_, "/report/", rank); }
 
   void publish_report(bool is_closed) {
-    job_.shared_store().set(report_key(state_.rank), report::write(state_.history, is_closed));
+    const std::string_view failure = state_.failed() ? state_.failure : std::string_view();
+    job_.shared_store().set(report_key(state_.rank),
+                            report::write(state_.history, is_closed, failure));
   }
 
   std::optional<std::string> known_finding() {

@@ -16,17 +16,21 @@ namespace spancl::inline v1::detail {
 
 /// One rank's history, as it tells it to the rank that explains a hang.
 struct report {
+  static constexpr std::size_t longest_failure = 300;
+
   bool is_closed = false;
+  std::string failure;           // why its communicator had failed, if it had
   std::vector<past_call> calls;  // newest first
   std::uint64_t collectives = 0;
 
-  static std::string write(const call_history& history, bool is_closed) {
+  static std::string write(const call_history& history, bool is_closed, std::string_view failure) {
     std::string wire;
     // If the owner records meanwhile, the numbers shift. A rank that busy is rarely the stuck one.
     for (int attempt = 0; attempt < 3; ++attempt) {
       const std::uint64_t before = history.recorded();
       wire.clear();
       put_number(wire, is_closed ? 1 : 0);
+      put_text(wire, failure.substr(0, longest_failure));
       put_number(wire, history.collectives());
       const std::size_t bare = wire.size();
       for (std::size_t age = 0; age < history.kept(); ++age) put_call(wire, history.at(age));
@@ -40,6 +44,7 @@ struct report {
     wire_reader reader(wire);
     report told;
     told.is_closed = reader.number() != 0;
+    told.failure = reader.text();
     told.collectives = reader.number();
     while (!reader.done()) told.calls.push_back(reader.call());
     return told;
@@ -88,8 +93,10 @@ inline std::string find_lag(const report& told, const reports& all, std::uint64_
       break;
     }
   }
-  if (told.is_closed)
-    lag += lag.empty() ? "closed the communicator" : ", and closed the communicator";
+  const auto add = [&](const std::string& deed) { lag += lag.empty() ? deed : ", and " + deed; };
+  // Its history may then hold calls that it never launched.
+  if (!told.failure.empty()) add("had failed (" + told.failure + ")");
+  if (told.is_closed) add("closed the communicator");
   if (told.calls.empty()) return lag;
   const past_call& last = told.calls.front();
   if (!lag.empty()) return lag + " (last made: " + describe(last) + ")";
@@ -114,9 +121,9 @@ inline std::string explain_hang(const reports& all) {
   const std::string disagreement = first_disagreement(all);
   if (lagging.size() == 0 && disagreement.empty()) {
     if (furthest == 0) return "all ranks answered, so look at their streams or the network";
-    return concat("all ranks answered and made the same ", furthest,
-                  " collective calls, so look at their layouts, their other communicators, other "
-                  "work on their streams, or the network");
+    return concat("all ranks answered, and their calls agree up to call ", furthest,
+                  ", so look at their layouts, their other communicators, other work on their "
+                  "streams, their own errors, or the network");
   }
   return disagreement + (!disagreement.empty() && lagging.size() != 0 ? "; " : "") +
          lagging.print();

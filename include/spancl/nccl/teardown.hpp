@@ -100,7 +100,8 @@ inline deadline stop_deadline(const nccl_state& state) {
   throw timeout_error(state.message(
       c, concat("teardown timed out after ", limit.timeout(),
                 ", so the handle is leaked; NCCL waits for every CUDA graph that captured the "
-                "communicator to be destroyed, and for the other ranks on this node")));
+                "communicator to be destroyed, for other communicators' kernels on this device, "
+                "and for the other ranks on this node")));
 }
 
 inline void abort_all(std::span<nccl_state* const> states, const call& c) {
