@@ -29,8 +29,8 @@ using spancl::mpi::communicator;
 
 constexpr std::size_t kibibyte = 1024;
 constexpr std::size_t largest = 64 * kibibyte * kibibyte;
-constexpr int rounds = 31;
-constexpr double seconds_per_round = 0.002;
+constexpr double seconds_per_round = 0.001;
+constexpr double seconds_per_figure = 1;
 
 /// Page-aligned, since the alignment of a std::vector changes copy speeds from run to run.
 class pages {
@@ -142,6 +142,18 @@ class benchmark {
     within(
         "all_gather", bytes, [&] { spancl::all_gather(comm_, in.first(each), out); },
         [&] { MPI_Allgather(from, part, MPI_FLOAT, to, part, MPI_FLOAT, world_); });
+    // The block is written first, as it would be in a program that gathers in place.
+    const auto own = out.subspan(each * static_cast<std::size_t>(rank_), each);
+    within(
+        "all_gather_in_place", bytes,
+        [&] {
+          std::copy_n(from, each, own.data());
+          spancl::all_gather(comm_, own, out);
+        },
+        [&] {
+          std::copy_n(from, each, own.data());
+          MPI_Allgather(MPI_IN_PLACE, 0, MPI_FLOAT, to, part, MPI_FLOAT, world_);
+        });
     within(
         "reduce_scatter", bytes,
         [&] { spancl::reduce_scatter(comm_, in, out.first(each), spancl::sum); },
@@ -263,7 +275,9 @@ class benchmark {
     is_right_ = is_right_ && agrees;
 
     const action copy = [&] { std::memcpy(out_.first(0).data(), in_.first(0).data(), bytes); };
-    const int calls = 1 + static_cast<int>(seconds_per_round / seconds_per_call(raw, 3));
+    const double once = seconds_per_call(raw, 3);
+    const int calls = 1 + static_cast<int>(seconds_per_round / once);
+    const int rounds = std::clamp(static_cast<int>(seconds_per_figure / (2 * once)), 7, 61);
     std::vector<double> our_times;
     std::vector<double> raw_times;
     std::vector<double> copy_times;

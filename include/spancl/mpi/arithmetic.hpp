@@ -117,12 +117,33 @@ template <class T, class Result>
   }
 }
 
+#if defined(__x86_64__) && !defined(__CUDACC__)
+template <class T, class Result>
+[[gnu::target("avx2")]] void generate_with_avx2(std::byte* out, std::size_t count, Result result) {
+  generate<T>(out, count, result);
+}
+#endif
+
+/// Memory sets the pace for most formats, but converting the small floats needs wider vectors.
+template <class Format, class Result>
+[[gnu::always_inline]] inline void generate_for(std::byte* out, std::size_t count, Result result) {
+#if defined(__x86_64__) && !defined(__CUDACC__)
+  if constexpr (!is_integer_format<Format> && sizeof(stored_t<Format>) < sizeof(float)) {
+    if (__builtin_cpu_supports("avx2")) {
+      generate_with_avx2<stored_t<Format>>(out, count, result);
+      return;
+    }
+  }
+#endif
+  generate<stored_t<Format>>(out, count, result);
+}
+
 // In all three loops `count` is in scalars, and `out` is an input or apart from them.
 
 template <class Format, op_code Op>
 void combine(const std::byte* left, const std::byte* right, std::byte* out, std::size_t count) {
   using stored = stored_t<Format>;
-  generate<stored>(out, count, [=](std::size_t index) {
+  generate_for<Format>(out, count, [=](std::size_t index) __attribute__((always_inline)) {
     return apply<Format, Op>(load<stored>(left, index), load<stored>(right, index));
   });
 }
@@ -130,7 +151,7 @@ void combine(const std::byte* left, const std::byte* right, std::byte* out, std:
 template <class Format>
 void scale(const std::byte* in, stored_t<Format> factor, std::byte* out, std::size_t count) {
   using stored = stored_t<Format>;
-  generate<stored>(out, count, [=](std::size_t index) {
+  generate_for<Format>(out, count, [=](std::size_t index) __attribute__((always_inline)) {
     return apply<Format, op_code::prod>(load<stored>(in, index), factor);
   });
 }

@@ -122,14 +122,7 @@ class mpi_backend {
     if (!travels_alone(state_, larger * c.type.size)) {
       return collect<host::all_to_all_v>(c, ins, outs);
     }
-    const auto if_alone = [&]<class Byte>(block<Byte> one) {
-      return travels_alone(state_, bytes_of(c, one)) ? one : block<Byte>{};
-    };
-    begin_batch();
-    const status result = batch_over_ranks(*this, c, [&](const call& part, int peer) {
-      return exchange_with(*this, part, if_alone(ins[peer]), if_alone(outs[peer]));
-    });
-    return end_batch(result != 0 ? result : collect<host::all_to_all_v>(c, ins, outs));
+    return launch_long_exchange(c, ins, outs);
   }
 
   status launch(tag<collective::barrier>, const call& c, input /*in*/, output /*out*/) const {
@@ -160,7 +153,7 @@ class mpi_backend {
   }
 
   [[nodiscard]] const char* objection(const call& /*c*/) const {
-    return is_finalized() ? "MPI_Finalize has been called" : nullptr;
+    return state_.mpi_end.is_finalized() ? "MPI_Finalize has been called" : nullptr;
   }
 
   [[nodiscard]] absent prepare(const call& /*c*/) const { return {}; }
@@ -210,6 +203,18 @@ class mpi_backend {
     return {whole.data, each, c.type.size};
   }
 
+  [[gnu::noinline]] status launch_long_exchange(const call& c, packed_input ins,
+                                                packed_output outs) const {
+    const auto if_alone = [&]<class Byte>(block<Byte> one) {
+      return travels_alone(state_, bytes_of(c, one)) ? one : block<Byte>{};
+    };
+    begin_batch();
+    const status result = batch_over_ranks(*this, c, [&](const call& part, int peer) {
+      return exchange_with(*this, part, if_alone(ins[peer]), if_alone(outs[peer]));
+    });
+    return end_batch(result != 0 ? result : collect<all_to_all_v_in_part>(c, ins, outs));
+  }
+
   /// Turns an exception into a status, so that a batch is always ended.
   template <class Work>
   status attempt(const call& c, Work work) const noexcept {
@@ -230,8 +235,8 @@ class mpi_backend {
   }
 
   template <class In, class Out>
-  void defer(void (*run)(host_state&, const call&, In, Out), const call& c, In in, Out out,
-             bool is_transfer) const {
+  [[gnu::noinline]] void defer(void (*run)(host_state&, const call&, In, Out), const call& c, In in,
+                               Out out, bool is_transfer) const {
     state_.defer([run, c, state = &state_, from = kept<In>(in, state_.size),
                   to = kept<Out>(out, state_.size)] { run(*state, c, from.get(), to.get()); },
                  is_transfer);

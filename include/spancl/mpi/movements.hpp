@@ -1,7 +1,7 @@
 #pragma once
 
 // The collectives that only move data, as MPI calls on bytes. Apart from `broadcast` and
-// `all_to_all_v`, each needs its larger buffer to be within the piece limit.
+// `all_to_all_v_in_part`, each needs its larger buffer to be within the piece limit.
 //
 // Where MPI_IN_PLACE must be given by all ranks or none, the choice never depends on this rank's
 // pointers.
@@ -13,7 +13,9 @@
 
 #include <mpi.h>
 
+#include <algorithm>
 #include <cstddef>
+#include <type_traits>
 
 namespace spancl::inline v1::detail::host {
 
@@ -44,11 +46,17 @@ inline placement placement_in(host_state& state, int side) {
 
 /// `unit` is the number of MPI's elements in one of ours.
 template <class Byte>
-placement place_all(host_state& state, packed_blocks<Byte> blocks, std::size_t unit) {
-  const placement placed = placement_in(state, 0);
-  for (int rank = 0; rank < state.size; ++rank) {
-    placed.counts[rank] = static_cast<int>(blocks.count(rank) * unit);
-    placed.offsets[rank] = static_cast<int>(blocks.offset(rank) * unit);
+[[gnu::always_inline]] inline placement place_all(host_state& state,
+                                                  const packed_blocks<Byte>& blocks,
+                                                  std::size_t unit, int side = 0) {
+  const placement placed = placement_in(state, side);
+  const std::size_t factor = blocks.width * unit;
+  int start = 0;
+  for (int rank = 0, size = state.size; rank < size; ++rank) {
+    const auto end = static_cast<int>(blocks.offsets[rank + 1] * factor);
+    placed.offsets[rank] = start;
+    placed.counts[rank] = end - start;
+    start = end;
   }
   return placed;
 }
@@ -64,19 +72,36 @@ inline void broadcast(host_state& state, const call& c, input in, output out) {
   if (is_root) copy_bytes(in.data, out.data, bytes_of(c, out));
 }
 
+/// What to send in an all-gather of `total` elements, where this rank's block is at `own`.
+///
+/// Large ones are in place on all ranks, which costs nobody an extra copy. Small ones are on none:
+/// a peer fetches a block that was copied a moment ago more slowly than one that is at rest.
+inline const void* gather_source(host_state& state, const call& c, input in, std::byte* own,
+                                 std::size_t total) {
+  constexpr std::size_t smallest_in_place = std::size_t{2} << 20U;
+  if (total * c.type.size >= smallest_in_place) {
+    copy_bytes(in.data, own, bytes_of(c, in));
+    return MPI_IN_PLACE;
+  }
+  if (in.data != own) return in.data;
+  std::byte* apart = state.scratch.reserve(bytes_of(c, in));
+  copy_bytes(in.data, apart, bytes_of(c, in));
+  return apart;
+}
+
 inline void all_gather(host_state& state, const call& c, input in, output out) {
-  const std::size_t each = bytes_of(c, in);
-  copy_bytes(in.data, out.data + (each * static_cast<std::size_t>(state.rank)), each);
-  run_either(state, c, "MPI_Allgather", MPI_Allgather, MPI_Iallgather, MPI_IN_PLACE, 0, MPI_BYTE,
-             out.data, mpi_bytes(c, in), MPI_BYTE);
+  const int each = mpi_bytes(c, in);
+  std::byte* own = out.data + (bytes_of(c, in) * static_cast<std::size_t>(state.rank));
+  run_either(state, c, "MPI_Allgather", MPI_Allgather, MPI_Iallgather,
+             gather_source(state, c, in, own, out.count), each, MPI_BYTE, out.data, each, MPI_BYTE);
 }
 
 inline void all_gather_v(host_state& state, const call& c, input in, packed_output outs) {
   const placement to = place_all(state, outs, c.type.size);
-  copy_bytes(in.data, outs[state.rank].data, bytes_of(c, in));
+  const void* from = gather_source(state, c, in, outs[state.rank].data, outs.offset(state.size));
   state.check(c,
-              MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_BYTE, outs.data, to.counts, to.offsets, MPI_BYTE,
-                             state.handle),
+              MPI_Allgatherv(from, mpi_bytes(c, in), MPI_BYTE, outs.data, to.counts, to.offsets,
+                             MPI_BYTE, state.handle),
               "MPI_Allgatherv");
 }
 
@@ -130,6 +155,20 @@ inline void all_to_all(host_state& state, const call& c, input in, output out) {
              out.data, each, MPI_BYTE);
 }
 
+inline void exchange(host_state& state, const call& c, const std::byte* in, placement from,
+                     std::byte* out, placement to) {
+  state.check(c,
+              MPI_Alltoallv(in, from.counts, from.offsets, MPI_BYTE, out, to.counts, to.offsets,
+                            MPI_BYTE, state.handle),
+              "MPI_Alltoallv");
+}
+
+/// For buffers so short that no block travels alone.
+inline void all_to_all_v(host_state& state, const call& c, packed_input ins, packed_output outs) {
+  exchange(state, c, ins.data, place_all(state, ins, c.type.size, 0), outs.data,
+           place_all(state, outs, c.type.size, 1));
+}
+
 /// In an `all_to_all_v` no rank knows the others' totals, so each pair decides for itself: a block
 /// that could take a total past the limit stays out of MPI_Alltoallv.
 inline bool travels_alone(const host_state& state, std::size_t bytes) {
@@ -157,8 +196,9 @@ struct exchange_side : placement {
   std::size_t packed_bytes = 0;
 };
 
-/// Moves the blocks that do not travel alone.
-inline void all_to_all_v(host_state& state, const call& c, packed_input ins, packed_output outs) {
+/// Moves the blocks that do not travel alone. To MPI it is the same call as `all_to_all_v`.
+inline void all_to_all_v_in_part(host_state& state, const call& c, packed_input ins,
+                                 packed_output outs) {
   const exchange_side from(state, 0, ins);
   const exchange_side to(state, 1, outs);
   // One byte more keeps the two addresses apart and not null, which MPI may check.
@@ -168,11 +208,8 @@ inline void all_to_all_v(host_state& state, const call& c, packed_input ins, pac
     copy_bytes(ins[rank].data, sent + from.offsets[rank],
                static_cast<std::size_t>(from.counts[rank]));
   }
-  state.check(c,
-              MPI_Alltoallv(from.is_packed ? sent : ins.data, from.counts, from.offsets, MPI_BYTE,
-                            to.is_packed ? received : outs.data, to.counts, to.offsets, MPI_BYTE,
-                            state.handle),
-              "MPI_Alltoallv");
+  exchange(state, c, from.is_packed ? sent : ins.data, from, to.is_packed ? received : outs.data,
+           to);
   for (int rank = 0; to.is_packed && rank < state.size; ++rank) {
     copy_bytes(received + to.offsets[rank], outs[rank].data,
                static_cast<std::size_t>(to.counts[rank]));

@@ -5,6 +5,7 @@
 
 #include <mpi.h>
 
+#include <bit>
 #include <cstddef>
 #include <cstring>
 #include <type_traits>

@@ -8,6 +8,7 @@
 #include <mpi.h>
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <string>
 #include <string_view>
@@ -25,6 +26,38 @@ inline bool is_finalized() noexcept {
   MPI_Finalized(&finalized);
   return finalized != 0;
 }
+
+/// Answers `is_finalized` with one load: asking MPI would cost a short collective a percent or two.
+/// `MPI_Finalize` begins by deleting the attributes of `MPI_COMM_SELF`, and this is one.
+class finalize_watch {
+ public:
+  finalize_watch() {
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, &notice, &key_, nullptr);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key_, this);
+  }
+
+  finalize_watch(const finalize_watch&) = delete;
+  finalize_watch(finalize_watch&&) = delete;
+  finalize_watch& operator=(const finalize_watch&) = delete;
+  finalize_watch& operator=(finalize_watch&&) = delete;
+
+  ~finalize_watch() {
+    if (has_begun_ || host::is_finalized()) return;
+    MPI_Comm_delete_attr(MPI_COMM_SELF, key_);
+    MPI_Comm_free_keyval(&key_);
+  }
+
+  [[nodiscard]] bool is_finalized() const { return has_begun_ && host::is_finalized(); }
+
+ private:
+  static int notice(MPI_Comm /*self*/, int /*key*/, void* watch, void* /*extra*/) {
+    static_cast<finalize_watch*>(watch)->has_begun_ = true;
+    return MPI_SUCCESS;
+  }
+
+  int key_ = MPI_KEYVAL_INVALID;
+  std::atomic<bool> has_begun_ = false;
+};
 
 /// "MPI_Bcast failed: MPI_ERR_TRUNCATE: message truncated".
 inline std::string describe_failure(std::string_view function, int code) {
@@ -46,13 +79,23 @@ inline void make_progress(MPI_Comm comm) noexcept {
   MPI_Iprobe(MPI_ANY_SOURCE, first_meeting_tag - 1, comm, &found, MPI_STATUS_IGNORE);
 }
 
-/// Calls `done` until it returns true, or returns false after `timeout`. It yields but never
-/// sleeps, because MPI moves data only while it is being called. The clock is not read in the
-/// first `eager_tries`, within which a short message has come.
+/// Calls `done` until it returns true, or returns false after `timeout`. After `busy_time` it
+/// yields between calls. It never sleeps, because MPI moves data only while it is being called.
 template <class Predicate>
-bool spin_until(std::chrono::milliseconds timeout, int eager_tries, Predicate done) {
-  for (int tries = 0; tries < eager_tries; ++tries) {
-    if (done()) return true;
+bool spin_until(std::chrono::milliseconds timeout, std::chrono::microseconds busy_time,
+                Predicate done) {
+  const auto is_done_soon = [&] {
+    for (int tries = 0; tries < 64; ++tries) {
+      if (done()) return true;
+    }
+    return false;
+  };
+  if (busy_time.count() != 0) {
+    if (is_done_soon()) return true;
+    const auto busy_end = deadline::clock::now() + busy_time;
+    while (deadline::clock::now() < busy_end) {
+      if (is_done_soon()) return true;
+    }
   }
   const deadline limit(timeout);
   while (!done()) {
@@ -69,7 +112,7 @@ inline constexpr int timed_out = -1;
 inline int finish_request(MPI_Request& request, std::chrono::milliseconds timeout,
                           MPI_Status* status = MPI_STATUS_IGNORE) {
   int code = MPI_SUCCESS;
-  const bool has_ended = spin_until(timeout, 256, [&] {
+  const bool has_ended = spin_until(timeout, std::chrono::microseconds(100), [&] {
     int done = 0;
     code = MPI_Test(&request, &done, status);
     return done != 0 || code != MPI_SUCCESS;

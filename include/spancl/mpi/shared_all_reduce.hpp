@@ -32,9 +32,13 @@ class shared_all_reduce {
 
   void run(const std::byte* in, std::byte* out) {
     for_each_piece(bytes_, slot::capacity, [&](std::size_t at, std::size_t bytes) {
+      if (state_.size == 2) {
+        reduce_in_pair(in + at, out + at, bytes);
+        return;
+      }
       how_.contribute(in + at, next_slot(), bytes);
       show_and_wait();
-      if (state_.size == 2 || bytes <= longest_unsliced) {
+      if (bytes <= longest_unsliced) {
         add_up(0, bytes, out + at);
       } else {
         add_up_in_slices(bytes, out + at);
@@ -53,6 +57,21 @@ class shared_all_reduce {
   }
 
   [[nodiscard]] std::byte* data_of(int rank) const { return window_.slot_of(rank).data.data(); }
+
+  /// Two ranks trade buffers: each fills the one that it has just read. That one is in its cache
+  /// and has no other reader, which halves the traffic between the cores.
+  void reduce_in_pair(const std::byte* in, std::byte* out, std::size_t bytes) {
+    window_.advance();
+    const int filled = state_.rank ^ static_cast<int>(window_.step() & 1U);
+    how_.contribute(in, window_.first_slot_of(filled).data.data(), bytes);
+    show_and_wait();
+    // What was shown is the other rank's to overwrite, so a scaled input is scaled again.
+    if (how_.scales()) how_.contribute(in, out, bytes);
+    const std::byte* own = how_.scales() ? out : in;
+    const std::byte* other = window_.first_slot_of(1 - filled).data.data();
+    how_.combine(state_.rank == 0 ? own : other, state_.rank == 0 ? other : own, out, bytes);
+    how_.finish(out, bytes);
+  }
 
   void add_up(std::size_t at, std::size_t bytes, std::byte* total) const {
     how_.combine(data_of(0) + at, data_of(1) + at, total, bytes);
@@ -110,7 +129,7 @@ class shared_all_reduce {
       if (has_shown()) return;
       relax();
     }
-    const bool is_in_time = spin_until(state_.settings.timeout, 1, [&] {
+    const bool is_in_time = spin_until(state_.settings.timeout, {}, [&] {
       if (has_shown() || window_.is_deserted()) return true;
       make_progress(state_.handle);
       return false;

@@ -64,6 +64,10 @@ class shared_window {
     return segments_[static_cast<std::size_t>(rank)]->slots[step_ & 1U];
   }
 
+  [[nodiscard]] slot& first_slot_of(int rank) const {
+    return segments_[static_cast<std::size_t>(rank)]->slots.front();
+  }
+
   /// True once some rank has closed its communicator or failed, and so will show no more steps.
   [[nodiscard]] bool is_deserted() const { return leavers().load() != 0; }
 
@@ -77,7 +81,7 @@ class shared_window {
     if (!is_open() || std::exchange(has_left_, true)) return true;
     const std::uint64_t all = segments_.size();
     std::uint64_t seen = ++leavers();
-    const bool is_decided = spin_until(timeout, 0, [&] {
+    const bool is_decided = spin_until(timeout, {}, [&] {
       make_progress(comm);
       seen = leavers().load();
       return seen >= all;

@@ -22,10 +22,10 @@ namespace spancl::inline v1::detail::host {
 inline constexpr std::uint32_t float_magnitude = 0x7fffffffU;
 inline constexpr std::uint32_t float_infinity = 0x7f800000U;
 
-/// Drops the low `Shift` bits, rounding.
+/// Rounds to the bits above the lowest `Shift`, which the caller then drops.
 template <unsigned Shift>
 [[gnu::always_inline]] inline std::uint32_t round_off(std::uint32_t bits) {
-  return (bits + ((1U << (Shift - 1)) - 1) + ((bits >> Shift) & 1U)) >> Shift;
+  return bits + ((1U << (Shift - 1)) - 1) + ((bits >> Shift) & 1U);
 }
 
 struct bfloat16_format {
@@ -38,7 +38,7 @@ struct bfloat16_format {
   [[gnu::always_inline]] static stored narrow(float value) {
     const auto bits = std::bit_cast<std::uint32_t>(value);
     const bool is_nan = is_below(float_infinity, bits & float_magnitude);
-    return static_cast<stored>(pick(is_nan, 0x7fffU, round_off<16>(bits)));
+    return static_cast<stored>(pick(is_nan, float_magnitude, round_off<16>(bits)) >> 16U);
   }
 };
 
@@ -73,7 +73,7 @@ struct short_format {
     const float anchored = std::bit_cast<float>(magnitude) + std::bit_cast<float>(anchor);
     const std::uint32_t rounded =
         pick(is_below(magnitude, smallest_normal), std::bit_cast<std::uint32_t>(anchored) - anchor,
-             round_off<shift>(magnitude - rebias));
+             round_off<shift>(magnitude - rebias) >> shift);
     const std::uint32_t number =
         ((bits >> 31U) << sign_bit) | pick(is_below(Overflow, rounded), Overflow, rounded);
     return static_cast<stored>(pick(is_below(float_infinity, magnitude), nan, number));

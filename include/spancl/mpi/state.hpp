@@ -82,9 +82,8 @@ class host_state final : public communicator_state {
   }
 
   void check(const call& c, int code, const char* function) {
-    if (code != MPI_SUCCESS) [[unlikely]] {
-      break_down(c, describe_failure(function, code), class_of(code));
-    }
+    if (code != MPI_SUCCESS) [[unlikely]]
+      fail(c, code, function);
   }
 
   /// Waits, with the deadline, for a collective that uses no memory but `staging`.
@@ -168,6 +167,8 @@ class host_state final : public communicator_state {
   MPI_Comm handle = MPI_COMM_NULL;    // the library's own; it returns its errors
   MPI_Comm borrowed = MPI_COMM_NULL;  // what `handle` is a duplicate of, if anything
 
+  finalize_watch mpi_end;
+
   /// The most bytes that one MPI call is given, far from what overflows an `int`. It is a multiple
   /// of 8 and equal on all ranks; only tests change it.
   std::size_t piece_limit = std::size_t{1} << 30U;
@@ -186,6 +187,10 @@ class host_state final : public communicator_state {
   arena scratch;
 
  private:
+  [[noreturn, gnu::cold, gnu::noinline]] void fail(const call& c, int code, const char* function) {
+    break_down(c, describe_failure(function, code), class_of(code));
+  }
+
   struct deferred_call {
     bool is_transfer;
     std::uint64_t ticket;

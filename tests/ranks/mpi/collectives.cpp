@@ -165,6 +165,15 @@ TEST_CASE("seeded layouts give what MPI's own collectives give, and use them", "
   }
 }
 
+TEST_CASE("large blocks arrive when only some ranks work in place", "[results]") {
+  const auto comm = borrow_world();
+  ints counts(to_size(comm.size()), 1);
+  counts[1] = 600'000;
+  compare_with_mpi(comm, shares(counts), 0, comm.rank() == 1);
+  counts.assign(counts.size(), 600'000 / comm.size());
+  compare_with_mpi(comm, shares(counts), 0, comm.rank() == 0);
+}
+
 TEST_CASE("what is too long for one MPI call is split", "[results]") {
   const two_machines no_window;
   const auto comm = borrow_world();

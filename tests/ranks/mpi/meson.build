@@ -1,6 +1,6 @@
 host_only = executable('host_only', 'collectives.cpp', 'failures.cpp', dependencies: [spancl_mpi_dep, catch2_dep])
 runs += [
-  {'name': 'host-only', 'program': host_only, 'mpirun': true, 'ranks': [2, 3, 4], 'args': ['[results]']},
+  {'name': 'host-only', 'program': host_only, 'mpirun': true, 'ranks': [2, 3, 4], 'args': ['~[failures]']},
   {'name': 'host-failures', 'program': host_only, 'mpirun': true, 'ranks': [3], 'args': ['[failures]']},
 ]
 
