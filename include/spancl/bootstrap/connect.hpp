@@ -1,7 +1,9 @@
 #pragma once
 
 #include <spancl/bootstrap/launcher.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/options.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
 #include <spancl/diagnostics/store_link.hpp>
 #include <spancl/nccl/borrow.hpp>
@@ -11,7 +13,6 @@
 
 #include <nccl.h>
 
-#include <algorithm>
 #include <concepts>
 #include <memory>
 #include <optional>
@@ -35,7 +36,8 @@ struct placement {
 namespace detail {
 
 /// Asked before any NCCL call: without a driver, NCCL's own failure would leave a group open.
-inline int visible_devices() {
+template <class = deferred>
+int visible_devices() {
   int count = 0;
   with_context("no GPU can be used: ",
                [&] { check("cudaGetDeviceCount", cudaGetDeviceCount(&count)); });
@@ -43,14 +45,16 @@ inline int visible_devices() {
   return count;
 }
 
-inline void require_device(int device) {
+template <class = deferred>
+void require_device(int device) {
   if (const int count = visible_devices(); device < 0 || device >= count) {
     throw argument_error(concat("there is no device ", device, " among the ", count, " visible"));
   }
 }
 
 /// Makes the only visible device current, else the local rank's.
-inline int select_device(std::optional<int> local_rank) {
+template <class = deferred>
+int select_device(std::optional<int> local_rank) {
   const int count = visible_devices();
   if (count > 1 && !local_rank) {
     throw config_error(concat(count, " GPUs are visible, but the launcher gives no local rank; ",
@@ -65,7 +69,8 @@ inline int select_device(std::optional<int> local_rank) {
   return device;
 }
 
-inline void enter(const placement& place) {
+template <class = deferred>
+void enter(const placement& place) {
   if (place.rank < 0 || place.rank >= place.size) {
     throw argument_error(concat("there is no rank ", place.rank, " in a job of ", place.size));
   }

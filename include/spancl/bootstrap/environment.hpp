@@ -3,6 +3,7 @@
 // What launchers say about a process through its environment.
 
 #include <spancl/bootstrap/socket.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/core/options.hpp>
 #include <spancl/core/text.hpp>
@@ -34,7 +35,8 @@ struct launcher_environment {
 
 inline bool is_set(const char* name) { return !read_variable(name).empty(); }
 
-inline std::optional<int> parse_int(std::string_view text, int lowest, int highest) {
+template <class = deferred>
+std::optional<int> parse_int(std::string_view text, int lowest, int highest) {
   int number = 0;
   const auto [stop, status] = std::from_chars(text.data(), text.data() + text.size(), number);
   const bool whole = status == std::errc{} && stop == text.data() + text.size();
@@ -42,7 +44,8 @@ inline std::optional<int> parse_int(std::string_view text, int lowest, int highe
   return number;
 }
 
-inline std::optional<int> int_variable(const char* name, int lowest, int highest = INT_MAX) {
+template <class = deferred>
+std::optional<int> int_variable(const char* name, int lowest, int highest = INT_MAX) {
   if (!is_set(name)) return std::nullopt;
   if (const auto number = parse_int(read_variable(name), lowest, highest)) return number;
   throw config_error(concat(name, " is ", quote(read_variable(name)),
@@ -61,8 +64,9 @@ struct launcher_report {
   std::string first_host;
 };
 
-inline launcher_report read_ranks(const char* rank_name, const char* size_name,
-                                  const char* local_rank_name, const char* local_size_name) {
+template <class = deferred>
+launcher_report read_ranks(const char* rank_name, const char* size_name,
+                           const char* local_rank_name, const char* local_size_name) {
   const std::optional<int> rank = int_variable(rank_name, 0);
   const std::optional<int> size = int_variable(size_name, 1);
   if (!rank || !size) {
@@ -88,7 +92,8 @@ inline launcher_report read_ranks(const char* rank_name, const char* size_name,
   return report;
 }
 
-inline launcher_report read_torchrun() {
+template <class = deferred>
+launcher_report read_torchrun() {
   launcher_report report = read_ranks("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE");
   // The restart count is no part of the name: each node counts for itself.
   if (read_variable("TORCHELASTIC_RUN_ID") != "none")
@@ -96,7 +101,8 @@ inline launcher_report read_torchrun() {
   return report;
 }
 
-inline launcher_report read_open_mpi() {
+template <class = deferred>
+launcher_report read_open_mpi() {
   launcher_report report = read_ranks("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
                                       "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE");
   // Before Open MPI 5 the namespace has only 16 bits that differ between jobs; the key is random.
@@ -106,7 +112,8 @@ inline launcher_report read_open_mpi() {
 }
 
 /// The launcher of MPICH and Intel MPI.
-inline launcher_report read_hydra() {
+template <class = deferred>
+launcher_report read_hydra() {
   launcher_report report = read_ranks("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS");
   // It exports no job id, but all ranks of a host inherit a socket to the same proxy process.
   ucred proxy{};
@@ -120,7 +127,8 @@ inline launcher_report read_hydra() {
 }
 
 /// "gpu03" for "gpu[03-05,07],cpu1".
-inline std::string first_slurm_host(std::string_view hosts) {
+template <class = deferred>
+std::string first_slurm_host(std::string_view hosts) {
   std::string host;
   while (true) {
     const std::size_t stop = hosts.find_first_of("[,");
@@ -137,14 +145,16 @@ inline std::string first_slurm_host(std::string_view hosts) {
 /// Whether srun started this process. A batch script and salloc's shell also have SLURM_PROCID and
 /// SLURM_NTASKS, but they are one process, with no step id or with one that is too large for an
 /// int.
-inline bool in_slurm_step() {
+template <class = deferred>
+bool in_slurm_step() {
   if (!is_set("SLURM_PROCID")) return false;
   if (is_set("SLURM_STEP_ID"))
     return parse_int(read_variable("SLURM_STEP_ID"), 0, INT_MAX).has_value();
   return !is_set("SLURMD_NODENAME") && read_variable("ENVIRONMENT") != "BATCH";
 }
 
-inline launcher_report read_slurm() {
+template <class = deferred>
+launcher_report read_slurm() {
   const auto either = [](const char* step, const char* job) { return is_set(step) ? step : job; };
   launcher_report report = read_ranks(
       "SLURM_PROCID", either("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"), "SLURM_LOCALID", "");
@@ -159,7 +169,8 @@ inline launcher_report read_slurm() {
 }
 
 /// mpirun comes before srun, which it uses to start its daemons.
-inline std::optional<launcher_report> read_mpirun_or_srun() {
+template <class = deferred>
+std::optional<launcher_report> read_mpirun_or_srun() {
   if (is_set("OMPI_COMM_WORLD_RANK") || is_set("OMPI_COMM_WORLD_SIZE")) return read_open_mpi();
   // srun can set PMI_RANK too, but not Hydra's own variables.
   if (is_set("PMI_RANK") && is_set("MPI_LOCALNRANKS")) return read_hydra();
@@ -168,7 +179,8 @@ inline std::optional<launcher_report> read_mpirun_or_srun() {
   return std::nullopt;
 }
 
-inline launcher_report choose_launcher() {
+template <class = deferred>
+launcher_report choose_launcher() {
   if (is_set("RANK") && is_set("TORCHELASTIC_RUN_ID")) return read_torchrun();
   std::optional<launcher_report> outer = read_mpirun_or_srun();
   if (!outer) {
@@ -191,7 +203,8 @@ inline launcher_report choose_launcher() {
 }
 
 /// Reads "host", "host:port" or "[address]:port". A missing port is 0.
-inline std::optional<endpoint> parse_endpoint(std::string_view text) {
+template <class = deferred>
+std::optional<endpoint> parse_endpoint(std::string_view text) {
   endpoint where;
   const std::size_t colon = text.rfind(':');
   const bool bracketed = text.starts_with('[');
@@ -209,18 +222,21 @@ inline std::optional<endpoint> parse_endpoint(std::string_view text) {
 }
 
 /// The address in SPANCL_STORE, which is set and names no directory.
-inline endpoint requested_endpoint() {
+template <class = deferred>
+endpoint requested_endpoint() {
   if (const auto where = parse_endpoint(read_variable("SPANCL_STORE"))) return *where;
   throw config_error(
       concat("SPANCL_STORE is ", quote(read_variable("SPANCL_STORE")),
              "; set it to HOST:PORT, or to the absolute path of a shared directory"));
 }
 
-inline endpoint local_endpoint(std::string_view job) {
+template <class = deferred>
+endpoint local_endpoint(std::string_view job) {
   return {concat("@spancl-", ::geteuid(), "-", digest(job)), 0};
 }
 
-inline void locate_store(launcher_environment& found, const launcher_report& launcher) {
+template <class = deferred>
+void locate_store(launcher_environment& found, const launcher_report& launcher) {
   const bool named = !found.job.empty();
   if (read_variable("SPANCL_STORE").starts_with('/')) {
     found.directory = read_variable("SPANCL_STORE");
@@ -262,7 +278,8 @@ inline void locate_store(launcher_environment& found, const launcher_report& lau
 }
 
 /// Without a launcher this is rank 0 of 1. Throws a `config_error` that says what to set.
-inline launcher_environment read_launcher_environment() {
+template <class = deferred>
+launcher_environment read_launcher_environment() {
   const launcher_report launcher = choose_launcher();
   launcher_environment found;
   found.rank = launcher.rank;

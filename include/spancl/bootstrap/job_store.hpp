@@ -7,14 +7,15 @@
 #include <spancl/bootstrap/store_client.hpp>
 #include <spancl/bootstrap/store_server.hpp>
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
 #include <spancl/core/text.hpp>
 
 #include <sys/resource.h>
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -29,33 +30,35 @@ namespace spancl::inline v1::detail {
 /// A server that runs from the first `connect` until the process exits, and only then waits for its
 /// clients. If it ended with a communicator, rank 0 would wait there for ranks that are already in
 /// the next `connect`, waiting for rank 0.
-class job_server {
+template <class = deferred>
+class basic_job_server {
  public:
-  job_server(const endpoint& where, std::string job)
+  basic_job_server(const endpoint& where, std::string job)
       : requested_(where.text()), job_(std::move(job)), server_(where, job_) {}
 
-  job_server(const job_server&) = delete;
-  job_server(job_server&&) = delete;
-  job_server& operator=(const job_server&) = delete;
-  job_server& operator=(job_server&&) = delete;
+  basic_job_server(const basic_job_server&) = delete;
+  basic_job_server(basic_job_server&&) = delete;
+  basic_job_server& operator=(const basic_job_server&) = delete;
+  basic_job_server& operator=(basic_job_server&&) = delete;
 
-  ~job_server() {
+  ~basic_job_server() {
     if (!server_.runs_here()) return;
     // A client that has written nothing is waiting for a meeting that this process will not open.
     retry_until(deadline(exit_wait_.load()), [this] { return server_.writers() == 0; });
   }
 
   /// This process's server for `job` at `where`, which is started if there is none.
-  static std::shared_ptr<job_server> find_or_start(const endpoint& where, const std::string& job) {
+  static std::shared_ptr<basic_job_server> find_or_start(const endpoint& where,
+                                                         const std::string& job) {
     static std::mutex mutex;
-    static std::vector<std::shared_ptr<job_server>> running;
+    static std::vector<std::shared_ptr<basic_job_server>> running;
     const std::lock_guard lock(mutex);
     for (const auto& known : running) {
       if (known->requested_ == where.text() && known->job_ == job && known->server_.runs_here()) {
         return known;
       }
     }
-    return running.emplace_back(std::make_shared<job_server>(where, job));
+    return running.emplace_back(std::make_shared<basic_job_server>(where, job));
   }
 
   [[nodiscard]] const endpoint& address() const { return server_.address(); }
@@ -67,9 +70,11 @@ class job_server {
   store_server server_;
   std::atomic<std::chrono::milliseconds> exit_wait_{};
 };
+using job_server = basic_job_server<>;
 
 /// Without this check, the ranks that found no descriptor would be reported as never having come.
-inline void require_descriptors_for(int ranks) {
+template <class = deferred>
+void require_descriptors_for(int ranks) {
   constexpr rlim_t spare = 32;
   rlimit files{};
   if (::getrlimit(RLIMIT_NOFILE, &files) == 0 &&
@@ -150,9 +155,10 @@ class job_store final : public store {
 };
 
 /// Joins the server at a known address.
-inline std::shared_ptr<store> join_job_store(const endpoint& where, const std::string& job,
-                                             std::string prefix, std::shared_ptr<job_server> server,
-                                             const deadline& limit) {
+template <class = deferred>
+std::shared_ptr<store> join_job_store(const endpoint& where, const std::string& job,
+                                      std::string prefix, std::shared_ptr<job_server> server,
+                                      const deadline& limit) {
   auto dial_once = [where, job](const deadline& time) { return greet_server(where, job, time); };
   return std::make_shared<job_store<decltype(dial_once)>>(
       std::move(dial_once), where.is_local() ? "on this host" : "at " + where.text(),

@@ -10,12 +10,13 @@
 #include <spancl/bootstrap/store_client.hpp>
 #include <spancl/bootstrap/torchrun_agent.hpp>
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
 #include <spancl/core/text.hpp>
 
 #include <cerrno>
-#include <chrono>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,7 +25,8 @@
 
 namespace spancl::inline v1::detail {
 
-inline bool serves_job(const endpoint& where, std::string_view job) {
+template <class = deferred>
+bool serves_job(const endpoint& where, std::string_view job) {
   try {
     return static_cast<bool>(greet_server(where, job, deadline({})));
   } catch (const backend_error&) {
@@ -32,8 +34,8 @@ inline bool serves_job(const endpoint& where, std::string_view job) {
   }
 }
 
-inline std::shared_ptr<store> serve_at_address(const launcher_environment& launch,
-                                               const deadline& limit) {
+template <class = deferred>
+std::shared_ptr<store> serve_at_address(const launcher_environment& launch, const deadline& limit) {
   const endpoint& where = launch.address;
   std::shared_ptr<job_server> server;
   try {
@@ -60,8 +62,9 @@ inline std::shared_ptr<store> serve_at_address(const launcher_environment& launc
   return join_job_store(address, launch.job, {}, std::move(server), limit);
 }
 
-inline std::shared_ptr<store> serve_beside_agent(const launcher_environment& launch,
-                                                 const deadline& limit) {
+template <class = deferred>
+std::shared_ptr<store> serve_beside_agent(const launcher_environment& launch,
+                                          const deadline& limit) {
   const std::string title = "torchrun's agent at " + launch.address.text();
   descriptor socket = keep_dialling(
       limit, concat("TORCHELASTIC_USE_AGENT_STORE is True, but ", title, " is out of reach"),
@@ -80,8 +83,9 @@ inline std::shared_ptr<store> serve_beside_agent(const launcher_environment& lau
   return join_job_store(address, launch.job, {}, std::move(server), limit);
 }
 
-inline std::shared_ptr<store> join_through_agent(const launcher_environment& launch,
-                                                 const deadline& limit) {
+template <class = deferred>
+std::shared_ptr<store> join_through_agent(const launcher_environment& launch,
+                                          const deadline& limit) {
   // Asks again each time: after a restart the agent first gives the dead rank 0's address.
   auto dial_once = [address = launch.address, job = launch.job](const deadline& time) {
     std::string step = "torchrun's agent at " + address.text();
@@ -101,8 +105,9 @@ inline std::shared_ptr<store> join_through_agent(const launcher_environment& lau
 
 /// Waits for the store until the deadline, but not for the other ranks. Every call in a job reaches
 /// the same keys.
-inline std::shared_ptr<store> open_launcher_store(const launcher_environment& launch,
-                                                  const deadline& limit) {
+template <class = deferred>
+std::shared_ptr<store> open_launcher_store(const launcher_environment& launch,
+                                           const deadline& limit) {
   if (launch.size == 1) return std::make_shared<memory_store>();
   if (!launch.directory.empty()) {
     return std::make_shared<directory_store>(launch.directory, launch.job);

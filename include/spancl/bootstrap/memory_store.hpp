@@ -2,9 +2,10 @@
 
 #include <spancl/bootstrap/bytes.hpp>
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
 
-#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <map>
@@ -15,8 +16,11 @@
 
 namespace spancl::inline v1 {
 
-/// A store for ranks that are threads of one process.
-class memory_store final : public store {
+namespace detail {
+
+/// The class behind `spancl::memory_store`.
+template <class = deferred>
+class basic_memory_store final : public store {
  public:
   void set(std::string_view key, std::string_view value) override {
     const std::lock_guard lock(mutex_);
@@ -27,7 +31,7 @@ class memory_store final : public store {
   }
 
   std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) override {
-    const detail::deadline limit(wait);
+    const deadline limit(wait);
     std::unique_lock lock(mutex_);
     if (wait.count() > 0 && !values_.contains(key)) {
       std::condition_variable changed;
@@ -42,7 +46,7 @@ class memory_store final : public store {
 
   std::int64_t add(std::string_view key, std::int64_t amount) override {
     const std::lock_guard lock(mutex_);
-    return detail::add_to_counter(values_[std::string(key)], amount);
+    return add_to_counter(values_[std::string(key)], amount);
   }
 
   void erase(std::string_view key) override {
@@ -56,5 +60,10 @@ class memory_store final : public store {
   // By key, so that a `set` wakes only the threads that it concerns.
   std::multimap<std::string_view, std::condition_variable*> waiters_;
 };
+
+}  // namespace detail
+
+/// A store for ranks that are threads of one process.
+using memory_store = detail::basic_memory_store<>;
 
 }  // namespace spancl::inline v1

@@ -2,13 +2,12 @@
 
 #include <spancl/core/deadline.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/text.hpp>
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <string>
 #include <string_view>
 #include <system_error>

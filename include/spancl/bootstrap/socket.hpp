@@ -4,7 +4,9 @@
 
 #include <spancl/bootstrap/posix.hpp>
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/text.hpp>
 
 #include <netdb.h>
@@ -15,10 +17,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
-#include <chrono>
 #include <cstddef>
 #include <cstring>
 #include <string>
@@ -49,7 +49,8 @@ struct socket_address {
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
 };
 
-inline std::vector<socket_address> resolve(const endpoint& where) {
+template <class = deferred>
+std::vector<socket_address> resolve(const endpoint& where) {
   std::vector<socket_address> addresses;
   const auto keep = [&](const void* address, std::size_t size) {
     std::memcpy(&addresses.emplace_back().storage, address, size);
@@ -78,7 +79,8 @@ inline std::vector<socket_address> resolve(const endpoint& where) {
 }
 
 /// The numeric address and port of this end of a TCP socket.
-inline endpoint own_endpoint(const descriptor& socket) {
+template <class = deferred>
+endpoint own_endpoint(const descriptor& socket) {
   socket_address address;
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};
@@ -90,7 +92,8 @@ inline endpoint own_endpoint(const descriptor& socket) {
   return {host.data(), std::stoi(port.data())};
 }
 
-inline descriptor open_socket(const socket_address& address) {
+template <class = deferred>
+descriptor open_socket(const socket_address& address) {
   descriptor socket(
       ::socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (socket && address.storage.ss_family != AF_UNIX) {
@@ -102,7 +105,8 @@ inline descriptor open_socket(const socket_address& address) {
 }
 
 /// Whether the process at the other end of a Unix socket belongs to this user.
-inline bool same_user(const descriptor& socket) {
+template <class = deferred>
+bool same_user(const descriptor& socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
   return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
@@ -110,7 +114,8 @@ inline bool same_user(const descriptor& socket) {
 }
 
 /// Listens on the first of the host's addresses that belongs to this machine, and on no other.
-inline descriptor listen_on(const endpoint& where) {
+template <class = deferred>
+descriptor listen_on(const endpoint& where) {
   int code = 0;
   for (socket_address& address : resolve(where)) {
     descriptor socket = open_socket(address);
@@ -125,7 +130,8 @@ inline descriptor listen_on(const endpoint& where) {
 }
 
 /// Waits for POLLIN or POLLOUT, or for an error. False at the deadline.
-inline bool wait_ready(const descriptor& socket, short events, const deadline& limit) {
+template <class = deferred>
+bool wait_ready(const descriptor& socket, short events, const deadline& limit) {
   constexpr std::chrono::milliseconds longest_poll = std::chrono::hours(1);
   pollfd request{.fd = socket.get(), .events = events, .revents = 0};
   do {
@@ -136,7 +142,8 @@ inline bool wait_ready(const descriptor& socket, short events, const deadline& l
 }
 
 /// Returns 0 or an `errno`.
-inline int connect_to(const descriptor& socket, socket_address& address, const deadline& limit) {
+template <class = deferred>
+int connect_to(const descriptor& socket, socket_address& address, const deadline& limit) {
   if (::connect(socket.get(), address.get(), address.size) < 0) {
     if (errno != EINPROGRESS) return errno;
     if (!wait_ready(socket, POLLOUT, limit)) return ETIMEDOUT;
@@ -153,12 +160,14 @@ inline int connect_to(const descriptor& socket, socket_address& address, const d
 }
 
 /// The time for one attempt to reach a server: enough to succeed, but leaving room for another.
-inline deadline attempt_within(const deadline& limit) {
+template <class = deferred>
+deadline attempt_within(const deadline& limit) {
   return deadline(std::clamp(limit.remaining(), store_patience / 4, store_patience));
 }
 
 /// Tries each of the host's addresses once.
-inline descriptor dial(const endpoint& where, const deadline& limit) {
+template <class = deferred>
+descriptor dial(const endpoint& where, const deadline& limit) {
   int code = 0;
   for (socket_address& address : resolve(where)) {
     descriptor socket = open_socket(address);
@@ -169,7 +178,8 @@ inline descriptor dial(const endpoint& where, const deadline& limit) {
 }
 
 /// Sends what fits without waiting, and returns how much that was.
-inline std::size_t send_some(const descriptor& socket, std::string_view bytes) {
+template <class = deferred>
+std::size_t send_some(const descriptor& socket, std::string_view bytes) {
   const ssize_t count = ::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
   if (count >= 0) return static_cast<std::size_t>(count);
   const int code = errno;
@@ -177,7 +187,8 @@ inline std::size_t send_some(const descriptor& socket, std::string_view bytes) {
   throw backend_error(describe_errno(code), code);
 }
 
-inline void send_all(const descriptor& socket, std::string_view bytes, const deadline& limit) {
+template <class = deferred>
+void send_all(const descriptor& socket, std::string_view bytes, const deadline& limit) {
   while (true) {
     bytes.remove_prefix(send_some(socket, bytes));
     if (bytes.empty()) return;
@@ -186,7 +197,8 @@ inline void send_all(const descriptor& socket, std::string_view bytes, const dea
 }
 
 /// Appends what has arrived, without waiting.
-inline void receive_some(const descriptor& socket, std::string& bytes) {
+template <class = deferred>
+void receive_some(const descriptor& socket, std::string& bytes) {
   std::array<char, 16384> block;
   const ssize_t count = ::recv(socket.get(), block.data(), block.size(), 0);
   const int code = errno;
@@ -196,7 +208,8 @@ inline void receive_some(const descriptor& socket, std::string& bytes) {
 }
 
 /// Waits for more bytes and appends them.
-inline void receive_more(const descriptor& socket, std::string& bytes, const deadline& limit) {
+template <class = deferred>
+void receive_more(const descriptor& socket, std::string& bytes, const deadline& limit) {
   if (!wait_ready(socket, POLLIN, limit)) throw backend_error("it does not answer", ETIMEDOUT);
   receive_some(socket, bytes);
 }

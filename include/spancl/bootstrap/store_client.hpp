@@ -4,7 +4,9 @@
 #include <spancl/bootstrap/socket.hpp>
 #include <spancl/bootstrap/store_protocol.hpp>
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/text.hpp>
 #include <spancl/core/token.hpp>
 
@@ -12,7 +14,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
@@ -25,7 +26,8 @@
 namespace spancl::inline v1::detail {
 
 /// Connects and says hello, once. Throws `backend_error` with the bare cause.
-inline descriptor greet_server(const endpoint& where, std::string_view job, const deadline& limit) {
+template <class = deferred>
+descriptor greet_server(const endpoint& where, std::string_view job, const deadline& limit) {
   descriptor socket = dial(where, limit);
   const deadline attempt = attempt_within(limit);
   std::string bytes;
@@ -62,18 +64,19 @@ descriptor keep_dialling(const deadline& limit, std::string_view complaint, Atte
 
 /// One connection to a store's server, which any number of threads share. It has no thread of its
 /// own: one of the waiting callers reads the replies for all of them.
-class store_client {
+template <class = deferred>
+class basic_store_client {
  public:
   /// `title` names the store in messages.
-  store_client(descriptor greeted, std::string title)
+  basic_store_client(descriptor greeted, std::string title)
       : socket_(std::move(greeted)), title_(std::move(title)) {}
 
-  store_client(const store_client&) = delete;
-  store_client(store_client&&) = delete;
-  store_client& operator=(const store_client&) = delete;
-  store_client& operator=(store_client&&) = delete;
+  basic_store_client(const basic_store_client&) = delete;
+  basic_store_client(basic_store_client&&) = delete;
+  basic_store_client& operator=(const basic_store_client&) = delete;
+  basic_store_client& operator=(basic_store_client&&) = delete;
 
-  ~store_client() {
+  ~basic_store_client() {
     // The server must see this client go even if a forked child holds a copy of the descriptor.
     if (::getpid() == process_) ::shutdown(socket_.get(), SHUT_RDWR);
   }
@@ -238,5 +241,6 @@ class store_client {
   std::string loss_;
   int loss_code_ = 0;
 };
+using store_client = basic_store_client<>;
 
 }  // namespace spancl::inline v1::detail

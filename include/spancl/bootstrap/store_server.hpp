@@ -4,6 +4,8 @@
 #include <spancl/bootstrap/socket.hpp>
 #include <spancl/bootstrap/store_service.hpp>
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
+#include <spancl/core/std_parts.hpp>
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -13,7 +15,6 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -28,13 +29,14 @@
 namespace spancl::inline v1::detail {
 
 /// Serves a store from one thread, which never waits for any single client.
-class store_server {
+template <class = deferred>
+class basic_store_server {
  public:
   /// Connections that have not said hello. The oldest makes way when there are more.
   static constexpr std::size_t most_strangers = 256;
 
   /// Port 0 takes any free one.
-  store_server(const endpoint& where, std::string_view job)
+  basic_store_server(const endpoint& where, std::string_view job)
       : listener_(listen_on(where)),
         address_(where.is_local() ? where : own_endpoint(listener_)),
         service_(job) {
@@ -45,12 +47,12 @@ class store_server {
     thread_ = std::make_unique<std::thread>([this] { run(); });
   }
 
-  store_server(const store_server&) = delete;
-  store_server(store_server&&) = delete;
-  store_server& operator=(const store_server&) = delete;
-  store_server& operator=(store_server&&) = delete;
+  basic_store_server(const basic_store_server&) = delete;
+  basic_store_server(basic_store_server&&) = delete;
+  basic_store_server& operator=(const basic_store_server&) = delete;
+  basic_store_server& operator=(basic_store_server&&) = delete;
 
-  ~store_server() {
+  ~basic_store_server() {
     if (!runs_here()) {
       // A forked child has a copy of this object, but not the thread.
       [[maybe_unused]] const std::thread* const abandoned = thread_.release();
@@ -214,5 +216,6 @@ class store_server {
 
   std::unique_ptr<std::thread> thread_;
 };
+using store_server = basic_store_server<>;
 
 }  // namespace spancl::inline v1::detail

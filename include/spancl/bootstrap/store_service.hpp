@@ -2,6 +2,7 @@
 
 #include <spancl/bootstrap/bytes.hpp>
 #include <spancl/bootstrap/store_protocol.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/core/token.hpp>
 
@@ -18,7 +19,8 @@ namespace spancl::inline v1::detail {
 
 /// What a store's server does with the bytes that it receives. It has no sockets, threads or
 /// clock, so it can be fuzzed.
-class store_service {
+template <class = deferred>
+class basic_store_service {
  public:
   static constexpr std::size_t default_capacity = std::size_t{1} << 30U;
   static constexpr std::size_t largest_backlog = 4 * largest_value;
@@ -40,10 +42,10 @@ class store_service {
     bool has_written = false;
     bool resting = false;
     bool dismissed = false;  ///< To be disconnected, after an attempt to send the output.
-    std::vector<wait_list::iterator> waits;
+    std::vector<typename wait_list::iterator> waits;
   };
 
-  explicit store_service(std::string_view job, std::size_t capacity = default_capacity)
+  explicit basic_store_service(std::string_view job, std::size_t capacity = default_capacity)
       : job_digest_(digest(job)), free_bytes_(capacity) {}
 
   /// Consumes the complete frames in the client's input. Adds to `answered` the names of the other
@@ -173,7 +175,7 @@ class store_service {
     }
   }
 
-  void end_wait(session& client, wait_list::iterator wait) {
+  void end_wait(session& client, typename wait_list::iterator wait) {
     std::erase(client.waits, wait);
     waits_.erase(wait);
   }
@@ -183,5 +185,6 @@ class store_service {
   std::map<std::string, std::string, std::less<>> values_;
   wait_list waits_;
 };
+using store_service = basic_store_service<>;
 
 }  // namespace spancl::inline v1::detail

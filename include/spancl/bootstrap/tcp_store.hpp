@@ -5,11 +5,12 @@
 #include <spancl/bootstrap/store_client.hpp>
 #include <spancl/bootstrap/store_server.hpp>
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
 #include <spancl/core/text.hpp>
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -19,12 +20,11 @@
 
 namespace spancl::inline v1 {
 
-/// A store that one process serves over TCP and the others join. It has no authentication and no
-/// encryption: anyone who can reach the address and knows the job's name can read and write it.
-///
-/// A server that stays silent for 4 s longer than a call was asked to wait makes that call throw
-/// `backend_error`. Later calls then throw at once, until it answers again.
-class tcp_store final : public store {
+namespace detail {
+
+/// The class behind `spancl::tcp_store`.
+template <class = deferred>
+class basic_tcp_store final : public store {
   struct passkey {
     explicit passkey() = default;
   };
@@ -32,27 +32,29 @@ class tcp_store final : public store {
  public:
   /// Starts a server that listens on `host`'s address and no other. Port 0 takes any free one.
   /// `job` is any text that tells this job from others; clients that give another are turned away.
-  static std::shared_ptr<tcp_store> serve(std::string_view host, int port, std::string_view job) {
-    auto server = std::make_unique<detail::store_server>(checked_endpoint(host, port, 0), job);
-    const detail::endpoint where = server->address();
-    auto socket = detail::greet_server(where, job, detail::deadline(detail::store_patience));
-    return std::make_shared<tcp_store>(passkey{}, where, std::move(socket), std::move(server));
+  static std::shared_ptr<basic_tcp_store> serve(std::string_view host, int port,
+                                                std::string_view job) {
+    auto server = std::make_unique<store_server>(checked_endpoint(host, port, 0), job);
+    const endpoint where = server->address();
+    auto socket = greet_server(where, job, deadline(store_patience));
+    return std::make_shared<basic_tcp_store>(passkey{}, where, std::move(socket),
+                                             std::move(server));
   }
 
   /// Joins the server of `job`, waiting for it to start. Throws `timeout_error` if it does not.
-  static std::shared_ptr<tcp_store> join(
+  static std::shared_ptr<basic_tcp_store> join(
       std::string_view host, int port, std::string_view job,
       std::chrono::milliseconds timeout = std::chrono::minutes(10)) {
-    const detail::endpoint where = checked_endpoint(host, port, 1);
-    const detail::deadline limit(timeout);
-    auto socket = detail::keep_dialling(limit, "cannot join the store at " + where.text(),
-                                        [&] { return detail::greet_server(where, job, limit); });
-    return std::make_shared<tcp_store>(passkey{}, where, std::move(socket), nullptr);
+    const endpoint where = checked_endpoint(host, port, 1);
+    const deadline limit(timeout);
+    auto socket = keep_dialling(limit, "cannot join the store at " + where.text(),
+                                [&] { return greet_server(where, job, limit); });
+    return std::make_shared<basic_tcp_store>(passkey{}, where, std::move(socket), nullptr);
   }
 
   /// Not for users: call `serve` or `join`.
-  tcp_store(passkey /*key*/, const detail::endpoint& where, detail::descriptor socket,
-            std::unique_ptr<detail::store_server> server)
+  basic_tcp_store(passkey /*key*/, const endpoint& where, descriptor socket,
+                  std::unique_ptr<store_server> server)
       : port_(where.port),
         server_(std::move(server)),
         client_(std::move(socket), "the store at " + where.text()) {}
@@ -77,24 +79,33 @@ class tcp_store final : public store {
   void linger(std::chrono::milliseconds limit) noexcept override {
     client_.rest();
     if (!server_ || !server_->runs_here()) return;
-    detail::retry_until(detail::deadline(limit), [this] { return server_->clients() == 0; });
+    retry_until(deadline(limit), [this] { return server_->clients() == 0; });
   }
 
  private:
-  static detail::endpoint checked_endpoint(std::string_view host, int port, int lowest_port) {
+  static endpoint checked_endpoint(std::string_view host, int port, int lowest_port) {
     if (host.empty() || host.starts_with('@')) {
-      throw argument_error(detail::concat("tcp_store: ", detail::quote(host), " is no host"));
+      throw argument_error(concat("tcp_store: ", quote(host), " is no host"));
     }
     if (port < lowest_port || port > 65535) {
       throw argument_error(
-          detail::concat("tcp_store: port ", port, " is not between ", lowest_port, " and 65535"));
+          concat("tcp_store: port ", port, " is not between ", lowest_port, " and 65535"));
     }
     return {std::string(host), port};
   }
 
   int port_;
-  std::unique_ptr<detail::store_server> server_;
-  detail::store_client client_;
+  std::unique_ptr<store_server> server_;
+  store_client client_;
 };
+
+}  // namespace detail
+
+/// A store that one process serves over TCP and the others join. It has no authentication and no
+/// encryption: anyone who can reach the address and knows the job's name can read and write it.
+///
+/// A server that stays silent for 4 s longer than a call was asked to wait makes that call throw
+/// `backend_error`. Later calls then throw at once, until it answers again.
+using tcp_store = detail::basic_tcp_store<>;
 
 }  // namespace spancl::inline v1

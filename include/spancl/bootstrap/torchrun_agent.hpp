@@ -8,6 +8,7 @@
 #include <spancl/bootstrap/posix.hpp>
 #include <spancl/bootstrap/socket.hpp>
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/core/text.hpp>
 #include <spancl/core/token.hpp>
@@ -22,9 +23,10 @@
 namespace spancl::inline v1::detail {
 
 /// The one entry that a job keeps in the agent's store.
-class torchrun_agent {
+template <class = deferred>
+class basic_torchrun_agent {
  public:
-  torchrun_agent(descriptor socket, std::string_view job)
+  basic_torchrun_agent(descriptor socket, std::string_view job)
       : socket_(std::move(socket)), key_(concat("/spancl/", digest(job))) {
     std::string bytes(1, validate_request);
     append_bytes(bytes, validation_number, 4);
@@ -85,5 +87,6 @@ class torchrun_agent {
   std::string key_;
   std::string input_;
 };
+using torchrun_agent = basic_torchrun_agent<>;
 
 }  // namespace spancl::inline v1::detail

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <spancl/collectives/backend.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/diagnostics/communicator_state.hpp>
 
-#include <chrono>
 #include <source_location>
 #include <string>
 #include <utility>

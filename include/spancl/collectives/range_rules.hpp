@@ -4,10 +4,10 @@
 
 #include <spancl/collectives/argument_rules.hpp>
 #include <spancl/core/blocks.hpp>
+#include <spancl/core/std_parts.hpp>
 
-#include <algorithm>
+#include <array>
 #include <cstddef>
-#include <iterator>
 #include <string>
 
 namespace spancl::inline v1::detail {

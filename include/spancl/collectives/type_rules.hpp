@@ -7,8 +7,8 @@
 #include <spancl/core/element.hpp>
 #include <spancl/core/op.hpp>
 
+#include <array>
 #include <cstdint>
-#include <iterator>
 #include <type_traits>
 
 namespace spancl::inline v1::detail {
@@ -83,13 +83,11 @@ consteval fault element_fault() {
   if constexpr (has_lanes<T>) {
     return innermost_lane<T>::count * sizeof(lane_t<T>) == sizeof(T) ? fault::none
                                                                      : fault::lanes_do_not_fill;
-  } else if constexpr (pointer_like<T>) {
-    return fault::holds_addresses;
   } else if constexpr (std::is_array_v<T>) {
     return element_fault<std::remove_cv_t<std::remove_all_extents_t<T>>>();
   } else if constexpr (buffer<T> && fixed_array<T>) {
     return element_fault<value_t<T>>();
-  } else if constexpr (buffer<T>) {
+  } else if constexpr (buffer<T> || pointer_like<T>) {
     return fault::holds_addresses;
   } else {
     return std::is_trivially_copyable_v<T> || is_number(scalar_of<T>()) ? fault::none

@@ -5,8 +5,8 @@
 
 #include <spancl/core/buffer.hpp>
 
+#include <array>
 #include <cstddef>
-#include <iterator>
 #include <memory>
 
 namespace spancl::inline v1::detail {

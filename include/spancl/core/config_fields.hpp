@@ -4,6 +4,7 @@
 // reader, the version checks and the list of overrides all read this one table.
 
 #include <spancl/core/config.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/core/text.hpp>
 
@@ -98,21 +99,24 @@ inline constexpr std::array<config_field, 24> config_fields{{
 }};
 // clang-format on
 
-inline bool field_is_set(const config& settings, const config_field& field) {
+template <class = deferred>
+bool field_is_set(const config& settings, const config_field& field) {
   if (field.number != nullptr) return (settings.*field.number).has_value();
   if (field.flag != nullptr) return (settings.*field.flag).has_value();
   return (settings.*field.text).has_value();
 }
 
 /// The NCCL version that takes this field's value. A few values came later than their field.
-inline int version_needed(const config& settings, const config_field& field) {
+template <class = deferred>
+int version_needed(const config& settings, const config_field& field) {
   if (field.number == &config::cta_policy && settings.cta_policy == 2) return 22800;
   if (field.number == &config::cta_policy && settings.cta_policy == 3) return 22900;
   if (field.number == &config::num_rma_ctx && settings.num_rma_ctx == 0) return 23007;
   return field.since;
 }
 
-inline bool field_is_valid(const config& settings, const config_field& field) {
+template <class = deferred>
+bool field_is_valid(const config& settings, const config_field& field) {
   if (field.number != nullptr) {
     return in_config_range((settings.*field.number).value_or(field.range.least), field.range);
   }
@@ -122,7 +126,8 @@ inline bool field_is_valid(const config& settings, const config_field& field) {
 }
 
 /// Completes "must be ...".
-inline std::string allowed_values(const config_field& field) {
+template <class = deferred>
+std::string allowed_values(const config_field& field) {
   if (field.flag != nullptr) return "true or false";
   if (field.text != nullptr) return "a name";
   const config_range& range = field.range;
@@ -131,7 +136,8 @@ inline std::string allowed_values(const config_field& field) {
 }
 
 /// The first thing wrong with `settings` under any NCCL version.
-inline std::optional<std::string> find_config_fault(const config& settings) {
+template <class = deferred>
+std::optional<std::string> find_config_fault(const config& settings) {
   for (const config_field& field : config_fields) {
     if (field_is_valid(settings, field)) continue;
     std::string message(field.name);
@@ -148,11 +154,13 @@ inline std::optional<std::string> find_config_fault(const config& settings) {
   return concat("min_ctas is ", least, ", but max_ctas is only ", most);
 }
 
-[[noreturn]] inline void refuse_config(std::string_view group, std::string_view why) {
+template <class = deferred>
+[[noreturn]] void refuse_config(std::string_view group, std::string_view why) {
   throw config_error(concat("config of group ", quote(group), ": ", why));
 }
 
-inline void check_config(const config& settings, std::string_view group) {
+template <class = deferred>
+void check_config(const config& settings, std::string_view group) {
   if (const auto fault = find_config_fault(settings)) refuse_config(group, *fault);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <chrono>
+#include <spancl/core/std_parts.hpp>
+
 #include <thread>
 
 namespace spancl::inline v1::detail {

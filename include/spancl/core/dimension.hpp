@@ -2,9 +2,9 @@
 
 #include <spancl/core/layout.hpp>
 
+#include <array>
 #include <cstddef>
 #include <initializer_list>
-#include <iterator>
 #include <source_location>
 
 namespace spancl::inline v1 {

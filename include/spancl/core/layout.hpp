@@ -3,11 +3,11 @@
 #include <spancl/core/error.hpp>
 #include <spancl/core/text.hpp>
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
-#include <iterator>
 #include <limits>
 #include <memory>
 #include <source_location>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/core/text.hpp>
 
@@ -15,14 +16,11 @@
 
 namespace spancl::inline v1 {
 
-/// Ranks laid out on named axes in Megatron's order: the first axis varies fastest.
-///
-///     spancl::mesh grid({{"tp", 2}, {"dp", 2}, {"pp", 4}});
-///     grid.groups("tp-pp");  // {0, 1, 4, 5, 8, 9, 12, 13} and {2, 3, 6, 7, 10, 11, 14, 15}
-///
-/// A group varies the axes that are named, joined by '-' in any order, and fixes the rest. Bad
-/// input is an `argument_error` that lists the axes.
-class mesh {
+namespace detail {
+
+/// The class behind `spancl::mesh`.
+template <class = deferred>
+class basic_mesh {
  public:
   /// One dimension of the mesh.
   struct axis {
@@ -33,19 +31,19 @@ class mesh {
   };
 
   /// A mesh of one or more axes.
-  explicit mesh(std::initializer_list<axis> axes,
-                std::source_location where = std::source_location::current())
-      : mesh(std::vector<axis>(axes), where) {}
+  explicit basic_mesh(std::initializer_list<axis> axes,
+                      std::source_location where = std::source_location::current())
+      : basic_mesh(std::vector<axis>(axes), where) {}
 
   /// The same, for axes that are known only at run time.
-  explicit mesh(std::vector<axis> axes,
-                std::source_location where = std::source_location::current())
+  explicit basic_mesh(std::vector<axis> axes,
+                      std::source_location where = std::source_location::current())
       : axes_(std::move(axes)) {
     const call from{.name = "mesh", .where = where};
     if (axes_.empty()) refuse(from, "at least one axis is needed");
     for (std::size_t i = 0; i < axes_.size(); ++i) {
       const auto& [name, size] = axes_[i];
-      const std::string subject = "axis " + detail::quote(name);
+      const std::string subject = "axis " + quote(name);
       if (name.empty()) refuse(from, "an axis has no name");
       if (name.find('-') != std::string::npos) {
         refuse(from, subject + " contains '-', which separates the axes of a group");
@@ -106,10 +104,10 @@ class mesh {
   };
 
   [[noreturn]] void refuse(const call& from, std::string_view why) const {
-    std::string message = detail::concat(from.name, " at ", from.where, ": ", why);
+    std::string message = concat(from.name, " at ", from.where, ": ", why);
     std::string_view separator = "; the axes are ";
     for (const auto& [name, size] : axes_) {
-      message += detail::concat(separator, name, " = ", size);
+      message += concat(separator, name, " = ", size);
       separator = ", ";
     }
     throw argument_error(message);
@@ -117,14 +115,14 @@ class mesh {
 
   void check_rank(int rank, const call& from) const {
     if (rank >= 0 && rank < size_) return;
-    refuse(from, detail::concat("rank ", rank, " is outside a mesh of size ", size_));
+    refuse(from, concat("rank ", rank, " is outside a mesh of size ", size_));
   }
 
   [[nodiscard]] std::size_t index_of(std::string_view name, const call& from) const {
     for (std::size_t i = 0; i < axes_.size(); ++i) {
       if (axes_[i].name == name) return i;
     }
-    refuse(from, "unknown axis " + detail::quote(name));
+    refuse(from, "unknown axis " + quote(name));
   }
 
   [[nodiscard]] int position(int rank, std::size_t index) const {
@@ -136,7 +134,7 @@ class mesh {
     while (true) {
       const std::string_view name = names.substr(0, names.find('-'));
       role& named = roles[index_of(name, from)];
-      if (named == role::varied) refuse(from, "axis " + detail::quote(name) + " is named twice");
+      if (named == role::varied) refuse(from, "axis " + quote(name) + " is named twice");
       named = role::varied;
       if (name.size() == names.size()) return roles;
       names.remove_prefix(name.size() + 1);
@@ -161,5 +159,16 @@ class mesh {
   std::vector<int> strides_;
   int size_ = 1;
 };
+
+}  // namespace detail
+
+/// Ranks laid out on named axes in Megatron's order: the first axis varies fastest.
+///
+///     spancl::mesh grid({{"tp", 2}, {"dp", 2}, {"pp", 4}});
+///     grid.groups("tp-pp");  // {0, 1, 4, 5, 8, 9, 12, 13} and {2, 3, 6, 7, 10, 11, 14, 15}
+///
+/// A group varies the axes that are named, joined by '-' in any order, and fixes the rest. Bad
+/// input is an `argument_error` that lists the axes.
+using mesh = detail::basic_mesh<>;
 
 }  // namespace spancl::inline v1

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <spancl/core/element.hpp>
+#include <spancl/core/std_parts.hpp>
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <functional>
 #include <string_view>
 #include <type_traits>
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <spancl/core/error.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/text.hpp>
 
-#include <chrono>
 #include <cstdint>
 #include <cstdlib>
 #include <string>

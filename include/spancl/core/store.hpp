@@ -1,6 +1,7 @@
 #pragma once
 
-#include <chrono>
+#include <spancl/core/std_parts.hpp>
+
 #include <cstdint>
 #include <optional>
 #include <string>

@@ -2,8 +2,9 @@
 
 // Message building without <sstream> or <format>, which are slow to compile or missing.
 
+#include <spancl/core/std_parts.hpp>
+
 #include <array>
-#include <chrono>
 #include <cinttypes>
 #include <concepts>
 #include <cstddef>

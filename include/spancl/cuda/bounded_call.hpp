@@ -1,11 +1,12 @@
 #pragma once
 
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/cuda/runtime.hpp>
 
 #include <condition_variable>
 #include <exception>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -16,8 +17,9 @@ namespace spancl::inline v1::detail {
 /// Runs `work`, which may never return, on a thread of its own with `device` current. Returns true
 /// if it finished in time, and rethrows what it threw. Otherwise the thread is left behind, and
 /// runs `undo` if `work` does end; so both must own all that they use.
-inline bool finishes_in_time(const deadline& limit, int device, std::function<void()> work,
-                             std::function<void()> undo = {}) {
+template <class = deferred>
+bool finishes_in_time(const deadline& limit, int device, std::function<void()> work,
+                      std::function<void()> undo = {}) {
   struct errand {
     std::function<void()> work;
     std::function<void()> undo;

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <spancl/core/blocks.hpp>
+#include <spancl/core/deferred.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/diagnostics/communicator_state.hpp>
 #include <spancl/diagnostics/disagreement.hpp>
 #include <spancl/diagnostics/peer_link.hpp>
 #include <spancl/diagnostics/wire.hpp>
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -17,22 +18,23 @@
 namespace spancl::inline v1::detail {
 
 /// What checked mode compares of one rank's call.
-struct claim {
+template <class = deferred>
+struct basic_claim {
   past_call made;
   std::string refusal;
   std::string layout;                   // must be the same on all ranks
   std::vector<std::uint64_t> sends;     // by peer; empty where a pair's size is not the pair's own
   std::vector<std::uint64_t> receives;  // likewise
 
-  static claim of(const communicator_state& state, const call& c) {
-    claim mine;
+  static basic_claim of(const communicator_state& state, const call& c) {
+    basic_claim mine;
     mine.made = {state.history.collectives() + 1, signature(c), c.count, concat(c.where)};
     return mine;
   }
 
-  static claim of(const communicator_state& state, const call& c, const operand& in,
-                  const operand& out) {
-    claim mine = of(state, c);
+  static basic_claim of(const communicator_state& state, const call& c, const operand& in,
+                        const operand& out) {
+    basic_claim mine = of(state, c);
     const auto counts = [&](const operand& side) {
       std::vector<std::uint64_t> by_peer;
       for (int peer = 0; peer < state.size; ++peer) {
@@ -63,10 +65,10 @@ struct claim {
     }
   }
 
-  static std::vector<claim> read_all(std::string_view wire) {
-    std::vector<claim> claims;
+  static std::vector<basic_claim> read_all(std::string_view wire) {
+    std::vector<basic_claim> claims;
     for (wire_reader reader(wire); !reader.done();) {
-      claim next{reader.call(), reader.text(), reader.text(), {}, {}};
+      basic_claim next{reader.call(), reader.text(), reader.text(), {}, {}};
       for (std::uint64_t peers = reader.number(); peers > 0; --peers) {
         next.sends.push_back(reader.number());
         next.receives.push_back(reader.number());
@@ -76,8 +78,10 @@ struct claim {
     return claims;
   }
 };
+using claim = basic_claim<>;
 
-inline std::string find_unequal_pair(const std::vector<const claim*>& by_rank) {
+template <class = deferred>
+std::string find_unequal_pair(const std::vector<const claim*>& by_rank) {
   for (const claim* one : by_rank) {
     if (one->sends.size() != by_rank.size()) return "";
   }
@@ -96,7 +100,8 @@ inline std::string find_unequal_pair(const std::vector<const claim*>& by_rank) {
 }
 
 /// Compares all ranks' versions of one call. The text does not yet say which call it is.
-inline verdict compare_call(const std::vector<const claim*>& by_rank) {
+template <class = deferred>
+verdict compare_call(const std::vector<const claim*>& by_rank) {
   std::vector<const past_call*> calls;
   camps refusals;
   camps layouts;
@@ -127,8 +132,8 @@ inline verdict compare_call(const std::vector<const claim*>& by_rank) {
 }
 
 /// Compares what each rank is about to launch: one call, or a group's.
-inline verdict compare_claims(std::string_view group,
-                              const std::vector<std::vector<claim>>& by_rank) {
+template <class = deferred>
+verdict compare_claims(std::string_view group, const std::vector<std::vector<claim>>& by_rank) {
   const auto about = [&](const claim& subject) {
     return concat("the ranks of ", quote(group), " disagree about call ", subject.made.number,
                   ": ");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/text.hpp>
 #include <spancl/diagnostics/history.hpp>
 
@@ -12,7 +13,8 @@
 namespace spancl::inline v1::detail {
 
 /// Ranks sorted by what they did, in the order in which each deed was first seen.
-class camps {
+template <class = deferred>
+class basic_camps {
  public:
   void add(int rank, const std::string& deed) {
     for (auto& [known, ranks] : camps_) {
@@ -39,10 +41,12 @@ class camps {
   std::vector<std::pair<std::string, std::vector<int>>> camps_;
   std::size_t others_ = 0;
 };
+using camps = basic_camps<>;
 
 /// Who called what, if the calls are not all the same; else nothing. Null stands for a rank whose
 /// call is unknown. Source lines may differ.
-inline std::string find_disagreement(const std::vector<const past_call*>& by_rank) {
+template <class = deferred>
+std::string find_disagreement(const std::vector<const past_call*>& by_rank) {
   const past_call* first = nullptr;
   bool same_signature = true;
   bool same_count = true;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/diagnostics/communicator_state.hpp>
 #include <spancl/diagnostics/job.hpp>
 #include <spancl/diagnostics/report.hpp>
@@ -16,19 +17,20 @@ namespace spancl::inline v1::detail {
 
 /// Finds out, once per communicator, why it hangs. The first rank to give up raises the alarm,
 /// reads every rank's report and publishes what it concludes; the others only read that.
-class inquiry final : listener {
+template <class = deferred>
+class basic_inquiry final : listener {
  public:
-  inquiry(job& owner, const communicator_state& state, std::string key)
+  basic_inquiry(job& owner, const communicator_state& state, std::string key)
       : job_(owner), state_(state), key_(std::move(key)) {
     job_.add(*this);
   }
 
-  inquiry(const inquiry&) = delete;
-  inquiry(inquiry&&) = delete;
-  inquiry& operator=(const inquiry&) = delete;
-  inquiry& operator=(inquiry&&) = delete;
+  basic_inquiry(const basic_inquiry&) = delete;
+  basic_inquiry(basic_inquiry&&) = delete;
+  basic_inquiry& operator=(const basic_inquiry&) = delete;
+  basic_inquiry& operator=(basic_inquiry&&) = delete;
 
-  ~inquiry() { job_.remove(*this); }
+  ~basic_inquiry() { job_.remove(*this); }
 
   /// Ends this rank's part. The last rank to do so clears up the store, and gets true.
   bool sign_off() {
@@ -113,5 +115,6 @@ class inquiry final : listener {
   std::mutex mutex_;
   std::optional<std::string> finding_;
 };
+using inquiry = basic_inquiry<>;
 
 }  // namespace spancl::inline v1::detail

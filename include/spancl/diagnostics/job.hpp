@@ -1,10 +1,10 @@
 #pragma once
 
+#include <spancl/core/deferred.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
 
-#include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <memory>
@@ -28,9 +28,11 @@ class listener {
 
 /// This process's part in a job: the store, and a thread that watches it for alarms. The thread is
 /// what lets a rank that is busy, asleep or stuck still say where it is.
-class job {
+template <class = deferred>
+class basic_job {
  public:
-  job(std::shared_ptr<store> shared, const std::string& token, std::chrono::milliseconds timeout)
+  basic_job(std::shared_ptr<store> shared, const std::string& token,
+            std::chrono::milliseconds timeout)
       : store_(std::move(shared)),
         alarm_key_(token + "/alarm"),
         timeout_(timeout),
@@ -38,12 +40,12 @@ class job {
                              std::chrono::milliseconds(5000))),
         watcher_([this] { watch(); }) {}
 
-  job(const job&) = delete;
-  job(job&&) = delete;
-  job& operator=(const job&) = delete;
-  job& operator=(job&&) = delete;
+  basic_job(const basic_job&) = delete;
+  basic_job(basic_job&&) = delete;
+  basic_job& operator=(const basic_job&) = delete;
+  basic_job& operator=(basic_job&&) = delete;
 
-  ~job() {
+  ~basic_job() {
     {
       const std::lock_guard lock(mutex_);
       is_over_ = true;
@@ -113,5 +115,6 @@ class job {
   bool is_over_ = false;
   std::thread watcher_;
 };
+using job = basic_job<>;
 
 }  // namespace spancl::inline v1::detail

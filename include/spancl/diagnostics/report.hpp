@@ -1,10 +1,11 @@
 #pragma once
 
+#include <spancl/core/deferred.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/diagnostics/disagreement.hpp>
 #include <spancl/diagnostics/history.hpp>
 #include <spancl/diagnostics/wire.hpp>
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -15,7 +16,8 @@
 namespace spancl::inline v1::detail {
 
 /// One rank's history, as it tells it to the rank that explains a hang.
-struct report {
+template <class = deferred>
+struct basic_report {
   static constexpr std::size_t longest_failure = 300;
 
   bool is_closed = false;
@@ -40,9 +42,9 @@ struct report {
     return wire;
   }
 
-  static report read(std::string_view wire) {
+  static basic_report read(std::string_view wire) {
     wire_reader reader(wire);
-    report told;
+    basic_report told;
     told.is_closed = reader.number() != 0;
     told.failure = reader.text();
     told.collectives = reader.number();
@@ -57,17 +59,20 @@ struct report {
     return nullptr;
   }
 };
+using report = basic_report<>;
 
 /// One entry per rank; empty for a rank that did not answer.
 using reports = std::vector<std::optional<report>>;
 
-inline std::vector<const past_call*> calls_numbered(const reports& all, std::uint64_t number) {
+template <class = deferred>
+std::vector<const past_call*> calls_numbered(const reports& all, std::uint64_t number) {
   std::vector<const past_call*> by_rank;
   for (const auto& told : all) by_rank.push_back(told ? told->find(number) : nullptr);
   return by_rank;
 }
 
-inline std::string first_disagreement(const reports& all) {
+template <class = deferred>
+std::string first_disagreement(const reports& all) {
   std::vector<std::uint64_t> numbers;
   for (const auto& told : all) {
     if (!told) continue;
@@ -83,7 +88,8 @@ inline std::string first_disagreement(const reports& all) {
 }
 
 /// What a rank that answered contributes to a hang, or nothing.
-inline std::string find_lag(const report& told, const reports& all, std::uint64_t furthest) {
+template <class = deferred>
+std::string find_lag(const report& told, const reports& all, std::uint64_t furthest) {
   std::string lag;
   if (told.collectives < furthest) {
     lag = concat("did not reach call ", told.collectives + 1);
@@ -104,7 +110,8 @@ inline std::string find_lag(const report& told, const reports& all, std::uint64_
 }
 
 /// Why the ranks that gave these reports may be stuck.
-inline std::string explain_hang(const reports& all) {
+template <class = deferred>
+std::string explain_hang(const reports& all) {
   std::uint64_t furthest = 0;
   for (const auto& told : all) furthest = std::max(furthest, told ? told->collectives : 0);
   const std::string silence = furthest == 0

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/core/deferred.hpp>
 #include <spancl/diagnostics/communicator_state.hpp>
 #include <spancl/diagnostics/comparison.hpp>
 #include <spancl/diagnostics/inquiry.hpp>
@@ -21,12 +22,13 @@ namespace spancl::inline v1::detail {
 /// A comparison is a round: every rank stores its claims and counts itself in. The last to come,
 /// or the first to time out, becomes the judge, reads them all and stores the verdict. So posting
 /// never waits, and a round costs a few store operations per rank.
-class store_link final : public peer_link {
+template <class = deferred>
+class basic_store_link final : public peer_link {
  public:
-  store_link(std::shared_ptr<job> owner, const communicator_state& state, std::string key)
+  basic_store_link(std::shared_ptr<job> owner, const communicator_state& state, std::string key)
       : job_(std::move(owner)), state_(state), key_(std::move(key)), inquiry_(*job_, state, key_) {}
 
-  ~store_link() override {
+  ~basic_store_link() override {
     try {
       if (inquiry_.sign_off()) erase_round(round_);
     } catch (...) {  // the store has gone, and nobody can ask
@@ -74,7 +76,7 @@ class store_link final : public peer_link {
 
   [[nodiscard]] std::unique_ptr<peer_link> link_for(const communicator_state& other,
                                                     std::string key) const override {
-    return std::make_unique<store_link>(job_, other, std::move(key));
+    return std::make_unique<basic_store_link>(job_, other, std::move(key));
   }
 
  private:
@@ -126,10 +128,12 @@ class store_link final : public peer_link {
   std::string posted_;
   std::uint64_t round_ = 0;
 };
+using store_link = basic_store_link<>;
 
 /// Links the first communicator of a job. `token` is unique to the job and equal on all its ranks.
-inline void link_to_job(communicator_state& state, std::shared_ptr<store> shared,
-                        const std::string& token) {
+template <class = deferred>
+void link_to_job(communicator_state& state, std::shared_ptr<store> shared,
+                 const std::string& token) {
   const std::string key = "spancl/" + token;
   auto owner = std::make_shared<job>(std::move(shared), key, state.settings.timeout);
   state.peers = std::make_unique<store_link>(std::move(owner), state, key + "/world");

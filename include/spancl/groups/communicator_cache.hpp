@@ -1,8 +1,8 @@
 #pragma once
 
+#include <spancl/core/std_parts.hpp>
 #include <spancl/groups/new_group.hpp>
 
-#include <algorithm>
 #include <array>
 #include <condition_variable>
 #include <cstddef>

@@ -13,12 +13,12 @@
 // T proves that the guest is of this run, and a receipt for N proves that the leader is.
 
 #include <spancl/core/error.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
 #include <spancl/core/text.hpp>
 #include <spancl/core/token.hpp>
 
 #include <charconv>
-#include <chrono>
 #include <cstdint>
 #include <span>
 #include <string>

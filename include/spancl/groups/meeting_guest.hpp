@@ -1,14 +1,14 @@
 #pragma once
 
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
 #include <spancl/core/text.hpp>
 #include <spancl/core/token.hpp>
 #include <spancl/groups/meeting.hpp>
 
-#include <algorithm>
-#include <chrono>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -17,9 +17,10 @@
 namespace spancl::inline v1::detail {
 
 /// The side of a rendezvous that every member but the first one takes.
-class meeting_guest {
+template <class = deferred>
+class basic_meeting_guest {
  public:
-  meeting_guest(store& shared, const invitation& call, const deadline& limit)
+  basic_meeting_guest(store& shared, const invitation& call, const deadline& limit)
       : store_(&shared), call_(&call), limit_(limit), door_(door_key(call.topic)) {}
 
   agreement attend() {
@@ -108,5 +109,6 @@ class meeting_guest {
   std::string door_;
   std::string name_ = random_token();
 };
+using meeting_guest = basic_meeting_guest<>;
 
 }  // namespace spancl::inline v1::detail

@@ -1,14 +1,14 @@
 #pragma once
 
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
 #include <spancl/core/text.hpp>
 #include <spancl/core/token.hpp>
 #include <spancl/groups/meeting.hpp>
 
-#include <algorithm>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -19,7 +19,8 @@
 namespace spancl::inline v1::detail {
 
 /// Which ranks gave which answer to one question.
-class tally {
+template <class = deferred>
+class basic_tally {
  public:
   void add(std::string_view answer, int rank) {
     for (entry& known : entries_) {
@@ -51,11 +52,13 @@ class tally {
   };
   std::vector<entry> entries_;
 };
+using tally = basic_tally<>;
 
 /// The side of a rendezvous that the first member takes.
-class meeting_leader {
+template <class = deferred>
+class basic_meeting_leader {
  public:
-  meeting_leader(store& shared, const invitation& call, const deadline& limit)
+  basic_meeting_leader(store& shared, const invitation& call, const deadline& limit)
       : store_(&shared),
         call_(&call),
         limit_(limit),
@@ -189,5 +192,6 @@ class meeting_leader {
   std::string quitter_;
   bool displaced_ = false;
 };
+using meeting_leader = basic_meeting_leader<>;
 
 }  // namespace spancl::inline v1::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/submit.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/groups/group_plan.hpp>
 #include <spancl/groups/split.hpp>
 
@@ -27,8 +28,9 @@ class rank_list : public std::span<const int> {
 };
 
 /// Requires distinct ranks of the communicator, and gives for each rank whether it is listed.
-inline std::vector<char> require_distinct(const communicator_state& state, const call& c,
-                                          std::span<const int> ranks) {
+template <class = deferred>
+std::vector<char> require_distinct(const communicator_state& state, const call& c,
+                                   std::span<const int> ranks) {
   std::vector<char> is_listed(static_cast<std::size_t>(state.size));
   for (const int rank : ranks) {
     if (rank < 0 || rank >= state.size) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
 #include <spancl/core/text.hpp>
 #include <spancl/core/token.hpp>
@@ -9,7 +11,6 @@
 #include <spancl/groups/meeting_guest.hpp>
 #include <spancl/groups/meeting_leader.hpp>
 
-#include <algorithm>
 #include <exception>
 #include <string>
 #include <string_view>
@@ -18,7 +19,8 @@
 namespace spancl::inline v1::detail {
 
 /// Tells the guests why the meeting failed. A store that fails too must not hide that cause.
-inline void announce_failure(meeting_leader& leader, const meeting_verdict& verdict) {
+template <class = deferred>
+void announce_failure(meeting_leader& leader, const meeting_verdict& verdict) {
   try {
     leader.announce(verdict);
   } catch (const backend_error&) {  // the caller throws the cause
@@ -26,8 +28,9 @@ inline void announce_failure(meeting_leader& leader, const meeting_verdict& verd
 }
 
 /// Leads a meeting up to the point where all have come and agree, or throws.
-inline void gather_guests(meeting_leader& leader, store& shared, const invitation& call,
-                          const deadline& limit) {
+template <class = deferred>
+void gather_guests(meeting_leader& leader, store& shared, const invitation& call,
+                   const deadline& limit) {
   const meeting_verdict verdict = leader.gather();
   if (verdict.result == meeting_verdict::outcome::agreed) return;
   announce_failure(leader, verdict);

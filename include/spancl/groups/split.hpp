@@ -2,9 +2,9 @@
 
 #include <spancl/collectives/exchange_layout.hpp>
 #include <spancl/core/mesh.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/groups/group_plan.hpp>
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <source_location>

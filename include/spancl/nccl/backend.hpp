@@ -2,6 +2,7 @@
 
 #include <spancl/collectives/backend.hpp>
 #include <spancl/collectives/open_group.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/cuda/runtime.hpp>
 #include <spancl/nccl/device_buffer.hpp>
 #include <spancl/nccl/library.hpp>
@@ -140,6 +141,7 @@ class nccl_backend {
     return device_guard(state_->size == 1 ? state_->device : device_guard::leave_alone);
   }
 
+  template <class = deferred>
   void copy(const call& c, const strided_copy& what) const {
     const device_guard guard(state_->device);
     // A 2-D copy's pitch is limited, but rows that long are few.
@@ -159,8 +161,12 @@ class nccl_backend {
       state_->break_down(c, describe_failure("a 2-D copy", result), result);
   }
 
-  void require_may_block(const call& c) const { require_uncaptured(*state_, stream_, c); }
+  template <class = deferred>
+  void require_may_block(const call& c) const {
+    require_uncaptured(*state_, stream_, c);
+  }
 
+  template <class = deferred>
   [[nodiscard]] std::byte* stage(const call& c, std::size_t bytes) const {
     return detail::stage(*state_, stream_, c, bytes);
   }
@@ -186,7 +192,10 @@ class nccl_backend {
     wait_for_stream(*state_, stream.get(), c);
   }
 
-  void wait(const call& c) const { wait_for_stream(*state_, stream_, c); }
+  template <class = deferred>
+  void wait(const call& c) const {
+    wait_for_stream(*state_, stream_, c);
+  }
 
   template <class T>
   [[nodiscard]] device_buffer<T> allocate(std::size_t count) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/options.hpp>
 #include <spancl/core/store.hpp>
 #include <spancl/diagnostics/store_link.hpp>
@@ -17,18 +18,20 @@ namespace spancl::inline v1 {
 namespace detail {
 
 /// `borrow of "world" at main.cu:12: `, for errors from before the ranks are known.
-inline std::string opening_context(const call& c, const options& settings) {
+template <class = deferred>
+std::string opening_context(const call& c, const options& settings) {
   return concat(name_of(c.kind), " of ", quote(settings.name), " at ", c.where, ": ");
 }
 
 /// What must be equal on all ranks of a new job.
-inline std::string terms_of(const options& effective) {
+template <class = deferred>
+std::string terms_of(const options& effective) {
   return concat("checked mode ", effective.checked ? "on" : "off");
 }
 
 /// A state for a handle that someone else made.
-inline std::shared_ptr<nccl_state> wrap_handle(ncclComm_t handle, const options& given,
-                                               const call& c) {
+template <class = deferred>
+std::shared_ptr<nccl_state> wrap_handle(ncclComm_t handle, const options& given, const call& c) {
   return with_context(opening_context(c, given), [&] {
     if (handle == nullptr) throw argument_error("the handle is null");
     options effective = effective_options(given);
@@ -52,7 +55,8 @@ inline std::shared_ptr<nccl_state> wrap_handle(ncclComm_t handle, const options&
   });
 }
 
-inline void meet_peers(nccl_state& state, std::shared_ptr<store> shared, const call& c) {
+template <class = deferred>
+void meet_peers(nccl_state& state, std::shared_ptr<store> shared, const call& c) {
   with_context(state.message(c, ""), [&] {
     if (!shared) throw argument_error("the store is null");
     const invitation call{"wrap " + state.settings.name, state.global_ranks, state.rank,
@@ -76,9 +80,10 @@ auto with_policies(std::shared_ptr<nccl_state> state, StreamArgument stream, Con
 
 /// A communicator for a handle that stays the caller's: it is never destroyed, revoked or aborted
 /// unasked, and must outlive the result. Local; the other ranks may go on making raw calls.
-[[nodiscard]] inline communicator<> borrow(
-    ncclComm_t handle, cudaStream_t stream, const options& settings = {},
-    std::source_location where = std::source_location::current()) {
+template <class = detail::deferred>
+[[nodiscard]] communicator<> borrow(ncclComm_t handle, cudaStream_t stream,
+                                    const options& settings = {},
+                                    std::source_location where = std::source_location::current()) {
   const detail::call call{.kind = detail::operation::borrow, .where = where};
   return detail::with_policies(detail::wrap_handle(handle, settings, call), stream,
                                default_config{});
@@ -86,9 +91,10 @@ auto with_policies(std::shared_ptr<nccl_state> state, StreamArgument stream, Con
 
 /// The same, with a store, which `new_group`, checked mode and naming late ranks need.
 /// All ranks call it, and it blocks until they have.
-[[nodiscard]] inline communicator<> borrow(
-    ncclComm_t handle, cudaStream_t stream, const options& settings, std::shared_ptr<store> shared,
-    std::source_location where = std::source_location::current()) {
+template <class = detail::deferred>
+[[nodiscard]] communicator<> borrow(ncclComm_t handle, cudaStream_t stream, const options& settings,
+                                    std::shared_ptr<store> shared,
+                                    std::source_location where = std::source_location::current()) {
   const detail::call call{.kind = detail::operation::borrow, .where = where};
   auto state = detail::wrap_handle(handle, settings, call);
   detail::meet_peers(*state, std::move(shared), call);

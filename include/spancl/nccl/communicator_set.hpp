@@ -2,11 +2,11 @@
 
 #include <spancl/collectives/barrier.hpp>
 #include <spancl/collectives/grouped.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/nccl/communicator.hpp>
 #include <spancl/nccl/teardown.hpp>
 #include <spancl/nccl/waiting.hpp>
 
-#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <source_location>

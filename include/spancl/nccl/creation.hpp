@@ -1,6 +1,8 @@
 #pragma once
 
 #include <spancl/core/config.hpp>
+#include <spancl/core/deferred.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
 #include <spancl/cuda/bounded_call.hpp>
 #include <spancl/groups/group_plan.hpp>
@@ -13,7 +15,6 @@
 
 #include <nccl.h>
 
-#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <span>
@@ -65,25 +66,29 @@ std::shared_ptr<nccl_state> prepare_state(membership members, options effective,
   return state;
 }
 
-inline ncclConfig_t* config_in(const nccl_resources& resources) {
+template <class = deferred>
+ncclConfig_t* config_in(const nccl_resources& resources) {
   return static_cast<native_config*>(resources.native_config.get())->get();
 }
 
 /// Takes over the handle that NCCL has written into the state's resources.
-inline void take_ownership(nccl_state& state) {
+template <class = deferred>
+void take_ownership(nccl_state& state) {
   state.handle = state.resources->handle;
   state.is_owned = true;
-  state.lifecycle = &standard_lifecycle;
+  manage(state);
 }
 
 /// Staging is allocated now: later, doing so could wait for another rank's kernel in this process.
-inline void finish_creation(const char* function, nccl_resources& made, int ranks) {
+template <class = deferred>
+void finish_creation(const char* function, nccl_resources& made, int ranks) {
   settle(function, made.handle);
   check("cudaSetDevice", cudaSetDevice(made.device));
   allocate_staging(made, usual_staging_bytes(ranks));
 }
 
-inline ncclUniqueId new_id() {
+template <class = deferred>
+ncclUniqueId new_id() {
   ncclUniqueId id{};
   check("ncclGetUniqueId", ncclGetUniqueId(&id));
   return id;
@@ -95,7 +100,8 @@ struct appointment {
   std::string token;
 };
 
-inline appointment agree_on_id(store& shared, const invitation& call, const deadline& limit) {
+template <class = deferred>
+appointment agree_on_id(store& shared, const invitation& call, const deadline& limit) {
   const auto make_id = [] {
     const ncclUniqueId id = new_id();
     return std::string(id.internal, sizeof(id));
@@ -110,7 +116,8 @@ inline appointment agree_on_id(store& shared, const invitation& call, const dead
 }
 
 /// Gives handles to this process's ranks of a new communicator, which are consecutive.
-inline void initialise(const state_list& states, const ncclUniqueId& id, const deadline& limit) {
+template <class = deferred>
+void initialise(const state_list& states, const ncclUniqueId& id, const deadline& limit) {
   resource_list all;
   for (const auto& state : states) all.push_back(state->resources);
   const auto create = [all, id, first = states.front()->rank, size = states.front()->size] {
@@ -163,7 +170,8 @@ void derive_handle(const char* function, nccl_state& parent, nccl_state* child, 
   parent.confirm();
 }
 
-inline void split_natively(nccl_state& parent, nccl_state* child, const group_plan& plan) {
+template <class = deferred>
+void split_natively(nccl_state& parent, nccl_state* child, const group_plan& plan) {
   parent.confirmed = parent.history.recorded() - 1;  // the split itself is still pending
   derive_handle("ncclCommSplit", parent, child, plan.origin,
                 [color = child != nullptr ? plan.color : NCCL_SPLIT_NOCOLOR,
@@ -176,22 +184,25 @@ inline void split_natively(nccl_state& parent, nccl_state* child, const group_pl
   }
 }
 
-inline appointment meet_in_store(const nccl_state& parent, const nccl_state& child,
-                                 const group_plan& plan, const deadline& limit) {
+template <class = deferred>
+appointment meet_in_store(const nccl_state& parent, const nccl_state& child, const group_plan& plan,
+                          const deadline& limit) {
   const std::string topic = concat(parent.peers->key(), " ", name_of(plan.origin.kind), " {",
                                    join(plan.members, plan.members.size()), "} ", plan.name);
   return agree_on_id(parent.peers->shared_store(), {topic, plan.members, child.rank, ""}, limit);
 }
 
 /// The parent's handle plays no part in this.
-inline void start_afresh(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
-                         const appointment& agreed, const deadline& limit) {
+template <class = deferred>
+void start_afresh(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
+                  const appointment& agreed, const deadline& limit) {
   child->peers = parent.peers->link_for(*child, "spancl/" + agreed.token);
   initialise({child}, agreed.id, limit);
 }
 
-inline void make_new_group(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
-                           const group_plan& plan) {
+template <class = deferred>
+void make_new_group(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
+                    const group_plan& plan) {
   if (!parent.peers) {
     throw argument_error(parent.message(
         plan.origin, "the members need a store to meet in; give one to connect, borrow or adopt"));
@@ -203,8 +214,9 @@ inline void make_new_group(const nccl_state& parent, const std::shared_ptr<nccl_
 }
 
 /// `obstacle` is why the survivors cannot meet in a store instead.
-inline void shrink_natively(nccl_state& parent, [[maybe_unused]] nccl_state& child,
-                            const group_plan& plan, const std::string& obstacle) {
+template <class = deferred>
+void shrink_natively(nccl_state& parent, [[maybe_unused]] nccl_state& child, const group_plan& plan,
+                     const std::string& obstacle) {
   const auto refusal = [&](std::string_view cause) {
     return backend_error(parent.message(
         plan.origin, concat("the survivors cannot meet: ", obstacle, "; and ", cause)));
@@ -235,8 +247,9 @@ inline void shrink_natively(nccl_state& parent, [[maybe_unused]] nccl_state& chi
 
 /// Starting afresh is the sturdier way, since it needs nothing of a parent that has failed. NCCL's
 /// own is for when the store has gone with the rank that served it, which all survivors see alike.
-inline void make_shrunk(nccl_state& parent, const std::shared_ptr<nccl_state>& child,
-                        const group_plan& plan) {
+template <class = deferred>
+void make_shrunk(nccl_state& parent, const std::shared_ptr<nccl_state>& child,
+                 const group_plan& plan) {
   // An owned one has been stopped. A borrowed one's kernel would block the stream for the child.
   if (parent.handle != nullptr && !std::exchange(parent.is_stopped, true)) try_revoke(parent);
   std::string obstacle = "there is no store";

@@ -1,15 +1,15 @@
 #pragma once
 
 #include <spancl/core/buffer.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/layout.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/cuda/bounded_call.hpp>
 #include <spancl/cuda/runtime.hpp>
 #include <spancl/nccl/library.hpp>
 
 #include <nccl.h>
 
-#include <algorithm>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -31,11 +31,12 @@ enum class allocator : std::uint8_t {
 namespace detail {
 
 /// Untyped memory on the current device.
-class device_memory {
+template <class = deferred>
+class basic_device_memory {
  public:
-  device_memory() = default;
+  basic_device_memory() = default;
 
-  device_memory(std::size_t bytes, allocator source) : source_(source) {
+  basic_device_memory(std::size_t bytes, allocator source) : source_(source) {
     if (bytes == 0) return;
     device_ = current_device();
     try {
@@ -51,23 +52,23 @@ class device_memory {
     }
   }
 
-  device_memory(const device_memory&) = delete;
-  device_memory& operator=(const device_memory&) = delete;
+  basic_device_memory(const basic_device_memory&) = delete;
+  basic_device_memory& operator=(const basic_device_memory&) = delete;
 
-  device_memory(device_memory&& other) noexcept
+  basic_device_memory(basic_device_memory&& other) noexcept
       : data_(std::exchange(other.data_, nullptr)),
         device_(other.device_),
         source_(other.source_) {}
 
-  device_memory& operator=(device_memory&& other) noexcept {
-    device_memory taken(std::move(other));
+  basic_device_memory& operator=(basic_device_memory&& other) noexcept {
+    basic_device_memory taken(std::move(other));
     std::swap(data_, taken.data_);
     std::swap(device_, taken.device_);
     std::swap(source_, taken.source_);
     return *this;
   }
 
-  ~device_memory() {
+  ~basic_device_memory() {
     if (data_ == nullptr) return;
     const auto release = [data = data_, source = source_] {
       static_cast<void>(source == allocator::nccl ? ncclMemFree(data) == ncclSuccess
@@ -100,6 +101,7 @@ class device_memory {
   int device_ = 0;
   allocator source_ = allocator::cuda;
 };
+using device_memory = basic_device_memory<>;
 
 }  // namespace detail
 

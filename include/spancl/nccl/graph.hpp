@@ -2,6 +2,7 @@
 
 #include <spancl/collectives/argument_rules.hpp>
 #include <spancl/collectives/open_group.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/cuda/runtime.hpp>
 #include <spancl/nccl/communicator.hpp>
 
@@ -23,9 +24,10 @@ struct graph_member {
 };
 
 /// Captures a stream for a scope, and ends the capture however the scope is left.
-class stream_capture final : open_capture {
+template <class = deferred>
+class basic_stream_capture final : open_capture {
  public:
-  stream_capture(communicator_state& state, cudaStream_t stream) : stream_(stream) {
+  basic_stream_capture(communicator_state& state, cudaStream_t stream) : stream_(stream) {
     members_.push_back({state.shared_from_this()});
     // Thread-local, so that other threads may go on allocating meanwhile.
     check("cudaStreamBeginCapture",
@@ -34,12 +36,12 @@ class stream_capture final : open_capture {
     ++this_thread.needs_care;
   }
 
-  stream_capture(const stream_capture&) = delete;
-  stream_capture(stream_capture&&) = delete;
-  stream_capture& operator=(const stream_capture&) = delete;
-  stream_capture& operator=(stream_capture&&) = delete;
+  basic_stream_capture(const basic_stream_capture&) = delete;
+  basic_stream_capture(basic_stream_capture&&) = delete;
+  basic_stream_capture& operator=(const basic_stream_capture&) = delete;
+  basic_stream_capture& operator=(basic_stream_capture&&) = delete;
 
-  ~stream_capture() {
+  ~basic_stream_capture() {
     this_thread.capture = outer_;
     --this_thread.needs_care;
     if (!has_ended_ && cudaStreamEndCapture(stream_, &graph_) != cudaSuccess) {
@@ -72,17 +74,14 @@ class stream_capture final : open_capture {
   cudaGraph_t graph_ = nullptr;
   bool has_ended_ = false;
 };
+using stream_capture = basic_stream_capture<>;
 
-}  // namespace detail
-
-/// A captured sequence of calls and kernels. Move-only; may be empty.
-///
-/// NCCL's teardown waits for every graph that captured a communicator, so this keeps the handles
-/// that it uses alive, and they may go out of scope in any order. It does not keep buffers alive.
-class graph {
+/// The class behind `spancl::graph`.
+template <class = deferred>
+class basic_graph {
  public:
   /// An empty graph.
-  graph() = default;
+  basic_graph() = default;
 
   /// True unless it is empty.
   explicit operator bool() const noexcept { return contents_ != nullptr; }
@@ -96,16 +95,15 @@ class graph {
   /// The same, on another stream of that device.
   void launch(cudaStream_t stream,
               std::source_location where = std::source_location::current()) const {
-    const detail::call call{.kind = detail::operation::graph_launch, .where = where};
-    if (!contents_) detail::refuse_value("graph::launch", where, "the graph is empty");
+    const call call{.kind = operation::graph_launch, .where = where};
+    if (!contents_) refuse_value("graph::launch", where, "the graph is empty");
     const auto& first = *contents_->members.front().state;
-    detail::require_ungrouped(first, call);
+    require_ungrouped(first, call);
     for (const auto& member : contents_->members) member.state->require_usable(call);
-    const detail::device_guard guard(contents_->device);
+    const device_guard guard(contents_->device);
     if (const cudaError_t result = cudaGraphLaunch(native_handle(), stream);
         result != cudaSuccess) {
-      throw backend_error(first.message(call, detail::describe_failure("cudaGraphLaunch", result)),
-                          result);
+      throw backend_error(first.message(call, describe_failure("cudaGraphLaunch", result)), result);
     }
     for (const auto& member : contents_->members) {
       if (member.has_collective) member.state->history.record(call);
@@ -118,26 +116,34 @@ class graph {
   }
 
  private:
-  friend detail::access;
+  friend access;
 
   struct destroy {
     void operator()(cudaGraphExec_t done) const { static_cast<void>(cudaGraphExecDestroy(done)); }
   };
 
   struct contents {
-    std::vector<detail::graph_member> members;
+    std::vector<graph_member> members;
     std::unique_ptr<CUgraphExec_st, destroy> executable;  // after the members, so destroyed first
     cudaStream_t stream;
     int device;
   };
 
-  graph(detail::stream_capture& capture, cudaStream_t stream, int device)
+  basic_graph(stream_capture& capture, cudaStream_t stream, int device)
       : contents_(new contents{capture.members(), nullptr, stream, device}) {
     contents_->executable.reset(capture.instantiate());
   }
 
   std::unique_ptr<contents> contents_;
 };
+
+}  // namespace detail
+
+/// A captured sequence of calls and kernels. Move-only; may be empty.
+///
+/// NCCL's teardown waits for every graph that captured a communicator, so this keeps the handles
+/// that it uses alive, and they may go out of scope in any order. It does not keep buffers alive.
+using graph = detail::basic_graph<>;
 
 /// Captures what `body` enqueues on `comm.stream()`, and on streams that join it, without running
 /// it. All ranks capture the same calls. The stream cannot be the legacy default stream.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/argument_rules.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/cuda/runtime.hpp>
 #include <spancl/nccl/communicator.hpp>
 
@@ -13,36 +14,38 @@
 
 namespace spancl::inline v1 {
 
-/// Communication that runs beside a caller's stream. Move-only. It uses events alone, so it never
-/// blocks the host, and can be captured.
-class [[nodiscard]] overlapped {
+namespace detail {
+
+/// The class behind `spancl::overlapped`.
+template <class = deferred>
+class [[nodiscard]] basic_overlapped {
  public:
-  overlapped(const overlapped&) = delete;
-  overlapped& operator=(const overlapped&) = delete;
+  basic_overlapped(const basic_overlapped&) = delete;
+  basic_overlapped& operator=(const basic_overlapped&) = delete;
   /// Takes over the duty to join.
-  overlapped(overlapped&&) noexcept = default;
-  overlapped& operator=(overlapped&&) = delete;
+  basic_overlapped(basic_overlapped&&) noexcept = default;
+  basic_overlapped& operator=(basic_overlapped&&) = delete;
 
   /// Joins.
-  ~overlapped() {
-    detail::report_instead_of_throwing([&] { join(); });
+  ~basic_overlapped() {
+    report_instead_of_throwing([&] { join(); });
   }
 
   /// Makes the communicator's stream wait for what the caller's holds now, then runs `body`, which
   /// enqueues on the communicator. Cannot be grouped, though `body` may group.
   template <std::invocable Body>
   void fork(Body&& body, std::source_location where = std::source_location::current()) {
-    if (!state_) detail::refuse_value("overlap", where, "the handle was moved from");
-    const detail::call call{.kind = detail::operation::overlap, .where = where};
+    if (!state_) refuse_value("overlap", where, "the handle was moved from");
+    const call call{.kind = operation::overlap, .where = where};
     state_->require_usable(call);
-    detail::require_ungrouped(*state_, call);
+    require_ungrouped(*state_, call);
     record(caller_);
     wait(side_);
     try {
       std::forward<Body>(body)();
     } catch (...) {
       // What the body did enqueue still uses the caller's buffers.
-      detail::report_instead_of_throwing([&] { mark_pending(); });
+      report_instead_of_throwing([&] { mark_pending(); });
       throw;
     }
     mark_pending();
@@ -54,33 +57,32 @@ class [[nodiscard]] overlapped {
   }
 
  private:
-  friend detail::access;
+  friend access;
 
   struct destroy {
     void operator()(cudaEvent_t done) const { static_cast<void>(cudaEventDestroy(done)); }
   };
 
-  overlapped(const detail::nccl_backend& backend, cudaStream_t caller)
+  basic_overlapped(const nccl_backend& backend, cudaStream_t caller)
       : state_(backend.state().shared_from_this()),
         device_(backend.state().device),
-        side_(detail::as_nccl_reads(backend.stream())),
+        side_(as_nccl_reads(backend.stream())),
         caller_(caller) {
-    const detail::device_guard guard(device_);
+    const device_guard guard(device_);
     cudaEvent_t event = nullptr;
-    detail::check("cudaEventCreateWithFlags",
-                  cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    check("cudaEventCreateWithFlags", cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
     event_.reset(event);
   }
 
   // One event serves both directions, because a wait takes the event as it is at that moment.
   void record(cudaStream_t stream) const {
-    const detail::device_guard guard(device_);
-    detail::check("cudaEventRecord", cudaEventRecord(event_.get(), stream));
+    const device_guard guard(device_);
+    check("cudaEventRecord", cudaEventRecord(event_.get(), stream));
   }
 
   void wait(cudaStream_t stream) const {
-    const detail::device_guard guard(device_);
-    detail::check("cudaStreamWaitEvent", cudaStreamWaitEvent(stream, event_.get(), 0));
+    const device_guard guard(device_);
+    check("cudaStreamWaitEvent", cudaStreamWaitEvent(stream, event_.get(), 0));
   }
 
   void mark_pending() {
@@ -88,13 +90,19 @@ class [[nodiscard]] overlapped {
     is_pending_ = true;
   }
 
-  std::shared_ptr<detail::communicator_state> state_;
+  std::shared_ptr<communicator_state> state_;
   int device_;
   cudaStream_t side_;
   cudaStream_t caller_;
   std::unique_ptr<CUevent_st, destroy> event_;
   bool is_pending_ = false;
 };
+
+}  // namespace detail
+
+/// Communication that runs beside a caller's stream. Move-only. It uses events alone, so it never
+/// blocks the host, and can be captured.
+using overlapped = detail::basic_overlapped<>;
 
 /// A handle for forking several times from `stream` to `comm.stream()`, and joining once.
 template <class Comm>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/submit.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/nccl/communicator.hpp>
 #include <spancl/nccl/teardown.hpp>
 #include <spancl/nccl/waiting.hpp>
@@ -15,46 +16,55 @@
 
 namespace spancl::inline v1 {
 
-/// Keeps a buffer registered with a communicator, and the communicator's handle alive. Move-only.
-/// Destroy it after the calls that use the buffer have finished, and before the buffer.
-class [[nodiscard]] registration {
+namespace detail {
+
+/// The class behind `spancl::registration`.
+template <class = deferred>
+class [[nodiscard]] basic_registration {
  public:
   /// No registration.
-  registration() = default;
+  basic_registration() = default;
 
   /// NCCL's handle: what `ncclCommRegister` gave, or the `ncclWindow_t`. Null if there is none,
   /// which is also how NCCL answers when registering would gain nothing.
   [[nodiscard]] void* native_handle() const noexcept { return handle_.get(); }
 
  private:
-  friend detail::access;
+  friend access;
 
   struct deregister {
-    std::shared_ptr<detail::communicator_state> owner;
+    std::shared_ptr<communicator_state> owner;
     ncclResult_t (*function)(ncclComm_t, void*);
 
     void operator()(void* handle) {
       const auto held = std::move(owner);
-      auto& state = static_cast<detail::nccl_state&>(*held);
+      auto& state = static_cast<nccl_state&>(*held);
       if (state.failed()) return;  // aborting the communicator frees its registrations
-      detail::report_instead_of_throwing([&] {
-        detail::run_bounded(state, {.kind = detail::operation::close},
-                            [call = function, comm = state.handle, handle] {
-                              detail::check("deregistering", call(comm, handle));
-                            });
+      report_instead_of_throwing([&] {
+        run_bounded(state, {.kind = operation::close},
+                    [call = function, comm = state.handle, handle] {
+                      check("deregistering", call(comm, handle));
+                    });
       });
     }
   };
 
-  registration(detail::nccl_state& state, void* handle, ncclResult_t (*function)(ncclComm_t, void*))
+  basic_registration(nccl_state& state, void* handle, ncclResult_t (*function)(ncclComm_t, void*))
       : handle_(handle, {state.shared_from_this(), function}) {}
 
   std::unique_ptr<void, deregister> handle_;
 };
 
+}  // namespace detail
+
+/// Keeps a buffer registered with a communicator, and the communicator's handle alive. Move-only.
+/// Destroy it after the calls that use the buffer have finished, and before the buffer.
+using registration = detail::basic_registration<>;
+
 namespace detail {
 
-inline registration register_locally(const nccl_backend& b, const call& c, input memory) {
+template <class = deferred>
+registration register_locally(const nccl_backend& b, const call& c, input memory) {
   begin_blocking(b, c);
   if (memory.count == 0) return {};
   void* handle = nullptr;
@@ -69,8 +79,9 @@ inline registration register_locally(const nccl_backend& b, const call& c, input
   });
 }
 
-inline registration register_everywhere(const nccl_backend& b, const call& c,
-                                        [[maybe_unused]] input memory) {
+template <class = deferred>
+registration register_everywhere(const nccl_backend& b, const call& c,
+                                 [[maybe_unused]] input memory) {
   nccl_state& state = b.state();
   begin_blocking(b, c);
 #if NCCL_VERSION_CODE >= NCCL_VERSION(2, 27, 0)

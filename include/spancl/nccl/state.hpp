@@ -1,13 +1,13 @@
 #pragma once
 
 #include <spancl/collectives/open_group.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/cuda/runtime.hpp>
 #include <spancl/diagnostics/communicator_state.hpp>
 #include <spancl/nccl/library.hpp>
 
 #include <nccl.h>
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>

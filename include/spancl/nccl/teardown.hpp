@@ -1,6 +1,8 @@
 #pragma once
 
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/cuda/bounded_call.hpp>
 #include <spancl/cuda/runtime.hpp>
 #include <spancl/nccl/library.hpp>
@@ -8,8 +10,6 @@
 
 #include <nccl.h>
 
-#include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <exception>
 #include <memory>
@@ -27,7 +27,8 @@ namespace spancl::inline v1::detail {
 using resource_list = std::vector<std::shared_ptr<nccl_resources>>;
 
 /// Waits, without limit, until a non-blocking communicator has nothing in progress.
-inline void settle(const char* function, ncclComm_t handle) {
+template <class = deferred>
+void settle(const char* function, ncclComm_t handle) {
   ncclResult_t now = ncclSuccess;
   poll_until(deadline(std::chrono::milliseconds::max()),
              [&] { return (now = state_of(handle)) != ncclInProgress; });
@@ -49,12 +50,14 @@ void for_each_grouped(const char* function, const resource_list& all, Action act
   check(function, failure != ncclSuccess ? failure : ended);
 }
 
-inline void free_staging(nccl_resources& one) {
+template <class = deferred>
+void free_staging(nccl_resources& one) {
   if (one.staging != nullptr) static_cast<void>(cudaFreeHost(std::exchange(one.staging, nullptr)));
   one.staging_bytes = 0;
 }
 
-inline void abort_handles(const resource_list& all) noexcept {
+template <class = deferred>
+void abort_handles(const resource_list& all) noexcept {
   try {
     for_each_grouped("ncclCommAbort", all, [](nccl_resources& one) {
       return ncclCommAbort(std::exchange(one.handle, nullptr));
@@ -64,7 +67,8 @@ inline void abort_handles(const resource_list& all) noexcept {
   for (const auto& one : all) free_staging(*one);
 }
 
-inline void destroy_handles(const resource_list& all) {
+template <class = deferred>
+void destroy_handles(const resource_list& all) {
   try {
     for_each_grouped("ncclCommFinalize", all,
                      [](nccl_resources& one) { return ncclCommFinalize(one.handle); });
@@ -80,7 +84,8 @@ inline void destroy_handles(const resource_list& all) {
 }
 
 /// Takes the resources away from the states that still have them.
-inline resource_list take_resources(std::span<nccl_state* const> states) {
+template <class = deferred>
+resource_list take_resources(std::span<nccl_state* const> states) {
   resource_list taken;
   for (nccl_state* state : states) {
     if (state->resources) taken.push_back(state->resources);
@@ -90,13 +95,14 @@ inline resource_list take_resources(std::span<nccl_state* const> states) {
 }
 
 /// Stopping follows a failure that may already have taken the whole timeout.
-inline deadline stop_deadline(const nccl_state& state) {
+template <class = deferred>
+deadline stop_deadline(const nccl_state& state) {
   return deadline(
       std::min<std::chrono::milliseconds>(state.settings.timeout, std::chrono::seconds(30)));
 }
 
-[[noreturn]] inline void report_leak(const nccl_state& state, const call& c,
-                                     const deadline& limit) {
+template <class = deferred>
+[[noreturn]] void report_leak(const nccl_state& state, const call& c, const deadline& limit) {
   throw timeout_error(state.message(
       c, concat("teardown timed out after ", limit.timeout(),
                 ", so the handle is leaked; NCCL waits for every CUDA graph that captured the "
@@ -104,7 +110,8 @@ inline deadline stop_deadline(const nccl_state& state) {
                 "and for the other ranks on this node")));
 }
 
-inline void abort_all(std::span<nccl_state* const> states, const call& c) {
+template <class = deferred>
+void abort_all(std::span<nccl_state* const> states, const call& c) {
   const resource_list all = take_resources(states);
   if (all.empty()) return;
   const deadline limit = stop_deadline(*states.front());
@@ -114,7 +121,8 @@ inline void abort_all(std::span<nccl_state* const> states, const call& c) {
 }
 
 /// Revoking keeps the handle, for `shrink`, and does not wait for graphs as aborting does.
-inline bool try_revoke([[maybe_unused]] nccl_state& state) {
+template <class = deferred>
+bool try_revoke([[maybe_unused]] nccl_state& state) {
 #if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 7)
   if (!state.has(since::revoke)) return false;
   const auto revoke = [held = state.resources] {
@@ -132,7 +140,8 @@ inline bool try_revoke([[maybe_unused]] nccl_state& state) {
 #endif
 }
 
-inline void stop_owned(nccl_state& state) noexcept {
+template <class = deferred>
+void stop_owned(nccl_state& state) noexcept {
   if (!state.is_owned || state.handle == nullptr || std::exchange(state.is_stopped, true)) return;
   try {
     nccl_state* const only = &state;
@@ -143,14 +152,16 @@ inline void stop_owned(nccl_state& state) noexcept {
 
 /// Waits for the work in flight without entering NCCL, so that it can still be stopped. The
 /// caller's streams may have been destroyed by now, so this waits for the whole device.
-inline void drain(nccl_state& state, const call& c, const deadline& limit) {
+template <class = deferred>
+void drain(nccl_state& state, const call& c, const deadline& limit) {
   const auto wait = [] { check("cudaDeviceSynchronize", cudaDeviceSynchronize()); };
   if (!finishes_in_time(limit, state.device, wait)) state.time_out(c);
   if (!poll_until(limit, [&] { return state.is_settled(c); })) state.time_out(c);
 }
 
 /// Flushes and frees, or aborts if any has failed. Throws if work was lost or a handle leaked.
-inline void close_all(std::span<nccl_state* const> states, const call& c) {
+template <class = deferred>
+void close_all(std::span<nccl_state* const> states, const call& c) {
   nccl_state& first = *states.front();
   if (!first.is_owned) {
     const resource_list all = take_resources(states);
@@ -181,7 +192,8 @@ inline void close_all(std::span<nccl_state* const> states, const call& c) {
 }
 
 /// Closes for good: later calls through a `communicator_ref` throw.
-inline void close_states(std::span<nccl_state* const> states, std::source_location where) {
+template <class = deferred>
+void close_states(std::span<nccl_state* const> states, std::source_location where) {
   const auto finish = [&] {
     for (nccl_state* state : states) {
       state->lifecycle = nullptr;
@@ -211,11 +223,17 @@ void report_instead_of_throwing(Action action) noexcept {
   }
 }
 
-inline void retire(nccl_state& state) noexcept {
+template <class = deferred>
+void retire(nccl_state& state) noexcept {
   nccl_state* const only = &state;
   report_instead_of_throwing([&] { close_states({&only, 1}, {}); });
 }
 
-inline constexpr nccl_lifecycle standard_lifecycle{stop_owned, retire};
+/// From now on the state has something of its own to stop and to free.
+template <class Deferred = deferred>
+void manage(nccl_state& state) {
+  static constexpr nccl_lifecycle lifecycle{stop_owned<Deferred>, retire<Deferred>};
+  state.lifecycle = &lifecycle;
+}
 
 }  // namespace spancl::inline v1::detail

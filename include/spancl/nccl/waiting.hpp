@@ -2,6 +2,8 @@
 
 #include <spancl/collectives/open_group.hpp>
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/cuda/bounded_call.hpp>
 #include <spancl/cuda/runtime.hpp>
 #include <spancl/nccl/state.hpp>
@@ -9,9 +11,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include <algorithm>
 #include <cstddef>
-#include <functional>
 #include <span>
 #include <string>
 #include <utility>
@@ -20,7 +20,8 @@ namespace spancl::inline v1::detail {
 
 // The ways in which the GPU backend blocks the host. Each has a deadline.
 
-inline void require_uncaptured(const nccl_state& state, cudaStream_t stream, const call& c) {
+template <class = deferred>
+void require_uncaptured(const nccl_state& state, cudaStream_t stream, const call& c) {
   const device_guard guard(state.device);
   if (this_thread.capture != nullptr || is_capturing(stream)) {
     throw argument_error(
@@ -29,7 +30,8 @@ inline void require_uncaptured(const nccl_state& state, cudaStream_t stream, con
 }
 
 /// Waits until `stream` is idle, watching for errors that NCCL finds meanwhile.
-inline void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& c) {
+template <class = deferred>
+void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& c) {
   const device_guard guard(state.device);
   const capture_exemption exemption;
   const bool is_idle = poll_until(state.new_deadline(), [&] {
@@ -48,8 +50,9 @@ inline void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& 
 
 /// Runs NCCL calls on the communicators that may wait for other ranks without limit. If they do not
 /// end in time, the handles are lost. `work` and `undo` are as for `finishes_in_time`.
-inline void run_bounded(std::span<nccl_state* const> states, const call& c,
-                        std::function<void()> work, std::function<void()> undo = {}) {
+template <class = deferred>
+void run_bounded(std::span<nccl_state* const> states, const call& c, std::function<void()> work,
+                 std::function<void()> undo = {}) {
   nccl_state& first = *states.front();
   resource_list held;
   for (const nccl_state* state : states) held.push_back(state->resources);
@@ -71,19 +74,22 @@ inline void run_bounded(std::span<nccl_state* const> states, const call& c,
   first.time_out(c, " inside NCCL, which still holds the handle, so it is leaked");
 }
 
-inline void run_bounded(nccl_state& state, const call& c, std::function<void()> work,
-                        std::function<void()> undo = {}) {
+template <class = deferred>
+void run_bounded(nccl_state& state, const call& c, std::function<void()> work,
+                 std::function<void()> undo = {}) {
   nccl_state* const only = &state;
   run_bounded({&only, 1}, c, std::move(work), std::move(undo));
 }
 
 /// Enough for the library's own exchanges, so that only a large `all_reduce_value` grows it.
-inline std::size_t usual_staging_bytes(int ranks) {
+template <class = deferred>
+std::size_t usual_staging_bytes(int ranks) {
   return std::max<std::size_t>(1024, 2 * sizeof(std::int64_t) * static_cast<std::size_t>(ranks));
 }
 
 /// NCCL's kernels read and write pinned memory directly, which saves two copies.
-inline void allocate_staging(nccl_resources& resources, std::size_t bytes) {
+template <class = deferred>
+void allocate_staging(nccl_resources& resources, std::size_t bytes) {
   free_staging(resources);
   void* memory = nullptr;
   check("cudaHostAlloc", cudaHostAlloc(&memory, bytes, cudaHostAllocPortable));
@@ -91,10 +97,11 @@ inline void allocate_staging(nccl_resources& resources, std::size_t bytes) {
   resources.staging_bytes = bytes;
 }
 
-inline std::byte* stage(nccl_state& state, cudaStream_t stream, const call& c, std::size_t bytes) {
+template <class = deferred>
+std::byte* stage(nccl_state& state, cudaStream_t stream, const call& c, std::size_t bytes) {
   if (state.resources->staging_bytes < bytes) {
     wait_for_stream(state, stream, c);  // allocating may wait for the device, with no deadline
-    state.lifecycle = &standard_lifecycle;
+    manage(state);
     run_bounded(state, c,
                 [held = state.resources, size = std::max(bytes, usual_staging_bytes(state.size))] {
                   allocate_staging(*held, size);
@@ -105,7 +112,8 @@ inline std::byte* stage(nccl_state& state, cudaStream_t stream, const call& c, s
 
 /// NCCL connects on first use, and in blocking mode waits there for the other ranks. So a call is
 /// launched from another thread, with a deadline, until one like it has run.
-inline bool may_block_in_launch(const nccl_state& state, const call& c) {
+template <class = deferred>
+bool may_block_in_launch(const nccl_state& state, const call& c) {
   const auto& known = state.connected;
   return state.size != 1 && state.is_blocking != false &&
          std::find(known.begin(), known.end(), signature(c).bits()) == known.end();

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <spancl/collectives/submit.hpp>
+#include <spancl/core/deferred.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/groups/new_group.hpp>
 #include <spancl/nccl/communicator.hpp>
 #include <spancl/nccl/device_buffer.hpp>
@@ -9,7 +11,6 @@
 
 #include <nccl.h>
 
-#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <source_location>
@@ -21,7 +22,8 @@ namespace detail {
 
 /// One dummy call of each kind, on memory and a stream of their own. It owns all that it uses,
 /// because its thread may be left behind.
-struct rehearsal {
+template <class = deferred>
+struct basic_rehearsal {
   ncclComm_t handle;
   std::size_t rank;
   std::size_t ranks;
@@ -58,9 +60,11 @@ struct rehearsal {
     }
   }
 };
+using rehearsal = basic_rehearsal<>;
 
-inline void rehearse(const nccl_backend& b, call c, std::span<const std::size_t> sizes,
-                     std::span<const int> peers) {
+template <class = deferred>
+void rehearse(const nccl_backend& b, call c, std::span<const std::size_t> sizes,
+              std::span<const int> peers) {
   nccl_state& state = b.state();
   begin_blocking(b, c);
   require_distinct(state, c, peers);

@@ -4,6 +4,7 @@
 
 #include <spancl/core/config.hpp>
 #include <spancl/core/config_fields.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/policies/config_static.hpp>
 
 #include <atomic>
@@ -34,11 +35,11 @@ struct default_config {
   [[nodiscard]] static config for_group(std::string_view /*group*/) { return {}; }
 };
 
-/// A config per group name; a name that is not listed gets NCCL's defaults. Copies are cheap and
-/// share the record of which groups were looked up. All const members are thread-safe.
-///
-///     spancl::config_table table{{"dp", {.min_ctas = 4}}, {"pp", {.max_ctas = 2}}};
-class config_table {
+namespace detail {
+
+/// The class behind `spancl::config_table`.
+template <class = deferred>
+class basic_config_table {
  public:
   /// One row of the table.
   struct entry {
@@ -49,17 +50,18 @@ class config_table {
   };
 
   /// An empty table.
-  config_table() = default;
+  basic_config_table() = default;
 
   /// Throws `config_error` for a repeated group or a value outside its range.
-  config_table(std::initializer_list<entry> entries) : config_table(std::vector<entry>(entries)) {}
+  basic_config_table(std::initializer_list<entry> entries)
+      : basic_config_table(std::vector<entry>(entries)) {}
 
   /// The same, for entries that are known only at run time.
-  explicit config_table(std::vector<entry> entries) : state_(std::make_shared<state>()) {
+  explicit basic_config_table(std::vector<entry> entries) : state_(std::make_shared<state>()) {
     for (const auto& [group, settings] : entries) {
-      detail::check_config(settings, group);
+      check_config(settings, group);
       if (!state_->index.emplace(group, state_->index.size()).second) {
-        detail::refuse_config(group, "the group is listed twice");
+        refuse_config(group, "the group is listed twice");
       }
     }
     state_->used = std::vector<std::atomic<bool>>(entries.size());
@@ -99,5 +101,13 @@ class config_table {
 
   std::shared_ptr<state> state_;
 };
+
+}  // namespace detail
+
+/// A config per group name; a name that is not listed gets NCCL's defaults. Copies are cheap and
+/// share the record of which groups were looked up. All const members are thread-safe.
+///
+///     spancl::config_table table{{"dp", {.min_ctas = 4}}, {"pp", {.max_ctas = 2}}};
+using config_table = detail::basic_config_table<>;
 
 }  // namespace spancl::inline v1

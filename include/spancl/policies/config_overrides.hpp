@@ -4,6 +4,7 @@
 
 #include <spancl/core/config.hpp>
 #include <spancl/core/config_fields.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/policies/config.hpp>
 
 #include <array>
@@ -35,7 +36,8 @@ struct config_override {
 namespace detail {
 
 /// The value on the first line of `path` that starts with "VARIABLE=", if any.
-inline std::optional<std::string> nccl_conf_value(const std::string& path, const char* variable) {
+template <class = deferred>
+std::optional<std::string> nccl_conf_value(const std::string& path, const char* variable) {
   std::FILE* const file = std::fopen(path.c_str(), "re");
   if (file == nullptr) return std::nullopt;
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> closer(file, &std::fclose);
@@ -49,7 +51,8 @@ inline std::optional<std::string> nccl_conf_value(const std::string& path, const
   return std::nullopt;
 }
 
-inline std::string user_nccl_conf() {
+template <class = deferred>
+std::string user_nccl_conf() {
   const char* const chosen = std::getenv("NCCL_CONF_FILE");
   if (chosen != nullptr && *chosen != '\0') return chosen;
   const char* const home = std::getenv("HOME");
@@ -58,7 +61,8 @@ inline std::string user_nccl_conf() {
 
 /// Looks where NCCL does: the environment, the user's file, the system's. `value` is empty if
 /// unset.
-inline config_override find_nccl_variable(const char* variable) {
+template <class = deferred>
+config_override find_nccl_variable(const char* variable) {
   config_override found;
   found.variable = variable;
   found.source = "environment";
@@ -81,7 +85,8 @@ inline config_override find_nccl_variable(const char* variable) {
 
 /// The fields set in `settings` whose `NCCL_*` variable is set too, in the environment or in an
 /// nccl.conf, and `min_ctas` if `NCCL_MAX_CTAS` is below it.
-[[nodiscard]] inline std::vector<config_override> overridden_settings(const config& settings) {
+template <class = detail::deferred>
+[[nodiscard]] std::vector<config_override> overridden_settings(const config& settings) {
   std::vector<config_override> overrides;
   for (const detail::config_field& field : detail::config_fields) {
     if (!detail::field_is_set(settings, field)) continue;
@@ -102,7 +107,8 @@ inline config_override find_nccl_variable(const char* variable) {
 }
 
 /// The same for every group of `table`, in the table's order. It marks no group as used.
-[[nodiscard]] inline std::vector<config_override> overridden_settings(const config_table& table) {
+template <class = detail::deferred>
+[[nodiscard]] std::vector<config_override> overridden_settings(const config_table& table) {
   std::vector<config_override> overrides;
   for (const auto& [group, settings] : table.entries()) {
     for (config_override& found : overridden_settings(settings)) {

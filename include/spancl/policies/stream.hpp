@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/core/config.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/cuda/runtime.hpp>
 
@@ -20,7 +21,8 @@ namespace detail {
 /// A stream, and a share in it if the library made it.
 using stream_share = std::shared_ptr<CUstream_st>;
 
-inline stream_share create_stream(int device, bool is_high_priority) {
+template <class = deferred>
+stream_share create_stream(int device, bool is_high_priority) {
   const device_guard guard(device);
   int lowest = 0;
   int highest = 0;
