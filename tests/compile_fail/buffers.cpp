@@ -1,4 +1,6 @@
-#include <spancl/spancl.hpp>
+// Not the whole of spancl.hpp, which would double the time of each case.
+#include <spancl/collectives/all.hpp>
+#include <spancl/nccl/communicator.hpp>
 
 #include <array>
 #include <cstddef>
@@ -39,17 +41,13 @@ struct padded {
 template <>
 struct spancl::element_traits<padded> : spancl::lanes_of<float, 3> {};
 
-void communicators(spancl::communicator_ref comm, floats& data) {
+// One chain of cases, so that none of them pays for compiling the control.
+void use(spancl::communicator_ref comm, floats& data, const floats& constant,
+         std::vector<floats>& outs) {
 #if defined(RAW_HANDLE)
   // error: the first argument must be a communicator; wrap a raw handle with borrow()
   spancl::all_reduce(comm.native_handle(), data, spancl::sum);
-#else
-  spancl::all_reduce(comm, data, spancl::sum);
-#endif
-}
-
-void buffers(spancl::communicator_ref comm, floats& data, const floats& constant) {
-#if defined(POINTER)
+#elif defined(POINTER)
   // error: a buffer needs data() and size(); wrap a pointer and a count in a std::span
   spancl::send(comm, data.data(), 1);
 #elif defined(STRIDED)
@@ -79,15 +77,7 @@ void buffers(spancl::communicator_ref comm, floats& data, const floats& constant
 #elif defined(TYPES_DIFFER)
   // error: the buffers have different element types
   spancl::all_to_all(comm, std::span<int>(), data);
-#else
-  spancl::send(comm, std::span(data.data(), 4), 1);
-  spancl::all_gather_v(comm, constant, data, {4, 4});
-  spancl::all_gather_along(comm, constant, data, std::span<float>(), {{2, 2}, 1});
-#endif
-}
-
-void ranges(spancl::communicator_ref comm, floats& data, std::vector<floats>& outs) {
-#if defined(LAYOUT_LEFT_OUT)
+#elif defined(LAYOUT_LEFT_OUT)
   // error: without a layout, this argument must be a random-access range of buffers, one per rank
   spancl::all_gather_v(comm, data, outs[0]);
 #elif defined(LINKED_LIST)
@@ -100,14 +90,7 @@ void ranges(spancl::communicator_ref comm, floats& data, std::vector<floats>& ou
   // error: this container is in host memory
   std::vector<std::vector<float>> host(2);
   spancl::reduce_scatter_v(comm, host, data, spancl::sum);
-#else
-  spancl::all_gather_v(comm, data, outs);
-  spancl::scatter_v(comm, std::vector<std::span<float>>(2), data, 0);
-#endif
-}
-
-void elements(spancl::communicator_ref comm) {
-#if defined(POINTER_ELEMENTS)
+#elif defined(POINTER_ELEMENTS)
   // error: the elements are pointers or views, which mean nothing on another rank
   spancl::broadcast(comm, std::span<float*>(), 0);
 #elif defined(VIEW_ELEMENTS)
@@ -121,6 +104,12 @@ void elements(spancl::communicator_ref comm) {
   // error: the lanes in this type's element_traits do not add up to its size
   spancl::broadcast(comm, std::span<padded>(), 0);
 #else
+  spancl::all_reduce(comm, data, spancl::sum);
+  spancl::send(comm, std::span(data.data(), 4), 1);
+  spancl::all_gather_v(comm, constant, data, {4, 4});
+  spancl::all_gather_along(comm, constant, data, std::span<float>(), {{2, 2}, 1});
+  spancl::all_gather_v(comm, data, outs);
+  spancl::scatter_v(comm, std::vector<std::span<float>>(2), data, 0);
   spancl::broadcast(comm, std::span<std::array<short, 3>>(), 0);
 #endif
 }

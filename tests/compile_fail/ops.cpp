@@ -1,4 +1,6 @@
-#include <spancl/spancl.hpp>
+// Not the whole of spancl.hpp, which would double the time of each case.
+#include <spancl/collectives/all.hpp>
+#include <spancl/nccl/communicator.hpp>
 
 #include <complex>
 #include <cstdint>
@@ -52,6 +54,12 @@ void ops(spancl::communicator_ref comm, const buffers& of) {
 #elif defined(FUNCTOR_OF_OTHER_TYPE)
   // error: the op is for another element type than the buffer's
   spancl::all_reduce(comm, of.floats, std::plus<int>());
+#elif defined(NO_NCCL_TYPE)
+  // error: NCCL has no type for this element; it can only be moved, as bytes
+  static_assert(spancl::nccl_type_v<std::int16_t> == ncclUint8);
+#elif defined(NO_NCCL_OP)
+  // error: NCCL has no constant for this op
+  static_assert(spancl::nccl_op_v<spancl::premul_sum<float>> == ncclSum);
 #else
   spancl::all_gather(comm, of.shorts, of.shorts);
   spancl::all_gather_v(comm, of.points, of.points, {1, 2});
@@ -61,15 +69,6 @@ void ops(spancl::communicator_ref comm, const buffers& of) {
   spancl::all_reduce(comm, of.ints, spancl::premul_sum(2));
   spancl::all_reduce(comm, of.floats, spancl::premul_sum(spancl::device_scalar(of.floats.data())));
   spancl::all_reduce(comm, of.ints, std::plus<int>());
+  static_assert(spancl::nccl_type_v<int> == ncclInt32 && spancl::nccl_op_v<std::plus<>> == ncclSum);
 #endif
 }
-
-#if defined(NO_NCCL_TYPE)
-// error: NCCL has no type for this element; it can only be moved, as bytes
-static_assert(spancl::nccl_type_v<std::int16_t> == ncclUint8);
-#elif defined(NO_NCCL_OP)
-// error: NCCL has no constant for this op
-static_assert(spancl::nccl_op_v<spancl::premul_sum<float>> == ncclSum);
-#else
-static_assert(spancl::nccl_type_v<int> == ncclInt32 && spancl::nccl_op_v<std::plus<>> == ncclSum);
-#endif

@@ -174,9 +174,8 @@ struct problem {
     }
     if (operation != op::avg) return total;
     for (double& value : total) {
-      value = format.is_floating() ? value / static_cast<double>(ranks)
-                                   : static_cast<double>(static_cast<std::int64_t>(value) /
-                                                         static_cast<std::int64_t>(ranks));
+      if (!format.is_floating()) value -= std::fmod(value, ranks);  // towards zero
+      value /= static_cast<double>(ranks);
     }
     return total;
   }

@@ -141,7 +141,10 @@ class batch {
                 .root = static_cast<int>(t.root),
                 .factor = {}};
     t.format.write(trial::factor(rank_), a.factor.data());
-    if (t.kind != collective::send) return t.type->call(comm_, t, a);
+    if (t.kind != collective::send) {
+      t.type->call(comm_, t, a);
+      return;
+    }
     spancl::grouped(comm_, [&] {
       t.type->call(comm_, t, a);
       t.kind = collective::recv;

@@ -108,7 +108,10 @@ void move_ranges(const communicator& comm, const trial& t, const arguments& a) {
 template <class T>
 void move_elements(const communicator& comm, const trial& t, const arguments& a) {
   if constexpr (has_ranges<T>) {
-    if (t.uses_ranges) return move_ranges<T>(comm, t, a);
+    if (t.uses_ranges) {
+      move_ranges<T>(comm, t, a);
+      return;
+    }
   }
   const auto in = as<const T>(a.in);
   const auto out = as<T>(a.out);
@@ -143,7 +146,10 @@ void reduce_elements(const communicator& comm, const trial& t, const arguments& 
   const auto in = as<const T>(a.in);
   const auto out = as<T>(a.out);
   if constexpr (has_ranges<T>) {
-    if (t.uses_ranges) return spancl::reduce_scatter_v(comm, as<const T>(a.ins), out, how);
+    if (t.uses_ranges) {
+      spancl::reduce_scatter_v(comm, as<const T>(a.ins), out, how);
+      return;
+    }
   }
   switch (t.kind) {
     case collective::all_reduce: spancl::all_reduce(comm, in, out, how); break;
