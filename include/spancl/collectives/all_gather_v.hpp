@@ -114,7 +114,7 @@ template <class Comm, class In>
                                 std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In>) {
     const auto backend = detail::backend_of(comm, collective::all_gather_v, where);
-    const auto call = detail::make_call<detail::value_t<In>>(collective::all_gather_v, where, 0);
+    auto call = detail::make_call<detail::value_t<In>>(collective::all_gather_v, where, 0);
     detail::begin_blocking(backend, call);
     const layout blocks = spancl::exchange_layout(comm, in.size(), where);
     gathered result{backend.template allocate<detail::value_t<In>>(blocks.total()), blocks};

@@ -5,6 +5,18 @@
 #include <source_location>
 
 namespace spancl::inline v1 {
+namespace detail {
+
+template <class T, class Op, class Backend>
+[[gnu::cold, gnu::noinline]] void all_reduce_with_care(Backend b, input in, output out, Op op,
+                                                       std::source_location where) {
+  auto c = make_call<T>(collective::all_reduce, where, in.count, 0, op);
+  require_count(b.state(), c, "output", out.count, "the input has", in.count);
+  require_apart_or_at(b.state(), c, in, out, 0);
+  submit<collective::all_reduce>(b, c, in, out);
+}
+
+}  // namespace detail
 
 /// Gives every rank the element-wise reduction of all ranks' inputs.
 ///
@@ -19,10 +31,14 @@ template <class Comm, class In, class Out, detail::not_a_location Op>
     const auto backend = detail::backend_of(comm, kind, where);
     const auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    const auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, 0, op);
-    detail::require_count(backend.state(), call, "output", to.count, "the input has", from.count);
-    detail::require_apart_or_at(backend.state(), call, from, to, 0);
-    detail::submit<kind>(backend, call, from, to);
+    auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, 0, op);
+    // The commonest call has one way off its fast path, which keeps that path's registers free.
+    if (from.count == to.count && !detail::clash(call, from, to, from.data == to.data) &&
+        detail::is_routine(backend, call)) [[likely]] {
+      detail::submit_routine<kind>(backend, call, from, to);
+    } else {
+      detail::all_reduce_with_care<detail::value_t<In>>(backend, from, to, op, where);
+    }
   }
 }
 

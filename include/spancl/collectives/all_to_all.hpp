@@ -54,7 +54,7 @@ void all_to_all(const Comm& comm, In&& in, Out&& out,
     auto& state = backend.state();
     const auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    const auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count);
+    auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count);
     if (from.count % static_cast<std::size_t>(state.size) != 0) [[unlikely]] {
       detail::refuse(state, call, "input has ", from.count,
                      " elements, which do not divide evenly among ", state.size, " ranks");
@@ -79,7 +79,7 @@ void all_to_all_v(const Comm& comm, In&& in, Out&& out, const layout& in_blocks,
     auto& state = backend.state();
     const auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    const auto call = detail::make_call<detail::value_t<In>>(kind, where, 0);
+    auto call = detail::make_call<detail::value_t<In>>(kind, where, 0);
     detail::require_entries(state, call, "the input layout", in_blocks.size());
     detail::require_entries(state, call, "the output layout", out_blocks.size());
     detail::require_total(state, call, "input", from.count, in_blocks);

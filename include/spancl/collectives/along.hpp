@@ -86,8 +86,8 @@ void all_gather_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratch,
       auto& state = backend.state();
       const auto from = detail::input_of(in);
       const auto to = detail::output_of(out);
-      const auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count,
-                                                               static_cast<int>(along.outer()));
+      auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count,
+                                                         static_cast<int>(along.outer()));
       detail::require_count(state, call, "input", from.count, "the shape has", along.total());
       detail::require_count_per_rank(state, call, "output", to.count, from.count);
       detail::submit<kind>(
@@ -114,8 +114,8 @@ void reduce_scatter_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratc
       auto& state = backend.state();
       const auto from = detail::input_of(in);
       const auto to = detail::output_of(out);
-      const auto call = detail::make_call<detail::value_t<In>>(kind, where, to.count,
-                                                               static_cast<int>(along.outer()), op);
+      auto call = detail::make_call<detail::value_t<In>>(kind, where, to.count,
+                                                         static_cast<int>(along.outer()), op);
       detail::require_count(state, call, "input", from.count, "the shape has", along.total());
       if (along.extent() % static_cast<std::size_t>(state.size) != 0) {
         detail::refuse(state, call, "the dimension's extent is ", along.extent(),

@@ -18,15 +18,17 @@ namespace spancl::inline v1::detail {
 
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_out_of_line(communicator_state& state,
-                                                               const call& c, Parts... parts) {
-  refuse_call(state, c, concat(parts...), this_thread.group != nullptr);
+                                                               signature what,
+                                                               std::source_location where,
+                                                               std::size_t count, Parts... parts) {
+  refuse_call(state, what.to_call(where, count), concat(parts...), this_thread.group != nullptr);
 }
 
 /// Throws `argument_error` with the parts as its cause.
 template <class... Parts>
 [[noreturn, gnu::always_inline]] inline void refuse(communicator_state& state, const call& c,
                                                     Parts... parts) {
-  refuse_out_of_line(state, c.spill(), parts...);
+  refuse_out_of_line(state, signature(c), c.where, c.count, parts...);
 }
 
 /// `role` is "root" or "peer".
@@ -103,16 +105,24 @@ template <class Byte>
   return reinterpret_cast<std::uintptr_t>(buffer.data);
 }
 
+/// Keeps g++ from working out the conditions after it in advance, on every call.
+[[gnu::always_inline]] inline void keep_branch() { __asm__(""); }
+
+/// True if the buffers overlap, unless `is_allowed`.
 template <class Byte, class OtherByte>
-[[gnu::always_inline]] inline bool overlap_at_all(const call& c, block<Byte> one,
-                                                  block<OtherByte> other) {
+[[gnu::always_inline]] inline bool clash(const call& c, block<Byte> one, block<OtherByte> other,
+                                         bool is_allowed) {
   // With unsigned wrap-around, one comparison tells whether `one` ends after `other` starts and
-  // starts before it ends. What is left to rule out is ranges that only touch, and empty ones.
+  // starts before it ends. What is left to rule out is buffers that only touch, and empty ones.
   const std::uintptr_t reach = address_of(one) + (one.count * c.type.size) - address_of(other);
   if (reach >= (one.count + other.count) * c.type.size) [[likely]]
     return false;
-  __asm__("");  // or g++ would work out the rest first, without branches, on every call
-  return reach != 0 && one.count != 0 && other.count != 0;
+  keep_branch();
+  if (is_allowed) return false;
+  keep_branch();
+  if (reach == 0) return false;
+  keep_branch();
+  return one.count != 0 && other.count != 0;
 }
 
 /// For a call that cannot run in place.
@@ -120,7 +130,7 @@ template <class Byte, class OtherByte>
 [[gnu::always_inline]] inline void require_apart(communicator_state& state, const call& c,
                                                  const char* roles, block<Byte> one,
                                                  block<OtherByte> other) {
-  if (overlap_at_all(c, one, other)) [[unlikely]] {
+  if (clash(c, one, other, false)) [[unlikely]] {
     refuse(state, c, roles, " overlap, and this call cannot run in place");
   }
 }
@@ -131,7 +141,7 @@ template <class PartByte, class WholeByte>
                                                        block<PartByte> part, block<WholeByte> whole,
                                                        std::size_t offset) {
   const std::uintptr_t distance = address_of(part) - address_of(whole);
-  if (overlap_at_all(c, part, whole) && distance != offset * c.type.size) [[unlikely]] {
+  if (clash(c, part, whole, distance == offset * c.type.size)) [[unlikely]] {
     constexpr bool part_is_input = std::is_const_v<PartByte>;
     refuse(state, c,
            part_is_input ? "input and output overlap: the input starts "

@@ -19,7 +19,7 @@ void broadcast(const Comm& comm, In&& in, Out&& out, int root,
     auto& state = backend.state();
     auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    const auto call = detail::make_call<detail::value_t<In>>(kind, where, to.count, root);
+    auto call = detail::make_call<detail::value_t<In>>(kind, where, to.count, root);
     detail::require_rank(state, call, "root");
     if (!detail::is_omitted(state, call, from.count)) {
       detail::require_count(state, call, "input", from.count, "the output has", to.count);

@@ -46,7 +46,7 @@ void gather(const Comm& comm, In&& in, Out&& out, int root,
     auto& state = backend.state();
     const auto from = detail::input_of(in);
     auto to = detail::output_of(out);
-    const auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, root);
+    auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, root);
     detail::require_rank(state, call, "root");
     if (!detail::is_omitted(state, call, to.count)) {
       detail::require_count_per_rank(state, call, "output", to.count, from.count);
@@ -69,7 +69,7 @@ void gather_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int ro
     auto& state = backend.state();
     const auto from = detail::input_of(in);
     auto to = detail::output_of(out);
-    const auto call = detail::make_call<detail::value_t<In>>(kind, where, blocks.total(), root);
+    auto call = detail::make_call<detail::value_t<In>>(kind, where, blocks.total(), root);
     detail::require_rank(state, call, "root");
     const std::size_t offset = detail::require_own_block(state, call, "input", from.count, blocks);
     if (!detail::is_omitted(state, call, to.count)) {

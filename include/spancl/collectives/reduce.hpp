@@ -19,7 +19,7 @@ void reduce(const Comm& comm, In&& in, Out&& out, const Op& op, int root,
     auto& state = backend.state();
     const auto from = detail::input_of(in);
     auto to = detail::output_of(out);
-    const auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, root, op);
+    auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, root, op);
     detail::require_rank(state, call, "root");
     if (!detail::is_omitted(state, call, to.count)) {
       detail::require_count(state, call, "output", to.count, "the input has", from.count);

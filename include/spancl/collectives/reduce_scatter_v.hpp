@@ -38,7 +38,7 @@ void reduce_scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks
     auto& state = backend.state();
     const auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    const auto call = detail::make_call<detail::value_t<In>>(kind, where, blocks.total(), 0, op);
+    auto call = detail::make_call<detail::value_t<In>>(kind, where, blocks.total(), 0, op);
     const std::size_t offset = detail::require_own_block(state, call, "output", to.count, blocks);
     detail::require_total(state, call, "input", from.count, blocks);
     detail::require_apart_or_at(state, call, to, from, offset);

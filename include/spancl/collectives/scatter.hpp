@@ -46,7 +46,7 @@ void scatter(const Comm& comm, In&& in, Out&& out, int root,
     auto& state = backend.state();
     auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    const auto call = detail::make_call<detail::value_t<In>>(kind, where, to.count, root);
+    auto call = detail::make_call<detail::value_t<In>>(kind, where, to.count, root);
     detail::require_rank(state, call, "root");
     if (!detail::is_omitted(state, call, from.count)) {
       detail::require_count_per_rank(state, call, "input", from.count, to.count);
@@ -69,7 +69,7 @@ void scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int r
     auto& state = backend.state();
     auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    const auto call = detail::make_call<detail::value_t<In>>(kind, where, blocks.total(), root);
+    auto call = detail::make_call<detail::value_t<In>>(kind, where, blocks.total(), root);
     detail::require_rank(state, call, "root");
     const std::size_t offset = detail::require_own_block(state, call, "output", to.count, blocks);
     if (!detail::is_omitted(state, call, from.count)) {

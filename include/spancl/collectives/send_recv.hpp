@@ -27,7 +27,7 @@ void send(const Comm& comm, In&& in, int peer,
     constexpr auto kind = collective::send;
     const auto backend = detail::backend_of(comm, kind, where);
     const auto from = detail::input_of(in);
-    const auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, peer);
+    auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, peer);
     detail::require_peer(backend.state(), call);
     detail::submit<kind>(backend, call, from, detail::output{});
   }
@@ -41,7 +41,7 @@ void recv(const Comm& comm, Out&& out, int peer,
     constexpr auto kind = collective::recv;
     const auto backend = detail::backend_of(comm, kind, where);
     const auto to = detail::output_of(out);
-    const auto call = detail::make_call<detail::value_t<Out>>(kind, where, to.count, peer);
+    auto call = detail::make_call<detail::value_t<Out>>(kind, where, to.count, peer);
     detail::require_peer(backend.state(), call);
     detail::submit<kind>(backend, call, detail::input{}, to);
   }

@@ -60,7 +60,7 @@ template <collective Kind, class Backend, class In, class Out>
 template <class Backend, class Step>
 [[gnu::always_inline]] inline status batch_over_ranks(const Backend& b, const call& c, Step step) {
   const int size = b.state().size;
-  call part = c.spill();
+  call part = c;
   status result = 0;
   b.begin_batch();
   for (int rank = 0; rank < size; ++rank) {
@@ -94,35 +94,53 @@ inline void admit(communicator_state& state, const call& c, const operand& in, c
   state.history.record(c);
 }
 
+/// The checks that depend on element type and op alone.
+template <class Backend>
+void require_runnable(const Backend& b, const call& c) {
+  if (c.op.code == op_code::run_time) {
+    refuse(b.state(), c, "the op is not sum, prod, min, max or avg, or its factor is null");
+  }
+  if (const char* objection = b.objection(c)) refuse(b.state(), c, objection);
+}
+
+/// The call comes in parts, so that the fast path spends no registers on putting it in memory.
 template <collective Kind, class Backend, class In, class Out>
-[[gnu::noinline]] void submit_with_care(Backend b, const call& c, In in, Out out) {
+[[gnu::cold, gnu::noinline]] void submit_with_care(Backend b, In in, Out out, signature what,
+                                                   std::source_location where, std::size_t count,
+                                                   std::uint32_t lanes, std::uint32_t element_size,
+                                                   const void* device_factor,
+                                                   std::uint64_t host_factor) {
+  call c = what.to_call(where, count);
+  c.type = {c.type.type, lanes, element_size};
+  c.op = {c.op.code, device_factor, host_factor};
+  require_runnable(b, c);
   b.state().require_usable(c);
   [[maybe_unused]] const auto prepared = b.prepare(c);
   admit(b.state(), c, operand(in), operand(out));
   b.complete(dispatch<Kind>(b, c, in, out));
 }
 
-/// The checks that depend on element type and op alone. They vanish where those are constants.
+/// True if `c` needs nothing but to be recorded and launched.
 template <class Backend>
-[[gnu::always_inline]] inline void require_runnable(const Backend& b, const call& c) {
-  if (c.op.code == op_code::run_time) [[unlikely]] {
-    refuse(b.state(), c, "the op is not sum, prod, min, max or avg, or its factor is null");
-  }
-  if (const char* objection = b.objection(c)) [[unlikely]] {
-    refuse(b.state(), c, objection);
-  }
+[[gnu::always_inline]] inline bool is_routine(const Backend& b, const call& c) {
+  return (b.state().needs_care | this_thread.needs_care) == 0 && c.op.code != op_code::run_time &&
+         b.objection(c) == nullptr;
+}
+
+template <collective Kind, class Backend, class In, class Out>
+[[gnu::always_inline]] inline void submit_routine(const Backend& b, const call& c, In in, Out out) {
+  b.state().history.record(c);
+  b.complete(dispatch<Kind>(b, c, in, out));
 }
 
 /// Records and launches a call whose buffers have been checked.
 template <collective Kind, backend Backend, class In, class Out>
 [[gnu::always_inline]] inline void submit(const Backend& b, const call& c, In in, Out out) {
-  require_runnable(b, c);
-  communicator_state& state = b.state();
-  if ((state.needs_care | this_thread.needs_care) != 0) [[unlikely]] {
-    submit_with_care<Kind>(b, c.spill(), in, out);
+  if (!is_routine(b, c)) [[unlikely]] {
+    submit_with_care<Kind>(b, in, out, signature(c), c.where, c.count, c.type.lanes, c.type.size,
+                           c.op.device_factor, c.op.host_factor);
   } else {
-    state.history.record(c);
-    b.complete(dispatch<Kind>(b, c, in, out));
+    submit_routine<Kind>(b, c, in, out);
   }
 }
 
@@ -143,7 +161,8 @@ void submit_and_wait(const Backend& b, const call& c, input in, output out) {
   b.run_and_wait(c, [=](const Backend& on) { return dispatch<Kind>(on, c, in, out); });
 }
 
-/// A call on elements of type T.
+/// A call on elements of type T. Keep it in a variable that is not const: g++ 12 holds a const
+/// struct in memory, at a cost to every call.
 template <class T, class Op = absent>
 [[gnu::always_inline]] inline call make_call(collective kind, std::source_location where,
                                              std::size_t count, int root = 0, const Op& op = {}) {

@@ -57,7 +57,10 @@ struct packed_blocks {
   std::size_t element_size;
 
   [[nodiscard]] std::size_t offset(int rank) const { return offsets[rank] * width; }
-  [[nodiscard]] std::size_t count(int rank) const { return offset(rank + 1) - offset(rank); }
+  [[nodiscard]] std::size_t count(int rank) const {
+    const std::size_t* own = offsets + rank;
+    return (own[1] - own[0]) * width;
+  }
 
   [[gnu::always_inline]] block<Byte> operator[](int rank) const {
     const std::size_t start = offsets[rank] * width;

@@ -138,18 +138,6 @@ struct call {
   reduction op{};
   int root = 0;  // or the peer, or the number of slices along a dimension
   strategy route = strategy::automatic;
-
-  /// A copy for a function that is not inlined. It is made field by field, so that the compiler
-  /// builds it only on the branch that needs it, and keeps the original out of memory.
-  [[nodiscard, gnu::always_inline]] call spill() const {
-    return {kind,
-            where,
-            count,
-            {type.type, type.lanes, type.size},
-            {op.code, op.device_factor, op.host_factor},
-            root,
-            route};
-  }
 };
 
 }  // namespace detail

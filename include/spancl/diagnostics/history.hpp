@@ -5,6 +5,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <source_location>
@@ -33,6 +34,12 @@ class signature {
   [[nodiscard]] strategy route() const { return static_cast<strategy>(bits_ >> 14 & 0x3); }
   [[nodiscard]] std::uint64_t lanes() const { return bits_ >> 16 & most_lanes; }
   [[nodiscard]] int root() const { return static_cast<int>(bits_ >> 32); }
+
+  /// As much of the call as messages and comparisons need.
+  [[nodiscard]] call to_call(std::source_location where, std::size_t count) const {
+    return {kind(), where,  count,  {type(), static_cast<std::uint32_t>(lanes())},
+            {op()}, root(), route()};
+  }
 
  private:
   static constexpr std::uint32_t most_lanes = 0x7fff;
@@ -89,24 +96,23 @@ class call_history {
   static constexpr std::size_t capacity = 64;
 
   [[gnu::always_inline]] void record(const call& c) noexcept {
-    const std::uint64_t index = recorded_.load(std::memory_order_relaxed);
-    const std::size_t slot = index % capacity;
-    places_[slot].store(c.where, std::memory_order_relaxed);
-    counts_[slot].store(c.count, std::memory_order_relaxed);
-    signatures_[slot].store(signature(c).bits(), std::memory_order_relaxed);
+    const std::uint64_t position = position_.load(std::memory_order_relaxed);
+    put(places_, position, std::bit_cast<std::uint64_t>(c.where));
+    put(counts_, position, c.count);
+    put(signatures_, position, signature(c).bits());
     if (is_point_to_point(c.kind)) {
       transfers_.store(transfers_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
     }
-    recorded_.store(index + 1, std::memory_order_release);
+    position_.store(position + sizeof(word), std::memory_order_release);
   }
 
   /// Calls of every kind so far.
-  [[nodiscard]] std::uint64_t recorded() const noexcept { return recorded_.load(); }
+  [[nodiscard]] std::uint64_t recorded() const noexcept { return position_.load() / sizeof(word); }
 
   /// Calls that every rank makes, so far. Ranks share this numbering.
   [[nodiscard]] std::uint64_t collectives() const noexcept {
     const std::uint64_t transfers = transfers_.load();
-    const std::uint64_t all = recorded_.load();
+    const std::uint64_t all = recorded();
     return all > transfers ? all - transfers : 0;
   }
 
@@ -119,14 +125,13 @@ class call_history {
       if (!is_point_to_point(what.kind())) --number;
     }
     const std::size_t slot = (last - age) % capacity;
-    return {number, signature(signatures_[slot].load()), counts_[slot].load(),
-            concat(places_[slot].load())};
+    return {number, signature(signatures_[slot].load()), counts_[slot].load(), concat(place(slot))};
   }
 
-  /// The name and place of the last call, so that the fast path need not keep them for errors.
+  /// The last call, so that the fast path need not keep it for errors.
   [[nodiscard]] call last() const noexcept {
     const std::size_t slot = (recorded() - 1) % capacity;
-    return {.kind = signature(signatures_[slot].load()).kind(), .where = places_[slot].load()};
+    return signature(signatures_[slot].load()).to_call(place(slot), counts_[slot].load());
   }
 
   /// One slot is held back, since the recording thread may be half way through it.
@@ -143,12 +148,24 @@ class call_history {
   }
 
  private:
-  std::atomic<std::uint64_t> recorded_{0};
-  std::atomic<std::uint64_t> transfers_{0};
-  // Three arrays rather than one of structs: each store is then a single scaled-index move.
-  std::array<std::atomic<std::source_location>, capacity> places_{};
-  std::array<std::atomic<std::uint64_t>, capacity> counts_{};
-  std::array<std::atomic<std::uint64_t>, capacity> signatures_{};
+  using word = std::atomic<std::uint64_t>;
+  using column = std::array<word, capacity>;
+
+  // Positions count bytes, and each field has its own column, so that a store is one instruction.
+  [[gnu::always_inline]] static void put(column& to, std::uint64_t position, std::uint64_t value) {
+    auto* slot = reinterpret_cast<std::byte*>(&to) + (position % sizeof(column));
+    reinterpret_cast<word*>(slot)->store(value, std::memory_order_relaxed);
+  }
+
+  [[nodiscard]] std::source_location place(std::size_t slot) const {
+    return std::bit_cast<std::source_location>(places_[slot].load());
+  }
+
+  word position_{0};
+  word transfers_{0};
+  column places_{};
+  column counts_{};
+  column signatures_{};
 };
 
 }  // namespace spancl::inline v1::detail
