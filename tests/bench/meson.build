@@ -1,0 +1,15 @@
+# ./dev bench builds these optimised. Only the sweep is a test too, since it checks its results.
+sweep = executable('sweep', 'sweep.cpp', dependencies: spancl_dep)
+runs += {'name': 'sweep', 'program': sweep, 'ranks': [1, 4], 'bundle': true}
+
+# First on the link line, so that its functions stand in for NCCL's.
+null_nccl = shared_library(
+  'null_nccl',
+  'null_nccl.cpp',
+  dependencies: spancl_dep.partial_dependency(compile_args: true, includes: true),
+  build_by_default: false,
+)
+executable('call_cost', 'call_cost.cpp', link_with: null_nccl, dependencies: spancl_dep, build_by_default: false)
+
+executable('host', 'host.cpp', dependencies: spancl_mpi_dep, build_by_default: false)
+executable('startup', 'startup.cpp', dependencies: spancl_headers_dep, build_by_default: false)
