@@ -119,10 +119,12 @@ class nccl_backend {
   }
 
   [[nodiscard, gnu::always_inline]] const char* objection(const call& c) const {
-    const bool reduces_float8 = is_float8(c.type.type) && c.op.code != op_code::none;
-    return reduces_float8 && !state_->has(since::float8)
-               ? "reducing FP8 needs NCCL 2.24 or later, in both header and library"
-               : nullptr;
+    if (!is_float8(c.type.type) || c.op.code == op_code::none) return nullptr;
+    if (!state_->has(since::float8))
+      return "reducing FP8 needs NCCL 2.24 or later, in both header and library";
+    if (c.op.code == op_code::premul_sum && state_->size == 1)
+      return "NCCL cannot scale FP8 on a communicator of one rank";
+    return nullptr;
   }
 
   [[nodiscard]] device_guard prepare(const call& c) const {
@@ -175,7 +177,8 @@ class nccl_backend {
   void run_and_wait(const call& c, Work work) const {
     if (!may_block_in_launch(*state_, c)) {
       complete(work(*this));
-      return wait(c);
+      wait(c);
+      return;
     }
     // Earlier work first: once a thread is stuck inside NCCL, it could not be stopped.
     wait(c);
