@@ -20,10 +20,11 @@ const spancl::options checked{.checked = true};
 
 void on_checked_ranks(int size, const std::function<void(comm_ref)>& body) {
   if (std::getenv("WORLD_SIZE") == nullptr) {
-    return on_threads(size, [&](const seat& me) {
+    on_threads(size, [&](const seat& me) {
       const auto comm = me.connect(checked);
       body(comm);
     });
+    return;
   }
   const auto world = spancl::connect(checked);
   REQUIRE(world.size() >= size);
@@ -82,8 +83,8 @@ TEST_CASE("the odd rank out is named, with the call's number and both lines", "[
     const site reducing;
     const site gathering;
     const action fifth = [&] {
-      if (comm.rank() == 2) return all_gather(comm, in, out, gathering.where);
-      all_reduce(comm, in, spancl::sum, reducing.where);
+      comm.rank() == 2 ? all_gather(comm, in, out, gathering.where)
+                       : all_reduce(comm, in, spancl::sum, reducing.where);
     };
     expect_mismatch(comm, fifth,
                     {"disagree about call 5",
@@ -272,7 +273,7 @@ TEST_CASE("a comparison and a teardown cost a few requests per rank, and leave n
     expect_linear([&] { comm.close(); });
   };
   on_threads(size, body, store);
-  CHECK(store->keys() == std::set<std::string>());
+  CHECK(store->keys().empty());
 }
 
 TEST_CASE("the history keeps the last calls, and any thread may read it") {

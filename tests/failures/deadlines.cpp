@@ -351,7 +351,10 @@ TEST_CASE("teardown has a deadline", "[stopping]") {
       const auto world = me.connect(impatient());
       const auto child = split(world, 0, 0);
       expect_working(world);
-      if (me.rank == 1) return me.meet();
+      if (me.rank == 1) {
+        me.meet();
+        return;
+      }
       ints data = filled(2, 1);
       all_reduce(world, data, spancl::sum);
       throw std::logic_error("the child goes first, and NCCL makes it wait for the world's kernel");
@@ -385,7 +388,10 @@ TEST_CASE("unwinding and abort end a stuck kernel without waiting", "[stopping]"
       const auto comm = me.connect();
       expect_working(comm);
       ints data = filled(2, 1);
-      if (me.rank == 1) return me.meet();
+      if (me.rank == 1) {
+        me.meet();
+        return;
+      }
       all_reduce(comm, data, spancl::sum);
       throw std::logic_error("the user's own");
     } catch (const std::logic_error&) {
@@ -434,7 +440,10 @@ TEST_CASE("the survivors shrink and go on", "[stopping]") {
           expect(rest.to_global(rest.rank()) == me.rank && rest.name() == "world");
           expect_failed_for_good(comm, lost == 0 ? "timed out" : "it lost rank 2");
           expect_working(rest);
-          if (me.rank == 3) return rest.abort();
+          if (me.rank == 3) {
+            rest.abort();
+            return;
+          }
           const auto pair = shrink(rest, {2});
           expect_working(pair);
         });

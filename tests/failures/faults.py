@@ -27,7 +27,7 @@ def without_fault() -> None:
     for rank in run_job(PROGRAM, "life", SIZE, None, {"SPANCL_TIMEOUT": BOUND}):
         assert rank.said("finished"), rank
         phases = [phase.replace("warm-up", "collective") for phase in rank.said("point")]
-        assert PHASES == {name: [i for i, p in enumerate(phases) if p == name] for name in PHASES}
+        assert {name: [i for i, p in enumerate(phases) if p == name] for name in PHASES} == PHASES
 
 
 def with_fault(seed: int) -> None:
@@ -70,7 +70,9 @@ def main() -> int:
     status = run_checks(checks)
     print(f"# {dict(sorted(tally.items()))}")
     for event, seconds in delays.items():
-        print(f"# timeout {TIMEOUT:g} s; the latest {event} came {max(seconds):.1f} s after its fault")
+        print(
+            f"# timeout {TIMEOUT:g} s; the latest {event} came {max(seconds):.1f} s after its fault"
+        )
     return status
 
 

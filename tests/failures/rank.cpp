@@ -59,7 +59,10 @@ void point(const char* phase) {
     tell("fault");
     ::kill(::getpid(), plot.fate == "kill" ? SIGKILL : SIGSTOP);
   };
-  if (plot.delay.count() == 0) return strike();
+  if (plot.delay.count() == 0) {
+    strike();
+    return;
+  }
   plot.timer = std::jthread(strike);
 }
 

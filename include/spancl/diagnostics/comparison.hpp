@@ -37,6 +37,7 @@ struct basic_claim {
     basic_claim mine = of(state, c);
     const auto counts = [&](const operand& side) {
       std::vector<std::uint64_t> by_peer;
+      by_peer.reserve(static_cast<std::size_t>(state.size));
       for (int peer = 0; peer < state.size; ++peer) {
         by_peer.push_back(side.is_list() || peer == c.root ? side[peer].count : 0);
       }

@@ -18,9 +18,15 @@ class basic_camps {
  public:
   void add(int rank, const std::string& deed) {
     for (auto& [known, ranks] : camps_) {
-      if (known == deed) return ranks.push_back(rank);
+      if (known == deed) {
+        ranks.push_back(rank);
+        return;
+      }
     }
-    if (camps_.size() < most) return camps_.push_back({deed, {rank}});
+    if (camps_.size() < most) {
+      camps_.push_back({deed, {rank}});
+      return;
+    }
     ++others_;
   }
 

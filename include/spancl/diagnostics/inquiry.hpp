@@ -84,7 +84,7 @@ class basic_inquiry final : listener {
       const auto told = shared.get(report_key(rank), limit.remaining());
       all.push_back(told ? std::optional(report::read(*told)) : std::nullopt);
     }
-    const std::string finding = concat("when rank ", state_.rank, " gave up: ", explain_hang(all));
+    std::string finding = concat("when rank ", state_.rank, " gave up: ", explain_hang(all));
     remember(finding);
     shared.set(key_ + "/finding", finding);
     return finding;

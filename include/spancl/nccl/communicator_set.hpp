@@ -110,6 +110,7 @@ class communicator_set {
   /// Waits for every member's stream. If one fails, all are stopped.
   void synchronize(std::source_location where = std::source_location::current()) const {
     std::vector<detail::nccl_state*> states;
+    states.reserve(members_.size());
     for (const value_type& member : members_) states.push_back(member.state_.get());
     detail::fail_together(states, [&] {
       for (const value_type& member : members_) member.synchronize(where);
@@ -157,7 +158,8 @@ void barrier(const communicator_set<StreamPolicy, ConfigPolicy>& set,
   }
   if (!states.empty() && detail::may_block_in_launch(*states.front(), call)) {
     set.synchronize(where);
-    return detail::fail_together(states, [&] { detail::run_first_barrier(states, call); });
+    detail::fail_together(states, [&] { detail::run_first_barrier(states, call); });
+    return;
   }
   const auto enqueue = [&] {
     for (const auto& member : set) {

@@ -73,7 +73,10 @@ class nccl_state final : public communicator_state {
   /// Deals with a result other than success: waits for a launch in progress, or throws.
   [[gnu::cold, gnu::noinline]] void complete(int result) {
     const call c = history.last();
-    if (result == ncclInProgress) return finish_launch(c);
+    if (result == ncclInProgress) {
+      finish_launch(c);
+      return;
+    }
     const std::string cause = describe_failure("NCCL's call", static_cast<ncclResult_t>(result));
     if (this_thread.group != nullptr) {
       // NCCL will drop the group. Until it has, the communicator cannot be stopped.
@@ -125,7 +128,10 @@ class nccl_state final : public communicator_state {
 
   void settle_group(const call& group) override {
     if (!this_nccl_group.ended_in_progress || handle == nullptr) return;
-    if (has_work_in_group) return finish_launch(group);
+    if (has_work_in_group) {
+      finish_launch(group);
+      return;
+    }
     await_launch(group);  // raw calls in the group may have used it
   }
 

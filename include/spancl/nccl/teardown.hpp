@@ -172,7 +172,8 @@ void close_all(std::span<nccl_state* const> states, const call& c) {
   }
   if (std::uncaught_exceptions() > first.exceptions_at_creation ||
       std::any_of(states.begin(), states.end(), [](auto* one) { return one->failed(); })) {
-    return abort_all(states, c);
+    abort_all(states, c);
+    return;
   }
   const deadline limit = first.new_deadline();
   try {
