@@ -88,6 +88,7 @@ inline std::vector<form> every_form(spancl::communicator_ref comm) {
   const auto count_of = [](int r) { return r == 1 ? 0 : r + 2; };
   const auto per_rank = [&](auto make) {
     std::vector<decltype(make(0))> all;
+    all.reserve(static_cast<std::size_t>(n));
     for (int r = 0; r < n; ++r) all.push_back(make(r));
     return all;
   };

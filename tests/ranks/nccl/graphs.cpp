@@ -25,7 +25,7 @@ std::string error_output_of(const Body& body) {
   body();
   ::dup2(saved, STDERR_FILENO);
   ::close(saved);
-  std::rewind(file);
+  REQUIRE(std::fseek(file, 0, SEEK_SET) == 0);
   std::string text(4096, '\0');
   text.resize(std::fread(text.data(), 1, text.size(), file));
   static_cast<void>(std::fclose(file));

@@ -15,6 +15,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <memory>
+#include <numeric>
 #include <string>
 #include <thread>
 #include <vector>
@@ -160,8 +161,8 @@ struct job {
 
   /// 0 to `size - 1`.
   [[nodiscard]] ints everyone() const {
-    ints ranks;
-    for (int next = 0; next < size; ++next) ranks.push_back(next);
+    ints ranks(static_cast<std::size_t>(size));
+    std::iota(ranks.begin(), ranks.end(), 0);
     return ranks;
   }
 
