@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -125,11 +126,13 @@ class shared_all_reduce {
       return theirs.step.load(std::memory_order_acquire) == window_.step();
     };
     // Spinning helps only if the other rank can be running now.
-    for (int spins = state_.size <= cores ? 256 : 0; spins > 0; --spins) {
+    const bool may_spin = state_.size <= cores;
+    for (int spins = may_spin ? 256 : 0; spins > 0; --spins) {
       if (has_shown()) return;
       relax();
     }
-    const bool is_in_time = spin_until(state_.settings.timeout, {}, [&] {
+    const std::chrono::microseconds busy_time(may_spin ? 50 : 0);
+    const bool is_in_time = spin_until(state_.settings.timeout, busy_time, [&] {
       if (has_shown() || window_.is_deserted()) return true;
       make_progress(state_.handle);
       return false;
