@@ -79,11 +79,9 @@ static_library(
 launcher = [python.full_path(), files('../tools/launch.py')]
 
 runs_by_folder = {'examples': runs}
-foreach folder : ['sim', 'support', 'unit', 'conformance', 'ranks', 'jobs', 'failures', 'compile_fail', 'tools', 'bench']
+foreach folder : ['sim', 'unit', 'conformance', 'ranks', 'jobs', 'failures', 'compile_fail', 'tools', 'bench']
   runs = []
-  if fs.exists(folder / 'meson.build')
-    subdir(folder)
-  endif
+  subdir(folder)
   runs_by_folder += {folder: runs}
 endforeach
 

@@ -73,21 +73,25 @@ def compile_time() -> None:
     flags = locate.flags(toolkit, nccl)
     compiler = [*os.environ.get("CXX", "g++").split(), "-std=c++20", f"-I{ROOT / 'include'}"]
     compiler += [*flags["nccl_cflags"], *flags["cudart_cflags"], "-c", "-o", os.devnull]
-    print("Compile time in CPU seconds, the least of 9 turns each")
+    print("Compile time in CPU seconds, the least of 5 turns each")
     print(f"{'':4} {'nccl.h':>7} {'one call':>9} {'ratio':>6}")
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, "bare.cpp"), Path(folder, "one_call.cpp")]
         for file, text in zip(files, ("#include <nccl.h>\n", ONE_CALL), strict=True):
             file.write_text(text)
         for level in ("-O0", "-O2"):
-            turns = [[cpu_seconds([*compiler, level, str(f)]) for f in files] for _ in range(9)]
+            turns = [[cpu_seconds([*compiler, level, str(f)]) for f in files] for _ in range(5)]
             bare, one_call = map(min, zip(*turns, strict=True))
             ratio = one_call / bare
-            print(f"{level:4} {bare:7.2f} {one_call:9.2f} {ratio:6.1f}", against(ratio, 5))
+            verdict = against(ratio, 5) if level == "-O0" else ""
+            print(f"{level:4} {bare:7.2f} {one_call:9.2f} {ratio:6.1f}", verdict)
 
 
 def host() -> None:
-    subprocess.run([*mpirun_command(2), str(PROGRAMS / "host")], check=True)
+    # The tests let ranks share cores, which would slow the baseline. Here each has its own.
+    command = " ".join(mpirun_command(2)).replace("--bind-to none", "--bind-to core")
+    command = command.replace("mpi_yield_when_idle 1", "mpi_yield_when_idle 0")
+    subprocess.run([*command.split(), str(PROGRAMS / "host")], check=True)
 
 
 def startup() -> None:

@@ -14,7 +14,6 @@
 #include <nccl.h>
 
 #include <concepts>
-#include <memory>
 #include <optional>
 #include <source_location>
 #include <string>

@@ -17,7 +17,6 @@
 #include <spancl/core/text.hpp>
 
 #include <cerrno>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>

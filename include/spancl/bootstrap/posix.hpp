@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/core/deadline.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/core/std_parts.hpp>
 #include <spancl/core/text.hpp>
@@ -52,7 +53,8 @@ inline std::string describe_errno(int code) { return std::generic_category().mes
 
 /// Sleeps before another look at something outside this process, for an eighth of the time waited
 /// so far. A thousand waiting ranks must not flood a file server or a host.
-inline void back_off(const deadline& limit, deadline::clock::time_point start) {
+template <class = deferred>
+void back_off(const deadline& limit, deadline::clock::time_point start) {
   using duration = deadline::clock::duration;
   const auto now = deadline::clock::now();
   const duration nap = std::clamp<duration>((now - start) / 8, std::chrono::milliseconds(1),

@@ -8,6 +8,7 @@
 // Replies come in any order, because a waiting `get` must not hold up the requests behind it.
 
 #include <spancl/bootstrap/bytes.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
 
 #include <cstddef>
@@ -60,8 +61,9 @@ inline void append_frame(std::string& bytes, const frame& message) {
 
 /// The frame at the start of `bytes`, or nothing if it is not all there yet. Throws as soon as the
 /// header shows that it is no frame, or that key and value together exceed `largest_body`.
-inline std::optional<frame> parse_frame(std::string_view bytes,
-                                        std::size_t largest_body = largest_key + largest_value) {
+template <class = deferred>
+std::optional<frame> parse_frame(std::string_view bytes,
+                                 std::size_t largest_body = largest_key + largest_value) {
   if (bytes.size() < frame_header_size) return std::nullopt;
   const auto kind = static_cast<frame_kind>(read_bytes(bytes.substr(0, 1)));
   const std::size_t key_size = read_bytes(bytes.substr(13, 4));

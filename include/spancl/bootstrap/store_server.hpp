@@ -19,7 +19,6 @@
 #include <cstdint>
 #include <exception>
 #include <map>
-#include <memory>
 #include <span>
 #include <string_view>
 #include <thread>

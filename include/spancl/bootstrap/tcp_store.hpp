@@ -12,7 +12,6 @@
 #include <spancl/core/text.hpp>
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <spancl/core/call.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/diagnostics/checked_mode.hpp>
 #include <spancl/diagnostics/communicator_state.hpp>
 
-#include <memory>
 #include <string>
 #include <utility>
 
@@ -72,6 +73,7 @@ class open_group {
   /// Called when an exception leaves an inner `grouped` body, whose calls cannot be taken back.
   void spoil() noexcept { is_spoilt_ = true; }
 
+  template <class = deferred>
   void launch(const call& group) {
     leave();
     if (is_spoilt_) {
@@ -94,6 +96,7 @@ class open_group {
   }
 
  private:
+  template <class = deferred>
   void compare_and_close(const call& group) {
     // All post before any waits, because one thread may drive several ranks of a communicator.
     for_each([&](auto& state) {
@@ -108,6 +111,7 @@ class open_group {
     for_each([&](auto& state) { state.settle_group(group); });
   }
 
+  template <class = deferred>
   void fail_all(const error& failure) {
     for_each([&](auto& state) {
       if (state.has_work_in_group) state.mark_failed(failure.what());

@@ -4,6 +4,7 @@
 
 #include <spancl/collectives/argument_rules.hpp>
 #include <spancl/core/blocks.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/std_parts.hpp>
 
 #include <array>
@@ -33,8 +34,9 @@ std::size_t total_of(Range& range) {
 
 /// Requires that no output overlaps another buffer. Inputs may overlap each other, and where
 /// `may_be_in_place`, this rank's own input may be its own output.
-inline void require_operands_apart(communicator_state& state, const call& c, const operand& in,
-                                   const operand& out, bool may_be_in_place) {
+template <class = deferred>
+void require_operands_apart(communicator_state& state, const call& c, const operand& in,
+                            const operand& out, bool may_be_in_place) {
   const bool is_in_place = may_be_in_place && in[state.rank].data == out[state.rank].data;
   const auto first = state.overlap_scratch.begin();
   auto last = first;

@@ -4,10 +4,10 @@
 // `Byte` is `const std::byte` for what is read and `std::byte` for what is written.
 
 #include <spancl/core/buffer.hpp>
+#include <spancl/core/std_parts.hpp>
 
 #include <array>
 #include <cstddef>
-#include <memory>
 
 namespace spancl::inline v1::detail {
 

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <spancl/core/std_parts.hpp>
+
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <type_traits>
 #include <utility>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <array>
@@ -14,6 +15,7 @@ class dimension {
  public:
   /// Dimension `index` of `shape`; -1 is the last. Throws `argument_error` if there is none, an
   /// extent is negative or the size overflows.
+  template <class = detail::deferred>
   dimension(std::initializer_list<detail::any_count> shape, int index,
             std::source_location where = std::source_location::current()) {
     measure(shape, index, where);

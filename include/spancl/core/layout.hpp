@@ -1,6 +1,8 @@
 #pragma once
 
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/text.hpp>
 
 #include <array>
@@ -9,7 +11,6 @@
 #include <cstdint>
 #include <initializer_list>
 #include <limits>
-#include <memory>
 #include <source_location>
 #include <type_traits>
 #include <utility>
@@ -62,6 +63,7 @@ class layout {
   layout() = default;
 
   /// One count per rank. Throws `argument_error` if one is negative or the total overflows.
+  template <class = detail::deferred>
   layout(std::initializer_list<detail::any_count> counts,
          std::source_location where = std::source_location::current()) {
     pack(counts, where);

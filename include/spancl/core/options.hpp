@@ -31,7 +31,8 @@ inline std::string_view read_variable(const char* name) {
 }
 
 /// Reads "30" or "0.5" by hand, because strtod follows the locale's decimal mark.
-inline std::chrono::milliseconds parse_timeout(std::string_view seconds) {
+[[gnu::cold, gnu::noinline]] inline std::chrono::milliseconds parse_timeout(
+    std::string_view seconds) {
   constexpr std::int64_t longest = std::int64_t{1} << 50;
   std::int64_t whole = 0;
   std::int64_t fraction = 0;
@@ -60,7 +61,7 @@ inline std::chrono::milliseconds parse_timeout(std::string_view seconds) {
 }
 
 /// `given`, checked, with the environment's overrides.
-inline options effective_options(options given) {
+[[gnu::cold, gnu::noinline]] inline options effective_options(options given) {
   if (given.timeout.count() <= 0) {
     throw argument_error(concat("the timeout of ", quote(given.name), " is ", given.timeout,
                                 ", but must be positive"));

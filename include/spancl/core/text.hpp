@@ -23,6 +23,8 @@ namespace spancl::inline v1::detail {
 /// One part of a message. Erasing its type keeps each `concat` small, and so quick to compile.
 class piece {
  public:
+  piece() = default;
+
   // NOLINTBEGIN(google-explicit-constructor)
   piece(const char* text) : form_(form::c_string), text_(text) {}
   piece(std::string_view text) : form_(form::text), text_(text.data()), number_(text.size()) {}
@@ -69,8 +71,8 @@ class piece {
  private:
   enum class form : std::uint8_t { c_string, text, signed_number, unsigned_number, time, place };
 
-  form form_;
-  const char* text_ = nullptr;
+  form form_ = form::c_string;
+  const char* text_ = "";
   std::uint64_t number_ = 0;
 };
 
@@ -80,12 +82,25 @@ class piece {
   return text;
 }
 
+// Most messages have few parts. Plain overloads spare the compiler an instantiation for each.
+[[gnu::noinline]] inline std::string concat(piece a, piece b = {}, piece c = {}, piece d = {}) {
+  return concat_pieces({a, b, c, d});
+}
+
+[[gnu::noinline]] inline std::string concat(piece a, piece b, piece c, piece d, piece e,
+                                            piece f = {}, piece g = {}, piece h = {}) {
+  return concat_pieces({a, b, c, d, e, f, g, h});
+}
+
 template <class... Parts>
+  requires(sizeof...(Parts) > 8)
 std::string concat(const Parts&... parts) {
   return concat_pieces({parts...});
 }
 
-inline std::string quote(std::string_view text) { return concat("\"", text, "\""); }
+[[gnu::noinline]] inline std::string quote(std::string_view text) {
+  return concat("\"", text, "\"");
+}
 
 /// "2, 1, 3", cut short so that a large job still gives a readable message.
 template <class Range>

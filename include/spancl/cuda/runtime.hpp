@@ -11,7 +11,8 @@ namespace spancl::inline v1::detail {
 
 /// "cudaMalloc failed: out of memory (cudaErrorMemoryAllocation)". Clears the thread's last error,
 /// which the caller's next kernel launch would otherwise be blamed for.
-inline std::string describe_failure(const char* function, cudaError_t result) {
+[[gnu::cold, gnu::noinline]] inline std::string describe_failure(const char* function,
+                                                                 cudaError_t result) {
   static_cast<void>(cudaGetLastError());
   return concat(function, " failed: ", cudaGetErrorString(result), " (", cudaGetErrorName(result),
                 ")");

@@ -30,14 +30,14 @@ auto consult_peers(communicator_state& state, const call& c, Step step) {
   }
 }
 
-inline void post_claims(communicator_state& state, const call& c) {
+[[gnu::cold, gnu::noinline]] inline void post_claims(communicator_state& state, const call& c) {
   consult_peers(state, c, [](peer_link& peers) { peers.post(); });
 }
 
 /// Waits for the comparison that this rank has posted, and throws unless all ranks agree.
 /// `own_refusal` is this rank's reason to refuse the call, if it has one.
-inline void await_agreement(communicator_state& state, const call& c,
-                            const std::string& own_refusal = "") {
+[[gnu::cold, gnu::noinline]] inline void await_agreement(communicator_state& state, const call& c,
+                                                         const std::string& own_refusal = "") {
   const verdict found = consult_peers(state, c, [](peer_link& peers) { return peers.await(); });
   if (found.result == verdict::outcome::agreed) return;
   if (found.result == verdict::outcome::timeout) {
@@ -65,8 +65,9 @@ inline void await_agreement(communicator_state& state, const call& c,
 }
 
 /// Why the communicator cannot use the memory of `buffers`, or nothing.
-inline std::string judge_operand(const communicator_state& state, const char* role,
-                                 const operand& buffers) {
+[[gnu::cold, gnu::noinline]] inline std::string judge_operand(const communicator_state& state,
+                                                              const char* role,
+                                                              const operand& buffers) {
   for (int rank = 0; rank < (buffers.is_list() ? state.size : 1); ++rank) {
     const input one = buffers[rank];
     if (one.count == 0) continue;
@@ -79,8 +80,9 @@ inline std::string judge_operand(const communicator_state& state, const char* ro
 }
 
 /// Checked mode's work for one call. A group's calls are compared at its end.
-inline void inspect_call(communicator_state& state, const call& c, const operand& in,
-                         const operand& out, bool is_grouped) {
+[[gnu::cold, gnu::noinline]] inline void inspect_call(communicator_state& state, const call& c,
+                                                      const operand& in, const operand& out,
+                                                      bool is_grouped) {
   std::string fault = judge_operand(state, "input", in);
   if (fault.empty()) fault = judge_operand(state, "output", out);
   if (fault.empty() && c.op.device_factor != nullptr) {

@@ -4,6 +4,7 @@
 #include <spancl/core/deadline.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/core/options.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/text.hpp>
 #include <spancl/diagnostics/history.hpp>
 #include <spancl/diagnostics/peer_link.hpp>
@@ -11,7 +12,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -75,13 +75,14 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   [[nodiscard]] deadline new_deadline() const { return deadline(settings.timeout); }
 
   /// `all_gather_v on "tp" rank 2 of 4 at moe.cu:88: <cause>`.
-  [[nodiscard]] std::string message(const call& c, std::string_view cause) const {
+  [[nodiscard, gnu::cold, gnu::noinline]] std::string message(const call& c,
+                                                              std::string_view cause) const {
     return concat(name_of(c.kind), " on ", quote(settings.name), " rank ", rank, " of ", size,
                   c.where.line() != 0 ? concat(" at ", c.where) : "", ": ", cause);
   }
 
   /// Makes every later call throw. The first reason is the one that is kept.
-  void mark_failed(const std::string& reason) {
+  [[gnu::cold, gnu::noinline]] void mark_failed(const std::string& reason) {
     if (!failed()) failure = reason;
     has_failed_ = true;
     needs_care = 1;
@@ -125,7 +126,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   std::unique_ptr<peer_link> peers;  // null without a store; last, because it reads the rest
 
  private:
-  std::string give_up(const call& c, std::string_view cause) {
+  [[gnu::cold, gnu::noinline]] std::string give_up(const call& c, std::string_view cause) {
     std::string text = message(c, cause);
     if (const std::uint64_t pending = history.recorded() - confirmed; pending == 1) {
       text += concat("; pending: ", describe(history.at(0)));

@@ -56,7 +56,7 @@ struct past_call {
 };
 
 /// "all_reduce of 8 float32 with sum".
-inline std::string describe_arguments(const past_call& past) {
+[[gnu::cold, gnu::noinline]] inline std::string describe_arguments(const past_call& past) {
   const operation kind = past.what.kind();
   std::string text(name_of(kind));
   if (kind < operation_of(collective::barrier) || kind == operation::all_reduce_value) {
@@ -85,7 +85,7 @@ inline std::string describe_arguments(const past_call& past) {
 }
 
 /// "call 17, all_reduce of 8 float32 with sum at moe.cu:88".
-inline std::string describe(const past_call& past) {
+[[gnu::cold, gnu::noinline]] inline std::string describe(const past_call& past) {
   std::string text = is_point_to_point(past.what.kind()) ? "" : concat("call ", past.number, ", ");
   return concat(text, describe_arguments(past), " at ", past.where);
 }
@@ -117,7 +117,7 @@ class call_history {
   }
 
   /// The call `age` calls before the last. `age` is less than `kept()`.
-  [[nodiscard]] past_call at(std::size_t age) const {
+  [[nodiscard, gnu::cold, gnu::noinline]] past_call at(std::size_t age) const {
     const std::uint64_t last = recorded() - 1;
     std::uint64_t number = collectives();
     for (std::size_t newer = 0; newer < age; ++newer) {

@@ -2,10 +2,10 @@
 
 #include <spancl/core/blocks.hpp>
 #include <spancl/core/call.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 

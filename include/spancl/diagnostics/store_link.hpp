@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/core/deferred.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/diagnostics/communicator_state.hpp>
 #include <spancl/diagnostics/comparison.hpp>
 #include <spancl/diagnostics/inquiry.hpp>
@@ -8,7 +9,6 @@
 #include <spancl/diagnostics/peer_link.hpp>
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>

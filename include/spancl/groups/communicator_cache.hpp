@@ -7,7 +7,6 @@
 #include <condition_variable>
 #include <cstddef>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <source_location>
 #include <span>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/core/call.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/diagnostics/communicator_state.hpp>
 
 #include <cstddef>
@@ -24,6 +25,7 @@ struct group_plan {
     return -1;
   }
 
+  template <class = deferred>
   [[nodiscard]] membership membership_in(const communicator_state& parent) const {
     membership child{index_of(parent.rank), {}};
     for (const int member : members) {

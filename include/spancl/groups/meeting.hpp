@@ -12,6 +12,7 @@
 // A reused store may hold anything, but nothing old is named after a fresh token. So a notice under
 // T proves that the guest is of this run, and a receipt for N proves that the leader is.
 
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
@@ -75,7 +76,8 @@ inline std::string_view take_word(std::string_view& text) {
   return word;
 }
 
-inline int take_number(std::string_view& text) {
+template <class = deferred>
+int take_number(std::string_view& text) {
   const std::string_view word = take_word(text);
   int number = 0;
   if (std::from_chars(word.data(), word.data() + word.size(), number).ec != std::errc{}) {
@@ -97,6 +99,7 @@ struct meeting_notice {
     return concat(leaving ? "1 " : "0 ", guest, " ", index, " ", rank, " ", size, " ", text);
   }
 
+  template <class = deferred>
   static meeting_notice decode(std::string_view record) {
     meeting_notice notice;
     notice.leaving = take_number(record) != 0;
@@ -121,6 +124,7 @@ struct meeting_verdict {
     return concat(static_cast<int>(result), " ", readers, " ", text);
   }
 
+  template <class = deferred>
   static meeting_verdict decode(std::string_view record) {
     meeting_verdict verdict;
     verdict.result = static_cast<outcome>(take_number(record));

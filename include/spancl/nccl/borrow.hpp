@@ -2,6 +2,7 @@
 
 #include <spancl/core/deferred.hpp>
 #include <spancl/core/options.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
 #include <spancl/diagnostics/store_link.hpp>
 #include <spancl/groups/rendezvous.hpp>
@@ -9,7 +10,6 @@
 
 #include <nccl.h>
 
-#include <memory>
 #include <source_location>
 #include <string>
 #include <utility>
@@ -19,7 +19,7 @@ namespace detail {
 
 /// `borrow of "world" at main.cu:12: `, for errors from before the ranks are known.
 template <class = deferred>
-std::string opening_context(const call& c, const options& settings) {
+[[gnu::cold, gnu::noinline]] std::string opening_context(const call& c, const options& settings) {
   return concat(name_of(c.kind), " of ", quote(settings.name), " at ", c.where, ": ");
 }
 
@@ -31,7 +31,9 @@ std::string terms_of(const options& effective) {
 
 /// A state for a handle that someone else made.
 template <class = deferred>
-std::shared_ptr<nccl_state> wrap_handle(ncclComm_t handle, const options& given, const call& c) {
+[[gnu::cold, gnu::noinline]] std::shared_ptr<nccl_state> wrap_handle(ncclComm_t handle,
+                                                                     const options& given,
+                                                                     const call& c) {
   return with_context(opening_context(c, given), [&] {
     if (handle == nullptr) throw argument_error("the handle is null");
     options effective = effective_options(given);
@@ -85,8 +87,7 @@ template <class = detail::deferred>
                                     const options& settings = {},
                                     std::source_location where = std::source_location::current()) {
   const detail::call call{.kind = detail::operation::borrow, .where = where};
-  return detail::with_policies(detail::wrap_handle(handle, settings, call), stream,
-                               default_config{});
+  return detail::access::make<communicator<>>(detail::wrap_handle(handle, settings, call), stream);
 }
 
 /// The same, with a store, which `new_group`, checked mode and naming late ranks need.
@@ -98,7 +99,7 @@ template <class = detail::deferred>
   const detail::call call{.kind = detail::operation::borrow, .where = where};
   auto state = detail::wrap_handle(handle, settings, call);
   detail::meet_peers(*state, std::move(shared), call);
-  return detail::with_policies(std::move(state), stream, default_config{});
+  return detail::access::make<communicator<>>(std::move(state), stream);
 }
 
 /// A communicator that owns `handle` from now on; if this throws, the handle stays the caller's.

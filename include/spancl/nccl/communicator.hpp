@@ -2,6 +2,7 @@
 
 #include <spancl/collectives/communicator_base.hpp>
 #include <spancl/collectives/submit.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/groups/group_plan.hpp>
 #include <spancl/nccl/backend.hpp>
 #include <spancl/nccl/creation.hpp>
@@ -12,7 +13,6 @@
 
 #include <nccl.h>
 
-#include <memory>
 #include <source_location>
 #include <type_traits>
 #include <utility>
@@ -73,10 +73,11 @@ class nccl_communicator_base : public communicator_base<Pointer> {
     state.stop();
   }
 
- protected:
-  using communicator_base<Pointer>::communicator_base;
-
  private:
+  friend Derived;
+
+  nccl_communicator_base() = default;
+  explicit nccl_communicator_base(Pointer state) : communicator_base<Pointer>(state) {}
   [[nodiscard]] nccl_backend backend_for(operation kind, std::source_location where) const {
     return access::backend_of(static_cast<const Derived&>(*this), kind, where);
   }
@@ -175,6 +176,19 @@ class communicator : public detail::nccl_communicator_base<communicator<StreamPo
     this->state_->note_stream(stream_);
   }
 
+  /// For a borrowed handle, which needs no policies until it has children.
+  communicator(std::shared_ptr<detail::nccl_state> state, cudaStream_t stream) : stream_(stream) {
+    this->state_ = std::move(state);
+    this->state_->note_stream(stream);
+  }
+
+  [[nodiscard]] std::shared_ptr<const policies> policies_for_children() const {
+    if constexpr (std::is_same_v<communicator, communicator<>>) {
+      if (!policies_) return detail::make_policies(stream_, default_config{});
+    }
+    return policies_;
+  }
+
   [[nodiscard, gnu::always_inline]] detail::nccl_backend backend(detail::operation kind,
                                                                  std::source_location where) const {
     detail::nccl_state& state = this->state(kind, where);
@@ -193,12 +207,15 @@ class communicator : public detail::nccl_communicator_base<communicator<StreamPo
   }
 
   [[nodiscard]] communicator make_child(const detail::group_plan& plan) const {
-    return {detail::make_child_state(*this->state_, plan, *policies_), policies_};
+    const auto inherited = policies_for_children();
+    return {detail::make_child_state(*this->state_, plan, *inherited), inherited};
   }
 
   [[nodiscard]] communicator share() const {
     static_cast<void>(this->state(detail::operation::cache_get));
-    return {this->state_, policies_};
+    communicator second(this->state_, policies_for_children());
+    second.stream_ = stream_;
+    return second;
   }
 
   cudaStream_t stream_ = nullptr;

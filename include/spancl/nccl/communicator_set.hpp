@@ -2,13 +2,13 @@
 
 #include <spancl/collectives/barrier.hpp>
 #include <spancl/collectives/grouped.hpp>
+#include <spancl/core/deferred.hpp>
 #include <spancl/core/std_parts.hpp>
 #include <spancl/nccl/communicator.hpp>
 #include <spancl/nccl/teardown.hpp>
 #include <spancl/nccl/waiting.hpp>
 
 #include <cstddef>
-#include <memory>
 #include <source_location>
 #include <span>
 #include <utility>
@@ -33,7 +33,8 @@ void fail_together(std::span<nccl_state* const> states, Action action) {
 }
 
 /// What `run_and_wait` does for one rank's first barrier, for several ranks at once.
-inline void run_first_barrier(std::span<nccl_state* const> states, const call& c) {
+template <class = deferred>
+void run_first_barrier(std::span<nccl_state* const> states, const call& c) {
   for (nccl_state* state : states) {
     if (!is_compared(*state, c)) continue;
     state->peers->note_call(c, operand(input{}), operand(output{}));

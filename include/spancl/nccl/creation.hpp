@@ -16,7 +16,6 @@
 #include <nccl.h>
 
 #include <cstring>
-#include <memory>
 #include <span>
 #include <string>
 #include <utility>

@@ -44,7 +44,8 @@ inline constexpr int revoke = NCCL_VERSION(2, 28, 7);
 
 /// "ncclAllReduce failed: invalid usage (NCCL's last message: ...)". Must follow the failure at
 /// once: the whole process shares one buffer for that message.
-inline std::string describe_failure(const char* function, ncclResult_t result) {
+[[gnu::cold, gnu::noinline]] inline std::string describe_failure(const char* function,
+                                                                 ncclResult_t result) {
   const char* last = ncclGetLastError(nullptr);
   const std::string hint = last != nullptr ? last : "";
   return concat(function, " failed: ", ncclGetErrorString(result),

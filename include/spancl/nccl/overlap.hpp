@@ -2,13 +2,13 @@
 
 #include <spancl/collectives/argument_rules.hpp>
 #include <spancl/core/deferred.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/cuda/runtime.hpp>
 #include <spancl/nccl/communicator.hpp>
 
 #include <cuda_runtime_api.h>
 
 #include <concepts>
-#include <memory>
 #include <source_location>
 #include <utility>
 

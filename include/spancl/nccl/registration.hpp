@@ -2,6 +2,7 @@
 
 #include <spancl/collectives/submit.hpp>
 #include <spancl/core/deferred.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/nccl/communicator.hpp>
 #include <spancl/nccl/teardown.hpp>
 #include <spancl/nccl/waiting.hpp>
@@ -10,7 +11,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <source_location>
 #include <utility>
 

@@ -10,7 +10,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -47,7 +46,9 @@ struct nccl_group {
 
 class nccl_state final : public communicator_state {
  public:
-  static std::shared_ptr<nccl_state> make(membership members, options effective, int device) {
+  [[gnu::cold, gnu::noinline]] static std::shared_ptr<nccl_state> make(membership members,
+                                                                       options effective,
+                                                                       int device) {
     return {new nccl_state(std::move(members), std::move(effective), device),
             [](nccl_state* state) {
               if (state->lifecycle != nullptr) state->lifecycle->retire(*state);
@@ -139,7 +140,8 @@ class nccl_state final : public communicator_state {
     if (lifecycle != nullptr) lifecycle->stop(*this);
   }
 
-  [[nodiscard]] std::string judge_address(const void* address) const override {
+  [[nodiscard, gnu::cold, gnu::noinline]] std::string judge_address(
+      const void* address) const override {
     cudaPointerAttributes found{};
     check("cudaPointerGetAttributes", cudaPointerGetAttributes(&found, address));
     if (found.type == cudaMemoryTypeUnregistered) {
@@ -176,13 +178,13 @@ class nccl_state final : public communicator_state {
   }
 
   /// Until this returns, the kernel may not be on the stream, and the caller may not go on.
-  void await_launch(const call& c) {
+  [[gnu::cold, gnu::noinline]] void await_launch(const call& c) {
     if (!poll_until(new_deadline(), [&] { return is_settled(c); })) {
       time_out(c, " while NCCL was connecting or launching");
     }
   }
 
-  void finish_launch(const call& c) {
+  [[gnu::cold, gnu::noinline]] void finish_launch(const call& c) {
     const bool is_news = !is_blocking.has_value();
     if (is_news) set_blocking(false);
     await_launch(c);

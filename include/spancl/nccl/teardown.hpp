@@ -12,7 +12,6 @@
 
 #include <cstdio>
 #include <exception>
-#include <memory>
 #include <source_location>
 #include <span>
 #include <string>

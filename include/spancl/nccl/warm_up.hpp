@@ -12,7 +12,6 @@
 #include <nccl.h>
 
 #include <cstddef>
-#include <memory>
 #include <source_location>
 #include <span>
 #include <vector>

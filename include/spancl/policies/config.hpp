@@ -5,6 +5,7 @@
 #include <spancl/core/config.hpp>
 #include <spancl/core/config_fields.hpp>
 #include <spancl/core/deferred.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/policies/config_static.hpp>
 
 #include <atomic>
@@ -12,7 +13,6 @@
 #include <cstddef>
 #include <initializer_list>
 #include <map>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>

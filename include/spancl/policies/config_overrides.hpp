@@ -5,12 +5,12 @@
 #include <spancl/core/config.hpp>
 #include <spancl/core/config_fields.hpp>
 #include <spancl/core/deferred.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/policies/config.hpp>
 
 #include <array>
 #include <cstdio>
 #include <cstdlib>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>

@@ -3,13 +3,13 @@
 #include <spancl/core/config.hpp>
 #include <spancl/core/deferred.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/core/std_parts.hpp>
 #include <spancl/cuda/runtime.hpp>
 
 #include <cuda_runtime_api.h>
 
 #include <concepts>
 #include <cstddef>
-#include <memory>
 #include <mutex>
 #include <type_traits>
 #include <utility>
@@ -62,6 +62,7 @@ class fixed_stream {
 class owned_stream {
   friend detail::stream_source;
 
+  template <class = detail::deferred>
   [[nodiscard]] static detail::stream_share acquire(int device, bool is_high_priority) {
     return detail::create_stream(device, is_high_priority);
   }
@@ -72,6 +73,7 @@ class owned_stream {
 class stream_pool {
  public:
   /// Throws `argument_error` unless `streams_per_device` is positive.
+  template <class = detail::deferred>
   explicit stream_pool(int streams_per_device = 32) : shared_(std::make_shared<state>()) {
     if (streams_per_device < 1) {
       throw argument_error(detail::concat("stream_pool: needs at least 1 stream per device, not ",
@@ -99,6 +101,7 @@ class stream_pool {
     std::vector<deck> decks;  // two for each device
   };
 
+  template <class = detail::deferred>
   [[nodiscard]] detail::stream_share deal(int device, bool is_high_priority) const {
     const std::lock_guard lock(shared_->mutex);
     const std::size_t index = (2 * static_cast<std::size_t>(device)) + (is_high_priority ? 1 : 0);
@@ -123,6 +126,7 @@ class pooled_stream {
  private:
   friend detail::stream_source;
 
+  template <class = detail::deferred>
   [[nodiscard]] detail::stream_share acquire(int device, bool is_high_priority) const {
     return pool_.deal(device, is_high_priority);
   }
