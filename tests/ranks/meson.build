@@ -48,7 +48,5 @@ runs += on_gpu + {
 runs += on_gpu + {'name': 'connect-without-gpu', 'env': {'CUDA_VISIBLE_DEVICES': ''}, 'args': ['[no-gpu]']}
 
 foreach backend : ['nccl', 'mpi']
-  if fs.exists(backend / 'meson.build')
-    subdir(backend)
-  endif
+  subdir(backend)
 endforeach
