@@ -29,7 +29,7 @@ namespace spancl::inline v1::detail {
 /// A server that runs from the first `connect` until the process exits, and only then waits for its
 /// clients. If it ended with a communicator, rank 0 would wait there for ranks that are already in
 /// the next `connect`, waiting for rank 0.
-template <class = deferred>
+template <class Deferred = deferred>
 class basic_job_server {
  public:
   basic_job_server(const endpoint& where, std::string job)
@@ -66,7 +66,7 @@ class basic_job_server {
  private:
   std::string requested_;
   std::string job_;
-  store_server server_;
+  basic_store_server<Deferred> server_;
   std::atomic<std::chrono::milliseconds> exit_wait_{};
 };
 using job_server = basic_job_server<>;

@@ -33,12 +33,12 @@ bool serves_job(const endpoint& where, std::string_view job) {
   }
 }
 
-template <class = deferred>
+template <class Deferred = deferred>
 std::shared_ptr<store> serve_at_address(const launcher_environment& launch, const deadline& limit) {
   const endpoint& where = launch.address;
-  std::shared_ptr<job_server> server;
+  std::shared_ptr<basic_job_server<Deferred>> server;
   try {
-    server = job_server::find_or_start(where, launch.job);
+    server = basic_job_server<Deferred>::find_or_start(where, launch.job);
   } catch (const backend_error& failure) {
     if (failure.code() != EADDRINUSE) {
       throw config_error(concat(failure.what(), "; set ",
@@ -61,17 +61,17 @@ std::shared_ptr<store> serve_at_address(const launcher_environment& launch, cons
   return join_job_store(address, launch.job, {}, std::move(server), limit);
 }
 
-template <class = deferred>
+template <class Deferred = deferred>
 std::shared_ptr<store> serve_beside_agent(const launcher_environment& launch,
                                           const deadline& limit) {
   const std::string title = "torchrun's agent at " + launch.address.text();
   descriptor socket = keep_dialling(
       limit, concat("TORCHELASTIC_USE_AGENT_STORE is True, but ", title, " is out of reach"),
       [&] { return dial(launch.address, limit); });
-  std::shared_ptr<job_server> server;
+  std::shared_ptr<basic_job_server<Deferred>> server;
   try {
     torchrun_agent agent(std::move(socket), launch.job);
-    server = job_server::find_or_start({agent.own_host(), 0}, launch.job);
+    server = basic_job_server<Deferred>::find_or_start({agent.own_host(), 0}, launch.job);
     agent.publish(server->address().text());
   } catch (const backend_error& failure) {
     throw backend_error(concat("cannot announce the store to ", title, ": ", failure.what(),
@@ -104,12 +104,12 @@ std::shared_ptr<store> join_through_agent(const launcher_environment& launch,
 
 /// Waits for the store until the deadline, but not for the other ranks. Every call in a job reaches
 /// the same keys.
-template <class = deferred>
+template <class Deferred = deferred>
 std::shared_ptr<store> open_launcher_store(const launcher_environment& launch,
                                            const deadline& limit) {
-  if (launch.size == 1) return std::make_shared<memory_store>();
+  if (launch.size == 1) return std::make_shared<basic_memory_store<Deferred>>();
   if (!launch.directory.empty()) {
-    return std::make_shared<directory_store>(launch.directory, launch.job);
+    return std::make_shared<basic_directory_store<Deferred>>(launch.directory, launch.job);
   }
   if (launch.rank == 0) {
     require_descriptors_for(launch.size);

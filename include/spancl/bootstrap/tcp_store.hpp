@@ -22,7 +22,7 @@ namespace spancl::inline v1 {
 namespace detail {
 
 /// The class behind `spancl::tcp_store`.
-template <class = deferred>
+template <class Deferred = deferred>
 class basic_tcp_store final : public store {
   struct passkey {
     explicit passkey() = default;
@@ -33,7 +33,8 @@ class basic_tcp_store final : public store {
   /// `job` is any text that tells this job from others; clients that give another are turned away.
   static std::shared_ptr<basic_tcp_store> serve(std::string_view host, int port,
                                                 std::string_view job) {
-    auto server = std::make_unique<store_server>(checked_endpoint(host, port, 0), job);
+    auto server =
+        std::make_unique<basic_store_server<Deferred>>(checked_endpoint(host, port, 0), job);
     const endpoint where = server->address();
     auto socket = greet_server(where, job, deadline(store_patience));
     return std::make_shared<basic_tcp_store>(passkey{}, where, std::move(socket),
@@ -53,7 +54,7 @@ class basic_tcp_store final : public store {
 
   /// Not for users: call `serve` or `join`.
   basic_tcp_store(passkey /*key*/, const endpoint& where, descriptor socket,
-                  std::unique_ptr<store_server> server)
+                  std::unique_ptr<basic_store_server<Deferred>> server)
       : port_(where.port),
         server_(std::move(server)),
         client_(std::move(socket), "the store at " + where.text()) {}
@@ -94,8 +95,8 @@ class basic_tcp_store final : public store {
   }
 
   int port_;
-  std::unique_ptr<store_server> server_;
-  store_client client_;
+  std::unique_ptr<basic_store_server<Deferred>> server_;
+  basic_store_client<Deferred> client_;
 };
 
 }  // namespace detail

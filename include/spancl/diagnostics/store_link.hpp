@@ -22,10 +22,11 @@ namespace spancl::inline v1::detail {
 /// A comparison is a round: every rank stores its claims and counts itself in. The last to come,
 /// or the first to time out, becomes the judge, reads them all and stores the verdict. So posting
 /// never waits, and a round costs a few store operations per rank.
-template <class = deferred>
+template <class Deferred = deferred>
 class basic_store_link final : public peer_link {
  public:
-  basic_store_link(std::shared_ptr<job> owner, const communicator_state& state, std::string key)
+  basic_store_link(std::shared_ptr<basic_job<Deferred>> owner, const communicator_state& state,
+                   std::string key)
       : job_(std::move(owner)), state_(state), key_(std::move(key)), inquiry_(*job_, state, key_) {}
 
   ~basic_store_link() override {
@@ -38,11 +39,11 @@ class basic_store_link final : public peer_link {
   std::string diagnose() override { return inquiry_.conclude(); }
 
   void note_call(const call& c, const operand& in, const operand& out) override {
-    claim::of(state_, c, in, out).write(claims_);
+    basic_claim<Deferred>::of(state_, c, in, out).write(claims_);
   }
 
   void note_refusal(const call& c, std::string_view cause) override {
-    claim mine = claim::of(state_, c);
+    basic_claim<Deferred> mine = basic_claim<Deferred>::of(state_, c);
     mine.refusal = cause;
     mine.write(claims_);
   }
@@ -95,11 +96,11 @@ class basic_store_link final : public peer_link {
   void judge_if_first() {
     store& shared = shared_store();
     if (shared.add(round_key(round_, "judge"), 1) != 1) return;
-    std::vector<std::vector<claim>> by_rank;
+    std::vector<std::vector<basic_claim<Deferred>>> by_rank;
     std::vector<int> absent;
     for (int rank = 0; rank < state_.size; ++rank) {
       if (const auto wire = shared.get(round_key(round_, rank), {})) {
-        by_rank.push_back(claim::read_all(*wire));
+        by_rank.push_back(basic_claim<Deferred>::read_all(*wire));
         shared.erase(round_key(round_, rank));
       } else {
         absent.push_back(rank);
@@ -120,10 +121,10 @@ class basic_store_link final : public peer_link {
     shared.set(round_key(round_, "verdict"), wire);
   }
 
-  const std::shared_ptr<job> job_;
+  const std::shared_ptr<basic_job<Deferred>> job_;
   const communicator_state& state_;
   const std::string key_;
-  inquiry inquiry_;
+  basic_inquiry<Deferred> inquiry_;
   std::string claims_;
   std::string posted_;
   std::uint64_t round_ = 0;
@@ -131,11 +132,12 @@ class basic_store_link final : public peer_link {
 using store_link = basic_store_link<>;
 
 /// Links the first communicator of a job. `token` is unique to the job and equal on all its ranks.
-template <class = deferred>
+template <class Deferred = deferred>
 void link_to_job(communicator_state& state, std::shared_ptr<store> shared,
                  const std::string& token) {
   const std::string key = "spancl/" + token;
-  auto owner = std::make_shared<job>(std::move(shared), key, state.settings.timeout);
+  auto owner =
+      std::make_shared<basic_job<Deferred>>(std::move(shared), key, state.settings.timeout);
   state.peers = std::make_unique<store_link>(std::move(owner), state, key + "/world");
 }
 

@@ -191,7 +191,7 @@ class nccl_backend {
     run_bounded(*state_, c, [=] {
       check("NCCL's call", static_cast<ncclResult_t>(work(nccl_backend(*stand_in, stream.get()))));
     });
-    state_->connected.push_back(signature(c).bits());
+    state_->connected.push_back(launch_key(c));
     wait_for_stream(*state_, stream.get(), c);
   }
 

@@ -47,7 +47,7 @@ void run_first_barrier(std::span<nccl_state* const> states, const call& c) {
   std::vector<stream_share> streams;
   for (nccl_state* state : states) {
     state->history.record(c);
-    state->connected.push_back(signature(c).bits());
+    state->connected.push_back(launch_key(c));
     all.push_back(state->resources);
     streams.push_back(create_stream(state->device, false));
   }

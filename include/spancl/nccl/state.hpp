@@ -44,6 +44,9 @@ struct nccl_group {
 
 [[gnu::visibility("default")]] inline constinit thread_local nccl_group this_nccl_group{};
 
+/// Equal for blocking forms that use the same connections. They have no root.
+inline int launch_key(const call& c) { return static_cast<int>(signature(c).bits()); }
+
 class nccl_state final : public communicator_state {
  public:
   [[gnu::cold, gnu::noinline]] static std::shared_ptr<nccl_state> make(membership members,
@@ -164,7 +167,7 @@ class nccl_state final : public communicator_state {
   std::shared_ptr<CUstream_st> stream_after_failure;  // `stream()` stays valid until the close
   const nccl_lifecycle* lifecycle = nullptr;
   std::optional<bool> is_blocking;  // NCCL cannot be asked, so for a foreign handle it is learnt
-  std::vector<std::uint64_t> connected;  // the blocking forms that have run before
+  std::vector<int> connected;       // `launch_key` of the blocking forms that have run before
   int exceptions_at_creation = std::uncaught_exceptions();
   bool is_owned = false;
   bool is_stopped = false;

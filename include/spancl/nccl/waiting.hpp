@@ -116,7 +116,7 @@ template <class = deferred>
 bool may_block_in_launch(const nccl_state& state, const call& c) {
   const auto& known = state.connected;
   return state.size != 1 && state.is_blocking != false &&
-         std::find(known.begin(), known.end(), signature(c).bits()) == known.end();
+         std::find(known.begin(), known.end(), launch_key(c)) == known.end();
 }
 
 }  // namespace spancl::inline v1::detail
