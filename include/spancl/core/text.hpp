@@ -26,7 +26,7 @@ class piece {
   piece() = default;
 
   // NOLINTBEGIN(google-explicit-constructor)
-  piece(const char* text) : form_(form::c_string), text_(text) {}
+  piece(const char* text) : text_(text) {}
   piece(std::string_view text) : form_(form::text), text_(text.data()), number_(text.size()) {}
   piece(const std::string& text) : form_(form::text), text_(text.data()), number_(text.size()) {}
 

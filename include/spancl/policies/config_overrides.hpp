@@ -119,4 +119,9 @@ template <class = detail::deferred>
   return overrides;
 }
 
+namespace detail {
+// Lets an unqualified call find it, since the class behind `config_table` lives here.
+using spancl::overridden_settings;  // NOLINT(misc-unused-using-decls)
+}  // namespace detail
+
 }  // namespace spancl::inline v1
