@@ -30,6 +30,7 @@ struct arguments {
   std::span<float> out;
   ncclComm_t handle;
   cudaStream_t stream;
+  int rank;
   int ranks;
   const std::size_t* counts;
   const std::size_t* offsets;
@@ -49,7 +50,8 @@ void measured_spancl_all_reduce(const arguments& a) {
 void measured_raw_all_gather_v(const arguments& a) {
   check(ncclGroupStart());
   for (int root = 0; root < a.ranks; ++root) {
-    check(ncclBroadcast(a.in.data(), a.out.data() + a.offsets[root], a.counts[root], ncclFloat,
+    float* block = a.out.data() + a.offsets[root];
+    check(ncclBroadcast(root == a.rank ? a.in.data() : block, block, a.counts[root], ncclFloat,
                         root, a.handle, a.stream));
   }
   check(ncclGroupEnd());
@@ -91,6 +93,7 @@ int main(int argc, char** argv) {
                         out,
                         handle,
                         nullptr,
+                        0,
                         ranks,
                         counts.data(),
                         offsets.data(),

@@ -107,7 +107,8 @@ inline style raw_all_gather_v(spancl::communicator_ref comm, const std::vector<s
                               spancl::strategy route) {
   const bool is_native = route == spancl::strategy::automatic &&
                          std::equal(counts.begin() + 1, counts.end(), counts.begin());
-  return [=, handle = comm.native_handle(), stream = comm.stream()](const floats& in, floats& out) {
+  return [=, rank = comm.rank(), handle = comm.native_handle(), stream = comm.stream()](
+             const floats& in, floats& out) {
     if (is_native) {
       check(ncclAllGather(in.data(), out.data(), in.size(), ncclFloat, handle, stream));
       return;
@@ -120,7 +121,8 @@ inline style raw_all_gather_v(spancl::communicator_ref comm, const std::vector<s
         if (!in.empty()) check(ncclSend(in.data(), in.size(), ncclFloat, peer, handle, stream));
         if (count != 0) check(ncclRecv(block, count, ncclFloat, peer, handle, stream));
       } else if (count != 0) {
-        check(ncclBroadcast(in.data(), block, count, ncclFloat, peer, handle, stream));
+        check(ncclBroadcast(peer == rank ? in.data() : block, block, count, ncclFloat, peer, handle,
+                            stream));
       }
       block += count;
       ++peer;

@@ -198,7 +198,7 @@ TEST_CASE("a timeout says what it can with a dead store, no store or a borrowed 
     ncclComm_t handle = me.raw_handle();
     ints data = filled(2, 1);
     {
-      const auto comm = spancl::borrow(handle, nullptr, impatient(), me.store);
+      const auto comm = spancl::borrow(handle, nullptr, me.store, impatient());
       expect_working(comm);
       without(1, me, [&] {
         all_reduce(comm, data, spancl::sum);
@@ -457,7 +457,7 @@ TEST_CASE("the survivors shrink and go on", "[stopping]") {
 TEST_CASE("shrink frees the stream of a borrowed handle, and refuses wrong lists") {
   on_threads(3, [](const seat& me) {
     ncclComm_t handle = me.raw_handle();
-    const auto comm = spancl::borrow(handle, nullptr, {}, me.store);
+    const auto comm = spancl::borrow(handle, nullptr, me.store);
     expect_error<argument_error>([&] { (void)shrink(comm, {}); }, {"no rank is listed"});
     expect_error<argument_error>([&] { (void)shrink(comm, {3}); }, {"rank 3 is out of range"});
     expect_error<argument_error>([&] { (void)shrink(comm, {1, 1}); }, {"listed twice"});

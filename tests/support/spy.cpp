@@ -125,7 +125,8 @@ ncclResult_t ncclAllReduce(const void* in, void* out, size_t n, ncclDataType_t t
 }
 ncclResult_t ncclReduce(const void* in, void* out, size_t n, ncclDataType_t type, ncclRedOp_t op,
                         int root, ncclComm_t comm, cudaStream_t on) {
-  return nccl({__func__, comm, on, out, n, root, type, op}, in, out, n, type, op, root, comm, on);
+  return nccl({__func__, comm, on, out, n, root, type, op, {}, in}, in, out, n, type, op, root,
+              comm, on);
 }
 ncclResult_t ncclReduceScatter(const void* in, void* out, size_t n, ncclDataType_t type,
                                ncclRedOp_t op, ncclComm_t comm, cudaStream_t on) {
@@ -133,7 +134,8 @@ ncclResult_t ncclReduceScatter(const void* in, void* out, size_t n, ncclDataType
 }
 ncclResult_t ncclBroadcast(const void* in, void* out, size_t n, ncclDataType_t type, int root,
                            ncclComm_t comm, cudaStream_t on) {
-  return nccl({__func__, comm, on, out, n, root, type}, in, out, n, type, root, comm, on);
+  return nccl({__func__, comm, on, out, n, root, type, ncclMaxRedOp, {}, in}, in, out, n, type,
+              root, comm, on);
 }
 ncclResult_t ncclAllGather(const void* in, void* out, size_t n, ncclDataType_t type,
                            ncclComm_t comm, cudaStream_t on) {
@@ -155,11 +157,13 @@ ncclResult_t ncclAlltoAll(const void* in, void* out, size_t n, ncclDataType_t ty
 }
 ncclResult_t ncclGather(const void* in, void* out, size_t n, ncclDataType_t type, int root,
                         ncclComm_t comm, cudaStream_t on) {
-  return nccl({__func__, comm, on, out, n, root, type}, in, out, n, type, root, comm, on);
+  return nccl({__func__, comm, on, out, n, root, type, ncclMaxRedOp, {}, in}, in, out, n, type,
+              root, comm, on);
 }
 ncclResult_t ncclScatter(const void* in, void* out, size_t n, ncclDataType_t type, int root,
                          ncclComm_t comm, cudaStream_t on) {
-  return nccl({__func__, comm, on, out, n, root, type}, in, out, n, type, root, comm, on);
+  return nccl({__func__, comm, on, out, n, root, type, ncclMaxRedOp, {}, in}, in, out, n, type,
+              root, comm, on);
 }
 #endif
 

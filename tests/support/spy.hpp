@@ -24,6 +24,7 @@ struct call {
   ncclDataType_t type = ncclNumTypes;
   ncclRedOp_t op = ncclMaxRedOp;
   std::optional<ncclConfig_t> config{};  // its strings are the caller's, as they are for NCCL
+  const void* source = nullptr;          // of a broadcast or a reduce
 };
 
 /// Records every thread's calls from now on. There is one at a time.

@@ -20,7 +20,7 @@ struct composition<collective::all_gather_v> : takes<input, packed_blocks<std::b
       return batch_over_ranks(
           b, c, [&](const call& part, int peer) { return exchange_with(b, part, in, outs[peer]); });
     }
-    // Only a broadcast's root reads the input, so one pointer serves them all.
+    // Only a broadcast's root reads the input, so each is given the same one.
     return batch_over_ranks(b, c, [&](const call& part, int root) {
       const output out = outs[root];
       return out.count != 0 ? b.launch(tag<collective::broadcast>{}, part, in, out) : 0;

@@ -21,12 +21,12 @@ namespace spancl::inline v1 {
 
 /// The bits of an IEEE half: the lane type for a half class of your own, where CUDA's is absent.
 struct float16_bits {
-  std::uint16_t bits;
+  std::uint16_t bits;  ///< Sign, exponent and fraction, from the top bit down.
 };
 
 /// The bits of a bfloat16: the lane type for a bfloat16 class of your own.
 struct bfloat16_bits {
-  std::uint16_t bits;
+  std::uint16_t bits;  ///< Sign, exponent and fraction, from the top bit down.
 };
 
 /// Specialise this, deriving from `lanes_of`, to send and reduce a type of your own:
@@ -38,8 +38,8 @@ struct element_traits {};
 /// Says that an element is `Lanes` values of `Lane`, with no padding. Ops apply lane by lane.
 template <class Lane, std::size_t Lanes = 1>
 struct lanes_of {
-  using lane_type = Lane;
-  static constexpr std::size_t lanes = Lanes;
+  using lane_type = Lane;                      ///< A type that the library knows.
+  static constexpr std::size_t lanes = Lanes;  ///< How many of them make one element.
 };
 
 template <>

@@ -25,6 +25,9 @@ namespace spancl::inline v1 {
 /// thread at a time.
 template <class Comm>
 class communicator_cache {
+  static_assert(!std::is_copy_constructible_v<Comm>,
+                "spancl: a cache needs the communicator itself, not a communicator_ref");
+
  public:
   /// Keeps `parent`'s handle alive, so `parent` may move or go.
   explicit communicator_cache(const Comm& parent) : parent_(detail::access::share(parent)) {}

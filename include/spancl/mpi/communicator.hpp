@@ -98,11 +98,21 @@ class communicator : public detail::communicator_base<std::shared_ptr<detail::ho
 /// Makes a communicator of the ranks of `comm`. Every rank of `comm` calls it.
 ///
 /// The library works on a duplicate, so the messages and the error handler of `comm` are left
-/// alone. With a store, given on all ranks, checked mode compares calls and a timeout names the
-/// ranks that are late.
+/// alone.
 [[nodiscard]] inline communicator borrow(
-    MPI_Comm comm, options settings = {}, std::shared_ptr<store> shared = nullptr,
+    MPI_Comm comm, options settings = {},
     std::source_location where = std::source_location::current()) {
+  return detail::access::make<communicator>(detail::host::create_borrowed(
+      comm, std::move(settings), nullptr, {.kind = detail::operation::borrow, .where = where}));
+}
+
+/// The same, with a store on all ranks, so that checked mode compares calls and a timeout names the
+/// ranks that are late.
+template <std::derived_from<store> Store>
+[[nodiscard]] communicator borrow(MPI_Comm comm, std::shared_ptr<Store> shared,
+                                  options settings = {},
+                                  std::source_location where = std::source_location::current()) {
+  if (!shared) detail::refuse_value("borrow", where, "the store is null");
   return detail::access::make<communicator>(
       detail::host::create_borrowed(comm, std::move(settings), std::move(shared),
                                     {.kind = detail::operation::borrow, .where = where}));

@@ -21,8 +21,9 @@ namespace spancl::inline v1::detail {
 /// The GPU backend: one rank of a communicator, on one stream.
 ///
 /// A collective of no elements is not passed on. Its count is the same on all ranks, so all skip
-/// it, and its pointers may be null, which NCCL's own pointer check would refuse. For that check,
-/// too, a side that this rank does not use is given the other side's pointer.
+/// it, and its pointers may be null, which NCCL's own pointer check would refuse. A side that this
+/// rank does not use is given the other side's pointer, for that check, and because NCCL looks at
+/// both to decide whether the buffers are registered, on which all ranks must agree.
 class nccl_backend {
  public:
   static constexpr memory_space memory = memory_space::device;
@@ -42,7 +43,8 @@ class nccl_backend {
   [[nodiscard, gnu::always_inline]] status launch(tag<collective::reduce>, const call& c, input in,
                                                   output out) const {
     return reduce_with(c, in.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
-      return ncclReduce(in.data, out.data, count, type, op, c.root, state_->handle, stream_);
+      return ncclReduce(in.data, is_root(c) ? out.data : const_cast<std::byte*>(in.data), count,
+                        type, op, c.root, state_->handle, stream_);
     });
   }
 
@@ -56,8 +58,8 @@ class nccl_backend {
   [[nodiscard, gnu::always_inline]] status launch(tag<collective::broadcast>, const call& c,
                                                   input in, output out) const {
     if (out.count == 0) return ncclSuccess;
-    return ncclBroadcast(in.data, out.data, out.count * c.type.lanes, moved_as(c.type.type), c.root,
-                         state_->handle, stream_);
+    return ncclBroadcast(is_root(c) ? in.data : out.data, out.data, out.count * c.type.lanes,
+                         moved_as(c.type.type), c.root, state_->handle, stream_);
   }
 
   [[nodiscard, gnu::always_inline]] status launch(tag<collective::all_gather>, const call& c,
@@ -102,8 +104,12 @@ class nccl_backend {
   }
 #endif
 
-  /// The three further primitives came in one release.
-  [[nodiscard]] bool provides(collective /*kind*/) const { return state_->has(since::all_to_all); }
+  /// The three further primitives came in one release. With windows, NCCL's gather and scatter
+  /// read the root-only pointer on every rank, and ours may be absent there.
+  [[nodiscard]] bool provides(collective kind) const {
+    return state_->has(since::all_to_all) &&
+           (kind == collective::all_to_all || !state_->has_had_window);
+  }
 
   // Opening a group only counts a level, and cannot fail.
   void begin_batch() const { static_cast<void>(ncclGroupStart()); }
@@ -139,6 +145,10 @@ class nccl_backend {
             state_->message(c, "one group cannot hold blocking and non-blocking communicators"));
       }
       this_nccl_group.is_blocking = is_blocking;
+    }
+    if (is_point_to_point(c.kind) && c.root == state_->rank) {
+      (is_any(c.kind, collective::send) ? state_->sent_to_self : state_->received_from_self) +=
+          c.count * c.type.size;
     }
     return device_guard(state_->size == 1 ? state_->device : device_guard::leave_alone);
   }
@@ -208,6 +218,10 @@ class nccl_backend {
   }
 
  private:
+  [[nodiscard, gnu::always_inline]] bool is_root(const call& c) const {
+    return c.root == state_->rank;
+  }
+
   template <class Launch>
   [[nodiscard, gnu::always_inline]] status reduce_with(const call& c, std::size_t elements,
                                                        Launch launch_with) const {

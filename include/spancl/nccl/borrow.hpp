@@ -72,8 +72,8 @@ void meet_peers(nccl_state& state, std::shared_ptr<store> shared, const call& c)
 template <class StreamArgument, class ConfigPolicy>
 auto with_policies(std::shared_ptr<nccl_state> state, StreamArgument stream, ConfigPolicy config) {
   auto policies = make_policies(std::move(stream), std::move(config));
-  state->resources->stream = stream_source::acquire(
-      policies->stream, state->device, policies->config.for_group(state->settings.name));
+  state->resources->stream = stream_source::acquire(policies->stream, state->device,
+                                                    look_up_config(*state, policies->config));
   return access::make<communicator_for<StreamArgument, ConfigPolicy>>(std::move(state),
                                                                       std::move(policies));
 }
@@ -92,9 +92,9 @@ template <class = detail::deferred>
 
 /// The same, with a store, which `new_group`, checked mode and naming late ranks need.
 /// All ranks call it, and it blocks until they have.
-template <class = detail::deferred>
-[[nodiscard]] communicator<> borrow(ncclComm_t handle, cudaStream_t stream, const options& settings,
-                                    std::shared_ptr<store> shared,
+template <std::derived_from<store> Store>
+[[nodiscard]] communicator<> borrow(ncclComm_t handle, cudaStream_t stream,
+                                    std::shared_ptr<Store> shared, const options& settings = {},
                                     std::source_location where = std::source_location::current()) {
   const detail::call call{.kind = detail::operation::borrow, .where = where};
   auto state = detail::wrap_handle(handle, settings, call);
@@ -116,9 +116,10 @@ template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = defaul
 }
 
 /// The same, with a store. All ranks call it, and it blocks until they have.
-template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = default_config>
+template <std::derived_from<store> Store, class StreamPolicy = fixed_stream,
+          config_policy ConfigPolicy = default_config>
 [[nodiscard]] detail::communicator_for<StreamPolicy, ConfigPolicy> adopt(
-    ncclComm_t handle, std::shared_ptr<store> shared, const options& settings,
+    ncclComm_t handle, std::shared_ptr<Store> shared, const options& settings = {},
     StreamPolicy stream = {}, ConfigPolicy config = {},
     std::source_location where = std::source_location::current()) {
   const detail::call call{.kind = detail::operation::adopt, .where = where};

@@ -108,7 +108,7 @@ class communicator_ref
     return {*state_, stream_};
   }
 
-  /// A reference has no policies, so its children keep its stream and get NCCL's defaults.
+  /// Its children keep its stream. The state remembers the config policy for them.
   template <class Child = communicator<>>
   [[nodiscard]] Child make_child(const detail::group_plan& plan) const {
     auto policies = detail::make_policies(stream_, default_config{});
@@ -151,8 +151,8 @@ class communicator : public detail::nccl_communicator_base<communicator<StreamPo
   operator communicator_ref() const&& = delete;  // keep the communicator in a variable
 
   /// Waits for the work in flight, frees the handle unless it is borrowed, and leaves this empty.
-  /// Throws if work was lost or the handle had to be leaked. While a `graph`, `registration` or
-  /// `communicator_cache` holds the handle, the last of them tears it down instead.
+  /// Throws if work was lost or the handle had to be leaked. While a `graph`, `registration`,
+  /// `overlapped` or `communicator_cache` holds the handle, the last of them tears it down instead.
   void close(std::source_location where = std::source_location::current()) {
     if (this->state_.use_count() != 1) return this->state_.reset();
     closed_ = std::move(this->state_);

@@ -11,6 +11,7 @@
 #include <spancl/nccl/state.hpp>
 #include <spancl/nccl/teardown.hpp>
 #include <spancl/nccl/waiting.hpp>
+#include <spancl/policies/config.hpp>
 #include <spancl/policies/stream.hpp>
 
 #include <nccl.h>
@@ -50,18 +51,47 @@ struct policy_pair {
   ConfigPolicy config;
 };
 
+using config_lookup = std::function<config(std::string_view)>;
+
+/// The config for `state`'s name. Its policy is remembered for the children of a reference, whose
+/// type has none.
+template <class ConfigPolicy>
+config look_up_config(nccl_state& state, const ConfigPolicy& policy) {
+  if constexpr (!std::is_same_v<ConfigPolicy, default_config>) {
+    state.kin.config_policy = std::make_shared<config_lookup>(
+        [policy](std::string_view name) -> config { return policy.for_group(name); });
+  }
+  const auto* lookup = static_cast<const config_lookup*>(state.kin.config_policy.get());
+  return lookup != nullptr ? (*lookup)(state.settings.name) : config{};
+}
+
+/// A switch as NCCL will see it: its variable beats the config.
+template <class = deferred>
+bool is_switched_on(const char* variable, bool configured) {
+  const std::string forced = find_nccl_variable(variable).value;
+  return forced == "0" || forced == "1" ? forced == "1" : configured;
+}
+
 /// A state with its config and stream, that only lacks a handle.
 template <class Policies>
 std::shared_ptr<nccl_state> prepare_state(membership members, options effective, int device,
-                                          const Policies& policies) {
+                                          const Policies& policies,
+                                          const nccl_state* parent = nullptr) {
   auto state = nccl_state::make(std::move(members), std::move(effective), device);
-  const config settings = policies.config.for_group(state->settings.name);
+  if (parent != nullptr) state->kin.config_policy = parent->kin.config_policy;
+  const config settings = look_up_config(*state, policies.config);
   state->resources->native_config =
       std::make_shared<native_config>(settings, state->settings.name, state->loaded_version);
   state->resources->stream = stream_source::acquire(policies.stream, device, settings);
-  const std::string forced = find_nccl_variable("NCCL_COMM_BLOCKING").value;
-  state->set_blocking(forced == "0" || forced == "1" ? forced == "1"
-                                                     : settings.blocking.value_or(true));
+  if (parent != nullptr) {
+    // The child of a reference keeps its stream, which the parent may own.
+    const stream_share& parents =
+        parent->resources ? parent->resources->stream : parent->stream_after_failure;
+    if (parents.get() == state->resources->stream.get()) state->resources->stream = parents;
+  }
+  state->set_blocking(is_switched_on("NCCL_COMM_BLOCKING", settings.blocking.value_or(true)));
+  state->kin.shares_with_children =
+      is_switched_on("NCCL_COMM_SPLIT_SHARE_RESOURCES", settings.split_share.value_or(false));
   return state;
 }
 
@@ -178,8 +208,11 @@ void split_natively(nccl_state& parent, nccl_state* child, const group_plan& pla
                                                            ncclConfig_t* settings) {
                   return ncclCommSplit(from, color, key, made, settings);
                 });
-  if (child != nullptr && parent.peers) {
-    child->peers = parent.peers->link_for(*child, plan.split_key(parent));
+  if (child == nullptr) return;
+  if (parent.peers) child->peers = parent.peers->link_for(*child, plan.split_key(parent));
+  if (parent.kin.shares_with_children) {
+    if (!parent.kin.stop_flag) parent.kin.stop_flag = std::make_shared<std::atomic<bool>>();
+    child->kin.stop_flag = parent.kin.stop_flag;
   }
 }
 
@@ -275,11 +308,17 @@ template <class Policies>
 std::shared_ptr<nccl_state> make_child_state(nccl_state& parent, const group_plan& plan,
                                              const Policies& policies) {
   std::shared_ptr<nccl_state> child;
-  if (!plan.members.empty()) {
-    child = with_context(parent.message(plan.origin, ""), [&] {
-      return prepare_state(plan.membership_in(parent), plan.options_from(parent), parent.device,
-                           policies);
-    });
+  try {
+    if (!plan.members.empty()) {
+      child = with_context(parent.message(plan.origin, ""), [&] {
+        return prepare_state(plan.membership_in(parent), plan.options_from(parent), parent.device,
+                             policies, &parent);
+      });
+    }
+  } catch (const config_error&) {
+    // All of this colour fail alike, but the other colours are waiting for them in NCCL's split.
+    if (plan.origin.kind == operation::split) split_natively(parent, nullptr, plan);
+    throw;
   }
   if (plan.origin.kind == operation::split) {
     split_natively(parent, child.get(), plan);

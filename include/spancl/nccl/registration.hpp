@@ -102,6 +102,7 @@ registration register_everywhere(const nccl_backend& b, const call& c,
       settle("ncclCommWindowRegister", comm);
     });
     state.confirm();
+    state.has_had_window = true;
     return access::make<registration>(state, *window, [](ncclComm_t comm, void* done) {
       return weak_deregister_window(comm, static_cast<ncclWindow_t>(done));
     });

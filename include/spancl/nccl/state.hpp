@@ -27,6 +27,14 @@ struct nccl_resources {
   std::size_t staging_bytes = 0;
 };
 
+/// What a communicator hands down to its children, even through a `communicator_ref`. The types
+/// are erased so that a program that only borrows does not compile them.
+struct kinship {
+  std::shared_ptr<void> config_policy;  // a `config_lookup`, or null
+  std::shared_ptr<void> stop_flag;      // an atomic bool, where NCCL shares one among relatives
+  bool shares_with_children = false;
+};
+
 class nccl_state;
 
 /// How the library ends what it owns. A program that only borrows never compiles this.
@@ -119,9 +127,17 @@ class nccl_state final : public communicator_state {
     static_cast<void>(ncclAllReduce(nullptr, nullptr, 0, ncclUint8, ncclSum, nullptr, nullptr));
     --this_nccl_group.depth;
     static_cast<void>(ncclGroupEnd());
+    sent_to_self = received_from_self = 0;
   }
 
   void close_group(const call& group) override {
+    if (sent_to_self != received_from_self) {
+      // NCCL would copy what is sent, however small the buffer that receives it.
+      const std::string cause = concat("this rank sends itself ", sent_to_self,
+                                       " bytes, but receives ", received_from_self, " from itself");
+      drop_group();
+      throw argument_error(message(group, cause));
+    }
     --this_nccl_group.depth;
     const ncclResult_t result = ncclGroupEnd();
     this_nccl_group.ended_in_progress = result == ncclInProgress;
@@ -168,9 +184,13 @@ class nccl_state final : public communicator_state {
   const nccl_lifecycle* lifecycle = nullptr;
   std::optional<bool> is_blocking;  // NCCL cannot be asked, so for a foreign handle it is learnt
   std::vector<int> connected;       // `launch_key` of the blocking forms that have run before
+  std::size_t sent_to_self = 0;     // bytes, in the open group
+  std::size_t received_from_self = 0;
+  kinship kin;
   int exceptions_at_creation = std::uncaught_exceptions();
   bool is_owned = false;
   bool is_stopped = false;
+  bool has_had_window = false;
   bool has_met_per_thread_stream = false;
 
  private:

@@ -10,6 +10,7 @@
 
 #include <nccl.h>
 
+#include <atomic>
 #include <cstdio>
 #include <exception>
 #include <source_location>
@@ -109,8 +110,18 @@ template <class = deferred>
                 "and for the other ranks on this node")));
 }
 
+/// Set once a relative that shares NCCL's resources has been stopped, which stops them all.
+inline std::atomic<bool>* stop_flag_of(const nccl_state& state) {
+  return static_cast<std::atomic<bool>*>(state.kin.stop_flag.get());
+}
+
+inline void warn_relatives(const nccl_state& state) {
+  if (auto* flag = stop_flag_of(state)) *flag = true;
+}
+
 template <class = deferred>
 void abort_all(std::span<nccl_state* const> states, const call& c) {
+  for (const nccl_state* state : states) warn_relatives(*state);
   const resource_list all = take_resources(states);
   if (all.empty()) return;
   const deadline limit = stop_deadline(*states.front());
@@ -124,6 +135,7 @@ template <class = deferred>
 bool try_revoke([[maybe_unused]] nccl_state& state) {
 #if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 7)
   if (!state.has(since::revoke)) return false;
+  warn_relatives(state);
   const auto revoke = [held = state.resources] {
     static_cast<void>(weak_revoke(held->handle, NCCL_REVOKE_DEFAULT));
     settle("ncclCommRevoke", held->handle);

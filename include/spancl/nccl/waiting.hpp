@@ -45,6 +45,12 @@ void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& c) {
     return state.is_settled(c);
   });
   if (!is_idle) state.time_out(c);
+  if (const auto* flag = stop_flag_of(state); flag != nullptr && *flag) {
+    state.break_down(
+        c,
+        "its work was stopped with that of a communicator that shares its resources (split_share)",
+        0);
+  }
   state.confirm();
 }
 

@@ -43,7 +43,7 @@ struct stream_source;
 /// A plain `cudaStream_t` stands for this policy too.
 class fixed_stream {
  public:
-  /// The default stream unless given.
+  /// That stream.
   explicit fixed_stream(cudaStream_t stream) : stream_(stream) {}
   /// The default stream.
   fixed_stream() = default;

@@ -223,7 +223,7 @@ TEST_CASE("with a store, a timeout names the late rank", "[failures]") {
 }
 
 TEST_CASE("with a store, checked mode compares calls, in groups too", "[failures]") {
-  const auto comm = spancl::mpi::borrow(world(), {.timeout = 60s, .checked = true}, new_store());
+  const auto comm = spancl::mpi::borrow(world(), new_store(), {.timeout = 60s, .checked = true});
   const auto reversed = spancl::new_group(comm, {2, 1, 0}, "reversed");
   const auto copy = spancl::split(comm, 0, 0).value();
   for (const communicator* one : {&comm, &reversed, &copy}) {
@@ -236,7 +236,7 @@ TEST_CASE("with a store, checked mode compares calls, in groups too", "[failures
     CHECK(data == ints(4, 2));
   }
   CHECK_THAT(message_of<spancl::mismatch_error>([&] {
-               (void)spancl::mpi::borrow(world(), {.checked = comm.rank() == 1}, new_store());
+               (void)spancl::mpi::borrow(world(), new_store(), {.checked = comm.rank() == 1});
              }),
              ContainsSubstring("checked mode on"));
 }

@@ -173,7 +173,7 @@ TEST_CASE_METHOD(job, "the children of a borrowed handle are owned") {
   ncclComm_t handle = raw_handle();
   const spy::recording seen;
   {
-    const auto borrowed = spancl::borrow(handle, comm.stream(), patient(), side_store());
+    const auto borrowed = spancl::borrow(handle, comm.stream(), side_store(), patient());
     const auto part = spancl::split(borrowed, 0, 0).value();
     const auto some = spancl::new_group(borrowed, everyone());
     CHECK(head_count(part) == size);
@@ -375,4 +375,72 @@ TEST_CASE_METHOD(job, "a window is registered by all ranks, or refused by name")
   if (handle == nullptr) SKIP("these GPUs have no symmetric memory");
   REQUIRE(calls.size() == 2);
   CHECK(calls[1].address == handle);
+}
+
+TEST_CASE_METHOD(job, "once there is a window, gather and scatter are composed") {
+  if (!has_nccl(28)) SKIP("they are always composed before NCCL 2.28");
+  CHECK(spancl::supports(comm, "gather") == spancl::support::native);
+  buffer data(ints(1024, rank), spancl::allocator::nccl);
+  const spancl::registration window = spancl::register_window(comm, data);
+  CHECK(spancl::supports(comm, "gather") == spancl::support::composed);
+  CHECK(spancl::supports(comm, "scatter") == spancl::support::composed);
+  CHECK(spancl::supports(comm, "all_to_all") == spancl::support::native);
+}
+
+TEST_CASE_METHOD(job, "off the root, NCCL gets the used buffer for the unused one too") {
+  buffer data = holding({rank});
+  const spy::recording seen;
+  spancl::broadcast(comm, data, 0);
+  spancl::reduce(comm, data, data, spancl::sum, 0);
+  comm.synchronize();
+  for (const char* function : {"ncclBroadcast", "ncclReduce"}) {
+    CHECK(seen.calls(function).at(0).source == data.data());
+    CHECK(seen.calls(function).at(0).address == data.data());
+  }
+}
+
+TEST_CASE("the child of a reference keeps the config policy, and an owned stream alive") {
+  auto world = spancl::connect(patient(), spancl::owned_stream{}, by_name_length{});
+  const spy::recording seen;
+  const auto child = spancl::split(spancl::communicator_ref(world), 0, 0, "tp").value();
+  const auto grandchild = spancl::split(child, 0, 0, "embd").value();
+  CHECK(configs_in(seen).at(0).maxCTAs == 2);
+  CHECK(configs_in(seen).at(1).maxCTAs == 4);
+  CHECK(grandchild.stream() == world.stream());
+  world.close();
+  CHECK(head_count(grandchild) == grandchild.size());
+}
+
+TEST_CASE("one colour's bad config does not strand the others") {
+  const auto world = spancl::connect(patient(), spancl::owned_stream{}, by_name_length{});
+  if (world.rank() == 0) {
+    CHECK_FAILS(spancl::split(world, 0, 0, "broken"), config_error, "max_ctas is 0");
+  } else {
+    const auto rest = spancl::split(world, 1, 0, "rest").value();
+    CHECK(head_count(rest) == world.size() - 1);
+  }
+  CHECK(head_count(world) == world.size());
+}
+
+TEST_CASE("aborting a child that shares resources fails its parent") {
+  const spancl::config_table table{{"world", {.split_share = true}}};
+  const auto world = spancl::connect(patient(), spancl::owned_stream{}, table);
+  const auto child = spancl::split(world, 0, 0).value();
+  spancl::barrier(child);
+  child.abort();
+  CHECK_THROWS_AS(world.synchronize(), spancl::backend_error);
+  CHECK(world.failed());
+}
+
+TEST_CASE_METHOD(job, "a send to self that is longer than its receive launches nothing") {
+  const buffer from = holding({1, 2});
+  buffer to = holding({7, 7});
+  const auto mismatched = [&] {
+    spancl::send(comm, from, rank);
+    spancl::recv(comm, to.subspan(0, 1), rank);
+  };
+  CHECK_FAILS(spancl::grouped(comm, mismatched), argument_error,
+              "sends itself 8 bytes, but receives 4");
+  ok(cudaStreamSynchronize(comm.stream()));
+  CHECK(to.to_host() == ints{7, 7});
 }
