@@ -244,7 +244,8 @@ class mpi_backend {
 
   /// Without a store checked mode can compare nothing, but can still end the wait for a rank.
   template <auto Run, class In, class Out>
-  static void run_collective(host_state& state, const call& c, In in, Out out) {
+  [[gnu::always_inline]] static void run_collective(host_state& state, const call& c, In in,
+                                                    Out out) {
     if (state.settings.checked && !state.peers) [[unlikely]] {
       state.assemble(c);
     }
@@ -252,7 +253,7 @@ class mpi_backend {
   }
 
   template <auto Run, class In, class Out>
-  status collect(const call& c, In in, Out out) const {
+  status collect(const call& c, const In& in, const Out& out) const {
     return attempt(c, [&] {
       if (state_.is_in_group) {
         defer(run_collective<Run, In, Out>, c, in, out, false);
@@ -263,7 +264,8 @@ class mpi_backend {
   }
 
   template <auto Run, collective Kind, class In, class Out>
-  status collect_or_compose(tag<Kind>, const call& c, In in, Out out, std::size_t total) const {
+  status collect_or_compose(tag<Kind>, const call& c, const In& in, const Out& out,
+                            std::size_t total) const {
     if (must_compose(c, total)) return composition<Kind>::run(*this, c, in, out);
     return collect<Run>(c, in, out);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The collectives that only move data, as MPI calls on bytes. Apart from `broadcast` and
+// The collectives that only move data, as bytes. Apart from `broadcast` and
 // `all_to_all_v_in_part`, each needs its larger buffer to be within the piece limit.
 //
 // Where MPI_IN_PLACE must be given by all ranks or none, the choice never depends on this rank's
@@ -9,6 +9,7 @@
 #include <spancl/core/blocks.hpp>
 #include <spancl/core/call.hpp>
 #include <spancl/mpi/reducer.hpp>
+#include <spancl/mpi/shared_steps.hpp>
 #include <spancl/mpi/state.hpp>
 
 #include <mpi.h>
@@ -72,14 +73,41 @@ inline void broadcast(host_state& state, const call& c, input in, output out) {
   if (is_root) copy_bytes(in.data, out.data, bytes_of(c, out));
 }
 
+/// From this many bytes in all, MPI does an all-gather in place.
+inline constexpr std::size_t large_gather = std::size_t{2} << 20U;
+
+/// Returns false, having done nothing, if MPI is to do it.
+template <class Blocks>
+bool all_gather_in_window(host_state& state, const call& c, input in, const Blocks& outs,
+                          std::size_t total) {
+  const std::size_t bytes = total * c.type.size;
+  if (bytes >= large_gather || !shares_memory(state, c)) return false;
+  shared_steps steps(state, c, {.bytes = bytes, .blocks = fingerprint(outs, state.size)});
+  std::size_t longest = 0;
+  for (int rank = 0; rank < state.size; ++rank) {
+    longest = std::max(longest, bytes_of(c, outs[rank]));
+  }
+  for_each_piece(longest, slot::capacity, [&](std::size_t at, std::size_t most) {
+    const auto length = [&](auto one) { return std::min(most, bytes_of(c, one) - at); };
+    std::byte* own = steps.next_slot();
+    if (at < bytes_of(c, in)) copy_bytes(in.data + at, own, length(in));
+    steps.show_and_wait();
+    for (int rank = 0; rank < state.size; ++rank) {
+      const output to = outs[rank];
+      if (at >= bytes_of(c, to)) continue;
+      copy_bytes(rank == state.rank ? in.data + at : steps.data_of(rank), to.data + at, length(to));
+    }
+  });
+  return true;
+}
+
 /// What to send in an all-gather of `total` elements, where this rank's block is at `own`.
 ///
 /// Large ones are in place on all ranks, which costs nobody an extra copy. Small ones are on none:
 /// a peer fetches a block that was copied a moment ago more slowly than one that is at rest.
 inline const void* gather_source(host_state& state, const call& c, input in, std::byte* own,
                                  std::size_t total) {
-  constexpr std::size_t smallest_in_place = std::size_t{2} << 20U;
-  if (total * c.type.size >= smallest_in_place) {
+  if (total * c.type.size >= large_gather) {
     copy_bytes(in.data, own, bytes_of(c, in));
     return MPI_IN_PLACE;
   }
@@ -90,13 +118,16 @@ inline const void* gather_source(host_state& state, const call& c, input in, std
 }
 
 inline void all_gather(host_state& state, const call& c, input in, output out) {
+  const even_blocks<std::byte> outs{out.data, in.count, c.type.size};
+  if (all_gather_in_window(state, c, in, outs, out.count)) return;
   const int each = mpi_bytes(c, in);
-  std::byte* own = out.data + (bytes_of(c, in) * static_cast<std::size_t>(state.rank));
+  std::byte* own = outs[state.rank].data;
   run_either(state, c, "MPI_Allgather", MPI_Allgather, MPI_Iallgather,
              gather_source(state, c, in, own, out.count), each, MPI_BYTE, out.data, each, MPI_BYTE);
 }
 
 inline void all_gather_v(host_state& state, const call& c, input in, packed_output outs) {
+  if (all_gather_in_window(state, c, in, outs, outs.offset(state.size))) return;
   const placement to = place_all(state, outs, c.type.size);
   const void* from = gather_source(state, c, in, outs[state.rank].data, outs.offset(state.size));
   state.check(c,

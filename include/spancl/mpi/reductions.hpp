@@ -6,29 +6,20 @@
 #include <spancl/core/call.hpp>
 #include <spancl/mpi/movements.hpp>
 #include <spancl/mpi/reducer.hpp>
-#include <spancl/mpi/shared_all_reduce.hpp>
+#include <spancl/mpi/shared_reduction.hpp>
+#include <spancl/mpi/shared_steps.hpp>
 #include <spancl/mpi/state.hpp>
 
 #include <mpi.h>
 
 #include <cstddef>
-#include <utility>
 
 namespace spancl::inline v1::detail::host {
 
-/// The window is made by the first all-reduce, so that other communicators do not pay for it.
-inline bool shares_memory(host_state& state, const call& c) {
-  if (!std::exchange(state.has_sought_window, true) && state.size > 1) {
-    state.assemble(c);
-    state.window = shared_window::open(state.handle, state.rank, state.size);
-  }
-  return state.window && state.window->is_open();
-}
-
 inline void all_reduce(host_state& state, const call& c, input in, output out) {
   const std::size_t total = bytes_of(c, in);
-  if (!has_deadline(c) && shares_memory(state, c)) {
-    shared_all_reduce(state, c, total).run(in.data, out.data);
+  if (shares_memory(state, c)) {
+    shared_reduction(state, c, in.data, total).all_reduce(out.data);
     return;
   }
   const reducer how(c, state.size);
@@ -62,6 +53,18 @@ inline void reduce(host_state& state, const call& c, input in, output out) {
   });
 }
 
+/// Returns false, having done nothing, if MPI is to do it. Past one slot, the ranks would take
+/// turns at adding up.
+template <class Blocks>
+bool reduce_scatter_in_window(host_state& state, const call& c, const Blocks& ins,
+                              std::size_t total, output out) {
+  const std::size_t bytes = total * c.type.size;
+  if (bytes > slot::capacity || !shares_memory(state, c)) return false;
+  shared_reduction(state, c, ins.data, bytes, fingerprint(ins, state.size))
+      .reduce_scatter(ins[state.rank].data, bytes_of(c, out), out.data);
+  return true;
+}
+
 /// Calls `scatter(from, to, step)` with buffers that are apart. MPI's own in-place form would have
 /// to be used by all ranks, and puts the result elsewhere.
 template <class Scatter>
@@ -83,10 +86,12 @@ void reduce_and_scatter(host_state& state, const call& c, input in, const std::b
 }
 
 inline void reduce_scatter(host_state& state, const call& c, input in, output out) {
+  const even_blocks<const std::byte> ins{in.data, out.count, c.type.size};
+  if (reduce_scatter_in_window(state, c, ins, in.count, out)) return;
   const int each = static_cast<int>(out.count * c.type.lanes);
-  const std::byte* own_block = in.data + (bytes_of(c, out) * static_cast<std::size_t>(state.rank));
   reduce_and_scatter(
-      state, c, in, own_block, out, [&](const void* from, void* to, const mpi_step& step) {
+      state, c, in, ins[state.rank].data, out,
+      [&](const void* from, void* to, const mpi_step& step) {
         state.check(c,
                     MPI_Reduce_scatter_block(from, to, each, step.type(), step.op(), state.handle),
                     "MPI_Reduce_scatter_block");
@@ -94,6 +99,7 @@ inline void reduce_scatter(host_state& state, const call& c, input in, output ou
 }
 
 inline void reduce_scatter_v(host_state& state, const call& c, packed_input ins, output out) {
+  if (reduce_scatter_in_window(state, c, ins, ins.offset(state.size), out)) return;
   const int* counts = place_all(state, ins, c.type.lanes).counts;
   reduce_and_scatter(
       state, c, {ins.data, ins.offset(state.size)}, ins[state.rank].data, out,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spancl/core/element.hpp>
+#include <spancl/core/op.hpp>
 #include <spancl/mpi/runtime.hpp>
 
 #include <mpi.h>
@@ -16,13 +18,22 @@
 
 namespace spancl::inline v1::detail::host {
 
+/// What all ranks must agree on in a call through the window.
+struct purpose {
+  std::uint64_t bytes = 0;   // of the larger buffer
+  std::uint64_t blocks = 0;  // their fingerprint, if that buffer has one for each rank
+  scalar type{};             // this and the op only in a reduction
+  op_code op = op_code::none;
+
+  bool operator==(const purpose&) const = default;
+};
+
 /// One chunk that a rank shows to the others.
 struct slot {
   static constexpr std::size_t capacity = std::size_t{64} << 10U;
 
   alignas(128) std::atomic<std::uint64_t> step{0};  // the last one that filled this slot
-  std::uint64_t bytes = 0;                          // of the whole call
-  std::uint64_t type_and_op = 0;
+  purpose aim;
   alignas(128) std::array<std::byte, capacity> data;
 };
 

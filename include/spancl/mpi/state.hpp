@@ -102,7 +102,7 @@ class host_state final : public communicator_state {
 
   /// Puts a deadline in front of a blocking MPI call. It takes two barriers, because a late rank
   /// passes the first even if the others have given up on it.
-  void assemble(const call& c) {
+  [[gnu::cold, gnu::noinline]] void assemble(const call& c) {
     barrier(c);
     barrier(c);
   }

@@ -86,7 +86,12 @@ void compare_with_mpi(const communicator& comm, const shares& all, int root, boo
   spancl::reduce_scatter_v(comm, large, block, all.blocks, spancl::sum);
   REQUIRE(as_ints(block) == expected);
 
-  for (int& total : expected) total /= comm.size();
+  for (int& total : expected) total *= 2;
+  block = reset();
+  spancl::reduce_scatter_v(comm, large, block, all.blocks, spancl::premul_sum(2));
+  REQUIRE(as_ints(block) == expected);
+
+  for (int& total : expected) total /= 2 * comm.size();
   block = reset();
   spancl::reduce_scatter_v(comm, large, block, all.blocks, spancl::avg);
   REQUIRE(as_ints(block) == expected);
@@ -154,6 +159,7 @@ struct two_machines {
 }  // namespace
 
 TEST_CASE("seeded layouts give what MPI's own collectives give, and use them", "[results]") {
+  const two_machines no_window;
   const auto comm = borrow_world();
   spy::seen = {};
   compare_seeded_layouts(comm);
@@ -163,6 +169,48 @@ TEST_CASE("seeded layouts give what MPI's own collectives give, and use them", "
   for (const char* name : {"MPI_Bcast", "MPI_Reduce", "MPI_Isend"}) {
     CHECK(spy::seen.calls[name] == 0);
   }
+}
+
+TEST_CASE("on one machine small gathers and reduce-scatters share the window", "[results]") {
+  const auto comm = borrow_world();
+  spy::seen = {};
+  compare_seeded_layouts(comm);
+  CHECK(spy::seen.open_windows == 1);
+  CHECK(spy::seen.calls["MPI_Reduce_scatter"] == 0);
+
+  constexpr int chunk = spancl::detail::host::slot::capacity / sizeof(int);
+  for (const int count : {chunk - 1, chunk, chunk + 1, (3 * chunk) + 1031}) {
+    CAPTURE(count);
+    ints counts(to_size(comm.size()));
+    counts.front() = 5;
+    counts.back() = count - 5;
+    spy::seen.calls["MPI_Reduce_scatter"] = 0;
+    compare_with_mpi(comm, shares(counts), 0, comm.rank() == 0);
+    CHECK((spy::seen.calls["MPI_Reduce_scatter"] == 0) == (count <= chunk));
+    counts.assign(counts.size(), count);
+    compare_with_mpi(comm, shares(counts), 0, comm.rank() == 1);
+    counts.front() = 2 * chunk;
+    compare_with_mpi(comm, shares(counts), 0, comm.rank() != 0);
+  }
+  CHECK(spy::seen.calls["MPI_Allgatherv"] == 0);
+}
+
+TEST_CASE("different calls follow each other in the window with no wait between", "[results]") {
+  const auto comm = borrow_world();
+  constexpr std::size_t each = 1000;
+  const std::size_t ranks = to_size(comm.size());
+  int wrong = 0;
+  for (int round = 0; round < 50; ++round) {
+    ints all(each * ranks, -1);
+    const auto own = std::span(all).subspan(each * to_size(comm.rank()), each);
+    std::fill(own.begin(), own.end(), round + comm.rank());
+    spancl::all_gather(comm, own, all);
+    spancl::all_reduce(comm, all, spancl::sum);
+    spancl::reduce_scatter(comm, all, own, spancl::premul_sum(3));
+    const int expected = 3 * comm.size() * comm.size() * (round + comm.rank());
+    if (ints(own.begin(), own.end()) != ints(each, expected)) ++wrong;
+  }
+  CHECK(wrong == 0);
 }
 
 TEST_CASE("large blocks arrive when only some ranks work in place", "[results]") {
@@ -216,10 +264,12 @@ TEST_CASE("a grouped collective matches one that another rank calls alone", "[re
   const auto comm = borrow_world();
   const auto other = borrow_world();
   const ints in = numbered(comm, 5000);
+  ints gathered(in.size() * to_size(comm.size()));
   ints total(in.size());
   ints first(in.size());
   ints again(in.size());
   const auto calls = [&] {
+    spancl::all_gather(comm, in, gathered);
     spancl::all_reduce(comm, in, total, spancl::sum);
     spancl::broadcast(other, in, first, 1);
     spancl::all_reduce(comm, in, again, spancl::sum);
@@ -234,6 +284,7 @@ TEST_CASE("a grouped collective matches one that another rank calls alone", "[re
   }
   CHECK(total == sum_by_mpi(in));
   CHECK(again == total);
+  CHECK(gathered[9999] == 204'999);
   CHECK(first.back() == 204'999);
 }
 

@@ -9,6 +9,7 @@
 
 #include <chrono>
 #include <functional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -153,6 +154,32 @@ TEST_CASE("ranks that disagree in the window all throw, with outputs untouched",
   CHECK(comm.failed());
 }
 
+TEST_CASE("ranks that differ in layout or collective in the window all throw", "[failures]") {
+  const auto check = [](const char* text, const auto& call) {
+    const auto comm = borrow_world();
+    const auto blocks = comm.rank() == 2 ? spancl::layout{2, 1, 3} : spancl::layout{1, 2, 3};
+    ints part(blocks.count(comm.rank()), 1);
+    ints whole(6, 2);
+    CHECK_THAT(message_of<spancl::mismatch_error>([&] { call(comm, part, whole, blocks); }),
+               ContainsSubstring(text));
+    CHECK(part == ints(part.size(), 1));
+    CHECK(whole == ints(6, 2));
+  };
+  using ref = const communicator&;
+  check("gathers 24 bytes in blocks of other sizes",
+        [](ref comm, ints& part, ints& whole, const spancl::layout& blocks) {
+          spancl::all_gather_v(comm, part, whole, blocks);
+        });
+  check("reduces and scatters 24 bytes of int32 with sum in blocks of other sizes",
+        [](ref comm, ints& part, ints& whole, const spancl::layout& blocks) {
+          spancl::reduce_scatter_v(comm, whole, part, blocks, spancl::sum);
+        });
+  check("reduces 24 bytes", [](ref comm, ints& part, ints& whole, const spancl::layout& blocks) {
+    if (comm.rank() == 2) spancl::all_reduce(comm, whole, spancl::sum);
+    if (comm.rank() != 2) spancl::reduce_scatter_v(comm, whole, part, blocks, spancl::sum);
+  });
+}
+
 TEST_CASE("waits for a rank that never comes end at the deadline", "[failures]") {
   ints data(4);
   const auto check = [&](const communicator& comm, const char* text, const auto& call) {
@@ -165,6 +192,9 @@ TEST_CASE("waits for a rank that never comes end at the deadline", "[failures]")
   using ref = const communicator&;
   check(impatient(), "waiting for rank 1; pending: call 1",
         [&](ref comm) { spancl::all_reduce(comm, data, spancl::sum); });
+  check(impatient(), "waiting for rank 1", [&](ref comm) {
+    spancl::all_gather(comm, std::span(data).last(1), std::span(data).first(3));
+  });
   check(impatient(), "barrier", [](ref comm) { spancl::barrier(comm); });
   check(impatient(), "exchange_layout", [](ref comm) { (void)spancl::exchange_layout(comm, 1); });
   check(impatient(), "all_reduce_value",
