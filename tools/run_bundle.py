@@ -7,9 +7,12 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import ctypes
 import fnmatch
+import functools
 import io
 import json
+import multiprocessing
 import os
 import re
 import subprocess
@@ -24,6 +27,8 @@ from running.processes import SECONDS_TO_TERMINATE
 from running.results import Outcome, Result, any_failed, print_summary
 
 BUNDLE = Path(__file__).resolve().parents[1]
+# Most of the time goes on making communicators, which leaves the GPU idle.
+TESTS_AT_ONCE = 3
 
 
 def _add_library_folder(folder: Path) -> None:
@@ -36,6 +41,15 @@ def _ldd() -> str:
     programs = [str(path) for path in (BUNDLE / "bin").rglob("*") if path.is_file()]
     done = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=False)
     return done.stdout + done.stderr
+
+
+def _version_of(nccl: str) -> str:
+    code = ctypes.c_int(0)
+    try:
+        ctypes.CDLL(nccl).ncclGetVersion(ctypes.byref(code))
+    except OSError:  # It may need libraries that only the tests are pointed at.
+        return "of an unknown version"
+    return f"{code.value // 10000}.{code.value // 100 % 100}.{code.value % 100}"
 
 
 def prepare_libraries() -> None:
@@ -53,22 +67,28 @@ def prepare_libraries() -> None:
     loaded = _ldd()
     if problems := sorted({line.strip() for line in loaded.splitlines() if "not found" in line}):
         sys.exit("\n".join(["The programs cannot start on this machine:", *problems]))
-    print("NCCL:", *set(re.findall(r"libnccl\.so\.2 => (\S+)", loaded)))
+    for library in set(re.findall(r"libnccl\.so\.2 => (\S+)", loaded)):
+        print(f"NCCL {_version_of(library)}: {library}", flush=True)
 
 
-def run_one(test: argparse.Namespace, verbose: bool) -> list[Result]:
+def run_one(test: argparse.Namespace, deadline: float, verbose: bool) -> list[Result]:
     started = time.monotonic()
+    seconds_left = deadline - started - SECONDS_TO_TERMINATE
+    if seconds_left < 1:
+        return [Result(f"{test.name}: no time was left to run it; raise --seconds", Outcome.FAILED)]
+    test.timeout = min(test.timeout, seconds_left)
     with contextlib.redirect_stderr(io.StringIO()) as output:
         results = run_test.run_test(test)
     mode = run_test.mode_of(test)
     ran = any(result.outcome is not Outcome.SKIPPED for result in results)
     verdict = "FAILED" if any_failed(results) else "ok" if ran else "skipped"
     seconds = time.monotonic() - started
-    print(
-        f"{test.name:32} {mode.value if mode else '':12} {verdict:7} {seconds:5.1f} s", flush=True
-    )
+    report = f"{test.name:32} {mode.value if mode else '':12} {verdict:7} {seconds:5.1f} s"
+    if any_failed(results) and seconds >= seconds_left:
+        report += ", when the whole run's time was up; raise --seconds"
     if verbose or any_failed(results):
-        print(output.getvalue(), flush=True)
+        report += "\n" + output.getvalue()
+    print(report, flush=True)
     return [Result(f"{test.name}: {r.name}", r.outcome, r.reason) for r in results]
 
 
@@ -76,7 +96,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="run", description=__doc__)
     parser.add_argument("names", nargs="*", help="patterns for the tests to run; all by default")
     parser.add_argument("--seconds", type=float, default=470, help="the limit for the whole run")
-    parser.add_argument("--verbose", action="store_true", help="show what passing tests print")
+    parser.add_argument(
+        "--verbose",
+        action="store_true",
+        help="show what passing tests print, and run one at a time so that their timings count",
+    )
     args = parser.parse_args()
     deadline = time.monotonic() + args.seconds
 
@@ -90,17 +114,11 @@ def main() -> int:
     tests = [t for t in tests if any(fnmatch.fnmatch(t.name, p) for p in args.names or ["*"])]
     if not tests:
         sys.exit("No test has such a name; tests.json lists them.")
-    results = []
-    for test in tests:
-        seconds_left = deadline - time.monotonic() - SECONDS_TO_TERMINATE
-        if seconds_left < 1:
-            results.append(Result(f"{test.name}: no time was left to run it", Outcome.FAILED))
-            continue
-        # Half of what is left, so that one hang does not cost the later tests their turn.
-        share = seconds_left if test is tests[-1] else seconds_left / 2
-        test.timeout = min(test.timeout, share)
-        results += run_one(test, args.verbose)
-    return print_summary(results)
+    # The slowest have the longest limits. They start first, so that none runs alone at the end.
+    tests.sort(key=lambda test: -test.timeout)
+    run = functools.partial(run_one, deadline=deadline, verbose=args.verbose)
+    with multiprocessing.Pool(1 if args.verbose else TESTS_AT_ONCE) as pool:
+        return print_summary([result for results in pool.imap(run, tests) for result in results])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 # Plain NCCL and CUDA, with none of the library: these cases judge the simulator, and real NCCL too.
 conformance = executable('conformance', 'operations.cpp', 'lifetime.cpp', dependencies: [nccl_dep, catch2_dep])
-runs += {'name': 'conformance', 'program': conformance, 'ranks': [2, 3], 'bundle': [2], 'threaded': true}
+runs += {'name': 'conformance', 'program': conformance, 'ranks': [2, 3], 'bundle': true, 'threaded': true}
 runs += {
   'name': 'conformance-nccl-2.22',
   'program': conformance,

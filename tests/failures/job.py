@@ -7,7 +7,6 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -18,11 +17,20 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-SLOWNESS = float(os.environ.get("SPANCL_TEST_TIMEOUT_FACTOR", "1"))
+IS_SIMULATED = os.environ.get("SPANCL_TEST_MODE", "simulator") == "simulator"
+# A real GPU takes a second or two to make a communicator, and its ranks need much more memory.
+SLOWNESS = float(os.environ.get("SPANCL_TEST_TIMEOUT_FACTOR", "1")) * (1 if IS_SIMULATED else 3)
 TIMEOUT = 2 * SLOWNESS
 # A survivor that has not exited this long after its job began counts as hung.
 BOUND = 20 * SLOWNESS
-JOBS_AT_ONCE = 8
+JOBS_AT_ONCE = 8 if IS_SIMULATED else 2
+# Ranks can share a real GPU if they seem to be on hosts of their own.
+ON_A_GPU = {
+    "NCCL_NET": "Socket",
+    "NCCL_MNNVL_ENABLE": 0,
+    "NCCL_NVLS_ENABLE": 0,
+    "CUDA_CACHE_DISABLE": 1,  # The driver's cache would count as a file left behind.
+}
 
 _alive: set[subprocess.Popen[bytes]] = set()
 
@@ -74,6 +82,7 @@ def run_job(
     command = [program, script]
     if fault:
         command += [str(fault.victim), fault.fate, str(fault.point), str(fault.delay_us)]
+    own_hosts = own_hosts or not IS_SIMULATED
     ranks = [Rank() for _ in range(size)]
     survivors = [r for r in range(size) if not fault or r != fault.victim or fault.fate == "throw"]
     processes = []
@@ -89,6 +98,7 @@ def run_job(
             "TORCHELASTIC_RUN_ID": uuid.uuid4().hex,
             "SPANCL_TIMEOUT": TIMEOUT,
             **dict.fromkeys(("HOME", "TMPDIR", "XDG_RUNTIME_DIR"), folder),
+            **({} if IS_SIMULATED else ON_A_GPU),
             **(variables or {}),
         }
         listeners = []
@@ -145,9 +155,9 @@ def run_checks(checks: Mapping[str, Callable[[], None]]) -> int:
     signal.signal(signal.SIGINT, _give_up)
     print(f"1..{len(checks)}", flush=True)
     with ThreadPoolExecutor(JOBS_AT_ONCE) as pool:
-        outcomes = [pool.submit(check) for check in checks.values()]
-        for number, (name, outcome) in enumerate(zip(checks, outcomes, strict=True), start=1):
+        outcomes = {name: pool.submit(check) for name, check in checks.items()}
+        for number, (name, outcome) in enumerate(outcomes.items(), start=1):
             if failure := outcome.exception():
-                traceback.print_exception(failure, file=sys.stderr)
+                traceback.print_exception(type(failure), failure, failure.__traceback__)
             print(f"{'not ok' if failure else 'ok'} {number} - {name}", flush=True)
-    return int(any(outcome.exception() for outcome in outcomes))
+    return int(any(outcome.exception() for outcome in outcomes.values()))

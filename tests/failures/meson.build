@@ -14,5 +14,12 @@ failing_rank = executable('failing_rank', 'rank.cpp', dependencies: spancl_dep)
 with_processes = {'args': [failing_rank], 'gpu': 'simulator', 'tap': true}
 runs += [
   with_processes + {'name': 'lost-ranks', 'program': files('scenarios.py')},
-  with_processes + {'name': 'faults', 'program': files('faults.py'), 'timeout': 600},
+  with_processes + {
+    'name': 'faults',
+    'program': files('faults.py'),
+    'gpu': 'any',
+    'timeout': 600,
+    'bundle': true,
+    'data': ['tests/failures/job.py'],
+  },
 ]

@@ -258,9 +258,9 @@ TEST_CASE_METHOD(job, "a graph keeps every communicator that it captured alive")
 }
 
 TEST_CASE_METHOD(job, "a graph of an aborted communicator is refused, and both can go") {
+  if (!has_nccl(28, 7)) SKIP("before NCCL could revoke, abort waited for graphs");
   buffer data = holding({1});
   const auto graph = spancl::capture(comm, [&] { spancl::all_reduce(comm, data, spancl::sum); });
-  if (!has_nccl(28)) SKIP("before NCCL could revoke, abort waited for graphs");
   comm.abort();
   CHECK_FAILS(graph.launch(), backend_error, "it was aborted");
 }

@@ -16,17 +16,23 @@ backend_env = {'NCCL_MAX_CTAS': '16'}
 backend_run = {
   'program': gpu_backend,
   'ranks': [2],
+  'bundle': true,
+  'timeout': 240,
   'data': ['tests/ranks/nccl/groups.yaml', 'tests/ranks/nccl/misspelt.yaml'],
 }
 runs += [
-  backend_run + {'name': 'gpu-backend', 'env': backend_env, 'ranks': [1, 2, 3], 'bundle': [2], 'timeout': 240},
+  backend_run + {'name': 'gpu-backend', 'env': backend_env, 'ranks': [1, 2, 3]},
   backend_run + {'name': 'gpu-backend-nonblocking', 'env': backend_env + {'NCCL_COMM_BLOCKING': '0'}},
-  backend_run + {
-    'name': 'gpu-backend-old-nccl',
-    'env': backend_env + {'SPANCL_SIM_NCCL_VERSION': '22203'},
-    'gpu': 'simulator',
-  },
 ]
+# The second can gather natively, but not yet revoke.
+foreach release, code : {'2.22': '22203', '2.28.3': '22803'}
+  runs += backend_run + {
+    'name': 'gpu-backend-nccl-' + release,
+    'env': backend_env + {'SPANCL_SIM_NCCL_VERSION': code},
+    'gpu': 'simulator',
+    'bundle': false,
+  }
+endforeach
 
 threads_run = {'program': executable('threads', 'threads.cpp', dependencies: with_spy), 'threaded': true}
 runs += [

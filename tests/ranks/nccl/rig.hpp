@@ -46,11 +46,11 @@ inline std::string variable(const char* name) {
 inline bool is_simulated() { return variable("SPANCL_TEST_MODE") == "simulator"; }
 inline bool is_forced_non_blocking() { return variable("NCCL_COMM_BLOCKING") == "0"; }
 
-/// True if both header and library are at least NCCL 2.`minor`.
-inline bool has_nccl(int minor) {
+/// True if both header and library are at least NCCL 2.`minor`.`patch`.
+inline bool has_nccl(int minor, int patch = 0) {
   int loaded = 0;
   ok(ncclGetVersion(&loaded));
-  return std::min(loaded, NCCL_VERSION_CODE) >= NCCL_VERSION(2, minor, 0);
+  return std::min(loaded, NCCL_VERSION_CODE) >= NCCL_VERSION(2, minor, patch);
 }
 
 inline buffer holding(const ints& values) { return buffer(values); }
