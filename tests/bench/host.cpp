@@ -280,7 +280,6 @@ class benchmark {
     const int rounds = std::clamp(static_cast<int>(seconds_per_figure / (2 * once)), 7, 61);
     std::vector<double> our_times;
     std::vector<double> raw_times;
-    std::vector<double> copy_times;
     std::vector<double> ratios;
     for (int round = 0; round < rounds; ++round) {
       if (round % 2 == 0) our_times.push_back(seconds_per_call(ours, calls));
@@ -288,7 +287,8 @@ class benchmark {
       if (round % 2 != 0) our_times.push_back(seconds_per_call(ours, calls));
       ratios.push_back(raw_times.back() / our_times.back());
     }
-    for (int round = 0; round < 5; ++round) copy_times.push_back(seconds_per_call(copy, calls));
+    std::vector<double> copy_times(5);
+    for (double& time : copy_times) time = seconds_per_call(copy, calls);
 
     if (rank_ != 0) return;
     const double ratio = median(ratios);

@@ -3,6 +3,7 @@
 #include <spancl/collectives/exchange_layout.hpp>
 #include <spancl/collectives/range_rules.hpp>
 #include <spancl/collectives/submit.hpp>
+#include <spancl/core/inlining.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <cstddef>
@@ -15,7 +16,8 @@ namespace detail {
 template <>
 struct composition<collective::all_gather_v> : takes<input, packed_blocks<std::byte>> {
   template <class Backend, class Blocks>
-  [[gnu::always_inline]] static status run(const Backend& b, const call& c, input in, Blocks outs) {
+  [[SPANCL_DETAIL_INLINE]] static status run(const Backend& b, const call& c, input in,
+                                             Blocks outs) {
     if (c.route == strategy::send_recv) {
       return batch_over_ranks(
           b, c, [&](const call& part, int peer) { return exchange_with(b, part, in, outs[peer]); });
@@ -36,7 +38,7 @@ struct composition<collective::all_gather_v> : takes<input, packed_blocks<std::b
 /// place, `in` is this rank's block of `out`; otherwise they do not overlap.
 /// Does not block; can be captured.
 template <class Comm, class In, class Out>
-[[gnu::always_inline]] inline void all_gather_v(
+[[SPANCL_DETAIL_INLINE]] inline void all_gather_v(
     const Comm& comm, In&& in, Out&& out, const layout& blocks, strategy route,
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
@@ -60,7 +62,7 @@ template <class Comm, class In, class Out>
 
 /// The same, with `strategy::automatic`.
 template <class Comm, class In, class Out>
-[[gnu::always_inline]] inline void all_gather_v(
+[[SPANCL_DETAIL_INLINE]] inline void all_gather_v(
     const Comm& comm, In&& in, Out&& out, const layout& blocks,
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {

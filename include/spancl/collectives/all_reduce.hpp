@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/submit.hpp>
+#include <spancl/core/inlining.hpp>
 
 #include <source_location>
 
@@ -23,7 +24,7 @@ template <class T, class Op, class Backend>
 /// `in` and `out` have one size, and are the same buffer or do not overlap.
 /// Does not block; can be captured.
 template <class Comm, class In, class Out, detail::not_a_location Op>
-[[gnu::always_inline]] inline void all_reduce(
+[[SPANCL_DETAIL_INLINE]] inline void all_reduce(
     const Comm& comm, In&& in, Out&& out, const Op& op,
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out, Op>) {
@@ -44,7 +45,7 @@ template <class Comm, class In, class Out, detail::not_a_location Op>
 
 /// The same, in place.
 template <class Comm, class Buffer, class Op>
-[[gnu::always_inline]] inline void all_reduce(
+[[SPANCL_DETAIL_INLINE]] inline void all_reduce(
     const Comm& comm, Buffer&& inout, const Op& op,
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, Buffer, Buffer, Op>) {

@@ -6,6 +6,7 @@
 #include <spancl/collectives/open_group.hpp>
 #include <spancl/core/blocks.hpp>
 #include <spancl/core/call.hpp>
+#include <spancl/core/inlining.hpp>
 #include <spancl/core/layout.hpp>
 #include <spancl/diagnostics/checked_mode.hpp>
 #include <spancl/diagnostics/communicator_state.hpp>
@@ -26,32 +27,32 @@ template <class... Parts>
 
 /// Throws `argument_error` with the parts as its cause.
 template <class... Parts>
-[[noreturn, gnu::always_inline]] inline void refuse(communicator_state& state, const call& c,
-                                                    Parts... parts) {
+[[noreturn, SPANCL_DETAIL_INLINE]] inline void refuse(communicator_state& state, const call& c,
+                                                      Parts... parts) {
   refuse_out_of_line(state, signature(c), c.where, c.count, parts...);
 }
 
 /// `role` is "root" or "peer".
-[[gnu::always_inline]] inline void require_rank(communicator_state& state, const call& c,
-                                                const char* role) {
+[[SPANCL_DETAIL_INLINE]] inline void require_rank(communicator_state& state, const call& c,
+                                                  const char* role) {
   if (static_cast<unsigned>(c.root) >= static_cast<unsigned>(state.size)) [[unlikely]] {
     refuse(state, c, role, " is ", c.root, ", but the ranks are 0 to ", state.size - 1);
   }
 }
 
 /// `reason` leads up to the expected number: "the layout gives this rank".
-[[gnu::always_inline]] inline void require_count(communicator_state& state, const call& c,
-                                                 const char* role, std::size_t actual,
-                                                 const char* reason, std::size_t expected) {
+[[SPANCL_DETAIL_INLINE]] inline void require_count(communicator_state& state, const call& c,
+                                                   const char* role, std::size_t actual,
+                                                   const char* reason, std::size_t expected) {
   if (actual != expected) [[unlikely]] {
     refuse(state, c, role, " has ", actual, " elements, but ", reason, " ", expected);
   }
 }
 
 /// Requires that a buffer holds `each` elements for every rank.
-[[gnu::always_inline]] inline void require_count_per_rank(communicator_state& state, const call& c,
-                                                          const char* role, std::size_t actual,
-                                                          std::size_t each) {
+[[SPANCL_DETAIL_INLINE]] inline void require_count_per_rank(communicator_state& state,
+                                                            const call& c, const char* role,
+                                                            std::size_t actual, std::size_t each) {
   const std::size_t expected = each * static_cast<std::size_t>(state.size);
   if (actual != expected) [[unlikely]] {
     refuse(state, c, role, " has ", actual, " elements, but ", each, " for each of ", state.size,
@@ -61,57 +62,57 @@ template <class... Parts>
 
 /// Requires that a layout, or a range of buffers, has one entry per rank.
 template <class Integer>
-[[gnu::always_inline]] inline void require_entries(communicator_state& state, const call& c,
-                                                   const char* role, Integer entries) {
+[[SPANCL_DETAIL_INLINE]] inline void require_entries(communicator_state& state, const call& c,
+                                                     const char* role, Integer entries) {
   if (entries != static_cast<Integer>(state.size)) [[unlikely]] {
     refuse(state, c, role, " has ", entries, " entries, but there are ", state.size, " ranks");
   }
 }
 
 /// Requires that `part` is this rank's block of `blocks`, and gives where that block starts.
-[[gnu::always_inline]] inline std::size_t require_own_block(communicator_state& state,
-                                                            const call& c, const char* role,
-                                                            std::size_t part,
-                                                            const layout& blocks) {
+[[SPANCL_DETAIL_INLINE]] inline std::size_t require_own_block(communicator_state& state,
+                                                              const call& c, const char* role,
+                                                              std::size_t part,
+                                                              const layout& blocks) {
   require_entries(state, c, "the layout", blocks.size());
   const auto placed = access::place<const std::byte>(nullptr, blocks, 0);
   require_count(state, c, role, part, "the layout gives this rank", placed.count(state.rank));
   return placed.offset(state.rank);
 }
 
-[[gnu::always_inline]] inline void require_total(communicator_state& state, const call& c,
-                                                 const char* role, std::size_t actual,
-                                                 const layout& blocks) {
+[[SPANCL_DETAIL_INLINE]] inline void require_total(communicator_state& state, const call& c,
+                                                   const char* role, std::size_t actual,
+                                                   const layout& blocks) {
   require_count(state, c, role, actual, "the layout's total is", blocks.total());
 }
 
 /// Cuts `whole` into the layout's blocks. They are all empty if this rank does not use the buffer.
 template <class Byte>
-[[gnu::always_inline]] inline packed_blocks<Byte> place(const call& c, block<Byte> whole,
-                                                        const layout& blocks) {
+[[SPANCL_DETAIL_INLINE]] inline packed_blocks<Byte> place(const call& c, block<Byte> whole,
+                                                          const layout& blocks) {
   auto placed = access::place(whole.data, blocks, c.type.size);
   if (whole.count != blocks.total()) placed.width = 0;
   return placed;
 }
 
 /// A buffer that only the root uses may be empty on the other ranks.
-[[gnu::always_inline]] inline bool is_omitted(const communicator_state& state, const call& c,
-                                              std::size_t count) {
+[[SPANCL_DETAIL_INLINE]] inline bool is_omitted(const communicator_state& state, const call& c,
+                                                std::size_t count) {
   return state.rank != c.root && count == 0;
 }
 
 template <class Byte>
-[[gnu::always_inline]] inline std::uintptr_t address_of(block<Byte> buffer) {
+[[SPANCL_DETAIL_INLINE]] inline std::uintptr_t address_of(block<Byte> buffer) {
   return reinterpret_cast<std::uintptr_t>(buffer.data);
 }
 
 /// Keeps g++ from working out the conditions after it in advance, on every call.
-[[gnu::always_inline]] inline void keep_branch() { __asm__(""); }
+[[SPANCL_DETAIL_INLINE]] inline void keep_branch() { __asm__(""); }
 
 /// True if the buffers overlap, unless `is_allowed`.
 template <class Byte, class OtherByte>
-[[gnu::always_inline]] inline bool clash(const call& c, block<Byte> one, block<OtherByte> other,
-                                         bool is_allowed) {
+[[SPANCL_DETAIL_INLINE]] inline bool clash(const call& c, block<Byte> one, block<OtherByte> other,
+                                           bool is_allowed) {
   // With unsigned wrap-around, one comparison tells whether `one` ends after `other` starts and
   // starts before it ends. What is left to rule out is buffers that only touch, and empty ones.
   const std::uintptr_t reach = address_of(one) + (one.count * c.type.size) - address_of(other);
@@ -127,9 +128,9 @@ template <class Byte, class OtherByte>
 
 /// For a call that cannot run in place.
 template <class Byte, class OtherByte>
-[[gnu::always_inline]] inline void require_apart(communicator_state& state, const call& c,
-                                                 const char* roles, block<Byte> one,
-                                                 block<OtherByte> other) {
+[[SPANCL_DETAIL_INLINE]] inline void require_apart(communicator_state& state, const call& c,
+                                                   const char* roles, block<Byte> one,
+                                                   block<OtherByte> other) {
   if (clash(c, one, other, false)) [[unlikely]] {
     refuse(state, c, roles, " overlap, and this call cannot run in place");
   }
@@ -137,9 +138,10 @@ template <class Byte, class OtherByte>
 
 /// Requires that `part` lies apart from `whole`, or exactly `offset` elements into it.
 template <class PartByte, class WholeByte>
-[[gnu::always_inline]] inline void require_apart_or_at(communicator_state& state, const call& c,
-                                                       block<PartByte> part, block<WholeByte> whole,
-                                                       std::size_t offset) {
+[[SPANCL_DETAIL_INLINE]] inline void require_apart_or_at(communicator_state& state, const call& c,
+                                                         block<PartByte> part,
+                                                         block<WholeByte> whole,
+                                                         std::size_t offset) {
   const std::uintptr_t distance = address_of(part) - address_of(whole);
   if (clash(c, part, whole, distance == offset * c.type.size)) [[unlikely]] {
     constexpr bool part_is_input = std::is_const_v<PartByte>;

@@ -5,6 +5,7 @@
 #include <spancl/core/blocks.hpp>
 #include <spancl/core/buffer.hpp>
 #include <spancl/core/call.hpp>
+#include <spancl/core/inlining.hpp>
 #include <spancl/core/layout.hpp>
 #include <spancl/diagnostics/communicator_state.hpp>
 
@@ -76,8 +77,8 @@ concept backend =
 struct access {
   /// Throws `argument_error`, naming the call, if `comm` is empty.
   template <class Comm>
-  [[gnu::always_inline]] static auto backend_of(const Comm& comm, operation kind,
-                                                std::source_location where)
+  [[SPANCL_DETAIL_INLINE]] static auto backend_of(const Comm& comm, operation kind,
+                                                  std::source_location where)
       -> decltype(comm.backend(kind, where)) {
     return comm.backend(kind, where);
   }
@@ -100,8 +101,8 @@ struct access {
   }
 
   template <class Byte>
-  [[gnu::always_inline]] static packed_blocks<Byte> place(Byte* data, const layout& blocks,
-                                                          std::size_t element_size) {
+  [[SPANCL_DETAIL_INLINE]] static packed_blocks<Byte> place(Byte* data, const layout& blocks,
+                                                            std::size_t element_size) {
     return {data, blocks.offsets_.get(), blocks.width_, element_size};
   }
 
@@ -115,8 +116,8 @@ template <class Comm>
 concept has_backend = requires { typename backend_t<Comm>; };
 
 template <class Comm, class Kind>
-[[gnu::always_inline]] inline backend_t<Comm> backend_of(const Comm& comm, Kind kind,
-                                                         std::source_location where) {
+[[SPANCL_DETAIL_INLINE]] inline backend_t<Comm> backend_of(const Comm& comm, Kind kind,
+                                                           std::source_location where) {
   return access::backend_of(comm, static_cast<operation>(kind), where);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/backend.hpp>
+#include <spancl/core/inlining.hpp>
 #include <spancl/core/std_parts.hpp>
 #include <spancl/diagnostics/communicator_state.hpp>
 
@@ -63,8 +64,8 @@ class communicator_base {
   communicator_base() = default;
   explicit communicator_base(Pointer state) : state_(std::move(state)) {}
 
-  [[gnu::always_inline]] auto& state(operation kind = operation::query,
-                                     std::source_location where = {}) const {
+  [[SPANCL_DETAIL_INLINE]] auto& state(operation kind = operation::query,
+                                       std::source_location where = {}) const {
     if (!state_) [[unlikely]]
       refuse_empty(kind, where);
     return *state_;

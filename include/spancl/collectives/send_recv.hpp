@@ -1,13 +1,14 @@
 #pragma once
 
 #include <spancl/collectives/submit.hpp>
+#include <spancl/core/inlining.hpp>
 
 #include <source_location>
 
 namespace spancl::inline v1 {
 namespace detail {
 
-[[gnu::always_inline]] inline void require_peer(communicator_state& state, const call& c) {
+[[SPANCL_DETAIL_INLINE]] inline void require_peer(communicator_state& state, const call& c) {
   require_rank(state, c, "peer");
   if (c.root == state.rank && this_thread.group == nullptr) [[unlikely]] {
     refuse(state, c, "peer is ", c.root, ", this rank itself; that needs both ends in grouped()");

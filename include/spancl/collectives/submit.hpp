@@ -8,6 +8,7 @@
 #include <spancl/collectives/type_rules.hpp>
 #include <spancl/core/blocks.hpp>
 #include <spancl/core/call.hpp>
+#include <spancl/core/inlining.hpp>
 #include <spancl/diagnostics/checked_mode.hpp>
 
 #include <cstddef>
@@ -34,7 +35,7 @@ concept has_composition = requires(const Backend& b, const call& c, In in, Out o
 
 /// The one place that chooses between a backend's primitive and the composition.
 template <collective Kind, class In, class Out, class Backend>
-[[gnu::always_inline]] inline bool runs_natively(const Backend& b) {
+[[SPANCL_DETAIL_INLINE]] inline bool runs_natively(const Backend& b) {
   if constexpr (has_primitive<Backend, Kind, In, Out>) {
     return !has_composition<Backend, Kind, In, Out> || b.provides(Kind);
   } else {
@@ -43,7 +44,7 @@ template <collective Kind, class In, class Out, class Backend>
 }
 
 template <collective Kind, class Backend, class In, class Out>
-[[gnu::always_inline]] inline status dispatch(const Backend& b, const call& c, In in, Out out) {
+[[SPANCL_DETAIL_INLINE]] inline status dispatch(const Backend& b, const call& c, In in, Out out) {
   if constexpr (!has_composition<Backend, Kind, In, Out>) {
     return b.launch(tag<Kind>{}, c, in, out);
   } else {
@@ -58,7 +59,8 @@ template <collective Kind, class Backend, class In, class Out>
 
 /// Calls `step(part, rank)` for every rank in one batch. `part` is `c` with that rank as its root.
 template <class Backend, class Step>
-[[gnu::always_inline]] inline status batch_over_ranks(const Backend& b, const call& c, Step step) {
+[[SPANCL_DETAIL_INLINE]] inline status batch_over_ranks(const Backend& b, const call& c,
+                                                        Step step) {
   const int size = b.state().size;
   call part = c;
   status result = 0;
@@ -122,20 +124,21 @@ template <collective Kind, class Backend, class In, class Out>
 
 /// True if `c` needs nothing but to be recorded and launched.
 template <class Backend>
-[[gnu::always_inline]] inline bool is_routine(const Backend& b, const call& c) {
+[[SPANCL_DETAIL_INLINE]] inline bool is_routine(const Backend& b, const call& c) {
   return (b.state().needs_care | this_thread.needs_care) == 0 && c.op.code != op_code::run_time &&
          b.objection(c) == nullptr;
 }
 
 template <collective Kind, class Backend, class In, class Out>
-[[gnu::always_inline]] inline void submit_routine(const Backend& b, const call& c, In in, Out out) {
+[[SPANCL_DETAIL_INLINE]] inline void submit_routine(const Backend& b, const call& c, In in,
+                                                    Out out) {
   b.state().history.record(c);
   b.complete(dispatch<Kind>(b, c, in, out));
 }
 
 /// Records and launches a call whose buffers have been checked.
 template <collective Kind, backend Backend, class In, class Out>
-[[gnu::always_inline]] inline void submit(const Backend& b, const call& c, In in, Out out) {
+[[SPANCL_DETAIL_INLINE]] inline void submit(const Backend& b, const call& c, In in, Out out) {
   if (!is_routine(b, c)) [[unlikely]] {
     submit_with_care<Kind>(b, in, out, signature(c), c.where, c.count, c.type.lanes, c.type.size,
                            c.op.device_factor, c.op.host_factor);
@@ -164,8 +167,8 @@ void submit_and_wait(const Backend& b, const call& c, input in, output out) {
 /// A call on elements of type T. Keep it in a variable that is not const: g++ 12 holds a const
 /// struct in memory, at a cost to every call.
 template <class T, class Op = absent>
-[[gnu::always_inline]] inline call make_call(collective kind, std::source_location where,
-                                             std::size_t count, int root = 0, const Op& op = {}) {
+[[SPANCL_DETAIL_INLINE]] inline call make_call(collective kind, std::source_location where,
+                                               std::size_t count, int root = 0, const Op& op = {}) {
   call c{.kind = operation_of(kind),
          .where = where,
          .count = count,

@@ -4,6 +4,7 @@
 // `Byte` is `const std::byte` for what is read and `std::byte` for what is written.
 
 #include <spancl/core/buffer.hpp>
+#include <spancl/core/inlining.hpp>
 #include <spancl/core/std_parts.hpp>
 
 #include <array>
@@ -21,18 +22,18 @@ using input = block<const std::byte>;
 using output = block<std::byte>;
 
 template <class Byte, class Buffer>
-[[gnu::always_inline]] inline block<Byte> block_of(Buffer&& buffer) {
+[[SPANCL_DETAIL_INLINE]] inline block<Byte> block_of(Buffer&& buffer) {
   return {reinterpret_cast<Byte*>(std::to_address(buffer.data())),
           static_cast<std::size_t>(buffer.size())};
 }
 
 template <class Buffer>
-[[gnu::always_inline]] inline input input_of(Buffer& buffer) {
+[[SPANCL_DETAIL_INLINE]] inline input input_of(Buffer& buffer) {
   return block_of<const std::byte>(buffer);
 }
 
 template <class Buffer>
-[[gnu::always_inline]] inline output output_of(Buffer& buffer) {
+[[SPANCL_DETAIL_INLINE]] inline output output_of(Buffer& buffer) {
   return block_of<std::byte>(buffer);
 }
 
@@ -62,7 +63,7 @@ struct packed_blocks {
     return (own[1] - own[0]) * width;
   }
 
-  [[gnu::always_inline]] block<Byte> operator[](int rank) const {
+  [[SPANCL_DETAIL_INLINE]] block<Byte> operator[](int rank) const {
     const std::size_t start = offsets[rank] * width;
     return {data + (start * element_size), (offsets[rank + 1] * width) - start};
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/core/call.hpp>
+#include <spancl/core/inlining.hpp>
 #include <spancl/core/text.hpp>
 
 #include <array>
@@ -20,7 +21,7 @@ class signature {
   signature() = default;
   explicit constexpr signature(std::uint64_t bits) : bits_(bits) {}
 
-  [[gnu::always_inline]] explicit constexpr signature(const call& c)
+  [[SPANCL_DETAIL_INLINE]] explicit constexpr signature(const call& c)
       : bits_(static_cast<std::uint64_t>(c.kind) | static_cast<std::uint64_t>(c.op.code) << 6 |
               static_cast<std::uint64_t>(c.type.type) << 10 |
               static_cast<std::uint64_t>(c.route) << 14 |
@@ -95,7 +96,7 @@ class call_history {
  public:
   static constexpr std::size_t capacity = 64;
 
-  [[gnu::always_inline]] void record(const call& c) noexcept {
+  [[SPANCL_DETAIL_INLINE]] void record(const call& c) noexcept {
     const std::uint64_t position = position_.load(std::memory_order_relaxed);
     put(places_, position, std::bit_cast<std::uint64_t>(c.where));
     put(counts_, position, c.count);
@@ -152,7 +153,8 @@ class call_history {
   using column = std::array<word, capacity>;
 
   // Positions count bytes, and each field has its own column, so that a store is one instruction.
-  [[gnu::always_inline]] static void put(column& to, std::uint64_t position, std::uint64_t value) {
+  [[SPANCL_DETAIL_INLINE]] static void put(column& to, std::uint64_t position,
+                                           std::uint64_t value) {
     auto* slot = reinterpret_cast<std::byte*>(&to) + (position % sizeof(column));
     reinterpret_cast<word*>(slot)->store(value, std::memory_order_relaxed);
   }

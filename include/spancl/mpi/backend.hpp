@@ -7,6 +7,7 @@
 #include <spancl/collectives/reduce_scatter_v.hpp>
 #include <spancl/collectives/scatter.hpp>
 #include <spancl/collectives/submit.hpp>
+#include <spancl/core/inlining.hpp>
 #include <spancl/mpi/bool_vector.hpp>
 #include <spancl/mpi/movements.hpp>
 #include <spancl/mpi/reductions.hpp>
@@ -244,8 +245,8 @@ class mpi_backend {
 
   /// Without a store checked mode can compare nothing, but can still end the wait for a rank.
   template <auto Run, class In, class Out>
-  [[gnu::always_inline]] static void run_collective(host_state& state, const call& c, In in,
-                                                    Out out) {
+  [[SPANCL_DETAIL_INLINE]] static void run_collective(host_state& state, const call& c, In in,
+                                                      Out out) {
     if (state.settings.checked && !state.peers) [[unlikely]] {
       state.assemble(c);
     }

@@ -8,6 +8,7 @@
 
 #include <spancl/core/blocks.hpp>
 #include <spancl/core/call.hpp>
+#include <spancl/core/inlining.hpp>
 #include <spancl/mpi/reducer.hpp>
 #include <spancl/mpi/shared_steps.hpp>
 #include <spancl/mpi/state.hpp>
@@ -47,9 +48,9 @@ inline placement placement_in(host_state& state, int side) {
 
 /// `unit` is the number of MPI's elements in one of ours.
 template <class Byte>
-[[gnu::always_inline]] inline placement place_all(host_state& state,
-                                                  const packed_blocks<Byte>& blocks,
-                                                  std::size_t unit, int side = 0) {
+[[SPANCL_DETAIL_INLINE]] inline placement place_all(host_state& state,
+                                                    const packed_blocks<Byte>& blocks,
+                                                    std::size_t unit, int side = 0) {
   const placement placed = placement_in(state, side);
   const std::size_t factor = blocks.width * unit;
   int start = 0;

@@ -3,6 +3,7 @@
 #include <spancl/collectives/backend.hpp>
 #include <spancl/collectives/open_group.hpp>
 #include <spancl/core/deferred.hpp>
+#include <spancl/core/inlining.hpp>
 #include <spancl/cuda/runtime.hpp>
 #include <spancl/nccl/device_buffer.hpp>
 #include <spancl/nccl/library.hpp>
@@ -33,50 +34,50 @@ class nccl_backend {
   [[nodiscard]] nccl_state& state() const { return *state_; }
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
 
-  [[nodiscard, gnu::always_inline]] status launch(tag<collective::all_reduce>, const call& c,
-                                                  input in, output out) const {
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::all_reduce>, const call& c,
+                                                    input in, output out) const {
     return reduce_with(c, in.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
       return ncclAllReduce(in.data, out.data, count, type, op, state_->handle, stream_);
     });
   }
 
-  [[nodiscard, gnu::always_inline]] status launch(tag<collective::reduce>, const call& c, input in,
-                                                  output out) const {
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::reduce>, const call& c,
+                                                    input in, output out) const {
     return reduce_with(c, in.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
       return ncclReduce(in.data, is_root(c) ? out.data : const_cast<std::byte*>(in.data), count,
                         type, op, c.root, state_->handle, stream_);
     });
   }
 
-  [[nodiscard, gnu::always_inline]] status launch(tag<collective::reduce_scatter>, const call& c,
-                                                  input in, output out) const {
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::reduce_scatter>, const call& c,
+                                                    input in, output out) const {
     return reduce_with(c, out.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
       return ncclReduceScatter(in.data, out.data, count, type, op, state_->handle, stream_);
     });
   }
 
-  [[nodiscard, gnu::always_inline]] status launch(tag<collective::broadcast>, const call& c,
-                                                  input in, output out) const {
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::broadcast>, const call& c,
+                                                    input in, output out) const {
     if (out.count == 0) return ncclSuccess;
     return ncclBroadcast(is_root(c) ? in.data : out.data, out.data, out.count * c.type.lanes,
                          moved_as(c.type.type), c.root, state_->handle, stream_);
   }
 
-  [[nodiscard, gnu::always_inline]] status launch(tag<collective::all_gather>, const call& c,
-                                                  input in, output out) const {
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::all_gather>, const call& c,
+                                                    input in, output out) const {
     if (in.count == 0) return ncclSuccess;
     return ncclAllGather(in.data, out.data, in.count * c.type.lanes, moved_as(c.type.type),
                          state_->handle, stream_);
   }
 
-  [[nodiscard, gnu::always_inline]] status launch(tag<collective::send>, const call& c, input in,
-                                                  output /*out*/) const {
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::send>, const call& c, input in,
+                                                    output /*out*/) const {
     return ncclSend(in.data, in.count * c.type.lanes, moved_as(c.type.type), c.root, state_->handle,
                     stream_);
   }
 
-  [[nodiscard, gnu::always_inline]] status launch(tag<collective::recv>, const call& c,
-                                                  input /*in*/, output out) const {
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::recv>, const call& c,
+                                                    input /*in*/, output out) const {
     return ncclRecv(out.data, out.count * c.type.lanes, moved_as(c.type.type), c.root,
                     state_->handle, stream_);
   }
@@ -114,17 +115,17 @@ class nccl_backend {
   // Opening a group only counts a level, and cannot fail.
   void begin_batch() const { static_cast<void>(ncclGroupStart()); }
 
-  [[nodiscard, gnu::always_inline]] status end_batch(status result) const {
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status end_batch(status result) const {
     const ncclResult_t ended = ncclGroupEnd();
     return result != ncclSuccess ? result : ended;
   }
 
-  [[gnu::always_inline]] void complete(status result) const {
+  [[SPANCL_DETAIL_INLINE]] void complete(status result) const {
     if (result != ncclSuccess) [[unlikely]]
       state_->complete(result);
   }
 
-  [[nodiscard, gnu::always_inline]] const char* objection(const call& c) const {
+  [[nodiscard, SPANCL_DETAIL_INLINE]] const char* objection(const call& c) const {
     if (!is_float8(c.type.type) || c.op.code == op_code::none) return nullptr;
     if (!state_->has(since::float8))
       return "reducing FP8 needs NCCL 2.24 or later, in both header and library";
@@ -218,13 +219,13 @@ class nccl_backend {
   }
 
  private:
-  [[nodiscard, gnu::always_inline]] bool is_root(const call& c) const {
+  [[nodiscard, SPANCL_DETAIL_INLINE]] bool is_root(const call& c) const {
     return c.root == state_->rank;
   }
 
   template <class Launch>
-  [[nodiscard, gnu::always_inline]] status reduce_with(const call& c, std::size_t elements,
-                                                       Launch launch_with) const {
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status reduce_with(const call& c, std::size_t elements,
+                                                         Launch launch_with) const {
     if (elements == 0) return ncclSuccess;
     const std::size_t count = elements * c.type.lanes;
     const ncclDataType_t type = reduced_as(c.type.type);

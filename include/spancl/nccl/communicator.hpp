@@ -2,6 +2,7 @@
 
 #include <spancl/collectives/communicator_base.hpp>
 #include <spancl/collectives/submit.hpp>
+#include <spancl/core/inlining.hpp>
 #include <spancl/core/std_parts.hpp>
 #include <spancl/groups/group_plan.hpp>
 #include <spancl/nccl/backend.hpp>
@@ -103,7 +104,7 @@ class communicator_ref
     state.note_stream(stream);
   }
 
-  [[nodiscard, gnu::always_inline]] detail::nccl_backend backend(
+  [[nodiscard, SPANCL_DETAIL_INLINE]] detail::nccl_backend backend(
       detail::operation /*kind*/, std::source_location /*where*/) const {
     return {*state_, stream_};
   }
@@ -189,8 +190,8 @@ class communicator : public detail::nccl_communicator_base<communicator<StreamPo
     return policies_;
   }
 
-  [[nodiscard, gnu::always_inline]] detail::nccl_backend backend(detail::operation kind,
-                                                                 std::source_location where) const {
+  [[nodiscard, SPANCL_DETAIL_INLINE]] detail::nccl_backend backend(
+      detail::operation kind, std::source_location where) const {
     detail::nccl_state& state = this->state(kind, where);
     if constexpr (!detail::stream_callable<StreamPolicy>) {
       return {state, stream_};
