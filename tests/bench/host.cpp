@@ -49,6 +49,7 @@ class pages {
 };
 
 double seconds_per_call(const action& call, int calls) {
+  call();  // untimed, since it finds the caches as the other contender left them
   MPI_Barrier(MPI_COMM_WORLD);
   const double start = MPI_Wtime();
   for (int done = 0; done < calls; ++done) call();

@@ -1,5 +1,6 @@
 # ./dev bench builds these optimised. Only the sweep is a test too, since it checks its results.
-sweep = executable('sweep', 'sweep.cpp', dependencies: spancl_dep)
+# It is optimised in every build, because the GPU bundle's copy prints timings.
+sweep = executable('sweep', 'sweep.cpp', dependencies: spancl_dep, override_options: ['optimization=2'])
 runs += {'name': 'sweep', 'program': sweep, 'ranks': [1, 4], 'bundle': true}
 
 # First on the link line, so that its functions stand in for NCCL's.

@@ -17,7 +17,7 @@ from running.jobs import mpirun_command
 from running.modes import gpu_count
 
 ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("SPANCL_BUILD_DIR", ROOT / "build-bench"))
+BUILD = Path(os.environ.get("SPANCL_BUILD_DIR", ROOT / "build/dev-bench"))
 PROGRAMS = BUILD / "tests/bench"
 
 ONE_CALL = """#include <spancl/spancl.hpp>
