@@ -47,6 +47,34 @@ TEST_CASE("a config must start from the initialiser, and hold values in range") 
   CHECK(init_alone(config) == ncclInvalidArgument);
 }
 
+TEST_CASE("creation breaks a global capture, unless it runs on a thread that is exempt") {
+  job::get();
+  if (!variable("NCCL_COMM_BLOCKING").empty()) SKIP("NCCL_COMM_BLOCKING overrides the mode");
+  const auto survives = [](cudaStreamCaptureMode mode, int blocking) {
+    const stream on;
+    ncclConfig_t config = config_with(blocking);
+    ncclComm_t comm = nullptr;
+    cudaStreamCaptureMode own_mode = cudaStreamCaptureModeRelaxed;
+    ok(cudaStreamBeginCapture(on, mode));
+    ok(cudaThreadExchangeStreamCaptureMode(&own_mode));
+    ncclResult_t result = ncclCommInitRankConfig(&comm, 1, new_id(), 0, &config);
+    if (result == ncclInProgress) result = settled(comm);
+    ok(cudaThreadExchangeStreamCaptureMode(&own_mode));
+
+    cudaGraph_t graph = nullptr;
+    const bool is_intact = cudaStreamEndCapture(on, &graph) == cudaSuccess;
+    CHECK(result == (is_intact ? ncclSuccess : ncclUnhandledCudaError));
+    if (is_intact) ok(cudaGraphDestroy(graph));
+    cudaGetLastError();
+    ok(ncclCommAbort(comm));
+    return is_intact;
+  };
+  // Only from 2.28 does a blocking creation stay on the calling thread.
+  CHECK(survives(cudaStreamCaptureModeGlobal, 1) == (loaded_version() >= 22803));
+  CHECK_FALSE(survives(cudaStreamCaptureModeGlobal, 0));
+  CHECK(survives(cudaStreamCaptureModeThreadLocal, 0));
+}
+
 TEST_CASE("one thread drives every device through ncclCommInitAll") {
   if (job::get().rank != 0) return;  // one process is enough, and others would share its GPUs
   if (!variable("NCCL_COMM_BLOCKING").empty()) SKIP("NCCL_COMM_BLOCKING overrides the mode");

@@ -192,12 +192,10 @@ TEST_CASE_METHOD(job, "what blocks does not break the user's capture of another 
   const buffer one = holding({1});
   buffer out = holding({0});
   const stream other;
-  spancl::communicator_cache cache(comm);
   std::optional<spancl::gathered<buffer>> all;
   const users_graph graph(other, [&] {
     copy(one, out, other);
     CHECK(spancl::all_reduce_value(comm, 1, spancl::sum) == size);
-    CHECK(cache.get(everyone()).size() == size);
     all = spancl::all_gather_v(comm, one);
     spancl::warm_up(comm, {4});
   });
@@ -205,6 +203,26 @@ TEST_CASE_METHOD(job, "what blocks does not break the user's capture of another 
   ok(cudaStreamSynchronize(other));
   CHECK(out.to_host() == ints{1});
   CHECK(all->data.to_host() == ints(static_cast<std::size_t>(size), 1));
+}
+
+TEST_CASE_METHOD(job, "making a group breaks a capture only in global mode, on NCCL's own thread") {
+  const cudaStreamCaptureMode mode =
+      GENERATE(cudaStreamCaptureModeThreadLocal, cudaStreamCaptureModeGlobal);
+  const bool is_on_nccls_thread = is_forced_non_blocking() || !has_nccl(28);
+  const bool breaks = mode == cudaStreamCaptureModeGlobal && is_on_nccls_thread;
+  const stream other;
+  std::optional<communicator> group;
+  ok(cudaStreamBeginCapture(other, mode));
+  if (breaks) {
+    CHECK_FAILS(spancl::new_group(comm, {rank}), backend_error, "unhandled cuda error");
+  } else {
+    group = spancl::new_group(comm, {rank});
+  }
+  cudaGraph_t captured = nullptr;
+  CHECK((cudaStreamEndCapture(other, &captured) != cudaSuccess) == breaks);
+  if (captured != nullptr) ok(cudaGraphDestroy(captured));
+  static_cast<void>(cudaGetLastError());
+  CHECK(head_count(comm) == size);
 }
 
 TEST_CASE_METHOD(job, "capture and launch refuse what CUDA would fail on") {

@@ -49,13 +49,17 @@ void run_jobs(const std::vector<job>& jobs) {
     }
     --running;
   };
-  for (std::size_t i = 1; i < jobs.size(); ++i) {
-    spawn([&, i] {
-      const state_lock lock;
-      run(jobs[i]);
-    });
+  // Each job gets a thread, except from 2.28 a lone one.
+  if (jobs.size() == 1 && nccl_version() >= 22803) {
+    run(jobs.front());
+  } else {
+    for (const job& each : jobs) {
+      spawn([&] {
+        const state_lock lock;
+        run(each);
+      });
+    }
   }
-  if (!jobs.empty()) run(jobs.front());
   wait_until([&] { return running == 0; });
   if (first_error != ncclSuccess) fail(first_error);
 }

@@ -100,6 +100,7 @@ void establish(const communicator_ptr& comm, std::vector<member> members) {
   require_network(draft.config);
   swap_with(draft, all_ranks(draft), topic::greeting);
   check_members(draft);
+  forbid_while_capturing();  // NCCL sets the device up in the capture mode of the job's thread
   comm->id = draft.id;
   comm->size = draft.size;
   comm->members = std::move(draft.members);
