@@ -32,6 +32,8 @@
 #   spancl_mpi_dep      the headers and MPI, without CUDA (alone: spancl_headers_dep, mpi_dep)
 #   yaml_dep, nvcc      like MPI, disablers when missing: the runs of such a program are skipped
 #   catch2_dep          Catch2 with our main(); also finds "support/NAME.hpp"
+#   as_one_unit         for `override_options`: compiles a program's sources together, and so the
+#                       library only once. They must not reuse names.
 #   simulator           the library that sim/ defines
 #   launcher            for `args`: the command that takes
 #                       `-n RANKS [--simulator LIBRARY] [--may-die RANK] PROGRAM ARGS...`
@@ -76,6 +78,7 @@ static_library(
   build_by_default: false,
 )
 
+as_one_unit = ['unity=on', 'unity_size=16']
 launcher = [python.full_path(), files('../tools/launch.py')]
 
 runs_by_folder = {'examples': runs}

@@ -1,6 +1,7 @@
 # ./dev bench builds these optimised. Only the sweep is a test too, since it checks its results.
-# It is optimised in every build, because the GPU bundle's copy prints timings.
-sweep = executable('sweep', 'sweep.cpp', dependencies: spancl_dep, override_options: ['optimization=2'])
+# It is optimised unless sanitized, because the GPU bundle's copy prints timings.
+for_timing = get_option('b_sanitize') == 'none' ? ['optimization=2'] : []
+sweep = executable('sweep', 'sweep.cpp', dependencies: spancl_dep, override_options: for_timing)
 runs += {'name': 'sweep', 'program': sweep, 'ranks': [1, 4], 'bundle': true}
 
 # First on the link line, so that its functions stand in for NCCL's.

@@ -1,4 +1,10 @@
-failures = executable('failures', 'checked.cpp', 'deadlines.cpp', dependencies: [spancl_dep, catch2_dep])
+failures = executable(
+  'failures',
+  'checked.cpp',
+  'deadlines.cpp',
+  dependencies: [spancl_dep, catch2_dep],
+  override_options: as_one_unit,
+)
 many_devices = {'SPANCL_SIM_DEVICES': '512'}
 on_threads = {'program': failures, 'gpu': 'simulator', 'env': many_devices}
 stopping = on_threads + {'args': ['[stopping]']}

@@ -1,13 +1,21 @@
 # The sources here run on both backends, which differ only in gpu_fixture.hpp and host_fixture.hpp.
 # Tests of one backend alone are in nccl/ and mpi/.
 portable = files('fixture.cpp', 'values.cpp', 'trials.cpp', 'refusals.cpp', 'groups.cpp')
-on_gpu = {'program': executable('collectives', portable, dependencies: [spancl_dep, catch2_dep])}
+on_gpu = {
+  'program': executable(
+    'collectives',
+    portable,
+    dependencies: [spancl_dep, catch2_dep],
+    override_options: as_one_unit,
+  ),
+}
 on_host = {
   'program': executable(
     'host_collectives',
     portable,
     cpp_args: '-DTEST_HOST_BACKEND',
     dependencies: [spancl_mpi_dep, catch2_dep],
+    override_options: as_one_unit,
   ),
   'mpirun': true,
 }

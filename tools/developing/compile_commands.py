@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -24,13 +25,20 @@ def _reusable(command: str, directory: Path) -> list[str]:
     return kept
 
 
+def _sources_in(file: Path) -> list[Path]:
+    """A unity file that Meson wrote stands for the sources that it includes."""
+    if not re.search(r"-unity\d+\.cpp$", file.name):
+        return [file]
+    return [Path(name) for name in re.findall(r"#include ?<(.+)>", file.read_text())]
+
+
 def compilers(build_dir: Path) -> dict[Path, list[str]]:
     """For each source, a command without input or output that works in any folder."""
     found: dict[Path, list[str]] = {}
     for entry in json.loads((build_dir / "compile_commands.json").read_text()):
         directory = Path(entry["directory"])
-        source = (directory / entry["file"]).resolve()
-        found.setdefault(source, _reusable(entry["command"], directory))
+        for source in _sources_in(directory / entry["file"]):
+            found.setdefault(source.resolve(), _reusable(entry["command"], directory))
     return found
 
 

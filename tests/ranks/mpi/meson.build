@@ -1,4 +1,10 @@
-host_only = executable('host_only', 'collectives.cpp', 'failures.cpp', dependencies: [spancl_mpi_dep, catch2_dep])
+host_only = executable(
+  'host_only',
+  'collectives.cpp',
+  'failures.cpp',
+  dependencies: [spancl_mpi_dep, catch2_dep],
+  override_options: as_one_unit,
+)
 runs += [
   {'name': 'host-only', 'program': host_only, 'mpirun': true, 'ranks': [2, 3, 4], 'args': ['~[failures]']},
   {'name': 'host-failures', 'program': host_only, 'mpirun': true, 'ranks': [3], 'args': ['[failures]']},
