@@ -317,9 +317,9 @@ bool run(std::vector<std::string_view> wanted) {
   };
   sweep(&benchmark::all_reduce_of_float, 2);
   sweep(&benchmark::all_reduce_of_bfloat16, 4);
-  sweep(&benchmark::even_collectives, 16);
-  sweep(&benchmark::uneven_collectives, 16);
-  sweep(&benchmark::send_and_recv, 16);
+  sweep(&benchmark::even_collectives, 4);
+  sweep(&benchmark::uneven_collectives, 4);
+  sweep(&benchmark::send_and_recv, 4);
   return bench.is_right();
 }
 

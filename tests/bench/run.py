@@ -20,6 +20,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SPANCL_BUILD_DIR", ROOT / "build/dev-bench"))
 PROGRAMS = BUILD / "tests/bench"
 
+COMPILE_TURNS = 15
 ONE_CALL = """#include <spancl/spancl.hpp>
 void f(ncclComm_t handle, cudaStream_t stream, std::span<float> values) {
   auto comm = spancl::borrow(handle, stream);
@@ -73,14 +74,15 @@ def compile_time() -> None:
     flags = locate.flags(toolkit, nccl)
     compiler = [*os.environ.get("CXX", "g++").split(), "-std=c++20", f"-I{ROOT / 'include'}"]
     compiler += [*flags["nccl_cflags"], *flags["cudart_cflags"], "-c", "-o", os.devnull]
-    print("Compile time in CPU seconds, the least of 5 turns each")
+    print(f"Compile time in CPU seconds, the least of {COMPILE_TURNS} turns each")
     print(f"{'':4} {'nccl.h':>7} {'one call':>9} {'ratio':>6}")
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, "bare.cpp"), Path(folder, "one_call.cpp")]
         for file, text in zip(files, ("#include <nccl.h>\n", ONE_CALL), strict=True):
             file.write_text(text)
         for level in ("-O0", "-O2"):
-            turns = [[cpu_seconds([*compiler, level, str(f)]) for f in files] for _ in range(5)]
+            commands = [[*compiler, level, str(file)] for file in files]
+            turns = [list(map(cpu_seconds, commands)) for _ in range(COMPILE_TURNS)]
             bare, one_call = map(min, zip(*turns, strict=True))
             ratio = one_call / bare
             verdict = against(ratio, 5) if level == "-O0" else ""

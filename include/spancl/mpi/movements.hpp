@@ -4,7 +4,7 @@
 // `all_to_all_v_in_part`, each needs its larger buffer to be within the piece limit.
 //
 // Where MPI_IN_PLACE must be given by all ranks or none, the choice never depends on this rank's
-// pointers.
+// pointers alone.
 
 #include <spancl/core/blocks.hpp>
 #include <spancl/core/call.hpp>
@@ -74,41 +74,45 @@ inline void broadcast(host_state& state, const call& c, input in, output out) {
   if (is_root) copy_bytes(in.data, out.data, bytes_of(c, out));
 }
 
-/// From this many bytes in all, MPI does an all-gather in place.
-inline constexpr std::size_t large_gather = std::size_t{2} << 20U;
+/// For a longer block, MPI's single copy from process to process can beat the window's two.
+inline constexpr std::size_t longest_window_block = slot::capacity / 2;
 
 /// Returns false, having done nothing, if MPI is to do it.
 template <class Blocks>
 bool all_gather_in_window(host_state& state, const call& c, input in, const Blocks& outs,
-                          std::size_t total) {
-  const std::size_t bytes = total * c.type.size;
-  if (bytes >= large_gather || !shares_memory(state, c)) return false;
-  shared_steps steps(state, c, {.bytes = bytes, .blocks = fingerprint(outs, state.size)});
-  std::size_t longest = 0;
+                          std::size_t bytes) {
   for (int rank = 0; rank < state.size; ++rank) {
-    longest = std::max(longest, bytes_of(c, outs[rank]));
+    if (bytes_of(c, outs[rank]) > longest_window_block) return false;
   }
-  for_each_piece(longest, slot::capacity, [&](std::size_t at, std::size_t most) {
-    const auto length = [&](auto one) { return std::min(most, bytes_of(c, one) - at); };
-    std::byte* own = steps.next_slot();
-    if (at < bytes_of(c, in)) copy_bytes(in.data + at, own, length(in));
-    steps.show_and_wait();
-    for (int rank = 0; rank < state.size; ++rank) {
-      const output to = outs[rank];
-      if (at >= bytes_of(c, to)) continue;
-      copy_bytes(rank == state.rank ? in.data + at : steps.data_of(rank), to.data + at, length(to));
-    }
-  });
+  if (!shares_memory(state, c)) return false;
+  shared_steps steps(state, c, {.bytes = bytes, .blocks = fingerprint(outs, state.size)});
+  copy_bytes(in.data, steps.next_slot(), bytes_of(c, in));
+  steps.show_and_wait();
+  for (int rank = 0; rank < state.size; ++rank) {
+    const output to = outs[rank];
+    copy_bytes(rank == state.rank ? in.data : steps.data_of(rank), to.data, bytes_of(c, to));
+  }
   return true;
 }
 
-/// What to send in an all-gather of `total` elements, where this rank's block is at `own`.
-///
-/// Large ones are in place on all ranks, which costs nobody an extra copy. Small ones are on none:
-/// a peer fetches a block that was copied a moment ago more slowly than one that is at rest.
-inline const void* gather_source(host_state& state, const call& c, input in, std::byte* own,
-                                 std::size_t total) {
-  if (total * c.type.size >= large_gather) {
+/// Whether an all-gather of `bytes` uses MPI_IN_PLACE. Either answer is correct, and costs an extra
+/// copy on the ranks whose buffers it does not suit. Ranks on one machine can afford to ask each
+/// other. Elsewhere the size decides, since only a small block is cheap to copy aside.
+template <class Blocks>
+bool gathers_in_place(host_state& state, const call& c, input in, const Blocks& outs,
+                      std::size_t bytes) {
+  constexpr std::size_t large_gather = std::size_t{2} << 20U;
+  if (!shares_memory(state, c)) return bytes >= large_gather;
+  shared_steps steps(state, c, {.bytes = bytes, .blocks = fingerprint(outs, state.size)});
+  return steps.holds_on_any_rank(in.data == outs[state.rank].data);
+}
+
+/// What MPI is to send in an all-gather of `bytes`.
+template <class Blocks>
+const void* gather_source(host_state& state, const call& c, input in, const Blocks& outs,
+                          std::size_t bytes) {
+  std::byte* own = outs[state.rank].data;
+  if (gathers_in_place(state, c, in, outs, bytes)) {
     copy_bytes(in.data, own, bytes_of(c, in));
     return MPI_IN_PLACE;
   }
@@ -120,17 +124,18 @@ inline const void* gather_source(host_state& state, const call& c, input in, std
 
 inline void all_gather(host_state& state, const call& c, input in, output out) {
   const even_blocks<std::byte> outs{out.data, in.count, c.type.size};
-  if (all_gather_in_window(state, c, in, outs, out.count)) return;
+  const std::size_t bytes = bytes_of(c, out);
+  if (all_gather_in_window(state, c, in, outs, bytes)) return;
   const int each = mpi_bytes(c, in);
-  std::byte* own = outs[state.rank].data;
   run_either(state, c, "MPI_Allgather", MPI_Allgather, MPI_Iallgather,
-             gather_source(state, c, in, own, out.count), each, MPI_BYTE, out.data, each, MPI_BYTE);
+             gather_source(state, c, in, outs, bytes), each, MPI_BYTE, out.data, each, MPI_BYTE);
 }
 
 inline void all_gather_v(host_state& state, const call& c, input in, packed_output outs) {
-  if (all_gather_in_window(state, c, in, outs, outs.offset(state.size))) return;
+  const std::size_t bytes = outs.offset(state.size) * c.type.size;
+  if (all_gather_in_window(state, c, in, outs, bytes)) return;
   const placement to = place_all(state, outs, c.type.size);
-  const void* from = gather_source(state, c, in, outs[state.rank].data, outs.offset(state.size));
+  const void* from = gather_source(state, c, in, outs, bytes);
   state.check(c,
               MPI_Allgatherv(from, mpi_bytes(c, in), MPI_BYTE, outs.data, to.counts, to.offsets,
                              MPI_BYTE, state.handle),

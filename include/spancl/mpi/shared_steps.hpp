@@ -73,6 +73,17 @@ class shared_steps {
     }
   }
 
+  /// A whole step, whose answer is the same on all ranks.
+  bool holds_on_any_rank(bool holds_here) {
+    window_.advance();
+    window_.slot_of(state_.rank).vote = holds_here;
+    show_and_wait();
+    for (int rank = 0; rank < state_.size; ++rank) {
+      if (window_.slot_of(rank).vote) return true;
+    }
+    return false;
+  }
+
  private:
   static void relax() {
 #if defined(__x86_64__) && !defined(__CUDACC__)

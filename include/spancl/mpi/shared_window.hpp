@@ -34,6 +34,7 @@ struct slot {
 
   alignas(128) std::atomic<std::uint64_t> step{0};  // the last one that filled this slot
   purpose aim;
+  bool vote = false;  // on the cache line of the step, so that reading it costs nothing more
   alignas(128) std::array<std::byte, capacity> data;
 };
 

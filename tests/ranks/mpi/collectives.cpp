@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <cstring>
 #include <numeric>
+#include <optional>
 #include <random>
 #include <span>
 #include <vector>
@@ -177,6 +178,7 @@ TEST_CASE("on one machine small gathers and reduce-scatters share the window", "
   compare_seeded_layouts(comm);
   CHECK(spy::seen.open_windows == 1);
   CHECK(spy::seen.calls["MPI_Reduce_scatter"] == 0);
+  CHECK(spy::seen.calls["MPI_Allgatherv"] == 0);
 
   constexpr int chunk = spancl::detail::host::slot::capacity / sizeof(int);
   for (const int count : {chunk - 1, chunk, chunk + 1, (3 * chunk) + 1031}) {
@@ -192,7 +194,22 @@ TEST_CASE("on one machine small gathers and reduce-scatters share the window", "
     counts.front() = 2 * chunk;
     compare_with_mpi(comm, shares(counts), 0, comm.rank() != 0);
   }
-  CHECK(spy::seen.calls["MPI_Allgatherv"] == 0);
+}
+
+TEST_CASE("on one machine a long gather is in place if any rank's is", "[results]") {
+  const auto comm = borrow_world();
+  constexpr int longest = spancl::detail::host::longest_window_block / sizeof(int);
+  ints counts(to_size(comm.size()), 3);
+  for (const int count : {longest, longest + 1}) {
+    counts.back() = count;
+    for (int ranks_in_place = 0; ranks_in_place <= comm.size(); ++ranks_in_place) {
+      CAPTURE(count, ranks_in_place);
+      spy::seen = {};
+      compare_with_mpi(comm, shares(counts), 0, comm.rank() < ranks_in_place);
+      CHECK(spy::seen.calls["MPI_Allgatherv"] == (count > longest ? 1 : 0));
+      CHECK(spy::seen.calls["MPI_IN_PLACE"] == (count > longest && ranks_in_place > 0 ? 1 : 0));
+    }
+  }
 }
 
 TEST_CASE("different calls follow each other in the window with no wait between", "[results]") {
@@ -214,6 +231,8 @@ TEST_CASE("different calls follow each other in the window with no wait between"
 }
 
 TEST_CASE("large blocks arrive when only some ranks work in place", "[results]") {
+  std::optional<two_machines> no_window;
+  if (GENERATE(false, true)) no_window.emplace();
   const auto comm = borrow_world();
   ints counts(to_size(comm.size()), 1);
   counts[1] = 600'000;

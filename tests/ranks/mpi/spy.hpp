@@ -69,6 +69,7 @@ int MPI_Allreduce(const void* in, void* out, int count, MPI_Datatype type, MPI_O
 int MPI_Allgatherv(const void* in, int count, MPI_Datatype in_type, void* out, const int* counts,
                    const int* offsets, MPI_Datatype type, MPI_Comm comm) {
   spy::note("MPI_Allgatherv", spy::end_of(counts, offsets, comm), type);
+  if (in == MPI_IN_PLACE) ++spy::seen.calls["MPI_IN_PLACE"];
   return PMPI_Allgatherv(in, count, in_type, out, counts, offsets, type, comm);
 }
 
