@@ -78,12 +78,12 @@ def compile_time() -> None:
     print(f"{'':4} {'nccl.h':>7} {'one call':>9} {'ratio':>6}")
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, "bare.cpp"), Path(folder, "one_call.cpp")]
-        for file, text in zip(files, ("#include <nccl.h>\n", ONE_CALL), strict=True):
+        for file, text in zip(files, ("#include <nccl.h>\n", ONE_CALL)):
             file.write_text(text)
         for level in ("-O0", "-O2"):
             commands = [[*compiler, level, str(file)] for file in files]
             turns = [list(map(cpu_seconds, commands)) for _ in range(COMPILE_TURNS)]
-            bare, one_call = map(min, zip(*turns, strict=True))
+            bare, one_call = map(min, zip(*turns))
             ratio = one_call / bare
             verdict = against(ratio, 5) if level == "-O0" else ""
             print(f"{level:4} {bare:7.2f} {one_call:9.2f} {ratio:6.1f}", verdict)
