@@ -82,7 +82,7 @@ as_one_unit = ['unity=on', 'unity_size=16']
 launcher = [python.full_path(), files('../tools/launch.py')]
 
 runs_by_folder = {'examples': runs}
-foreach folder : ['sim', 'unit', 'conformance', 'ranks', 'jobs', 'failures', 'compile_fail', 'tools', 'bench']
+foreach folder : ['sim', 'unit', 'conformance', 'ranks', 'jobs', 'failures', 'compile_fail', 'tools', 'bench', 'releases']
   runs = []
   subdir(folder)
   runs_by_folder += {folder: runs}
