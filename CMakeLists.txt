@@ -14,7 +14,7 @@ option(SPANCL_INSTALL "Install the headers and the CMake package" ${PROJECT_IS_T
 
 # Installing the headers needs no dependency: the package looks for them where it is used.
 if(NOT PROJECT_IS_TOP_LEVEL OR SPANCL_BUILD_SIMULATOR)
-  include(cmake/spanclTargets.cmake)
+  include(packaging/cmake/spanclTargets.cmake)
   spancl_define_targets("${PROJECT_SOURCE_DIR}/include" problem)
   if(problem)
     message(FATAL_ERROR "${problem}")
@@ -22,19 +22,19 @@ if(NOT PROJECT_IS_TOP_LEVEL OR SPANCL_BUILD_SIMULATOR)
 endif()
 
 if(SPANCL_BUILD_SIMULATOR)
-  include(cmake/simulator.cmake)
+  include(packaging/cmake/simulator.cmake)
 endif()
 
 if(SPANCL_INSTALL)
   include(GNUInstallDirs)
   set(INCLUDEDIR "${CMAKE_INSTALL_INCLUDEDIR}")
   set(LIBDIR "${CMAKE_INSTALL_LIBDIR}")
-  configure_file(cmake/spanclConfig.cmake.in spanclConfig.cmake @ONLY)
-  configure_file(cmake/spanclConfigVersion.cmake.in spanclConfigVersion.cmake @ONLY)
+  configure_file(packaging/cmake/spanclConfig.cmake.in spanclConfig.cmake @ONLY)
+  configure_file(packaging/cmake/spanclConfigVersion.cmake.in spanclConfigVersion.cmake @ONLY)
   install(DIRECTORY include/spancl TYPE INCLUDE)
   install(
     FILES
-      cmake/spanclTargets.cmake
+      packaging/cmake/spanclTargets.cmake
       "${PROJECT_BINARY_DIR}/spanclConfig.cmake"
       "${PROJECT_BINARY_DIR}/spanclConfigVersion.cmake"
     DESTINATION share/cmake/spancl)

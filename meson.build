@@ -8,7 +8,6 @@ project(
   default_options: ['cpp_std=c++20', 'warning_level=3', 'optimization=0', 'debug=false'],
 )
 
-fs = import('fs')
 cxx = meson.get_compiler('cpp')
 python = find_program('python3')
 
@@ -70,15 +69,11 @@ if build_tests
   yaml_dep = dependency('yaml-cpp', required: false, disabler: true, include_type: 'system')
   nvcc = find_program(gpu['nvcc'] + ['nvcc'], required: get_option('nvcc'), disabler: true)
 
-  # Prints the names of the files in a folder that match the given patterns.
-  glob = [python, files('tools/list_files.py')]
-
   runs = []
+  subdir('simulator')
   subdir('examples')
   subdir('tests')
 elif get_option('simulator')
   assert(get_option('nccl'), 'the simulator is built against the NCCL and CUDA headers: use -Dnccl=true')
-  catch2_dep = disabler()
-  runs = []
-  subdir('tests/sim')
+  subdir('simulator')
 endif

@@ -25,9 +25,9 @@ configure_file(
 )
 
 cmake_dir = 'share/cmake/spancl'
-install_data('../cmake/spanclTargets.cmake', install_dir: cmake_dir)
+install_data('cmake/spanclTargets.cmake', install_dir: cmake_dir)
 configure_file(
-  input: '../cmake/spanclConfig.cmake.in',
+  input: 'cmake/spanclConfig.cmake.in',
   output: 'spanclConfig.cmake',
   format: 'cmake@',
   configuration: {
@@ -40,7 +40,7 @@ configure_file(
   install_dir: cmake_dir,
 )
 configure_file(
-  input: '../cmake/spanclConfigVersion.cmake.in',
+  input: 'cmake/spanclConfigVersion.cmake.in',
   output: 'spanclConfigVersion.cmake',
   format: 'cmake@',
   configuration: {'PROJECT_VERSION': meson.project_version()},

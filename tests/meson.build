@@ -34,7 +34,7 @@
 #   catch2_dep          Catch2 with our main(); also finds "support/NAME.hpp"
 #   as_one_unit         for `override_options`: compiles a program's sources together, and so the
 #                       library only once. They must not reuse names.
-#   simulator           the library that sim/ defines
+#   simulator           the library that ../simulator defines
 #   launcher            for `args`: the command that takes
 #                       `-n RANKS [--simulator LIBRARY] [--may-die RANK] PROGRAM ARGS...`
 
@@ -82,7 +82,7 @@ as_one_unit = ['unity=on', 'unity_size=16']
 launcher = [python.full_path(), files('../tools/launch.py')]
 
 runs_by_folder = {'examples': runs}
-foreach folder : ['sim', 'unit', 'conformance', 'ranks', 'jobs', 'failures', 'compile_fail', 'tools', 'bench', 'releases']
+foreach folder : ['unit', 'conformance', 'ranks', 'jobs', 'failures', 'compile_fail', 'tools', 'bench', 'releases']
   runs = []
   subdir(folder)
   runs_by_folder += {folder: runs}
@@ -106,7 +106,7 @@ foreach folder, folder_runs : runs_by_folder
     options += use_mpirun ? ['--mpirun'] : []
     options += run.get('tap', false) ? ['--tap'] : []
     options += 'may_die' in run ? ['--may-die', run['may_die'].to_string()] : []
-    if device in ['any', 'simulator'] and is_variable('simulator')
+    if device in ['any', 'simulator']
       options += ['--simulator', simulator]
     endif
     foreach key, value : run.get('env', {})

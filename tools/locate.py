@@ -1,6 +1,6 @@
 """Finds the CUDA runtime and NCCL. As a program, prints their flags for meson.build.
 
-cmake/spanclTargets.cmake searches the same places in the same order.
+packaging/cmake/spanclTargets.cmake searches the same places in the same order.
 """
 
 from __future__ import annotations

@@ -32,7 +32,7 @@ class Spancl(ConanFile):
         self.version = ".".join(re.findall(r"#define SPANCL_VERSION_[A-Z]+ (\d+)", header))
 
     def export_sources(self) -> None:
-        for pattern in ("CMakeLists.txt", "LICENSE", "cmake/*", "include/*"):
+        for pattern in ("CMakeLists.txt", "LICENSE", "packaging/cmake/*", "include/*"):
             copy(
                 self, pattern, self._checkout, self.export_sources_folder, excludes=(".*", "build*")
             )

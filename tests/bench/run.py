@@ -103,7 +103,7 @@ def startup() -> None:
 def sweep() -> None:
     ranks = str(max(2, gpu_count()))
     command = [sys.executable, str(ROOT / "tools/launch.py"), "-n", ranks]
-    command += ["--simulator", str(BUILD / "tests/sim/libspancl_sim.so")]
+    command += ["--simulator", str(BUILD / "simulator/libspancl_sim.so")]
     subprocess.run([*command, str(PROGRAMS / "sweep")], check=True)
 
 

@@ -5,7 +5,7 @@
 //   startup [CLIENTS...]      (100 and 1000 by default)
 
 #include <spancl/bootstrap/tcp_store.hpp>
-#include <spancl/groups/rendezvous.hpp>
+#include <spancl/detail/peers/rendezvous.hpp>
 
 #include <sys/resource.h>
 

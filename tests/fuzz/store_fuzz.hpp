@@ -3,9 +3,9 @@
 // What must hold for the store's server whatever its clients send. libFuzzer drives it through
 // store.cpp in this folder, and the unit tests with seeded mutations.
 
-#include <spancl/bootstrap/store_protocol.hpp>
-#include <spancl/bootstrap/store_service.hpp>
-#include <spancl/core/token.hpp>
+#include <spancl/bootstrap/detail/tcp/protocol.hpp>
+#include <spancl/bootstrap/detail/tcp/service.hpp>
+#include <spancl/core/detail/token.hpp>
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include <spancl/bootstrap/launcher.hpp>
+#include <spancl/bootstrap/detail/launcher.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>

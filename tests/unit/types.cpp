@@ -1,7 +1,7 @@
 // Which buffers, elements and ops the library takes, and what NCCL calls them. The wording of each
 // refusal is checked in compile_fail/.
 
-#include <spancl/collectives/type_rules.hpp>
+#include <spancl/collectives/detail/type_rules.hpp>
 #include <spancl/nccl/device_buffer.hpp>
 #include <spancl/nccl/types.hpp>
 

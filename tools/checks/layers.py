@@ -13,10 +13,10 @@ from developing.project import ROOT
 LIBRARY = INCLUDE_DIR / "spancl"
 # A folder includes only itself and those before it. The umbrella headers, ".", come last.
 ORDER = (
-    *("core", "diagnostics", "collectives", "groups"),
-    *("cuda", "policies", "nccl", "mpi", "bootstrap", "."),
+    *("core", "detail/state", "detail/peers", "collectives", "groups"),
+    *("detail/cuda", "policies", "nccl", "mpi", "bootstrap", "."),
 )
-NEUTRAL = ORDER[:4]
+NEUTRAL = ORDER[:5]
 CUDA = r"cuda|nccl|driver_types|vector_types|thrust/|cub/"
 MPI = r"mpi\.h"
 # These would take spancl.hpp over its budget for compile time.
@@ -42,7 +42,8 @@ def _reached_from(header: Path) -> set[Path]:
 def _folder(header: Path) -> str:
     if header.name == "version.hpp":
         return "core"
-    return (*header.relative_to(LIBRARY).parts[:-1], ".")[0]
+    folders = header.relative_to(LIBRARY).parts[:-1]
+    return "/".join(folders[: 2 if folders[:1] == ("detail",) else 1]) or "."
 
 
 def _wrong_order() -> Iterator[str]:
@@ -65,7 +66,7 @@ def _reaching(pattern: str, *starts: str) -> Iterator[str]:
 
 
 def _library_in_simulator() -> Iterator[str]:
-    for folder in ("tests/sim/src", "tests/conformance"):
+    for folder in ("simulator/src", "tests/conformance"):
         for file in (ROOT / folder).rglob("*.[ch]pp"):
             yield from (
                 f"{file} includes {n}" for n in includes_of(file) if n.startswith("spancl/")

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from developing import needs
-from developing.project import BUILD_DIR, JOBS, ROOT, note, quietly, run, source_files
+from developing.project import BUILD_DIR, JOBS, ROOT, note, quietly, run
 
 # Meson reads these only when a folder is first set up.
 SETUP_VARIABLES = ("CXX", "CXXFLAGS", "PKG_CONFIG_PATH", "CUDAToolkit_ROOT", "NCCL_ROOT")
@@ -35,24 +35,16 @@ class Build:
         needs.provide_for_building()
         self._set_up([*options, *shlex.split(os.environ.get("SPANCL_MESON_OPTIONS", ""))])
 
-    def _changed(self, stamp: str, value: object) -> bool:
-        path = self.dir / stamp
-        return not path.is_file() or path.read_text() != repr(value)
-
     def _set_up(self, options: list[str]) -> None:
-        settings = [options, shutil.which("meson"), *map(os.environ.get, SETUP_VARIABLES)]
-        # Some folders build whatever they hold, and Meson does not notice a new file.
-        files = source_files("*.cpp", "*.cu", "meson.build")
+        settings = repr([options, shutil.which("meson"), *map(os.environ.get, SETUP_VARIABLES)])
+        stamp = self.dir / ".settings"
         exists = (self.dir / "meson-private/coredata.dat").is_file()
-        if not exists or self._changed(".settings", settings):
-            note(f"setting up {self.dir}")
-            quietly("meson", "setup", *(["--wipe"] if exists else []), *options, self.dir, ROOT)
-        elif self._changed(".files", files):
-            quietly("meson", "setup", "--reconfigure", self.dir, ROOT)
-        else:
+        if exists and stamp.is_file() and stamp.read_text() == settings:
             quietly("ninja", "-C", self.dir, "build.ninja")
-        (self.dir / ".settings").write_text(repr(settings))
-        (self.dir / ".files").write_text(repr(files))
+            return
+        note(f"setting up {self.dir}")
+        quietly("meson", "setup", *(["--wipe"] if exists else []), *options, self.dir, ROOT)
+        stamp.write_text(settings)
 
     def _introspect(self, what: str) -> list[dict[str, Any]]:
         return list(json.loads((self.dir / f"meson-info/intro-{what}.json").read_text()))
@@ -84,7 +76,7 @@ class Build:
 
     def simulator(self) -> Path:
         """Builds it if need be."""
-        found = [each for each in self.targets_in("tests/sim") if each.name == "libspancl_sim.so"]
+        found = [each for each in self.targets_in("simulator") if each.name == "libspancl_sim.so"]
         if not found:
             sys.exit("dev: this build has no simulator; is -Dtests=false in SPANCL_MESON_OPTIONS?")
         self.compile(found)

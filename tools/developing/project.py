@@ -54,7 +54,7 @@ def quietly(
 
 def source_files(*patterns: str) -> list[Path]:
     """The project's own files that match, in any folder."""
-    folders = (".ci", "cmake", "docs", "examples", "include", "packaging", "tests", "tools")
+    folders = (".ci", "docs", "examples", "include", "packaging", "simulator", "tests", "tools")
     found = {path for each in folders for name in patterns for path in (ROOT / each).rglob(name)}
     found |= {path for name in patterns for path in ROOT.glob(name)}
     generated = {"__pycache__", "build"}

@@ -1,15 +1,15 @@
 #pragma once
 
-#include <spancl/bootstrap/launcher.hpp>
-#include <spancl/core/deferred.hpp>
+#include <spancl/bootstrap/detail/launcher.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/options.hpp>
-#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
-#include <spancl/diagnostics/store_link.hpp>
+#include <spancl/detail/peers/store_link.hpp>
 #include <spancl/nccl/borrow.hpp>
 #include <spancl/nccl/communicator.hpp>
 #include <spancl/nccl/communicator_set.hpp>
-#include <spancl/nccl/creation.hpp>
+#include <spancl/nccl/detail/creation.hpp>
 
 #include <nccl.h>
 

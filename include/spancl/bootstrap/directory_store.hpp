@@ -1,14 +1,14 @@
 #pragma once
 
-#include <spancl/bootstrap/bytes.hpp>
-#include <spancl/bootstrap/posix.hpp>
-#include <spancl/core/deadline.hpp>
-#include <spancl/core/deferred.hpp>
+#include <spancl/bootstrap/detail/posix.hpp>
+#include <spancl/core/detail/codec.hpp>
+#include <spancl/core/detail/deadline.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/text.hpp>
+#include <spancl/core/detail/token.hpp>
 #include <spancl/core/error.hpp>
-#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
-#include <spancl/core/text.hpp>
-#include <spancl/core/token.hpp>
 
 #include <dirent.h>
 #include <fcntl.h>

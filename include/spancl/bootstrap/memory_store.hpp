@@ -1,9 +1,9 @@
 #pragma once
 
-#include <spancl/bootstrap/bytes.hpp>
-#include <spancl/core/deadline.hpp>
-#include <spancl/core/deferred.hpp>
-#include <spancl/core/std_parts.hpp>
+#include <spancl/core/detail/codec.hpp>
+#include <spancl/core/detail/deadline.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/store.hpp>
 
 #include <condition_variable>

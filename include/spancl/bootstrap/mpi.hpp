@@ -3,7 +3,7 @@
 // Starts NCCL from an MPI communicator. Opt-in: it needs MPI as well as NCCL and CUDA.
 
 #include <spancl/bootstrap/connect.hpp>
-#include <spancl/bootstrap/mpi_store.hpp>
+#include <spancl/bootstrap/detail/mpi_store.hpp>
 
 #include <mpi.h>
 

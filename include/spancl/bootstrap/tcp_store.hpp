@@ -1,15 +1,15 @@
 #pragma once
 
-#include <spancl/bootstrap/posix.hpp>
-#include <spancl/bootstrap/socket.hpp>
-#include <spancl/bootstrap/store_client.hpp>
-#include <spancl/bootstrap/store_server.hpp>
-#include <spancl/core/deadline.hpp>
-#include <spancl/core/deferred.hpp>
+#include <spancl/bootstrap/detail/posix.hpp>
+#include <spancl/bootstrap/detail/tcp/client.hpp>
+#include <spancl/bootstrap/detail/tcp/server.hpp>
+#include <spancl/bootstrap/detail/tcp/socket.hpp>
+#include <spancl/core/detail/deadline.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
-#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
-#include <spancl/core/text.hpp>
 
 #include <cstdint>
 #include <optional>

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <spancl/collectives/detail/range_rules.hpp>
+#include <spancl/collectives/detail/submit.hpp>
 #include <spancl/collectives/exchange_layout.hpp>
-#include <spancl/collectives/range_rules.hpp>
-#include <spancl/collectives/submit.hpp>
-#include <spancl/core/inlining.hpp>
+#include <spancl/core/detail/inlining.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <cstddef>

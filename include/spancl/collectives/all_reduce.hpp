@@ -1,7 +1,7 @@
 #pragma once
 
-#include <spancl/collectives/submit.hpp>
-#include <spancl/core/inlining.hpp>
+#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/core/detail/inlining.hpp>
 
 #include <source_location>
 

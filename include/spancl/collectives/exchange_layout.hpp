@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/all_to_all.hpp>
-#include <spancl/collectives/submit.hpp>
+#include <spancl/collectives/detail/submit.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <cstddef>

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <spancl/collectives/backend.hpp>
-#include <spancl/collectives/open_group.hpp>
-#include <spancl/collectives/type_rules.hpp>
+#include <spancl/collectives/detail/backend.hpp>
+#include <spancl/collectives/detail/type_rules.hpp>
+#include <spancl/detail/state/open_batch.hpp>
 
 #include <concepts>
 #include <source_location>

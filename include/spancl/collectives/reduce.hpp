@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/collectives/submit.hpp>
+#include <spancl/collectives/detail/submit.hpp>
 
 #include <source_location>
 

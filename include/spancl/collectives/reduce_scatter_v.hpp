@@ -1,7 +1,7 @@
 #pragma once
 
-#include <spancl/collectives/range_rules.hpp>
-#include <spancl/collectives/submit.hpp>
+#include <spancl/collectives/detail/range_rules.hpp>
+#include <spancl/collectives/detail/submit.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <cstddef>

@@ -7,13 +7,13 @@
 #include <spancl/collectives/along.hpp>
 #include <spancl/collectives/barrier.hpp>
 #include <spancl/collectives/broadcast.hpp>
+#include <spancl/collectives/detail/submit.hpp>
 #include <spancl/collectives/gather.hpp>
 #include <spancl/collectives/reduce.hpp>
 #include <spancl/collectives/reduce_scatter.hpp>
 #include <spancl/collectives/reduce_scatter_v.hpp>
 #include <spancl/collectives/scatter.hpp>
 #include <spancl/collectives/send_recv.hpp>
-#include <spancl/collectives/submit.hpp>
 
 #include <array>
 #include <cstddef>

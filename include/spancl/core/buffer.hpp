@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/core/std_parts.hpp>
+#include <spancl/core/detail/std_parts.hpp>
 
 #include <concepts>
 #include <cstddef>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/core/deferred.hpp>
+#include <spancl/core/detail/deferred.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <array>

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <spancl/core/deferred.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
-#include <spancl/core/std_parts.hpp>
-#include <spancl/core/text.hpp>
 
 #include <array>
 #include <concepts>

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <spancl/core/deferred.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
-#include <spancl/core/text.hpp>
 
 #include <climits>
 #include <cstddef>

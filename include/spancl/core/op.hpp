@@ -1,7 +1,7 @@
 #pragma once
 
+#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/element.hpp>
-#include <spancl/core/std_parts.hpp>
 
 #include <array>
 #include <cstddef>

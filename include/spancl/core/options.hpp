@@ -1,8 +1,8 @@
 #pragma once
 
+#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
-#include <spancl/core/std_parts.hpp>
-#include <spancl/core/text.hpp>
 
 #include <cstdint>
 #include <cstdlib>

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <spancl/collectives/submit.hpp>
-#include <spancl/core/deferred.hpp>
-#include <spancl/groups/group_plan.hpp>
+#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/groups/detail/group_plan.hpp>
 #include <spancl/groups/split.hpp>
 
 #include <cstddef>

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <spancl/collectives/exchange_layout.hpp>
+#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/mesh.hpp>
-#include <spancl/core/std_parts.hpp>
-#include <spancl/groups/group_plan.hpp>
+#include <spancl/groups/detail/group_plan.hpp>
 
 #include <cstdint>
 #include <optional>

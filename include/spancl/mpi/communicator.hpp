@@ -1,14 +1,14 @@
 #pragma once
 
-#include <spancl/collectives/backend.hpp>
-#include <spancl/collectives/communicator_base.hpp>
-#include <spancl/collectives/submit.hpp>
+#include <spancl/collectives/detail/backend.hpp>
+#include <spancl/collectives/detail/communicator_base.hpp>
+#include <spancl/collectives/detail/submit.hpp>
 #include <spancl/core/options.hpp>
 #include <spancl/core/store.hpp>
-#include <spancl/groups/group_plan.hpp>
-#include <spancl/mpi/backend.hpp>
-#include <spancl/mpi/creation.hpp>
-#include <spancl/mpi/state.hpp>
+#include <spancl/groups/detail/group_plan.hpp>
+#include <spancl/mpi/detail/backend.hpp>
+#include <spancl/mpi/detail/creation.hpp>
+#include <spancl/mpi/detail/state.hpp>
 
 #include <mpi.h>
 

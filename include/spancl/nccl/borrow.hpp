@@ -1,11 +1,11 @@
 #pragma once
 
-#include <spancl/core/deferred.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/options.hpp>
-#include <spancl/core/std_parts.hpp>
 #include <spancl/core/store.hpp>
-#include <spancl/diagnostics/store_link.hpp>
-#include <spancl/groups/rendezvous.hpp>
+#include <spancl/detail/peers/rendezvous.hpp>
+#include <spancl/detail/peers/store_link.hpp>
 #include <spancl/nccl/communicator.hpp>
 
 #include <nccl.h>

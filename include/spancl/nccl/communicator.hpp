@@ -1,14 +1,14 @@
 #pragma once
 
-#include <spancl/collectives/communicator_base.hpp>
-#include <spancl/collectives/submit.hpp>
-#include <spancl/core/inlining.hpp>
-#include <spancl/core/std_parts.hpp>
-#include <spancl/groups/group_plan.hpp>
-#include <spancl/nccl/backend.hpp>
-#include <spancl/nccl/creation.hpp>
-#include <spancl/nccl/state.hpp>
-#include <spancl/nccl/teardown.hpp>
+#include <spancl/collectives/detail/communicator_base.hpp>
+#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/core/detail/inlining.hpp>
+#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/groups/detail/group_plan.hpp>
+#include <spancl/nccl/detail/backend.hpp>
+#include <spancl/nccl/detail/creation.hpp>
+#include <spancl/nccl/detail/state.hpp>
+#include <spancl/nccl/detail/teardown.hpp>
 #include <spancl/policies/config.hpp>
 #include <spancl/policies/stream.hpp>
 

@@ -2,11 +2,11 @@
 
 #include <spancl/collectives/barrier.hpp>
 #include <spancl/collectives/grouped.hpp>
-#include <spancl/core/deferred.hpp>
-#include <spancl/core/std_parts.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/nccl/communicator.hpp>
-#include <spancl/nccl/teardown.hpp>
-#include <spancl/nccl/waiting.hpp>
+#include <spancl/nccl/detail/teardown.hpp>
+#include <spancl/nccl/detail/waiting.hpp>
 
 #include <cstddef>
 #include <source_location>

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <spancl/core/buffer.hpp>
-#include <spancl/core/deferred.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/layout.hpp>
-#include <spancl/core/std_parts.hpp>
-#include <spancl/cuda/bounded_call.hpp>
-#include <spancl/cuda/runtime.hpp>
-#include <spancl/nccl/library.hpp>
+#include <spancl/detail/cuda/bounded_call.hpp>
+#include <spancl/detail/cuda/runtime.hpp>
+#include <spancl/nccl/detail/library.hpp>
 
 #include <nccl.h>
 

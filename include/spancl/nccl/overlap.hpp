@@ -1,9 +1,9 @@
 #pragma once
 
-#include <spancl/collectives/argument_rules.hpp>
-#include <spancl/core/deferred.hpp>
-#include <spancl/core/std_parts.hpp>
-#include <spancl/cuda/runtime.hpp>
+#include <spancl/collectives/detail/argument_rules.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/detail/cuda/runtime.hpp>
 #include <spancl/nccl/communicator.hpp>
 
 #include <cuda_runtime_api.h>

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <spancl/collectives/submit.hpp>
-#include <spancl/core/deferred.hpp>
-#include <spancl/core/std_parts.hpp>
+#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/nccl/communicator.hpp>
-#include <spancl/nccl/teardown.hpp>
-#include <spancl/nccl/waiting.hpp>
+#include <spancl/nccl/detail/teardown.hpp>
+#include <spancl/nccl/detail/waiting.hpp>
 
 #include <nccl.h>
 

@@ -3,7 +3,7 @@
 #include <spancl/core/element.hpp>
 #include <spancl/core/layout.hpp>
 #include <spancl/core/op.hpp>
-#include <spancl/nccl/library.hpp>
+#include <spancl/nccl/detail/library.hpp>
 
 #include <nccl.h>
 

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <spancl/collectives/submit.hpp>
-#include <spancl/core/deferred.hpp>
-#include <spancl/core/std_parts.hpp>
+#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/groups/new_group.hpp>
 #include <spancl/nccl/communicator.hpp>
+#include <spancl/nccl/detail/waiting.hpp>
 #include <spancl/nccl/device_buffer.hpp>
-#include <spancl/nccl/waiting.hpp>
 #include <spancl/policies/stream.hpp>
 
 #include <nccl.h>

@@ -3,9 +3,9 @@
 // Config policies answer "which options for the group of this name?".
 
 #include <spancl/core/config.hpp>
-#include <spancl/core/config_fields.hpp>
-#include <spancl/core/deferred.hpp>
-#include <spancl/core/std_parts.hpp>
+#include <spancl/core/detail/config_fields.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/policies/config_static.hpp>
 
 #include <atomic>

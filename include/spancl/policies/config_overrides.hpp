@@ -3,9 +3,9 @@
 // NCCL lets its environment variables beat a config, and has no call that reports the outcome.
 
 #include <spancl/core/config.hpp>
-#include <spancl/core/config_fields.hpp>
-#include <spancl/core/deferred.hpp>
-#include <spancl/core/std_parts.hpp>
+#include <spancl/core/detail/config_fields.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/policies/config.hpp>
 
 #include <array>

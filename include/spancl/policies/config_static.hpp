@@ -4,7 +4,7 @@
 // `config` holds strings, which neither nvcc nor clang can make at compile time with libstdc++ 12.
 
 #include <spancl/core/config.hpp>
-#include <spancl/core/config_fields.hpp>
+#include <spancl/core/detail/config_fields.hpp>
 
 #include <array>
 #include <concepts>

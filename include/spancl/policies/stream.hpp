@@ -1,10 +1,10 @@
 #pragma once
 
 #include <spancl/core/config.hpp>
-#include <spancl/core/deferred.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/error.hpp>
-#include <spancl/core/std_parts.hpp>
-#include <spancl/cuda/runtime.hpp>
+#include <spancl/detail/cuda/runtime.hpp>
 
 #include <cuda_runtime_api.h>
 

@@ -3,11 +3,11 @@
 // Opt-in: needs yaml-cpp 0.7 or later, and neither CUDA nor NCCL.
 
 #include <spancl/core/config.hpp>
-#include <spancl/core/config_fields.hpp>
-#include <spancl/core/text.hpp>
+#include <spancl/core/detail/config_fields.hpp>
+#include <spancl/core/detail/text.hpp>
 #include <spancl/policies/config.hpp>
-#include <spancl/policies/yaml_text.hpp>
-#include <spancl/policies/yaml_tree.hpp>
+#include <spancl/policies/detail/yaml_text.hpp>
+#include <spancl/policies/detail/yaml_tree.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -2,7 +2,7 @@
 
 #include "world.hpp"
 
-#include <spancl/bootstrap/mpi_store.hpp>
+#include <spancl/bootstrap/detail/mpi_store.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>

@@ -1,0 +1,246 @@
+#pragma once
+
+#include <spancl/bootstrap/detail/posix.hpp>
+#include <spancl/bootstrap/detail/tcp/protocol.hpp>
+#include <spancl/bootstrap/detail/tcp/socket.hpp>
+#include <spancl/core/detail/deadline.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/text.hpp>
+#include <spancl/core/detail/token.hpp>
+#include <spancl/core/error.hpp>
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace spancl::inline v1::detail {
+
+/// Connects and says hello, once. Throws `backend_error` with the bare cause.
+template <class = deferred>
+descriptor greet_server(const endpoint& where, std::string_view job, const deadline& limit) {
+  descriptor socket = dial(where, limit);
+  const deadline attempt = attempt_within(limit);
+  std::string bytes;
+  append_frame(bytes, {frame_kind::hello, 0, 0, protocol_name, digest(job)});
+  send_all(socket, bytes, attempt);
+  bytes.clear();
+  while (true) {
+    receive_more(socket, bytes, attempt);
+    const std::optional<frame> reply = parse_frame(bytes, largest_hello);
+    if (!reply) continue;
+    if (reply->kind == frame_kind::done) return socket;
+    throw backend_error(reply->kind == frame_kind::refused
+                            ? std::string(reply->value)
+                            : "it does not speak spancl's store protocol");
+  }
+}
+
+/// Calls `attempt` until it no longer throws `backend_error`: a server may start after its clients.
+template <class Attempt>
+descriptor keep_dialling(const deadline& limit, std::string_view complaint, Attempt attempt) {
+  const auto start = deadline::clock::now();
+  while (true) {
+    try {
+      return attempt();
+    } catch (const backend_error& failure) {
+      if (limit.expired()) {
+        throw timeout_error(concat("timed out after ", limit.timeout(), ": ", complaint, " (",
+                                   failure.what(), ")"));
+      }
+    }
+    back_off(limit, start);
+  }
+}
+
+/// One connection to a store's server, which any number of threads share. It has no thread of its
+/// own: one of the waiting callers reads the replies for all of them.
+template <class = deferred>
+class basic_store_client {
+ public:
+  /// `title` names the store in messages.
+  basic_store_client(descriptor greeted, std::string title)
+      : socket_(std::move(greeted)), title_(std::move(title)) {}
+
+  basic_store_client(const basic_store_client&) = delete;
+  basic_store_client(basic_store_client&&) = delete;
+  basic_store_client& operator=(const basic_store_client&) = delete;
+  basic_store_client& operator=(basic_store_client&&) = delete;
+
+  ~basic_store_client() {
+    // The server must see this client go even if a forked child holds a copy of the descriptor.
+    if (::getpid() == process_) ::shutdown(socket_.get(), SHUT_RDWR);
+  }
+
+  void set(std::string_view key, std::string_view value) {
+    call({frame_kind::set, 0, 0, key, value});
+  }
+
+  std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) {
+    reply answer = call({frame_kind::get, 0, wait.count() > 0 ? 1 : 0, key, {}}, wait);
+    if (answer.kind == frame_kind::absent) return std::nullopt;
+    return std::move(answer.value);
+  }
+
+  std::int64_t add(std::string_view key, std::int64_t amount) {
+    return call({frame_kind::add, 0, amount, key, {}}).number;
+  }
+
+  void erase(std::string_view key) { call({frame_kind::erase, 0, 0, key, {}}); }
+
+  /// Tells the server that it need not stay for this client.
+  void rest() noexcept {
+    try {
+      lock_type lock(mutex_);
+      if (::getpid() == process_) send(lock, {frame_kind::rest, 0, 0, {}, {}});
+    } catch (...) {  // a server that is gone waits for nobody
+    }
+  }
+
+  /// Whether the connection has ended. A server that is merely silent may come back.
+  [[nodiscard]] bool lost() {
+    const std::lock_guard lock(mutex_);
+    return !loss_.empty();
+  }
+
+ private:
+  using lock_type = std::unique_lock<std::mutex>;
+
+  struct reply {
+    std::uint32_t id = 0;
+    frame_kind kind = frame_kind::done;
+    std::int64_t number = 0;
+    std::string value;
+  };
+
+  reply call(frame request, std::chrono::milliseconds wait = {}) {
+    if (request.key.size() > largest_key || request.value.size() > largest_value) {
+      throw argument_error(concat(title_, " takes keys of up to ", largest_key,
+                                  " bytes and values of up to ", largest_value, ", not ",
+                                  request.key.size(), " and ", request.value.size()));
+    }
+    lock_type lock(mutex_);
+    // While the server is silent, only look whether it has come back.
+    if (silent_) receive(lock, deadline(std::chrono::milliseconds(20)));
+    if (silent_) throw_silent();
+    request.id = ++last_id_;
+    send(lock, request);
+    std::optional<reply> answer;
+    if (wait.count() > 0) {
+      answer = await(lock, request.id, deadline(wait));
+      if (!answer) send(lock, {frame_kind::cancel, request.id, 0, {}, {}});
+    }
+    if (!answer) answer = await(lock, request.id, deadline(store_patience));
+    if (!answer) {
+      abandoned_.push_back(request.id);
+      silent_ = true;
+      throw_silent();
+    }
+    if (answer->kind == frame_kind::refused) {
+      throw backend_error(concat(title_, " refused a request: ", answer->value));
+    }
+    return std::move(*answer);
+  }
+
+  void send(lock_type& lock, const frame& request) {
+    if (!loss_.empty()) throw_lost();
+    std::string bytes;
+    append_frame(bytes, request);
+    const deadline limit(store_patience);
+    lock.unlock();
+    try {
+      const std::lock_guard turn(send_mutex_);
+      send_all(socket_, bytes, limit);
+    } catch (const backend_error& failure) {
+      lock.lock();
+      lose(failure);  // half a frame may have gone out
+      throw_lost();
+    }
+    lock.lock();
+  }
+
+  std::optional<reply> await(lock_type& lock, std::uint32_t id, const deadline& limit) {
+    for (bool last_look = false;;) {
+      for (auto found = replies_.begin(); found != replies_.end(); ++found) {
+        if (found->id != id) continue;
+        reply answer = std::move(*found);
+        replies_.erase(found);
+        return answer;
+      }
+      if (!loss_.empty()) throw_lost();
+      if (last_look) return std::nullopt;
+      last_look = limit.expired();
+      receive(lock, limit);
+    }
+  }
+
+  /// Returns once something has arrived, through this thread or another, or at the deadline.
+  void receive(lock_type& lock, const deadline& limit) {
+    if (!loss_.empty()) throw_lost();
+    if (reading_) {
+      changed_.wait_until(lock, limit.end());
+      return;
+    }
+    reading_ = true;
+    lock.unlock();
+    const bool ready = wait_ready(socket_, POLLIN, limit);
+    lock.lock();
+    reading_ = false;
+    changed_.notify_all();
+    if (!ready) return;
+    try {
+      receive_some(socket_, input_);
+      silent_ = false;
+      while (const std::optional<frame> next = parse_frame(input_)) {
+        if (std::erase(abandoned_, next->id) == 0) {
+          replies_.push_back({next->id, next->kind, next->number, std::string(next->value)});
+        }
+        input_.erase(0, next->size());
+      }
+    } catch (const backend_error& failure) {
+      lose(failure);
+    }
+  }
+
+  void lose(const backend_error& failure) {
+    if (!loss_.empty()) return;
+    loss_ = concat(title_, " is gone: ", failure.what());
+    loss_code_ = failure.code();
+    ::shutdown(socket_.get(), SHUT_RDWR);  // wakes the thread that is reading
+  }
+
+  [[noreturn]] void throw_lost() const { throw backend_error(loss_, loss_code_); }
+
+  [[noreturn]] void throw_silent() const {
+    if (!loss_.empty()) throw_lost();
+    throw backend_error(concat(title_, " has not answered for ", store_patience), ETIMEDOUT);
+  }
+
+  descriptor socket_;
+  std::string title_;
+  pid_t process_ = ::getpid();
+  std::mutex send_mutex_;
+
+  std::mutex mutex_;  // guards the rest
+  std::condition_variable changed_;
+  std::uint32_t last_id_ = 0;
+  std::string input_;
+  std::vector<reply> replies_;
+  std::vector<std::uint32_t> abandoned_;  // requests whose callers gave up
+  bool reading_ = false;
+  bool silent_ = false;
+  std::string loss_;
+  int loss_code_ = 0;
+};
+using store_client = basic_store_client<>;
+
+}  // namespace spancl::inline v1::detail

@@ -1,0 +1,220 @@
+#pragma once
+
+#include <spancl/bootstrap/detail/posix.hpp>
+#include <spancl/bootstrap/detail/tcp/service.hpp>
+#include <spancl/bootstrap/detail/tcp/socket.hpp>
+#include <spancl/core/detail/deadline.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <map>
+#include <span>
+#include <string_view>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace spancl::inline v1::detail {
+
+/// Serves a store from one thread, which never waits for any single client.
+template <class = deferred>
+class basic_store_server {
+ public:
+  /// Connections that have not said hello. The oldest makes way when there are more.
+  static constexpr std::size_t most_strangers = 256;
+
+  /// Port 0 takes any free one.
+  basic_store_server(const endpoint& where, std::string_view job)
+      : listener_(listen_on(where)),
+        address_(where.is_local() ? where : own_endpoint(listener_)),
+        service_(job) {
+    if (!events_ || !stop_ || !watch(EPOLL_CTL_ADD, listener_, EPOLLIN) ||
+        !watch(EPOLL_CTL_ADD, stop_, EPOLLIN)) {
+      throw_errno("cannot start the store's server");
+    }
+    thread_ = std::make_unique<std::thread>([this] { run(); });
+  }
+
+  basic_store_server(const basic_store_server&) = delete;
+  basic_store_server(basic_store_server&&) = delete;
+  basic_store_server& operator=(const basic_store_server&) = delete;
+  basic_store_server& operator=(basic_store_server&&) = delete;
+
+  ~basic_store_server() {
+    if (!runs_here()) {
+      // A forked child has a copy of this object, but not the thread.
+      [[maybe_unused]] const std::thread* const abandoned = thread_.release();
+      return;
+    }
+    ::eventfd_write(stop_.get(), 1);
+    thread_->join();
+  }
+
+  /// Where it listens, as a numeric address.
+  [[nodiscard]] const endpoint& address() const { return address_; }
+  [[nodiscard]] bool runs_here() const { return ::getpid() == process_; }
+
+  /// The clients that are connected and not resting, and those of them that have stored something.
+  [[nodiscard]] int clients() const { return clients_; }
+  [[nodiscard]] int writers() const { return writers_; }
+
+ private:
+  struct connection {
+    descriptor socket;
+    store_service::session session;
+    std::size_t sent = 0;  // of session.output
+    bool blocked = false;  // waiting for room to send
+    bool counts_as_client = false;
+    bool counts_as_writer = false;
+  };
+
+  bool watch(int operation, const descriptor& socket, std::uint32_t events) {
+    epoll_event request{};
+    request.events = events;
+    request.data.fd = socket.get();
+    return ::epoll_ctl(events_.get(), operation, socket.get(), &request) == 0;
+  }
+
+  void run() noexcept {
+    try {
+      while (step()) {
+      }
+    } catch (const std::exception&) {  // clients see the closure
+    }
+    ::shutdown(listener_.get(), SHUT_RDWR);
+    while (!connections_.empty()) disconnect(connections_.begin()->first);
+  }
+
+  bool step() {
+    std::array<epoll_event, 64> ready{};
+    const int found = ::epoll_wait(events_.get(), ready.data(), static_cast<int>(ready.size()),
+                                   accepting_ ? -1 : 100);
+    if (found < 0) return errno == EINTR;
+    if (!accepting_) accepting_ = watch(EPOLL_CTL_MOD, listener_, EPOLLIN);
+    for (const epoll_event& event : std::span(ready).first(static_cast<std::size_t>(found))) {
+      const int name = event.data.fd;
+      if (name == stop_.get()) return false;
+      name == listener_.get() ? accept_some() : serve(name);
+    }
+    return true;
+  }
+
+  void accept_some() {
+    for (int taken = 0; taken < 16; ++taken) {
+      descriptor socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+      if (!socket) {
+        if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) make_room();
+        return;
+      }
+      if (address_.is_local() && !same_user(socket)) continue;
+      if (!watch(EPOLL_CTL_ADD, socket, EPOLLIN)) continue;
+      if (strangers_.size() >= most_strangers) disconnect(strangers_.front());
+      const int name = socket.get();
+      connection& client = connections_[name];
+      client.socket = std::move(socket);
+      client.session.name = name;
+      strangers_.push_back(name);
+      serve(name);
+    }
+  }
+
+  /// Out of descriptors. The listener stays readable, so it must be ignored for a moment.
+  void make_room() {
+    if (strangers_.empty()) {
+      accepting_ = !watch(EPOLL_CTL_MOD, listener_, 0);
+    } else {
+      disconnect(strangers_.front());
+    }
+  }
+
+  void serve(int name) {
+    const auto found = connections_.find(name);
+    if (found == connections_.end()) return;
+    store_service::session& session = found->second.session;
+    const bool was_admitted = session.admitted;
+    std::vector<int> answered{name};
+    try {
+      receive_some(found->second.socket, session.input);
+      service_.process(session, answered);
+    } catch (const std::exception&) {
+      session.dismissed = true;
+    }
+    if (session.admitted && !was_admitted) std::erase(strangers_, name);
+    count(found->second, session.admitted && !session.resting);
+    for (const int each : answered) flush(each);
+  }
+
+  void count(connection& client, bool active) {
+    const auto recount = [](std::atomic<int>& total, bool& counted, bool counts) {
+      if (std::exchange(counted, counts) != counts) total += counts ? 1 : -1;
+    };
+    recount(clients_, client.counts_as_client, active);
+    recount(writers_, client.counts_as_writer, active && client.session.has_written);
+  }
+
+  void flush(int name) {
+    const auto found = connections_.find(name);
+    if (found == connections_.end()) return;
+    connection& client = found->second;
+    std::string& output = client.session.output;
+    try {
+      if (!output.empty()) {
+        client.sent += send_some(client.socket, std::string_view(output).substr(client.sent));
+      }
+      // Dropping the sent part only once it is the larger one keeps big replies linear in cost.
+      if (2 * client.sent >= output.size()) {
+        output.substr(std::exchange(client.sent, 0)).swap(output);
+      }
+    } catch (const std::exception&) {
+      client.session.dismissed = true;
+    }
+    if (client.session.dismissed) {
+      disconnect(name);
+    } else if (client.blocked == output.empty()) {
+      client.blocked = !output.empty();
+      watch(EPOLL_CTL_MOD, client.socket, client.blocked ? EPOLLIN | EPOLLOUT : EPOLLIN);
+    }
+  }
+
+  void disconnect(int name) noexcept {
+    const auto found = connections_.find(name);
+    connection& client = found->second;
+    // Closing is not enough while a forked child holds a copy of the descriptor.
+    watch(EPOLL_CTL_DEL, client.socket, 0);
+    ::shutdown(client.socket.get(), SHUT_RDWR);
+    service_.forget(client.session);
+    std::erase(strangers_, name);
+    count(client, false);
+    connections_.erase(found);
+  }
+
+  descriptor listener_;
+  endpoint address_;
+  descriptor events_{::epoll_create1(EPOLL_CLOEXEC)};
+  descriptor stop_{::eventfd(0, EFD_CLOEXEC)};
+  pid_t process_ = ::getpid();
+  std::atomic<int> clients_ = 0;
+  std::atomic<int> writers_ = 0;
+
+  // Only the thread uses these.
+  store_service service_;
+  std::map<int, connection> connections_;
+  std::vector<int> strangers_;  // oldest first
+  bool accepting_ = true;
+
+  std::unique_ptr<std::thread> thread_;
+};
+using store_server = basic_store_server<>;
+
+}  // namespace spancl::inline v1::detail

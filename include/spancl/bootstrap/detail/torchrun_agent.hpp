@@ -1,0 +1,92 @@
+#pragma once
+
+// torchrun's agent already serves PyTorch's own store on MASTER_PORT. So rank 0 serves ours on a
+// free port and leaves the address with the agent. That takes four of the agent's requests, which
+// have been the same since PyTorch 2.2.
+
+#include <spancl/bootstrap/detail/posix.hpp>
+#include <spancl/bootstrap/detail/tcp/socket.hpp>
+#include <spancl/core/detail/codec.hpp>
+#include <spancl/core/detail/deadline.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/text.hpp>
+#include <spancl/core/detail/token.hpp>
+#include <spancl/core/error.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace spancl::inline v1::detail {
+
+/// The one entry that a job keeps in the agent's store.
+template <class = deferred>
+class basic_torchrun_agent {
+ public:
+  basic_torchrun_agent(descriptor socket, std::string_view job)
+      : socket_(std::move(socket)), key_(concat("/spancl/", digest(job))) {
+    std::string bytes(1, validate_request);
+    append_bytes(bytes, validation_number, 4);
+    send(bytes);
+  }
+
+  /// The address from which this machine reaches the agent, and so the job's network.
+  [[nodiscard]] std::string own_host() const { return own_endpoint(socket_).host; }
+
+  void publish(std::string_view text) {
+    send(set_request + counted(key_) + counted(text));
+    // A `set` has no reply, and must not be lost when the socket closes.
+    if (!has_entry()) throw backend_error("it did not keep a value");
+  }
+
+  /// What was published last, which may be from before a restart.
+  std::optional<std::string> look_up() {
+    if (!has_entry()) return std::nullopt;
+    send(get_request + counted(key_));
+    const std::uint64_t size = read_bytes(receive(8));
+    if (size > largest_entry) throw backend_error("it does not speak PyTorch's store protocol");
+    return receive(size);
+  }
+
+ private:
+  static constexpr char validate_request = 0;
+  static constexpr char set_request = 1;
+  static constexpr char get_request = 3;
+  static constexpr char check_request = 5;
+  static constexpr char ready_reply = 0;
+  static constexpr std::uint32_t validation_number = 0x3c85f7ce;
+  static constexpr std::size_t largest_entry = 2048;
+
+  static std::string counted(std::string_view text) {
+    std::string bytes;
+    append_bytes(bytes, text.size(), 8);
+    return bytes.append(text);
+  }
+
+  bool has_entry() {
+    std::string bytes(1, check_request);
+    append_bytes(bytes, 1, 8);  // the number of keys
+    send(bytes + counted(key_));
+    return receive(1).front() == ready_reply;
+  }
+
+  void send(std::string_view bytes) { send_all(socket_, bytes, deadline(store_patience)); }
+
+  std::string receive(std::size_t size) {
+    const deadline limit(store_patience);
+    while (input_.size() < size) receive_more(socket_, input_, limit);
+    std::string bytes = input_.substr(0, size);
+    input_.erase(0, size);
+    return bytes;
+  }
+
+  descriptor socket_;
+  std::string key_;
+  std::string input_;
+};
+using torchrun_agent = basic_torchrun_agent<>;
+
+}  // namespace spancl::inline v1::detail

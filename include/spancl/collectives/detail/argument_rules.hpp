@@ -1,0 +1,165 @@
+#pragma once
+
+// The run-time checks. Each is a few instructions inline; its message is built out of line.
+
+#include <spancl/collectives/detail/backend.hpp>
+#include <spancl/core/call.hpp>
+#include <spancl/core/detail/blocks.hpp>
+#include <spancl/core/detail/inlining.hpp>
+#include <spancl/core/layout.hpp>
+#include <spancl/detail/state/checked_mode.hpp>
+#include <spancl/detail/state/communicator_state.hpp>
+#include <spancl/detail/state/open_batch.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace spancl::inline v1::detail {
+
+template <class... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_out_of_line(communicator_state& state,
+                                                               signature what,
+                                                               std::source_location where,
+                                                               std::size_t count, Parts... parts) {
+  refuse_call(state, what.to_call(where, count), concat(parts...), this_thread.group != nullptr);
+}
+
+/// Throws `argument_error` with the parts as its cause.
+template <class... Parts>
+[[noreturn, SPANCL_DETAIL_INLINE]] inline void refuse(communicator_state& state, const call& c,
+                                                      Parts... parts) {
+  refuse_out_of_line(state, signature(c), c.where, c.count, parts...);
+}
+
+/// `role` is "root" or "peer".
+[[SPANCL_DETAIL_INLINE]] inline void require_rank(communicator_state& state, const call& c,
+                                                  const char* role) {
+  if (static_cast<unsigned>(c.root) >= static_cast<unsigned>(state.size)) [[unlikely]] {
+    refuse(state, c, role, " is ", c.root, ", but the ranks are 0 to ", state.size - 1);
+  }
+}
+
+/// `reason` leads up to the expected number: "the layout gives this rank".
+[[SPANCL_DETAIL_INLINE]] inline void require_count(communicator_state& state, const call& c,
+                                                   const char* role, std::size_t actual,
+                                                   const char* reason, std::size_t expected) {
+  if (actual != expected) [[unlikely]] {
+    refuse(state, c, role, " has ", actual, " elements, but ", reason, " ", expected);
+  }
+}
+
+/// Requires that a buffer holds `each` elements for every rank.
+[[SPANCL_DETAIL_INLINE]] inline void require_count_per_rank(communicator_state& state,
+                                                            const call& c, const char* role,
+                                                            std::size_t actual, std::size_t each) {
+  const std::size_t expected = each * static_cast<std::size_t>(state.size);
+  if (actual != expected) [[unlikely]] {
+    refuse(state, c, role, " has ", actual, " elements, but ", each, " for each of ", state.size,
+           " ranks make ", expected);
+  }
+}
+
+/// Requires that a layout, or a range of buffers, has one entry per rank.
+template <class Integer>
+[[SPANCL_DETAIL_INLINE]] inline void require_entries(communicator_state& state, const call& c,
+                                                     const char* role, Integer entries) {
+  if (entries != static_cast<Integer>(state.size)) [[unlikely]] {
+    refuse(state, c, role, " has ", entries, " entries, but there are ", state.size, " ranks");
+  }
+}
+
+/// Requires that `part` is this rank's block of `blocks`, and gives where that block starts.
+[[SPANCL_DETAIL_INLINE]] inline std::size_t require_own_block(communicator_state& state,
+                                                              const call& c, const char* role,
+                                                              std::size_t part,
+                                                              const layout& blocks) {
+  require_entries(state, c, "the layout", blocks.size());
+  const auto placed = access::place<const std::byte>(nullptr, blocks, 0);
+  require_count(state, c, role, part, "the layout gives this rank", placed.count(state.rank));
+  return placed.offset(state.rank);
+}
+
+[[SPANCL_DETAIL_INLINE]] inline void require_total(communicator_state& state, const call& c,
+                                                   const char* role, std::size_t actual,
+                                                   const layout& blocks) {
+  require_count(state, c, role, actual, "the layout's total is", blocks.total());
+}
+
+/// Cuts `whole` into the layout's blocks. They are all empty if this rank does not use the buffer.
+template <class Byte>
+[[SPANCL_DETAIL_INLINE]] inline packed_blocks<Byte> place(const call& c, block<Byte> whole,
+                                                          const layout& blocks) {
+  auto placed = access::place(whole.data, blocks, c.type.size);
+  if (whole.count != blocks.total()) placed.width = 0;
+  return placed;
+}
+
+/// A buffer that only the root uses may be empty on the other ranks.
+[[SPANCL_DETAIL_INLINE]] inline bool is_omitted(const communicator_state& state, const call& c,
+                                                std::size_t count) {
+  return state.rank != c.root && count == 0;
+}
+
+template <class Byte>
+[[SPANCL_DETAIL_INLINE]] inline std::uintptr_t address_of(block<Byte> buffer) {
+  return reinterpret_cast<std::uintptr_t>(buffer.data);
+}
+
+/// Keeps g++ from working out the conditions after it in advance, on every call.
+[[SPANCL_DETAIL_INLINE]] inline void keep_branch() { __asm__(""); }
+
+/// True if the buffers overlap, unless `is_allowed`.
+template <class Byte, class OtherByte>
+[[SPANCL_DETAIL_INLINE]] inline bool clash(const call& c, block<Byte> one, block<OtherByte> other,
+                                           bool is_allowed) {
+  // With unsigned wrap-around, one comparison tells whether `one` ends after `other` starts and
+  // starts before it ends. What is left to rule out is buffers that only touch, and empty ones.
+  const std::uintptr_t reach = address_of(one) + (one.count * c.type.size) - address_of(other);
+  if (reach >= (one.count + other.count) * c.type.size) [[likely]]
+    return false;
+  keep_branch();
+  if (is_allowed) return false;
+  keep_branch();
+  if (reach == 0) return false;
+  keep_branch();
+  return one.count != 0 && other.count != 0;
+}
+
+/// For a call that cannot run in place.
+template <class Byte, class OtherByte>
+[[SPANCL_DETAIL_INLINE]] inline void require_apart(communicator_state& state, const call& c,
+                                                   const char* roles, block<Byte> one,
+                                                   block<OtherByte> other) {
+  if (clash(c, one, other, false)) [[unlikely]] {
+    refuse(state, c, roles, " overlap, and this call cannot run in place");
+  }
+}
+
+/// Requires that `part` lies apart from `whole`, or exactly `offset` elements into it.
+template <class PartByte, class WholeByte>
+[[SPANCL_DETAIL_INLINE]] inline void require_apart_or_at(communicator_state& state, const call& c,
+                                                         block<PartByte> part,
+                                                         block<WholeByte> whole,
+                                                         std::size_t offset) {
+  const std::uintptr_t distance = address_of(part) - address_of(whole);
+  if (clash(c, part, whole, distance == offset * c.type.size)) [[unlikely]] {
+    constexpr bool part_is_input = std::is_const_v<PartByte>;
+    refuse(state, c,
+           part_is_input ? "input and output overlap: the input starts "
+                         : "input and output overlap: the output starts ",
+           static_cast<std::intptr_t>(distance),
+           part_is_input ? " bytes into the output" : " bytes into the input",
+           ", but in place it must start at byte ", offset * c.type.size);
+  }
+}
+
+/// For the calls that block the host or order streams, which a group would do too late.
+inline void require_ungrouped(const communicator_state& state, const call& c) {
+  if (this_thread.group != nullptr) {
+    throw argument_error(state.message(
+        c, "cannot be called inside grouped(), whose work is launched only when it ends"));
+  }
+}
+
+}  // namespace spancl::inline v1::detail

@@ -1,0 +1,130 @@
+#pragma once
+
+// The seam between the typed collectives and the libraries that move the data.
+
+#include <spancl/core/buffer.hpp>
+#include <spancl/core/call.hpp>
+#include <spancl/core/detail/blocks.hpp>
+#include <spancl/core/detail/inlining.hpp>
+#include <spancl/core/layout.hpp>
+#include <spancl/detail/state/communicator_state.hpp>
+
+#include <concepts>
+#include <cstddef>
+#include <type_traits>
+#include <utility>
+
+namespace spancl::inline v1::detail {
+
+/// Zero for success. Anything else means something only to the backend's `complete`.
+using status = int;
+
+template <collective Kind>
+using tag = std::integral_constant<collective, Kind>;
+
+template <class Backend, collective Kind, class In = input, class Out = output>
+concept has_primitive = requires(const Backend& b, const call& c, In in, Out out) {
+  { b.launch(tag<Kind>{}, c, in, out) } -> std::same_as<status>;
+};
+
+/// `rows` runs of `bytes` bytes, whose starts are a pitch apart.
+struct strided_copy {
+  const std::byte* from;
+  std::size_t from_pitch;
+  std::byte* to;
+  std::size_t to_pitch;
+  std::size_t bytes;
+  std::size_t rows;
+};
+
+/// A cheap handle to one rank of a communicator. Its primitives get checked arguments, in NCCL's
+/// in-place forms or apart; a side that this rank does not use has a count of 0. It may add a
+/// `launch` for any other collective, which is otherwise composed from these seven.
+template <class Backend>
+concept backend =
+    has_primitive<Backend, collective::all_reduce> && has_primitive<Backend, collective::reduce> &&
+    has_primitive<Backend, collective::broadcast> &&
+    has_primitive<Backend, collective::all_gather> &&
+    has_primitive<Backend, collective::reduce_scatter> &&
+    has_primitive<Backend, collective::send> && has_primitive<Backend, collective::recv> &&
+    requires(const Backend& b, const call& c, status result, status (*work)(const Backend&),
+             strided_copy copy) {
+      { Backend::memory } -> std::convertible_to<memory_space>;
+      { b.state() } -> std::convertible_to<communicator_state&>;
+      // Whether the loaded library has a further `launch`.
+      { b.provides(collective{}) } -> std::same_as<bool>;
+      // Launches between these two make progress together. `result` is the first failure.
+      b.begin_batch();
+      { b.end_batch(result) } -> std::same_as<status>;
+      // Deals with what a launch returned: finishes the launch, or throws.
+      b.complete(result);
+      // Why `c` cannot run here, or null. It is asked on the fast path.
+      { b.objection(c) } -> std::same_as<const char*>;
+      // The slow path calls this before it commits to `c`, and keeps the result while launching.
+      b.prepare(c);
+      b.copy(c, copy);
+      // Blocking forms: refuse where the host may not wait; lend memory that both the host and
+      // the primitives can reach; launch `work` on this rank, and wait for it.
+      b.require_may_block(c);
+      { b.stage(c, std::size_t{}) } -> std::same_as<std::byte*>;
+      b.run_and_wait(c, work);
+      b.wait(c);
+      // An owner of `count` elements in the backend's memory.
+      { b.template allocate<int>(std::size_t{}) } -> buffer;
+    };
+
+/// The one friend of the public classes.
+struct access {
+  /// Throws `argument_error`, naming the call, if `comm` is empty.
+  template <class Comm>
+  [[SPANCL_DETAIL_INLINE]] static auto backend_of(const Comm& comm, operation kind,
+                                                  std::source_location where)
+      -> decltype(comm.backend(kind, where)) {
+    return comm.backend(kind, where);
+  }
+
+  template <class Comm, class... Arguments>
+  static Comm make(Arguments&&... arguments) {
+    return Comm(std::forward<Arguments>(arguments)...);
+  }
+
+  /// A communicator for the group that `plan` describes, with `comm`'s policies.
+  template <class Comm, class Plan>
+  static auto make_child(const Comm& comm, const Plan& plan) {
+    return comm.make_child(plan);
+  }
+
+  /// A second owner of `comm`'s handle, with its policies.
+  template <class Comm>
+  static auto share(const Comm& comm) {
+    return comm.share();
+  }
+
+  template <class Byte>
+  [[SPANCL_DETAIL_INLINE]] static packed_blocks<Byte> place(Byte* data, const layout& blocks,
+                                                            std::size_t element_size) {
+    return {data, blocks.offsets_.get(), blocks.width_, element_size};
+  }
+
+  static bool is_even(const layout& blocks) { return blocks.is_even_; }
+};
+
+template <class Comm>
+using backend_t = decltype(access::backend_of(std::declval<const Comm&>(), {}, {}));
+
+template <class Comm>
+concept has_backend = requires { typename backend_t<Comm>; };
+
+template <class Comm, class Kind>
+[[SPANCL_DETAIL_INLINE]] inline backend_t<Comm> backend_of(const Comm& comm, Kind kind,
+                                                           std::source_location where) {
+  return access::backend_of(comm, static_cast<operation>(kind), where);
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void refuse_empty(operation kind,
+                                                                std::source_location where) {
+  throw argument_error(concat(name_of(kind), where.line() != 0 ? concat(" at ", where) : "",
+                              ": the communicator is empty (never set, moved from or closed)"));
+}
+
+}  // namespace spancl::inline v1::detail

@@ -1,0 +1,77 @@
+#pragma once
+
+// The checks on a range of buffers.
+
+#include <spancl/collectives/detail/argument_rules.hpp>
+#include <spancl/core/detail/blocks.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
+
+#include <array>
+#include <cstddef>
+#include <string>
+
+namespace spancl::inline v1::detail {
+
+template <class Byte, class Range>
+listed_blocks<Byte, Range> require_list(communicator_state& state, const call& c, Range& range) {
+  require_entries(state, c, std::is_const_v<Byte> ? "the range of inputs" : "the range of outputs",
+                  static_cast<std::size_t>(std::size(range)));
+  return {&range};
+}
+
+inline void require_own_item(communicator_state& state, const call& c, const char* role,
+                             std::size_t actual, std::size_t expected) {
+  require_count(state, c, role, actual, "this rank's buffer in the range has", expected);
+}
+
+template <class Range>
+std::size_t total_of(Range& range) {
+  std::size_t total = 0;
+  for (auto&& one : range) total += static_cast<std::size_t>(one.size());
+  return total;
+}
+
+/// Requires that no output overlaps another buffer. Inputs may overlap each other, and where
+/// `may_be_in_place`, this rank's own input may be its own output.
+template <class = deferred>
+void require_operands_apart(communicator_state& state, const call& c, const operand& in,
+                            const operand& out, bool may_be_in_place) {
+  const bool is_in_place = may_be_in_place && in[state.rank].data == out[state.rank].data;
+  const auto first = state.overlap_scratch.begin();
+  auto last = first;
+  for (const bool is_output : {false, true}) {
+    const operand& side = is_output ? out : in;
+    for (int index = 0; index < (side.is_list() ? state.size : 1); ++index) {
+      const input one = side[index];
+      const int rank = side.is_list() ? index : -1;
+      const bool is_own = rank == -1 || rank == state.rank;
+      if (one.count == 0 || (is_in_place && is_own && !is_output)) continue;
+      *last++ = {address_of(one), address_of(one) + (one.count * c.type.size), rank, is_output};
+    }
+  }
+  std::sort(first, last, [](const auto& a, const auto& b) { return a.begin < b.begin; });
+
+  const auto name = [](const address_range& one) {
+    return concat(one.is_output ? "output" : "input", one.rank < 0 ? "" : concat(" ", one.rank));
+  };
+  const address_range* furthest = nullptr;
+  const address_range* furthest_output = nullptr;
+  for (auto one = first; one != last; ++one) {
+    const address_range* rival = one->is_output ? furthest : furthest_output;
+    if (rival != nullptr && one->begin < rival->end) {
+      refuse(state, c, name(*rival), " and ", name(*one), " overlap");
+    }
+    if (furthest == nullptr || one->end > furthest->end) furthest = &*one;
+    if (one->is_output) furthest_output = &*one;
+  }
+}
+
+/// Erases the types first, so that the sort is compiled once and not for each type of range.
+template <class In, class Out>
+void require_lists_apart(communicator_state& state, const call& c, const In& ins, const Out& outs,
+                         bool may_be_in_place) {
+  require_operands_apart(state, c, operand(ins), operand(outs), may_be_in_place);
+}
+
+}  // namespace spancl::inline v1::detail

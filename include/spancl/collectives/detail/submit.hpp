@@ -1,0 +1,181 @@
+#pragma once
+
+// The way from a checked call to the backend.
+
+#include <spancl/collectives/detail/argument_rules.hpp>
+#include <spancl/collectives/detail/backend.hpp>
+#include <spancl/collectives/detail/type_rules.hpp>
+#include <spancl/core/call.hpp>
+#include <spancl/core/detail/blocks.hpp>
+#include <spancl/core/detail/inlining.hpp>
+#include <spancl/detail/state/checked_mode.hpp>
+#include <spancl/detail/state/open_batch.hpp>
+
+#include <cstddef>
+#include <source_location>
+#include <type_traits>
+
+namespace spancl::inline v1::detail {
+
+/// The operand types that a backend's own `launch` for a collective would take.
+template <class In = input, class Out = output>
+struct takes {
+  using in_type = In;
+  using out_type = Out;
+};
+
+/// A collective's header specialises this with a `run` that builds it from other collectives.
+template <collective Kind>
+struct composition : takes<> {};
+
+template <class Backend, collective Kind, class In, class Out>
+concept has_composition = requires(const Backend& b, const call& c, In in, Out out) {
+  composition<Kind>::run(b, c, in, out);
+};
+
+/// The one place that chooses between a backend's primitive and the composition.
+template <collective Kind, class In, class Out, class Backend>
+[[SPANCL_DETAIL_INLINE]] inline bool runs_natively(const Backend& b) {
+  if constexpr (has_primitive<Backend, Kind, In, Out>) {
+    return !has_composition<Backend, Kind, In, Out> || b.provides(Kind);
+  } else {
+    return false;
+  }
+}
+
+template <collective Kind, class Backend, class In, class Out>
+[[SPANCL_DETAIL_INLINE]] inline status dispatch(const Backend& b, const call& c, In in, Out out) {
+  if constexpr (!has_composition<Backend, Kind, In, Out>) {
+    return b.launch(tag<Kind>{}, c, in, out);
+  } else {
+    if constexpr (has_primitive<Backend, Kind, In, Out>) {
+      if (c.route == strategy::automatic && runs_natively<Kind, In, Out>(b)) {
+        return b.launch(tag<Kind>{}, c, in, out);
+      }
+    }
+    return composition<Kind>::run(b, c, in, out);
+  }
+}
+
+/// Calls `step(part, rank)` for every rank in one batch. `part` is `c` with that rank as its root.
+template <class Backend, class Step>
+[[SPANCL_DETAIL_INLINE]] inline status batch_over_ranks(const Backend& b, const call& c,
+                                                        Step step) {
+  const int size = b.state().size;
+  call part = c;
+  status result = 0;
+  b.begin_batch();
+  for (int rank = 0; rank < size; ++rank) {
+    part.root = rank;
+    result = step(part, rank);
+    if (result != 0) [[unlikely]]
+      break;
+  }
+  return b.end_batch(result);
+}
+
+/// Sends `in` to `part.root` and receives `out` from it, inside a batch. Both ends know each size,
+/// so both skip an empty one.
+template <class Backend>
+status exchange_with(const Backend& b, const call& part, input in, output out) {
+  if (part.root == b.state().rank && in.data == out.data) return 0;
+  const status sent = in.count != 0 ? b.launch(tag<collective::send>{}, part, in, output{}) : 0;
+  if (sent != 0 || out.count == 0) return sent;
+  return b.launch(tag<collective::recv>{}, part, input{}, out);
+}
+
+/// What the fast path leaves out: a failed communicator, checked mode, a group, a capture.
+inline void admit(communicator_state& state, const call& c, const operand& in, const operand& out) {
+  open_group* group = this_thread.group;
+  if (state.settings.checked) inspect_call(state, c, in, out, group != nullptr);
+  if (group != nullptr) {
+    group->enlist(state);
+    state.has_work_in_group = true;
+  }
+  if (this_thread.capture != nullptr) this_thread.capture->keep(state, c);
+  state.history.record(c);
+}
+
+/// The checks that depend on element type and op alone.
+template <class Backend>
+void require_runnable(const Backend& b, const call& c) {
+  if (c.op.code == op_code::run_time) {
+    refuse(b.state(), c, "the op is not sum, prod, min, max or avg, or its factor is null");
+  }
+  if (const char* objection = b.objection(c)) refuse(b.state(), c, objection);
+}
+
+/// The call comes in parts, so that the fast path spends no registers on putting it in memory.
+template <collective Kind, class Backend, class In, class Out>
+[[gnu::cold, gnu::noinline]] void submit_with_care(Backend b, In in, Out out, signature what,
+                                                   std::source_location where, std::size_t count,
+                                                   std::uint32_t lanes, std::uint32_t element_size,
+                                                   const void* device_factor,
+                                                   std::uint64_t host_factor) {
+  call c = what.to_call(where, count);
+  c.type = {c.type.type, lanes, element_size};
+  c.op = {c.op.code, device_factor, host_factor};
+  require_runnable(b, c);
+  b.state().require_usable(c);
+  [[maybe_unused]] const auto prepared = b.prepare(c);
+  admit(b.state(), c, operand(in), operand(out));
+  b.complete(dispatch<Kind>(b, c, in, out));
+}
+
+/// True if `c` needs nothing but to be recorded and launched.
+template <class Backend>
+[[SPANCL_DETAIL_INLINE]] inline bool is_routine(const Backend& b, const call& c) {
+  return (b.state().needs_care | this_thread.needs_care) == 0 && c.op.code != op_code::run_time &&
+         b.objection(c) == nullptr;
+}
+
+template <collective Kind, class Backend, class In, class Out>
+[[SPANCL_DETAIL_INLINE]] inline void submit_routine(const Backend& b, const call& c, In in,
+                                                    Out out) {
+  b.state().history.record(c);
+  b.complete(dispatch<Kind>(b, c, in, out));
+}
+
+/// Records and launches a call whose buffers have been checked.
+template <collective Kind, backend Backend, class In, class Out>
+[[SPANCL_DETAIL_INLINE]] inline void submit(const Backend& b, const call& c, In in, Out out) {
+  if (!is_routine(b, c)) [[unlikely]] {
+    submit_with_care<Kind>(b, in, out, signature(c), c.where, c.count, c.type.lanes, c.type.size,
+                           c.op.device_factor, c.op.host_factor);
+  } else {
+    submit_routine<Kind>(b, c, in, out);
+  }
+}
+
+/// Throws, before anything is touched, unless the host may wait for `c` now.
+template <class Backend>
+void begin_blocking(const Backend& b, const call& c) {
+  b.state().require_usable(c);
+  require_ungrouped(b.state(), c);
+  b.require_may_block(c);
+}
+
+/// Records and launches a call on staged memory, and waits for it. `begin_blocking` comes first.
+template <collective Kind, backend Backend>
+void submit_and_wait(const Backend& b, const call& c, input in, output out) {
+  require_runnable(b, c);
+  [[maybe_unused]] const auto prepared = b.prepare(c);
+  admit(b.state(), c, operand(in), operand(out));
+  b.run_and_wait(c, [=](const Backend& on) { return dispatch<Kind>(on, c, in, out); });
+}
+
+/// A call on elements of type T. Keep it in a variable that is not const: g++ 12 holds a const
+/// struct in memory, at a cost to every call.
+template <class T, class Op = absent>
+[[SPANCL_DETAIL_INLINE]] inline call make_call(collective kind, std::source_location where,
+                                               std::size_t count, int root = 0, const Op& op = {}) {
+  call c{.kind = operation_of(kind),
+         .where = where,
+         .count = count,
+         .type = element_of<T>,
+         .root = root};
+  if constexpr (!std::is_same_v<Op, absent>) c.op = op_traits<Op>::template erase<T>(op);
+  return c;
+}
+
+}  // namespace spancl::inline v1::detail

@@ -1,0 +1,109 @@
+#pragma once
+
+// Buffers with their element type erased, as backends and composed algorithms see them.
+// `Byte` is `const std::byte` for what is read and `std::byte` for what is written.
+
+#include <spancl/core/buffer.hpp>
+#include <spancl/core/detail/inlining.hpp>
+#include <spancl/core/detail/std_parts.hpp>
+
+#include <array>
+#include <cstddef>
+
+namespace spancl::inline v1::detail {
+
+template <class Byte>
+struct block {
+  Byte* data = nullptr;
+  std::size_t count = 0;  // elements, not bytes
+};
+
+using input = block<const std::byte>;
+using output = block<std::byte>;
+
+template <class Byte, class Buffer>
+[[SPANCL_DETAIL_INLINE]] inline block<Byte> block_of(Buffer&& buffer) {
+  return {reinterpret_cast<Byte*>(std::to_address(buffer.data())),
+          static_cast<std::size_t>(buffer.size())};
+}
+
+template <class Buffer>
+[[SPANCL_DETAIL_INLINE]] inline input input_of(Buffer& buffer) {
+  return block_of<const std::byte>(buffer);
+}
+
+template <class Buffer>
+[[SPANCL_DETAIL_INLINE]] inline output output_of(Buffer& buffer) {
+  return block_of<std::byte>(buffer);
+}
+
+/// One block per rank, all of one size, end to end.
+template <class Byte>
+struct even_blocks {
+  Byte* data;
+  std::size_t count;  // of each
+  std::size_t element_size;
+
+  block<Byte> operator[](int rank) const {
+    return {data + (static_cast<std::size_t>(rank) * count * element_size), count};
+  }
+};
+
+/// One block per rank, placed by a `layout`.
+template <class Byte>
+struct packed_blocks {
+  Byte* data;
+  const std::size_t* offsets;  // one more than there are ranks, in units of `width` elements
+  std::size_t width;           // 0 on a rank that does not use the buffer
+  std::size_t element_size;
+
+  [[nodiscard]] std::size_t offset(int rank) const { return offsets[rank] * width; }
+  [[nodiscard]] std::size_t count(int rank) const {
+    const std::size_t* own = offsets + rank;
+    return (own[1] - own[0]) * width;
+  }
+
+  [[SPANCL_DETAIL_INLINE]] block<Byte> operator[](int rank) const {
+    const std::size_t start = offsets[rank] * width;
+    return {data + (start * element_size), (offsets[rank + 1] * width) - start};
+  }
+};
+
+/// One block per rank, each a buffer of the caller's range.
+template <class Byte, class Range>
+struct listed_blocks {
+  Range* range;
+
+  block<Byte> operator[](int rank) const { return block_of<Byte>(std::begin(*range)[rank]); }
+};
+
+/// A block or any of the lists above, for the checks that are off the fast path.
+class operand {
+ public:
+  template <class Byte>
+  explicit operand(const block<Byte>& single)
+      : source_(&single), at_([](const void* source, int /*rank*/) {
+          const auto& only = *static_cast<const block<Byte>*>(source);
+          return input{only.data, only.count};
+        }) {}
+
+  template <class Blocks>
+    requires requires(const Blocks& blocks) { blocks[0]; }
+  explicit operand(const Blocks& blocks)
+      : source_(&blocks),
+        at_([](const void* source, int rank) {
+          const auto one = (*static_cast<const Blocks*>(source))[rank];
+          return input{one.data, one.count};
+        }),
+        is_list_(true) {}
+
+  [[nodiscard]] bool is_list() const { return is_list_; }
+  input operator[](int rank) const { return at_(source_, rank); }
+
+ private:
+  const void* source_;
+  input (*at_)(const void*, int);
+  bool is_list_ = false;
+};
+
+}  // namespace spancl::inline v1::detail

@@ -1,0 +1,123 @@
+#pragma once
+
+// Message building without <sstream> or <format>, which are slow to compile or missing.
+
+#include <spancl/core/detail/std_parts.hpp>
+
+#include <array>
+#include <cinttypes>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <cstring>
+#include <initializer_list>
+#include <source_location>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace spancl::inline v1::detail {
+
+/// One part of a message. Erasing its type keeps each `concat` small, and so quick to compile.
+class piece {
+ public:
+  piece() = default;
+
+  // NOLINTBEGIN(google-explicit-constructor)
+  piece(const char* text) : text_(text) {}
+  piece(std::string_view text) : form_(form::text), text_(text.data()), number_(text.size()) {}
+  piece(const std::string& text) : form_(form::text), text_(text.data()), number_(text.size()) {}
+
+  template <std::integral Number>
+  piece(Number number)
+      : form_(std::is_signed_v<Number> ? form::signed_number : form::unsigned_number),
+        number_(static_cast<std::uint64_t>(+number)) {
+    static_assert(!std::same_as<Number, char>, "pass a character as a string");
+  }
+
+  /// "250 ms" or "30 s".
+  piece(std::chrono::milliseconds time)
+      : form_(form::time), number_(static_cast<std::uint64_t>(time.count())) {}
+
+  /// "moe.cu:88", without the folder.
+  piece(const std::source_location& where)
+      : form_(form::place), text_(where.file_name()), number_(where.line()) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  [[gnu::noinline]] void append_to(std::string& message) const {
+    if (form_ == form::c_string || form_ == form::text) {
+      message.append(text_, form_ == form::text ? number_ : std::strlen(text_));
+      return;
+    }
+    if (form_ == form::place) {
+      const char* slash = std::strrchr(text_, '/');
+      message.append(slash != nullptr ? slash + 1 : text_).append(":");
+    }
+    const bool is_negative = form_ != form::unsigned_number && (number_ >> 63U) != 0;
+    const std::uint64_t magnitude = is_negative ? 0 - number_ : number_;
+    const bool is_seconds = form_ == form::time && magnitude % 1000 == 0;
+    std::array<char, 32> digits{};
+    static_cast<void>(std::snprintf(digits.data(), digits.size(), "%s%" PRIu64 "%s",
+                                    is_negative ? "-" : "",
+                                    is_seconds ? magnitude / 1000 : magnitude,
+                                    form_ != form::time ? ""
+                                    : is_seconds        ? " s"
+                                                        : " ms"));
+    message.append(digits.data());
+  }
+
+ private:
+  enum class form : std::uint8_t { c_string, text, signed_number, unsigned_number, time, place };
+
+  form form_ = form::c_string;
+  const char* text_ = "";
+  std::uint64_t number_ = 0;
+};
+
+[[gnu::noinline]] inline std::string concat_pieces(std::initializer_list<piece> pieces) {
+  std::string text;
+  for (const piece& one : pieces) one.append_to(text);
+  return text;
+}
+
+// Most messages have few parts. Plain overloads spare the compiler an instantiation for each.
+[[gnu::noinline]] inline std::string concat(piece a, piece b = {}, piece c = {}, piece d = {}) {
+  return concat_pieces({a, b, c, d});
+}
+
+[[gnu::noinline]] inline std::string concat(piece a, piece b, piece c, piece d, piece e,
+                                            piece f = {}, piece g = {}, piece h = {}) {
+  return concat_pieces({a, b, c, d, e, f, g, h});
+}
+
+template <class... Parts>
+  requires(sizeof...(Parts) > 8)
+std::string concat(const Parts&... parts) {
+  return concat_pieces({parts...});
+}
+
+[[gnu::noinline]] inline std::string quote(std::string_view text) {
+  return concat("\"", text, "\"");
+}
+
+/// "2, 1, 3", cut short so that a large job still gives a readable message.
+template <class Range>
+std::string join(const Range& items, std::size_t limit = 32) {
+  std::string text;
+  std::size_t seen = 0;
+  for (const auto& item : items) {
+    if (seen++ >= limit) continue;
+    if (seen > 1) text += ", ";
+    piece(item).append_to(text);
+  }
+  return seen > limit ? concat(text, " and ", seen - limit, " more") : text;
+}
+
+/// "rank 1" or "ranks 1, 3".
+inline std::string name_ranks(std::span<const int> ranks) {
+  return concat(ranks.size() == 1 ? "rank " : "ranks ", join(ranks));
+}
+
+}  // namespace spancl::inline v1::detail

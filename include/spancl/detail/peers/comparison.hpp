@@ -1,0 +1,163 @@
+#pragma once
+
+#include <spancl/core/detail/blocks.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/detail/peers/disagreement.hpp>
+#include <spancl/detail/peers/wire.hpp>
+#include <spancl/detail/state/communicator_state.hpp>
+#include <spancl/detail/state/peer_link.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace spancl::inline v1::detail {
+
+/// What checked mode compares of one rank's call.
+template <class = deferred>
+struct basic_claim {
+  past_call made;
+  std::string refusal;
+  std::string layout;                   // must be the same on all ranks
+  std::vector<std::uint64_t> sends;     // by peer; empty where a pair's size is not the pair's own
+  std::vector<std::uint64_t> receives;  // likewise
+
+  static basic_claim of(const communicator_state& state, const call& c) {
+    basic_claim mine;
+    mine.made = {state.history.collectives() + 1, signature(c), c.count, concat(c.where)};
+    return mine;
+  }
+
+  static basic_claim of(const communicator_state& state, const call& c, const operand& in,
+                        const operand& out) {
+    basic_claim mine = of(state, c);
+    const auto counts = [&](const operand& side) {
+      std::vector<std::uint64_t> by_peer;
+      by_peer.reserve(static_cast<std::size_t>(state.size));
+      for (int peer = 0; peer < state.size; ++peer) {
+        by_peer.push_back(side.is_list() || peer == c.root ? side[peer].count : 0);
+      }
+      return by_peer;
+    };
+    if (!in.is_list() && !out.is_list()) {
+      mine.layout = "equal counts";
+    } else if (is_any(c.kind, collective::all_gather_v, collective::reduce_scatter_v)) {
+      mine.layout = "the counts " + join(counts(in.is_list() ? in : out), ~std::size_t{0});
+    } else {
+      mine.layout = "unequal counts";
+      mine.sends = counts(in);
+      mine.receives = counts(out);
+    }
+    return mine;
+  }
+
+  void write(std::string& wire) const {
+    put_call(wire, made);
+    put_text(wire, refusal);
+    put_text(wire, layout);
+    put_number(wire, sends.size());
+    for (std::size_t peer = 0; peer < sends.size(); ++peer) {
+      put_number(wire, sends[peer]);
+      put_number(wire, receives[peer]);
+    }
+  }
+
+  static std::vector<basic_claim> read_all(std::string_view wire) {
+    std::vector<basic_claim> claims;
+    for (wire_reader reader(wire); !reader.done();) {
+      basic_claim next{reader.call(), reader.text(), reader.text(), {}, {}};
+      for (std::uint64_t peers = reader.number(); peers > 0; --peers) {
+        next.sends.push_back(reader.number());
+        next.receives.push_back(reader.number());
+      }
+      claims.push_back(std::move(next));
+    }
+    return claims;
+  }
+};
+using claim = basic_claim<>;
+
+template <class = deferred>
+std::string find_unequal_pair(const std::vector<const claim*>& by_rank) {
+  for (const claim* one : by_rank) {
+    if (one->sends.size() != by_rank.size()) return "";
+  }
+  for (std::size_t from = 0; from < by_rank.size(); ++from) {
+    for (std::size_t to = 0; to < by_rank.size(); ++to) {
+      const claim& sender = *by_rank[from];
+      const claim& receiver = *by_rank[to];
+      if (sender.sends[to] == receiver.receives[from]) continue;
+      return concat("in ", describe_arguments(sender.made), ", rank ", from, " sends ",
+                    sender.sends[to], " elements to rank ", to, " at ", sender.made.where,
+                    ", but rank ", to, " expects ", receiver.receives[from], " at ",
+                    receiver.made.where);
+    }
+  }
+  return "";
+}
+
+/// Compares all ranks' versions of one call. The text does not yet say which call it is.
+template <class = deferred>
+verdict compare_call(const std::vector<const claim*>& by_rank) {
+  std::vector<const past_call*> calls;
+  camps refusals;
+  camps layouts;
+  for (const claim* one : by_rank) {
+    const auto rank = static_cast<int>(calls.size());
+    calls.push_back(&one->made);
+    if (one->refusal.empty()) {
+      layouts.add(rank, "gave " + one->layout);
+    } else {
+      refusals.add(rank, "refused it at " + one->made.where + ": " + one->refusal);
+    }
+  }
+  std::string text = find_disagreement(calls);
+  const bool has_layouts =
+      layouts.size() > 1 && std::all_of(calls.begin(), calls.end(), [&](auto* one) {
+        return one->what.kind() == calls[0]->what.kind();
+      });
+  if (has_layouts) {
+    if (text.empty()) text = "in " + describe_arguments(*calls[0]) + " at " + calls[0]->where;
+    text += "; " + layouts.print();
+  }
+  if (text.empty()) text = find_unequal_pair(by_rank);
+  if (refusals.size() == 0) {
+    return {text.empty() ? verdict::outcome::agreed : verdict::outcome::mismatch, text};
+  }
+  if (!text.empty()) return {verdict::outcome::mismatch, text + "; " + refusals.print()};
+  return {verdict::outcome::refused, describe_arguments(*calls[0]) + "; " + refusals.print()};
+}
+
+/// Compares what each rank is about to launch: one call, or a group's.
+template <class = deferred>
+verdict compare_claims(std::string_view group, const std::vector<std::vector<claim>>& by_rank) {
+  const auto about = [&](const claim& subject) {
+    return concat("the ranks of ", quote(group), " disagree about call ", subject.made.number,
+                  ": ");
+  };
+  camps lengths;
+  std::size_t shortest = std::numeric_limits<std::size_t>::max();
+  for (std::size_t rank = 0; rank < by_rank.size(); ++rank) {
+    lengths.add(static_cast<int>(rank), concat("launched ", by_rank[rank].size(), " together"));
+    shortest = std::min(shortest, by_rank[rank].size());
+  }
+  for (std::size_t index = 0; index < shortest; ++index) {
+    std::vector<const claim*> versions;
+    versions.reserve(by_rank.size());
+    for (const auto& claims : by_rank) versions.push_back(&claims[index]);
+    const verdict found = compare_call(versions);
+    if (found.result != verdict::outcome::agreed) {
+      return {found.result, about(*versions[0]) + found.text};
+    }
+  }
+  if (lengths.size() == 1 || shortest == 0) return {};
+  return {verdict::outcome::mismatch,
+          about(by_rank[0][0]) + "their groups hold different numbers of collectives, from " +
+              describe(by_rank[0][0].made) + ": " + lengths.print()};
+}
+
+}  // namespace spancl::inline v1::detail

@@ -1,0 +1,153 @@
+#pragma once
+
+#include <spancl/core/call.hpp>
+#include <spancl/core/detail/deadline.hpp>
+#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/text.hpp>
+#include <spancl/core/error.hpp>
+#include <spancl/core/options.hpp>
+#include <spancl/detail/state/history.hpp>
+#include <spancl/detail/state/peer_link.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace spancl::inline v1::detail {
+
+/// Who a communicator's ranks are.
+struct membership {
+  int rank = 0;
+  std::vector<int> global_ranks;
+
+  static membership whole_job(int rank, int size) {
+    membership members{rank, std::vector<int>(static_cast<std::size_t>(size))};
+    int next = 0;
+    for (int& global : members.global_ranks) global = next++;
+    return members;
+  }
+};
+
+/// A range of addresses that one block of a call covers.
+struct address_range {
+  std::uintptr_t begin;
+  std::uintptr_t end;
+  int rank;
+  bool is_output;
+};
+
+/// What every backend keeps for a communicator, and how it reports errors. It stays at one address
+/// while its owner moves, and is shared with whatever must keep the handle alive.
+class communicator_state : public std::enable_shared_from_this<communicator_state> {
+ public:
+  communicator_state(membership members, options effective)
+      : needs_care(effective.checked ? 1 : 0),
+        rank(members.rank),
+        size(static_cast<int>(members.global_ranks.size())),
+        global_ranks(std::move(members.global_ranks)),
+        settings(std::move(effective)),
+        overlap_scratch(2 * global_ranks.size()) {}
+
+  communicator_state(const communicator_state&) = delete;
+  communicator_state(communicator_state&&) = delete;
+  communicator_state& operator=(const communicator_state&) = delete;
+  communicator_state& operator=(communicator_state&&) = delete;
+  virtual ~communicator_state() = default;
+
+  // A group opens every communicator that it meets, then either drops them all, or closes them all
+  // and settles them all.
+  virtual void open_group() = 0;
+  virtual void drop_group() noexcept = 0;
+  virtual void close_group(const call& group) = 0;
+  virtual void settle_group(const call& group) = 0;
+
+  /// Ends work in flight, so that unwinding cannot hang on it.
+  virtual void stop() noexcept = 0;
+
+  /// Why this communicator cannot use the memory at `address`, or nothing. For checked mode.
+  [[nodiscard]] virtual std::string judge_address(const void* address) const = 0;
+
+  [[nodiscard]] bool failed() const noexcept { return has_failed_; }
+  [[nodiscard]] deadline new_deadline() const { return deadline(settings.timeout); }
+
+  /// `all_gather_v on "tp" rank 2 of 4 at moe.cu:88: <cause>`.
+  [[nodiscard, gnu::cold, gnu::noinline]] std::string message(const call& c,
+                                                              std::string_view cause) const {
+    return concat(name_of(c.kind), " on ", quote(settings.name), " rank ", rank, " of ", size,
+                  c.where.line() != 0 ? concat(" at ", c.where) : "", ": ", cause);
+  }
+
+  /// Makes every later call throw. The first reason is the one that is kept.
+  [[gnu::cold, gnu::noinline]] void mark_failed(const std::string& reason) {
+    if (!failed()) failure = reason;
+    has_failed_ = true;
+    needs_care = 1;
+  }
+
+  void require_usable(const call& c) const {
+    if (failed()) throw backend_error(message(c, "the communicator failed earlier: " + failure));
+  }
+
+  /// Fails the communicator because a wait for `c` reached its deadline.
+  [[noreturn]] void time_out(const call& c, std::string_view waiting_for = "") {
+    throw timeout_error(give_up(c, concat("timed out after ", settings.timeout, waiting_for)));
+  }
+
+  /// Fails the communicator because of an error that another rank may have caused.
+  [[noreturn]] void break_down(const call& c, std::string_view cause, int code) {
+    throw backend_error(give_up(c, cause), code);
+  }
+
+  /// Notes that every call so far has completed.
+  void confirm() noexcept { confirmed = history.recorded(); }
+
+  // The fast path reads these.
+  unsigned needs_care;  // non-zero sends every call down the slow path
+  const int rank;
+  const int size;
+  call_history history;
+
+  const std::vector<int> global_ranks;
+  const options settings;
+  std::string failure;  // written once; any thread may read it after `failed()`
+  std::uint64_t confirmed = 0;
+  std::uint64_t children = 0;
+  std::vector<address_range> overlap_scratch;  // lets enqueueing forms sort without allocating
+
+  // The thread's open group is a list through these, which also keeps its members alive.
+  std::shared_ptr<communicator_state> next_in_group;
+  bool is_in_group = false;
+  bool has_work_in_group = false;
+
+  std::unique_ptr<peer_link> peers;  // null without a store; last, because it reads the rest
+
+ private:
+  [[gnu::cold, gnu::noinline]] std::string give_up(const call& c, std::string_view cause) {
+    std::string text = message(c, cause);
+    if (const std::uint64_t pending = history.recorded() - confirmed; pending == 1) {
+      text += concat("; pending: ", describe(history.at(0)));
+    } else if (pending > 1) {
+      const std::size_t oldest = (pending < history.kept() ? pending : history.kept()) - 1;
+      text += concat("; pending: up to ", pending, " calls, among them ",
+                     describe(history.at(oldest)), " and, last, ", describe(history.at(0)));
+    } else if (history.recorded() != 0) {
+      // A wait on one stream says nothing of calls on another.
+      text += concat("; last made: ", describe(history.at(0)));
+    }
+    if (size > 1) {
+      text += "; ";
+      text += peers ? peers->diagnose() : "without a store, the other ranks cannot be asked";
+    }
+    mark_failed(text);
+    stop();
+    return text;
+  }
+
+  std::atomic<bool> has_failed_ = false;
+};
+
+}  // namespace spancl::inline v1::detail

@@ -1,0 +1,296 @@
+#pragma once
+
+#include <spancl/collectives/all_gather_v.hpp>
+#include <spancl/collectives/all_to_all.hpp>
+#include <spancl/collectives/detail/backend.hpp>
+#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/collectives/gather.hpp>
+#include <spancl/collectives/reduce_scatter_v.hpp>
+#include <spancl/collectives/scatter.hpp>
+#include <spancl/core/detail/inlining.hpp>
+#include <spancl/mpi/bool_vector.hpp>
+#include <spancl/mpi/detail/movements.hpp>
+#include <spancl/mpi/detail/reductions.hpp>
+#include <spancl/mpi/detail/state.hpp>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <exception>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace spancl::inline v1::detail::host {
+
+/// An operand that outlives the call, for a group.
+template <class Operand>
+struct kept {
+  kept(Operand given, int /*ranks*/) : operand(given) {}
+  [[nodiscard]] Operand get() const { return operand; }
+
+  Operand operand;
+};
+
+// The layout may be gone when the group ends.
+template <class Byte>
+struct kept<packed_blocks<Byte>> {
+  kept(packed_blocks<Byte> given, int ranks)
+      : blocks(given), offsets(given.offsets, given.offsets + ranks + 1) {}
+
+  [[nodiscard]] packed_blocks<Byte> get() const {
+    return {blocks.data, offsets.data(), blocks.width, blocks.element_size};
+  }
+
+  packed_blocks<Byte> blocks;
+  std::vector<std::size_t> offsets;
+};
+
+/// The backend over MPI. Outside a group, a launch has finished when it returns. What is too large
+/// for MPI's `int`s is composed from the primitives that go piece by piece.
+class mpi_backend {
+ public:
+  static constexpr memory_space memory = memory_space::host;
+
+  explicit mpi_backend(host_state& state) : state_(state) {}
+
+  [[nodiscard]] host_state& state() const { return state_; }
+  [[nodiscard]] bool provides(collective /*kind*/) const { return true; }
+
+  status launch(tag<collective::all_reduce>, const call& c, input in, output out) const {
+    return in.count != 0 ? collect<host::all_reduce>(c, in, out) : 0;
+  }
+
+  status launch(tag<collective::reduce>, const call& c, input in, output out) const {
+    return in.count != 0 ? collect<host::reduce>(c, in, out) : 0;
+  }
+
+  status launch(tag<collective::broadcast>, const call& c, input in, output out) const {
+    return out.count != 0 ? collect<host::broadcast>(c, in, out) : 0;
+  }
+
+  status launch(tag<collective::all_gather>, const call& c, input in, output out) const {
+    if (must_compose(c, out.count)) {
+      return composition<collective::all_gather_v>::run(*this, c, in, cut(c, out, in.count));
+    }
+    return collect<host::all_gather>(c, in, out);
+  }
+
+  status launch(tag<collective::reduce_scatter>, const call& c, input in, output out) const {
+    if (must_compose(c, in.count)) {
+      return composition<collective::reduce_scatter_v>::run(*this, c, cut(c, in, out.count), out);
+    }
+    return collect<host::reduce_scatter>(c, in, out);
+  }
+
+  status launch(tag<collective::gather> kind, const call& c, input in, output out) const {
+    return collect_or_compose<host::gather>(kind, c, in, out, in.count * ranks());
+  }
+
+  status launch(tag<collective::scatter> kind, const call& c, input in, output out) const {
+    return collect_or_compose<host::scatter>(kind, c, in, out, out.count * ranks());
+  }
+
+  status launch(tag<collective::all_to_all> kind, const call& c, input in, output out) const {
+    return collect_or_compose<host::all_to_all>(kind, c, in, out, in.count);
+  }
+
+  // For these four, `c.count` is the layout's total, which even a rank without the buffer knows.
+
+  status launch(tag<collective::all_gather_v> kind, const call& c, input in,
+                packed_output outs) const {
+    return collect_or_compose<host::all_gather_v>(kind, c, in, outs, c.count);
+  }
+
+  status launch(tag<collective::reduce_scatter_v> kind, const call& c, packed_input ins,
+                output out) const {
+    return collect_or_compose<host::reduce_scatter_v>(kind, c, ins, out, c.count);
+  }
+
+  status launch(tag<collective::gather_v> kind, const call& c, input in, packed_output outs) const {
+    return collect_or_compose<host::gather_v>(kind, c, in, outs, c.count);
+  }
+
+  status launch(tag<collective::scatter_v> kind, const call& c, packed_input ins,
+                output out) const {
+    return collect_or_compose<host::scatter_v>(kind, c, ins, out, c.count);
+  }
+
+  status launch(tag<collective::all_to_all_v>, const call& c, packed_input ins,
+                packed_output outs) const {
+    const std::size_t larger = std::max(ins.offset(state_.size), outs.offset(state_.size));
+    if (!travels_alone(state_, larger * c.type.size)) {
+      return collect<host::all_to_all_v>(c, ins, outs);
+    }
+    return launch_long_exchange(c, ins, outs);
+  }
+
+  status launch(tag<collective::barrier>, const call& c, input /*in*/, output /*out*/) const {
+    return attempt(c, [&] { state_.barrier(c); });
+  }
+
+  status launch(tag<collective::send>, const call& c, input in, output out) const {
+    return transfer<start_send>(c, in, out, 1);
+  }
+
+  status launch(tag<collective::recv>, const call& c, input in, output out) const {
+    return transfer<start_recv>(c, in, out, -1);
+  }
+
+  void begin_batch() const { ++state_.batch_depth; }
+
+  [[nodiscard]] status end_batch(status result) const {
+    if (--state_.batch_depth != 0 || result != 0 || state_.transfers.empty()) return result;
+    const call& c = state_.transfers_call;
+    return attempt(c, [&] { state_.transfers.finish(state_, c); });
+  }
+
+  void complete(status result) const {
+    if (result != 0) [[unlikely]] {
+      std::rethrow_exception(std::exchange(state_.raised, nullptr));
+    }
+    if (!state_.is_in_group) state_.confirm();
+  }
+
+  [[nodiscard]] const char* objection(const call& /*c*/) const {
+    return state_.mpi_end.is_finalized() ? "MPI_Finalize has been called" : nullptr;
+  }
+
+  [[nodiscard]] absent prepare(const call& /*c*/) const { return {}; }
+
+  void copy(const call& /*c*/, const strided_copy& rows) const {
+    for (std::size_t row = 0; row < rows.rows; ++row) {
+      copy_bytes(rows.from + (row * rows.from_pitch), rows.to + (row * rows.to_pitch), rows.bytes);
+    }
+  }
+
+  void require_may_block(const call& c) const {
+    if (const char* cause = objection(c)) throw argument_error(state_.message(c, cause));
+  }
+
+  [[nodiscard]] std::byte* stage(const call& /*c*/, std::size_t bytes) const {
+    return state_.staging.reserve(bytes);
+  }
+
+  template <class Work>
+  void run_and_wait(const call& /*c*/, Work work) const {
+    complete(work(*this));
+  }
+
+  void wait(const call& /*c*/) const {}
+
+  template <class T>
+  [[nodiscard]] auto allocate(std::size_t count) const {
+    if constexpr (std::is_same_v<T, bool>) {
+      return mpi::bool_vector(count);
+    } else if constexpr (std::is_default_constructible_v<T>) {
+      return std::vector<T>(count);
+    } else {
+      return std::vector<T>(count, std::bit_cast<T>(std::array<std::byte, sizeof(T)>{}));
+    }
+  }
+
+ private:
+  [[nodiscard]] std::size_t ranks() const { return static_cast<std::size_t>(state_.size); }
+
+  /// True if `total` elements are too many for one MPI call, or none, which compose to nothing.
+  [[nodiscard]] bool must_compose(const call& c, std::size_t total) const {
+    return total == 0 || total * c.type.size > state_.piece_limit;
+  }
+
+  template <class Byte>
+  static even_blocks<Byte> cut(const call& c, block<Byte> whole, std::size_t each) {
+    return {whole.data, each, c.type.size};
+  }
+
+  [[gnu::noinline]] status launch_long_exchange(const call& c, packed_input ins,
+                                                packed_output outs) const {
+    const auto if_alone = [&]<class Byte>(block<Byte> one) {
+      return travels_alone(state_, bytes_of(c, one)) ? one : block<Byte>{};
+    };
+    begin_batch();
+    const status result = batch_over_ranks(*this, c, [&](const call& part, int peer) {
+      return exchange_with(*this, part, if_alone(ins[peer]), if_alone(outs[peer]));
+    });
+    return end_batch(result != 0 ? result : collect<all_to_all_v_in_part>(c, ins, outs));
+  }
+
+  /// Turns an exception into a status, so that a batch is always ended.
+  template <class Work>
+  status attempt(const call& c, Work work) const noexcept {
+    try {
+      work();
+      return 0;
+    } catch (const std::exception& failure) {
+      note_failure(c, failure);
+      return 1;
+    }
+  }
+
+  [[gnu::cold, gnu::noinline]] void note_failure(const call& c,
+                                                 const std::exception& failure) const {
+    state_.raised = std::current_exception();
+    state_.stop();
+    state_.mark_failed(state_.message(c, failure.what()));
+  }
+
+  template <class In, class Out>
+  [[gnu::noinline]] void defer(void (*run)(host_state&, const call&, In, Out), const call& c, In in,
+                               Out out, bool is_transfer) const {
+    state_.defer([run, c, state = &state_, from = kept<In>(in, state_.size),
+                  to = kept<Out>(out, state_.size)] { run(*state, c, from.get(), to.get()); },
+                 is_transfer);
+  }
+
+  /// Without a store checked mode can compare nothing, but can still end the wait for a rank.
+  template <auto Run, class In, class Out>
+  [[SPANCL_DETAIL_INLINE]] static void run_collective(host_state& state, const call& c, In in,
+                                                      Out out) {
+    if (state.settings.checked && !state.peers) [[unlikely]] {
+      state.assemble(c);
+    }
+    Run(state, c, in, out);
+  }
+
+  template <auto Run, class In, class Out>
+  status collect(const call& c, const In& in, const Out& out) const {
+    return attempt(c, [&] {
+      if (state_.is_in_group) {
+        defer(run_collective<Run, In, Out>, c, in, out, false);
+      } else {
+        run_collective<Run>(state_, c, in, out);
+      }
+    });
+  }
+
+  template <auto Run, collective Kind, class In, class Out>
+  status collect_or_compose(tag<Kind>, const call& c, const In& in, const Out& out,
+                            std::size_t total) const {
+    if (must_compose(c, total)) return composition<Kind>::run(*this, c, in, out);
+    return collect<Run>(c, in, out);
+  }
+
+  template <auto Start>
+  status transfer(const call& c, input in, output out, int sends) const {
+    return attempt(c, [&] {
+      if (state_.is_in_group) {
+        if (c.root == state_.rank) state_.unreceived_by_self += sends;
+        defer(Start, c, in, out, true);
+        return;
+      }
+      Start(state_, c, in, out);
+      if (state_.batch_depth == 0) {
+        state_.transfers.finish(state_, c);
+      } else {
+        state_.transfers_call = c;
+      }
+    });
+  }
+
+  host_state& state_;
+};
+
+static_assert(backend<mpi_backend>);
+
+}  // namespace spancl::inline v1::detail::host

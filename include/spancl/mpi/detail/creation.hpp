@@ -1,0 +1,217 @@
+#pragma once
+
+// Making the MPI communicators that the library owns. The calls that do so have no deadline, so the
+// ranks first meet in a way that has one.
+
+#include <spancl/core/detail/token.hpp>
+#include <spancl/core/error.hpp>
+#include <spancl/core/options.hpp>
+#include <spancl/core/store.hpp>
+#include <spancl/detail/peers/rendezvous.hpp>
+#include <spancl/detail/peers/store_link.hpp>
+#include <spancl/groups/detail/group_plan.hpp>
+#include <spancl/mpi/detail/runtime.hpp>
+#include <spancl/mpi/detail/state.hpp>
+
+#include <mpi.h>
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace spancl::inline v1::detail::host {
+
+/// Unlike `host_state::check`, this leaves the communicator usable and any thread may call it.
+inline void require_success(const host_state& state, const call& c, int code,
+                            const char* function) {
+  if (code == MPI_SUCCESS) return;
+  throw backend_error(state.message(c, describe_failure(function, code)), class_of(code));
+}
+
+/// Meets `members`, which are ranks of `state`, in the store. Gives the meeting's token.
+inline std::string meet_in_store(const host_state& state, const call& c, store& shared,
+                                 const invitation& meeting) {
+  const auto nothing = [] { return std::string(); };
+  try {
+    return rendezvous(shared, meeting, nothing, state.new_deadline()).token;
+  } catch (const timeout_error& failure) {
+    throw timeout_error(state.message(c, failure.what()));
+  } catch (const mismatch_error& failure) {
+    throw mismatch_error(state.message(c, failure.what()));
+  } catch (const backend_error& failure) {
+    throw backend_error(state.message(c, failure.what()), failure.code());
+  }
+}
+
+/// Waits until the members of `plan` have all come, by empty messages to and from the first.
+class roll_call {
+ public:
+  roll_call(const host_state& parent, const group_plan& plan, int tag)
+      : parent_(parent), plan_(plan), tag_(tag), limit_(parent.new_deadline()) {}
+
+  void hold() {
+    const int leader = plan_.members.front();
+    const std::vector<int> guests(plan_.members.begin() + 1, plan_.members.end());
+    // Twice, because a late rank passes the first round even if the others have given up on it.
+    for (int round = 0; round < 2; ++round) {
+      if (parent_.rank == leader) {
+        hear(guests, "");
+        for (const int guest : guests) tell(guest);
+      } else {
+        tell(leader);
+        hear({leader}, guests.size() > 1 ? ", which may be waiting for another member" : "");
+      }
+    }
+  }
+
+ private:
+  void tell(int rank) const {
+    MPI_Request request = MPI_REQUEST_NULL;
+    require_success(parent_, plan_.origin,
+                    MPI_Isend(nullptr, 0, MPI_BYTE, rank, tag_, parent_.handle, &request),
+                    "MPI_Isend");
+    MPI_Request_free(&request);
+  }
+
+  void hear(const std::vector<int>& ranks, const char* remark) const {
+    std::vector<int> absent;
+    for (const int rank : ranks) {
+      MPI_Request request = MPI_REQUEST_NULL;
+      int code = MPI_Irecv(nullptr, 0, MPI_BYTE, rank, tag_, parent_.handle, &request);
+      if (code == MPI_SUCCESS) code = finish_request(request, limit_.remaining());
+      if (code == timed_out) {
+        cancel_receive(request, limit_.timeout());
+        absent.push_back(rank);
+      } else {
+        require_success(parent_, plan_.origin, code, "MPI_Irecv");
+      }
+    }
+    if (absent.empty()) return;
+    throw timeout_error(parent_.message(
+        plan_.origin,
+        concat("timed out after ", limit_.timeout(), " waiting for ", name_ranks(absent), remark,
+               "; the group is ", quote(plan_.name), " of {", join(plan_.members), "}")));
+  }
+
+  const host_state& parent_;
+  const group_plan& plan_;
+  int tag_;
+  deadline limit_;
+};
+
+/// Members only. Reads `parent` but changes nothing in it, since several threads may be here.
+inline void create_among_members(const host_state& parent, const group_plan& plan,
+                                 host_state& child) {
+  const std::string topic = concat(name_of(plan.origin.kind), " ", quote(plan.name), " of ",
+                                   join(plan.members, plan.members.size()));
+  const int tag = first_meeting_tag + (2 * static_cast<int>(stable_hash(topic) % 8000));
+  if (parent.peers) {
+    const std::string& key = parent.peers->key();
+    const std::string token =
+        meet_in_store(parent, plan.origin, parent.peers->shared_store(),
+                      {concat(key, "/", topic), plan.members, child.rank, ""});
+    child.peers = parent.peers->link_for(child, concat(key, "/", token));
+  } else {
+    roll_call(parent, plan, tag).hold();
+  }
+  MPI_Group all = MPI_GROUP_NULL;
+  MPI_Group some = MPI_GROUP_NULL;
+  MPI_Comm_group(parent.handle, &all);
+  MPI_Group_incl(all, child.size, plan.members.data(), &some);
+  const int code = MPI_Comm_create_group(parent.handle, some, tag + 1, &child.handle);
+  MPI_Group_free(&some);
+  MPI_Group_free(&all);
+  require_success(parent, plan.origin, code, "MPI_Comm_create_group");
+}
+
+/// Null for a rank that takes part in a split but joins no group.
+inline std::shared_ptr<host_state> create_child(host_state& parent, const group_plan& plan) {
+  std::shared_ptr<host_state> child;
+  if (!plan.members.empty()) {
+    child = std::make_shared<host_state>(plan.membership_in(parent), plan.options_from(parent));
+    child->piece_limit = parent.piece_limit;
+  }
+  if (plan.origin.kind == operation::split) {
+    parent.barrier(plan.origin);  // the exchange of colours was the first of the two meetings
+    MPI_Comm made = MPI_COMM_NULL;
+    parent.check(plan.origin,
+                 MPI_Comm_split(parent.handle, child ? plan.color : MPI_UNDEFINED,
+                                child ? child->rank : 0, &made),
+                 "MPI_Comm_split");
+    if (!child) return nullptr;
+    child->handle = made;
+    if (parent.peers) child->peers = parent.peers->link_for(*child, plan.split_key(parent));
+  } else {
+    create_among_members(parent, plan, *child);
+  }
+  MPI_Comm_set_errhandler(child->handle, MPI_ERRORS_RETURN);
+  return child;
+}
+
+inline membership membership_of(MPI_Comm comm, const call& c) {
+  const auto require = [&](bool condition, const char* otherwise) {
+    if (!condition) throw argument_error(concat(name_of(c.kind), " at ", c.where, ": ", otherwise));
+  };
+  int answer = 0;
+  MPI_Initialized(&answer);
+  require(answer != 0, "MPI_Init has not been called");
+  require(!is_finalized(), "MPI_Finalize has been called");
+  require(comm != MPI_COMM_NULL, "the MPI communicator is MPI_COMM_NULL");
+  require(MPI_Comm_test_inter(comm, &answer) == MPI_SUCCESS, "the MPI communicator is not valid");
+  require(answer == 0, "the MPI communicator is an intercommunicator");
+  int rank = 0;
+  int size = 0;
+  MPI_Comm_rank(comm, &rank);
+  MPI_Comm_size(comm, &size);
+  return membership::whole_job(rank, size);
+}
+
+/// A duplicate keeps the library's messages and error handler apart from the caller's.
+inline void duplicate(MPI_Comm comm, host_state& state, const call& c) {
+  auto made = std::make_unique<MPI_Comm>(MPI_COMM_NULL);
+  MPI_Request request = MPI_REQUEST_NULL;
+  int code = MPI_Comm_idup(comm, made.get(), &request);
+  if (code == MPI_SUCCESS) code = finish_request(request, state.settings.timeout);
+  if (code == timed_out) {
+    [[maybe_unused]] const MPI_Comm* const leaked = made.release();  // MPI may still write there
+    throw timeout_error(state.message(
+        c, concat("timed out after ", state.settings.timeout,
+                  "; every rank of the MPI communicator must call borrow, and some never did")));
+  }
+  require_success(state, c, code, "MPI_Comm_idup");
+  state.handle = *made;
+  state.borrowed = comm;
+  MPI_Comm_set_errhandler(state.handle, MPI_ERRORS_RETURN);
+}
+
+/// Rank 0's random token, which keeps this communicator apart from all others in a store.
+inline std::string share_token(host_state& state, const call& c) {
+  std::string token = random_token();
+  std::byte* staged = state.staging.reserve(token.size());
+  token.copy(reinterpret_cast<char*>(staged), token.size());
+  MPI_Request request = MPI_REQUEST_NULL;
+  state.check(
+      c, MPI_Ibcast(staged, static_cast<int>(token.size()), MPI_BYTE, 0, state.handle, &request),
+      "MPI_Ibcast");
+  state.await(c, request, "MPI_Ibcast");
+  return {reinterpret_cast<const char*>(staged), token.size()};
+}
+
+inline std::shared_ptr<host_state> create_borrowed(MPI_Comm comm, options given,
+                                                   std::shared_ptr<store> shared, const call& c) {
+  auto state =
+      std::make_shared<host_state>(membership_of(comm, c), effective_options(std::move(given)));
+  duplicate(comm, *state, c);
+  if (shared) {
+    const std::string token =
+        meet_in_store(*state, c, *shared,
+                      {"mpi/" + share_token(*state, c), state->global_ranks, state->rank,
+                       state->settings.checked ? "checked mode on" : "checked mode off"});
+    link_to_job(*state, std::move(shared), token);
+  }
+  return state;
+}
+
+}  // namespace spancl::inline v1::detail::host

@@ -1,0 +1,280 @@
+#pragma once
+
+// The collectives that only move data, as bytes. Apart from `broadcast` and
+// `all_to_all_v_in_part`, each needs its larger buffer to be within the piece limit.
+//
+// Where MPI_IN_PLACE must be given by all ranks or none, the choice never depends on this rank's
+// pointers alone.
+
+#include <spancl/core/call.hpp>
+#include <spancl/core/detail/blocks.hpp>
+#include <spancl/core/detail/inlining.hpp>
+#include <spancl/mpi/detail/reducer.hpp>
+#include <spancl/mpi/detail/shared_steps.hpp>
+#include <spancl/mpi/detail/state.hpp>
+
+#include <mpi.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <type_traits>
+
+namespace spancl::inline v1::detail::host {
+
+using packed_input = packed_blocks<const std::byte>;
+using packed_output = packed_blocks<std::byte>;
+
+template <class Byte>
+std::size_t bytes_of(const call& c, block<Byte> one) {
+  return one.count * c.type.size;
+}
+
+template <class Byte>
+int mpi_bytes(const call& c, block<Byte> one) {
+  return static_cast<int>(bytes_of(c, one));
+}
+
+/// Counts and displacements as MPI takes them.
+struct placement {
+  int* counts;
+  int* offsets;
+};
+
+/// The state has room for two placements, `side` 0 and 1.
+inline placement placement_in(host_state& state, int side) {
+  int* first = state.counts.data() + (std::ptrdiff_t{2} * side * state.size);
+  return {first, first + state.size};
+}
+
+/// `unit` is the number of MPI's elements in one of ours.
+template <class Byte>
+[[SPANCL_DETAIL_INLINE]] inline placement place_all(host_state& state,
+                                                    const packed_blocks<Byte>& blocks,
+                                                    std::size_t unit, int side = 0) {
+  const placement placed = placement_in(state, side);
+  const std::size_t factor = blocks.width * unit;
+  int start = 0;
+  for (int rank = 0, size = state.size; rank < size; ++rank) {
+    const auto end = static_cast<int>(blocks.offsets[rank + 1] * factor);
+    placed.offsets[rank] = start;
+    placed.counts[rank] = end - start;
+    start = end;
+  }
+  return placed;
+}
+
+inline void broadcast(host_state& state, const call& c, input in, output out) {
+  const bool is_root = state.rank == c.root;
+  // MPI only reads the root's buffer.
+  std::byte* data = is_root ? const_cast<std::byte*>(in.data) : out.data;
+  for_each_piece(bytes_of(c, out), state.piece_limit, [&](std::size_t at, std::size_t bytes) {
+    state.check(c, MPI_Bcast(data + at, static_cast<int>(bytes), MPI_BYTE, c.root, state.handle),
+                "MPI_Bcast");
+  });
+  if (is_root) copy_bytes(in.data, out.data, bytes_of(c, out));
+}
+
+/// For a longer block, MPI's single copy from process to process can beat the window's two.
+inline constexpr std::size_t longest_window_block = slot::capacity / 2;
+
+/// Returns false, having done nothing, if MPI is to do it.
+template <class Blocks>
+bool all_gather_in_window(host_state& state, const call& c, input in, const Blocks& outs,
+                          std::size_t bytes) {
+  for (int rank = 0; rank < state.size; ++rank) {
+    if (bytes_of(c, outs[rank]) > longest_window_block) return false;
+  }
+  if (!shares_memory(state, c)) return false;
+  shared_steps steps(state, c, {.bytes = bytes, .blocks = fingerprint(outs, state.size)});
+  copy_bytes(in.data, steps.next_slot(), bytes_of(c, in));
+  steps.show_and_wait();
+  for (int rank = 0; rank < state.size; ++rank) {
+    const output to = outs[rank];
+    copy_bytes(rank == state.rank ? in.data : steps.data_of(rank), to.data, bytes_of(c, to));
+  }
+  return true;
+}
+
+/// Whether an all-gather of `bytes` uses MPI_IN_PLACE. Either answer is correct, and costs an extra
+/// copy on the ranks whose buffers it does not suit. Ranks on one machine can afford to ask each
+/// other. Elsewhere the size decides, since only a small block is cheap to copy aside.
+template <class Blocks>
+bool gathers_in_place(host_state& state, const call& c, input in, const Blocks& outs,
+                      std::size_t bytes) {
+  constexpr std::size_t large_gather = std::size_t{2} << 20U;
+  if (!shares_memory(state, c)) return bytes >= large_gather;
+  shared_steps steps(state, c, {.bytes = bytes, .blocks = fingerprint(outs, state.size)});
+  return steps.holds_on_any_rank(in.data == outs[state.rank].data);
+}
+
+/// What MPI is to send in an all-gather of `bytes`.
+template <class Blocks>
+const void* gather_source(host_state& state, const call& c, input in, const Blocks& outs,
+                          std::size_t bytes) {
+  std::byte* own = outs[state.rank].data;
+  if (gathers_in_place(state, c, in, outs, bytes)) {
+    copy_bytes(in.data, own, bytes_of(c, in));
+    return MPI_IN_PLACE;
+  }
+  if (in.data != own) return in.data;
+  std::byte* apart = state.scratch.reserve(bytes_of(c, in));
+  copy_bytes(in.data, apart, bytes_of(c, in));
+  return apart;
+}
+
+inline void all_gather(host_state& state, const call& c, input in, output out) {
+  const even_blocks<std::byte> outs{out.data, in.count, c.type.size};
+  const std::size_t bytes = bytes_of(c, out);
+  if (all_gather_in_window(state, c, in, outs, bytes)) return;
+  const int each = mpi_bytes(c, in);
+  run_either(state, c, "MPI_Allgather", MPI_Allgather, MPI_Iallgather,
+             gather_source(state, c, in, outs, bytes), each, MPI_BYTE, out.data, each, MPI_BYTE);
+}
+
+inline void all_gather_v(host_state& state, const call& c, input in, packed_output outs) {
+  const std::size_t bytes = outs.offset(state.size) * c.type.size;
+  if (all_gather_in_window(state, c, in, outs, bytes)) return;
+  const placement to = place_all(state, outs, c.type.size);
+  const void* from = gather_source(state, c, in, outs, bytes);
+  state.check(c,
+              MPI_Allgatherv(from, mpi_bytes(c, in), MPI_BYTE, outs.data, to.counts, to.offsets,
+                             MPI_BYTE, state.handle),
+              "MPI_Allgatherv");
+}
+
+/// `part`, or MPI_IN_PLACE if this is the root and `part` is its block of the larger buffer.
+template <class Byte>
+auto* unless_in_place(const host_state& state, const call& c, Byte* part, const std::byte* whole,
+                      std::size_t offset) {
+  using pointer = std::conditional_t<std::is_const_v<Byte>, const void*, void*>;
+  const bool is_in_place = state.rank == c.root && part == whole + offset;
+  return is_in_place ? pointer{MPI_IN_PLACE} : pointer{part};
+}
+
+inline void gather(host_state& state, const call& c, input in, output out) {
+  const int each = mpi_bytes(c, in);
+  const void* from = unless_in_place(state, c, in.data, out.data,
+                                     bytes_of(c, in) * static_cast<std::size_t>(c.root));
+  state.check(c, MPI_Gather(from, each, MPI_BYTE, out.data, each, MPI_BYTE, c.root, state.handle),
+              "MPI_Gather");
+}
+
+inline void gather_v(host_state& state, const call& c, input in, packed_output outs) {
+  const placement to = place_all(state, outs, c.type.size);
+  const void* from =
+      unless_in_place(state, c, in.data, outs.data, outs.offset(c.root) * c.type.size);
+  state.check(c,
+              MPI_Gatherv(from, mpi_bytes(c, in), MPI_BYTE, outs.data, to.counts, to.offsets,
+                          MPI_BYTE, c.root, state.handle),
+              "MPI_Gatherv");
+}
+
+inline void scatter(host_state& state, const call& c, input in, output out) {
+  const int each = mpi_bytes(c, out);
+  void* to = unless_in_place(state, c, out.data, in.data,
+                             bytes_of(c, out) * static_cast<std::size_t>(c.root));
+  state.check(c, MPI_Scatter(in.data, each, MPI_BYTE, to, each, MPI_BYTE, c.root, state.handle),
+              "MPI_Scatter");
+}
+
+inline void scatter_v(host_state& state, const call& c, packed_input ins, output out) {
+  const placement from = place_all(state, ins, c.type.size);
+  void* to = unless_in_place(state, c, out.data, ins.data, ins.offset(c.root) * c.type.size);
+  state.check(c,
+              MPI_Scatterv(ins.data, from.counts, from.offsets, MPI_BYTE, to, mpi_bytes(c, out),
+                           MPI_BYTE, c.root, state.handle),
+              "MPI_Scatterv");
+}
+
+inline void all_to_all(host_state& state, const call& c, input in, output out) {
+  const int each = mpi_bytes(c, in) / state.size;
+  run_either(state, c, "MPI_Alltoall", MPI_Alltoall, MPI_Ialltoall, in.data, each, MPI_BYTE,
+             out.data, each, MPI_BYTE);
+}
+
+inline void exchange(host_state& state, const call& c, const std::byte* in, placement from,
+                     std::byte* out, placement to) {
+  state.check(c,
+              MPI_Alltoallv(in, from.counts, from.offsets, MPI_BYTE, out, to.counts, to.offsets,
+                            MPI_BYTE, state.handle),
+              "MPI_Alltoallv");
+}
+
+/// For buffers so short that no block travels alone.
+inline void all_to_all_v(host_state& state, const call& c, packed_input ins, packed_output outs) {
+  exchange(state, c, ins.data, place_all(state, ins, c.type.size, 0), outs.data,
+           place_all(state, outs, c.type.size, 1));
+}
+
+/// In an `all_to_all_v` no rank knows the others' totals, so each pair decides for itself: a block
+/// that could take a total past the limit stays out of MPI_Alltoallv.
+inline bool travels_alone(const host_state& state, std::size_t bytes) {
+  return bytes * static_cast<std::size_t>(state.size) > state.piece_limit;
+}
+
+/// One side of an MPI_Alltoallv. If the buffer is too long for MPI's displacements, the blocks that
+/// do not travel alone are placed end to end, for a copy of them that has `packed_bytes`.
+struct exchange_side : placement {
+  template <class Byte>
+  exchange_side(host_state& state, int side, packed_blocks<Byte> blocks)
+      : placement(placement_in(state, side)),
+        is_packed(blocks.offset(state.size) * blocks.element_size > state.piece_limit) {
+    for (int rank = 0; rank < state.size; ++rank) {
+      std::size_t bytes = blocks.count(rank) * blocks.element_size;
+      if (travels_alone(state, bytes)) bytes = 0;
+      counts[rank] = static_cast<int>(bytes);
+      offsets[rank] =
+          static_cast<int>(is_packed ? packed_bytes : blocks.offset(rank) * blocks.element_size);
+      if (is_packed) packed_bytes += bytes;
+    }
+  }
+
+  bool is_packed;
+  std::size_t packed_bytes = 0;
+};
+
+/// Moves the blocks that do not travel alone. To MPI it is the same call as `all_to_all_v`.
+inline void all_to_all_v_in_part(host_state& state, const call& c, packed_input ins,
+                                 packed_output outs) {
+  const exchange_side from(state, 0, ins);
+  const exchange_side to(state, 1, outs);
+  // One byte more keeps the two addresses apart and not null, which MPI may check.
+  std::byte* sent = state.scratch.reserve(from.packed_bytes + to.packed_bytes + 1);
+  std::byte* received = sent + from.packed_bytes + 1;
+  for (int rank = 0; from.is_packed && rank < state.size; ++rank) {
+    copy_bytes(ins[rank].data, sent + from.offsets[rank],
+               static_cast<std::size_t>(from.counts[rank]));
+  }
+  exchange(state, c, from.is_packed ? sent : ins.data, from, to.is_packed ? received : outs.data,
+           to);
+  for (int rank = 0; to.is_packed && rank < state.size; ++rank) {
+    copy_bytes(received + to.offsets[rank], outs[rank].data,
+               static_cast<std::size_t>(to.counts[rank]));
+  }
+}
+
+/// Calls `start(offset, bytes, tag)` for each piece of a message. The last piece is never full, so
+/// that ends with different sizes always notice.
+template <class Start>
+void start_message(host_state& state, const call& c, std::size_t total, const char* function,
+                   Start start) {
+  const int tag = is_point_to_point(c.kind) ? message_tag : composed_tag;
+  for (std::size_t at = 0; at <= total; at += state.piece_limit) {
+    state.check(c, start(at, static_cast<int>(std::min(state.piece_limit, total - at)), tag),
+                function);
+  }
+}
+
+inline void start_send(host_state& state, const call& c, input in, output /*out*/) {
+  start_message(state, c, bytes_of(c, in), "MPI_Isend", [&](std::size_t at, int bytes, int tag) {
+    return state.transfers.start_send(in.data + at, bytes, c.root, tag, state.handle);
+  });
+}
+
+inline void start_recv(host_state& state, const call& c, input /*in*/, output out) {
+  start_message(state, c, bytes_of(c, out), "MPI_Irecv", [&](std::size_t at, int bytes, int tag) {
+    return state.transfers.start_receive(out.data + at, bytes, c.root, tag, state.handle);
+  });
+}
+
+}  // namespace spancl::inline v1::detail::host

@@ -1,0 +1,172 @@
+#pragma once
+
+#include <spancl/core/element.hpp>
+#include <spancl/core/op.hpp>
+#include <spancl/mpi/detail/runtime.hpp>
+
+#include <mpi.h>
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <utility>
+#include <vector>
+
+namespace spancl::inline v1::detail::host {
+
+/// What all ranks must agree on in a call through the window.
+struct purpose {
+  std::uint64_t bytes = 0;   // of the larger buffer
+  std::uint64_t blocks = 0;  // their fingerprint, if that buffer has one for each rank
+  scalar type{};             // this and the op only in a reduction
+  op_code op = op_code::none;
+
+  bool operator==(const purpose&) const = default;
+};
+
+/// One chunk that a rank shows to the others.
+struct slot {
+  static constexpr std::size_t capacity = std::size_t{64} << 10U;
+
+  alignas(128) std::atomic<std::uint64_t> step{0};  // the last one that filled this slot
+  purpose aim;
+  bool vote = false;  // on the cache line of the step, so that reading it costs nothing more
+  alignas(128) std::array<std::byte, capacity> data;
+};
+
+static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
+
+/// Two slots for each rank of a communicator, in an MPI shared-memory window.
+///
+/// Freeing a window blocks until every rank does, so the ranks first agree, in the window, that all
+/// have come. Otherwise all of them leave it to `MPI_Finalize`. That deletes the attributes of
+/// `MPI_COMM_SELF` newest first, which is one order on all ranks.
+class shared_window {
+ public:
+  /// Collective. Gives null on all ranks if they do not share a machine, or MPI has no window.
+  static std::shared_ptr<shared_window> open(MPI_Comm comm, int rank, int size) {
+    if (!is_one_machine(comm, size)) return nullptr;
+    auto window = std::make_shared<shared_window>();
+    int is_ready = window->allocate(comm, rank, size) ? 1 : 0;
+    // Also keeps every rank from reading a segment before its owner has set it up.
+    if (MPI_Allreduce(MPI_IN_PLACE, &is_ready, 1, MPI_INT, MPI_MIN, comm) != MPI_SUCCESS ||
+        is_ready == 0) {
+      return nullptr;
+    }
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, &release, &window->key_, nullptr);
+    MPI_Comm_set_attr(MPI_COMM_SELF, window->key_, window.get());
+    window->self_ = window;
+    return window;
+  }
+
+  [[nodiscard]] bool is_open() const { return handle_ != MPI_WIN_NULL; }
+
+  /// Starts this rank's next step. A slot is free again two steps later: every rank has then shown
+  /// the step between, so it has finished reading.
+  void advance() { ++step_; }
+  [[nodiscard]] std::uint64_t step() const { return step_; }
+
+  /// The slot that `rank` uses in the present step.
+  [[nodiscard]] slot& slot_of(int rank) const {
+    return segments_[static_cast<std::size_t>(rank)]->slots[step_ & 1U];
+  }
+
+  [[nodiscard]] slot& first_slot_of(int rank) const {
+    return segments_[static_cast<std::size_t>(rank)]->slots.front();
+  }
+
+  /// True once some rank has closed its communicator or failed, and so will show no more steps.
+  [[nodiscard]] bool is_deserted() const { return leavers().load() != 0; }
+
+  /// Leaves without waiting, and tells the others not to wait.
+  void abandon() noexcept {
+    if (is_open() && !std::exchange(has_left_, true)) leavers() |= abandoned;
+  }
+
+  /// Frees the window once all ranks have come. Returns false if they have not in time.
+  bool close(MPI_Comm comm, std::chrono::milliseconds timeout) noexcept {
+    if (!is_open() || std::exchange(has_left_, true)) return true;
+    const std::uint64_t all = segments_.size();
+    std::uint64_t seen = ++leavers();
+    const bool is_decided = spin_until(timeout, {}, [&] {
+      make_progress(comm);
+      seen = leavers().load();
+      return seen >= all;
+    });
+    while (seen < all && !leavers().compare_exchange_weak(seen, seen | abandoned)) {
+    }
+    if (seen == all) MPI_Comm_delete_attr(MPI_COMM_SELF, key_);
+    return is_decided || seen >= all;
+  }
+
+ private:
+  static constexpr std::uint64_t abandoned = std::uint64_t{1} << 32U;
+
+  struct segment {
+    std::atomic<std::uint64_t> leavers{0};  // only rank 0's is used
+    std::array<slot, 2> slots;
+  };
+
+  static bool is_one_machine(MPI_Comm comm, int size) {
+    MPI_Comm machine = MPI_COMM_NULL;
+    int local_size = 0;
+    if (MPI_Comm_split_type(comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine) ==
+        MPI_SUCCESS) {
+      MPI_Comm_size(machine, &local_size);
+      MPI_Comm_free(&machine);
+    }
+    return local_size == size;
+  }
+
+  bool allocate(MPI_Comm comm, int rank, int size) {
+    // Segments on pages of their own can lie near their rank's core.
+    MPI_Info hints = MPI_INFO_NULL;
+    MPI_Info_create(&hints);
+    MPI_Info_set(hints, "alloc_shared_noncontig", "true");
+    void* base = nullptr;
+    const int code = MPI_Win_allocate_shared(sizeof(segment) + alignof(segment), 1, hints, comm,
+                                             static_cast<void*>(&base), &handle_);
+    MPI_Info_free(&hints);
+    if (code != MPI_SUCCESS) return false;
+    MPI_Win_set_errhandler(handle_, MPI_ERRORS_RETURN);
+    for (int owner = 0; owner < size; ++owner) {
+      MPI_Aint bytes = 0;
+      int unit = 0;
+      if (MPI_Win_shared_query(handle_, owner, &bytes, &unit, static_cast<void*>(&base)) !=
+          MPI_SUCCESS) {
+        return false;
+      }
+      // Mappings start on a page, so every process rounds to the same place.
+      auto room = static_cast<std::size_t>(bytes);
+      if (std::align(alignof(segment), sizeof(segment), base, room) == nullptr) return false;
+      segments_.push_back(owner == rank ? new (base) segment : static_cast<segment*>(base));
+    }
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    return true;
+  }
+
+  static int release(MPI_Comm /*self*/, int key, void* attribute, void* /*extra*/) {
+    const auto window = std::move(static_cast<shared_window*>(attribute)->self_);
+    if (!std::exchange(window->has_left_, true)) ++window->leavers();
+    MPI_Win_free(&window->handle_);
+    window->handle_ = MPI_WIN_NULL;
+    MPI_Comm_free_keyval(&key);
+    return MPI_SUCCESS;
+  }
+
+  [[nodiscard]] std::atomic<std::uint64_t>& leavers() const { return segments_.front()->leavers; }
+
+  MPI_Win handle_ = MPI_WIN_NULL;
+  int key_ = MPI_KEYVAL_INVALID;
+  std::vector<segment*> segments_;
+  std::uint64_t step_ = 0;
+  bool has_left_ = false;
+  std::shared_ptr<shared_window> self_;  // the attribute's share
+};
+
+}  // namespace spancl::inline v1::detail::host

@@ -1,0 +1,232 @@
+#pragma once
+
+#include <spancl/core/call.hpp>
+#include <spancl/detail/state/communicator_state.hpp>
+#include <spancl/mpi/detail/runtime.hpp>
+#include <spancl/mpi/detail/shared_window.hpp>
+#include <spancl/mpi/detail/transfers.hpp>
+
+#include <mpi.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace spancl::inline v1::detail::host {
+
+/// Memory that is kept between calls, and only grows.
+class arena {
+ public:
+  std::byte* reserve(std::size_t bytes) {
+    if (bytes > size_) {
+      size_ = 0;
+      data_.reset();
+      data_.reset(new std::byte[bytes]);  // NOLINT(modernize-make-unique): it would clear them
+      size_ = bytes;
+    }
+    return data_.get();
+  }
+
+  /// For when MPI may still write there: a collective cannot be cancelled.
+  void leak() noexcept {
+    [[maybe_unused]] const std::byte* const leaked = data_.release();
+    size_ = 0;
+  }
+
+ private:
+  std::unique_ptr<std::byte[]> data_;
+  std::size_t size_ = 0;
+};
+
+/// One rank of a host communicator.
+///
+/// A group first starts all its sends and receives, then runs its collectives one by one in the
+/// order of the calls, and last waits for the transfers. A collective is so the same MPI call in a
+/// group as outside one, which it must be: another rank may have nothing to group it with.
+class host_state final : public communicator_state {
+ public:
+  host_state(membership members, options effective)
+      : communicator_state(std::move(members), std::move(effective)),
+        counts(4 * static_cast<std::size_t>(size)) {}
+
+  host_state(const host_state&) = delete;
+  host_state(host_state&&) = delete;
+  host_state& operator=(const host_state&) = delete;
+  host_state& operator=(host_state&&) = delete;
+
+  ~host_state() override {
+    if (std::uncaught_exceptions() > uncaught_at_birth_ && window) window->abandon();
+    try {
+      close({.kind = operation::close});
+    } catch (const std::exception& failure) {
+      std::fprintf(stderr, "spancl: %s\n", failure.what());
+    }
+  }
+
+  void close(const call& c) {
+    if (handle == MPI_COMM_NULL || is_finalized()) return;
+    // After a failure messages may still come, and would match in whatever reused the context.
+    if (failed()) stop();
+    if (window && !window->close(handle, settings.timeout)) {
+      time_out(c, " waiting for the other ranks to close the communicator");
+    }
+    if (!failed()) check(c, MPI_Comm_free(&handle), "MPI_Comm_free");
+  }
+
+  void check(const call& c, int code, const char* function) {
+    if (code != MPI_SUCCESS) [[unlikely]]
+      fail(c, code, function);
+  }
+
+  /// Waits, with the deadline, for a collective that uses no memory but `staging`.
+  void await(const call& c, MPI_Request request, const char* function) {
+    const int code = finish_request(request, settings.timeout);
+    if (code != MPI_SUCCESS) staging.leak();
+    if (code == timed_out) time_out(c);
+    check(c, code, function);
+  }
+
+  void barrier(const call& c) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    check(c, MPI_Ibarrier(handle, &request), "MPI_Ibarrier");
+    await(c, request, "MPI_Ibarrier");
+  }
+
+  /// Puts a deadline in front of a blocking MPI call. It takes two barriers, because a late rank
+  /// passes the first even if the others have given up on it.
+  [[gnu::cold, gnu::noinline]] void assemble(const call& c) {
+    barrier(c);
+    barrier(c);
+  }
+
+  /// Keeps a call of the open group until the group ends.
+  void defer(std::function<void()> work, bool is_transfer) {
+    static std::atomic<std::uint64_t> tickets = 0;
+    deferred_.push_back({is_transfer, ++tickets, std::move(work)});
+  }
+
+  void open_group() override {
+    deferred_.clear();
+    unreceived_by_self = 0;
+  }
+
+  void drop_group() noexcept override { deferred_.clear(); }
+
+  void close_group(const call& group) override {
+    if (!deferred_.empty() && is_finalized()) {
+      throw backend_error(message(group, "MPI_Finalize has been called"));
+    }
+    if (unreceived_by_self != 0) {
+      throw backend_error(message(group,
+                                  "this rank's sends to itself and its receives from "
+                                  "itself do not pair up, so nothing was launched"));
+    }
+  }
+
+  // The first host communicator of a group does the work of them all.
+  void settle_group(const call& group) override {
+    std::vector<host_state*> members;
+    std::vector<deferred_call> calls;
+    for (communicator_state* next = this; next != nullptr; next = next->next_in_group.get()) {
+      auto* member = dynamic_cast<host_state*>(next);
+      if (member == nullptr || member->deferred_.empty()) continue;
+      members.push_back(member);
+      for (auto& one : member->deferred_) calls.push_back(std::move(one));
+      member->deferred_.clear();
+    }
+    std::sort(calls.begin(), calls.end(), [](const auto& left, const auto& right) {
+      return std::pair(!left.is_transfer, left.ticket) <
+             std::pair(!right.is_transfer, right.ticket);
+    });
+    try {
+      for (const deferred_call& one : calls) one.work();
+      for (host_state* member : members) member->transfers.finish(*member, group);
+    } catch (...) {
+      for (host_state* member : members) member->stop();
+      throw;
+    }
+    for (host_state* member : members) member->confirm();
+  }
+
+  void stop() noexcept override {
+    if (is_finalized()) return;
+    transfers.abandon(settings.timeout);
+    if (window) window->abandon();
+  }
+
+  [[nodiscard]] std::string judge_address(const void* /*address*/) const override { return ""; }
+
+  MPI_Comm handle = MPI_COMM_NULL;    // the library's own; it returns its errors
+  MPI_Comm borrowed = MPI_COMM_NULL;  // what `handle` is a duplicate of, if anything
+
+  finalize_watch mpi_end;
+
+  /// The most bytes that one MPI call is given, far from what overflows an `int`. It is a multiple
+  /// of 8 and equal on all ranks; only tests change it.
+  std::size_t piece_limit = std::size_t{1} << 30U;
+
+  std::shared_ptr<shared_window> window;
+  bool has_sought_window = false;
+
+  transfer_list transfers;
+  call transfers_call;  // the one that a batch started them for
+  int batch_depth = 0;
+  int unreceived_by_self = 0;  // in the open group
+  std::exception_ptr raised;   // by a launch, for `complete` to throw
+
+  std::vector<int> counts;  // four arrays, for MPI's variable-size calls
+  arena staging;
+  arena scratch;
+
+ private:
+  [[noreturn, gnu::cold, gnu::noinline]] void fail(const call& c, int code, const char* function) {
+    break_down(c, describe_failure(function, code), class_of(code));
+  }
+
+  struct deferred_call {
+    bool is_transfer;
+    std::uint64_t ticket;
+    std::function<void()> work;
+  };
+
+  std::vector<deferred_call> deferred_;
+  int uncaught_at_birth_ = std::uncaught_exceptions();
+};
+
+/// True for the blocking forms. No rank can group them, and they use only staged memory, so they
+/// can be MPI's non-blocking collectives and have a deadline.
+inline bool has_deadline(const call& c) {
+  return is_any(c.kind, collective::barrier, operation::exchange_layout,
+                operation::transpose_layout, operation::all_reduce_value, operation::split);
+}
+
+/// Runs an MPI collective in whichever of its two forms `c` needs.
+template <class Blocking, class Immediate, class... Arguments>
+void run_either(host_state& state, const call& c, const char* name, Blocking blocking,
+                Immediate immediate, Arguments... arguments) {
+  if (has_deadline(c)) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    state.check(c, immediate(arguments..., state.handle, &request), name);
+    state.await(c, request, name);
+  } else {
+    state.check(c, blocking(arguments..., state.handle), name);
+  }
+}
+
+/// Calls `step(offset, bytes)` for each piece of `total` bytes.
+template <class Step>
+void for_each_piece(std::size_t total, std::size_t limit, Step step) {
+  for (std::size_t offset = 0; offset < total; offset += limit) {
+    step(offset, std::min(limit, total - offset));
+  }
+}
+
+}  // namespace spancl::inline v1::detail::host

@@ -1,0 +1,255 @@
+#pragma once
+
+#include <spancl/collectives/detail/backend.hpp>
+#include <spancl/core/detail/deferred.hpp>
+#include <spancl/core/detail/inlining.hpp>
+#include <spancl/detail/cuda/runtime.hpp>
+#include <spancl/detail/state/open_batch.hpp>
+#include <spancl/nccl/detail/library.hpp>
+#include <spancl/nccl/detail/state.hpp>
+#include <spancl/nccl/detail/waiting.hpp>
+#include <spancl/nccl/device_buffer.hpp>
+#include <spancl/nccl/types.hpp>
+#include <spancl/policies/stream.hpp>
+
+#include <nccl.h>
+
+#include <cstddef>
+#include <limits>
+
+namespace spancl::inline v1::detail {
+
+/// The GPU backend: one rank of a communicator, on one stream.
+///
+/// A collective of no elements is not passed on. Its count is the same on all ranks, so all skip
+/// it, and its pointers may be null, which NCCL's own pointer check would refuse. A side that this
+/// rank does not use is given the other side's pointer, for that check, and because NCCL looks at
+/// both to decide whether the buffers are registered, on which all ranks must agree.
+class nccl_backend {
+ public:
+  static constexpr memory_space memory = memory_space::device;
+
+  nccl_backend(nccl_state& state, cudaStream_t stream) : state_(&state), stream_(stream) {}
+
+  [[nodiscard]] nccl_state& state() const { return *state_; }
+  [[nodiscard]] cudaStream_t stream() const { return stream_; }
+
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::all_reduce>, const call& c,
+                                                    input in, output out) const {
+    return reduce_with(c, in.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
+      return ncclAllReduce(in.data, out.data, count, type, op, state_->handle, stream_);
+    });
+  }
+
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::reduce>, const call& c,
+                                                    input in, output out) const {
+    return reduce_with(c, in.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
+      return ncclReduce(in.data, is_root(c) ? out.data : const_cast<std::byte*>(in.data), count,
+                        type, op, c.root, state_->handle, stream_);
+    });
+  }
+
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::reduce_scatter>, const call& c,
+                                                    input in, output out) const {
+    return reduce_with(c, out.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
+      return ncclReduceScatter(in.data, out.data, count, type, op, state_->handle, stream_);
+    });
+  }
+
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::broadcast>, const call& c,
+                                                    input in, output out) const {
+    if (out.count == 0) return ncclSuccess;
+    return ncclBroadcast(is_root(c) ? in.data : out.data, out.data, out.count * c.type.lanes,
+                         moved_as(c.type.type), c.root, state_->handle, stream_);
+  }
+
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::all_gather>, const call& c,
+                                                    input in, output out) const {
+    if (in.count == 0) return ncclSuccess;
+    return ncclAllGather(in.data, out.data, in.count * c.type.lanes, moved_as(c.type.type),
+                         state_->handle, stream_);
+  }
+
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::send>, const call& c, input in,
+                                                    output /*out*/) const {
+    return ncclSend(in.data, in.count * c.type.lanes, moved_as(c.type.type), c.root, state_->handle,
+                    stream_);
+  }
+
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::recv>, const call& c,
+                                                    input /*in*/, output out) const {
+    return ncclRecv(out.data, out.count * c.type.lanes, moved_as(c.type.type), c.root,
+                    state_->handle, stream_);
+  }
+
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 0)
+  [[nodiscard]] status launch(tag<collective::gather>, const call& c, input in, output out) const {
+    if (in.count == 0) return ncclSuccess;
+    return weak_gather(in.data, out.count != 0 ? out.data : const_cast<std::byte*>(in.data),
+                       in.count * c.type.lanes, moved_as(c.type.type), c.root, state_->handle,
+                       stream_);
+  }
+
+  [[nodiscard]] status launch(tag<collective::scatter>, const call& c, input in, output out) const {
+    if (out.count == 0) return ncclSuccess;
+    return weak_scatter(in.count != 0 ? in.data : out.data, out.data, out.count * c.type.lanes,
+                        moved_as(c.type.type), c.root, state_->handle, stream_);
+  }
+
+  [[nodiscard]] status launch(tag<collective::all_to_all>, const call& c, input in,
+                              output out) const {
+    if (in.count == 0) return ncclSuccess;
+    const std::size_t each = in.count / static_cast<std::size_t>(state_->size);
+    return weak_all_to_all(in.data, out.data, each * c.type.lanes, moved_as(c.type.type),
+                           state_->handle, stream_);
+  }
+#endif
+
+  /// The three further primitives came in one release. With windows, NCCL's gather and scatter
+  /// read the root-only pointer on every rank, and ours may be absent there.
+  [[nodiscard]] bool provides(collective kind) const {
+    return state_->has(since::all_to_all) &&
+           (kind == collective::all_to_all || !state_->has_had_window);
+  }
+
+  // Opening a group only counts a level, and cannot fail.
+  void begin_batch() const { static_cast<void>(ncclGroupStart()); }
+
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status end_batch(status result) const {
+    const ncclResult_t ended = ncclGroupEnd();
+    return result != ncclSuccess ? result : ended;
+  }
+
+  [[SPANCL_DETAIL_INLINE]] void complete(status result) const {
+    if (result != ncclSuccess) [[unlikely]]
+      state_->complete(result);
+  }
+
+  [[nodiscard, SPANCL_DETAIL_INLINE]] const char* objection(const call& c) const {
+    if (!is_float8(c.type.type) || c.op.code == op_code::none) return nullptr;
+    if (!state_->has(since::float8))
+      return "reducing FP8 needs NCCL 2.24 or later, in both header and library";
+    if (c.op.code == op_code::premul_sum && state_->size == 1)
+      return "NCCL cannot scale FP8 on a communicator of one rank";
+    return nullptr;
+  }
+
+  [[nodiscard]] device_guard prepare(const call& c) const {
+    const std::optional<bool>& is_blocking = state_->is_blocking;
+    if (is_blocking == false && stream_ == cudaStreamPerThread) {
+      throw argument_error(state_->message(c, nccl_state::per_thread_stream_refusal));
+    }
+    if (this_thread.group != nullptr && is_blocking.has_value()) {
+      this_thread.group->enlist(*state_);
+      if (this_nccl_group.is_blocking == !*is_blocking) {
+        throw argument_error(
+            state_->message(c, "one group cannot hold blocking and non-blocking communicators"));
+      }
+      this_nccl_group.is_blocking = is_blocking;
+    }
+    if (is_point_to_point(c.kind) && c.root == state_->rank) {
+      (is_any(c.kind, collective::send) ? state_->sent_to_self : state_->received_from_self) +=
+          c.count * c.type.size;
+    }
+    return device_guard(state_->size == 1 ? state_->device : device_guard::leave_alone);
+  }
+
+  template <class = deferred>
+  void copy(const call& c, const strided_copy& what) const {
+    const device_guard guard(state_->device);
+    // A 2-D copy's pitch is limited, but rows that long are few.
+    constexpr std::size_t longest_pitch = std::numeric_limits<int>::max();
+    const bool is_one_copy = what.from_pitch <= longest_pitch && what.to_pitch <= longest_pitch;
+    cudaStream_t stream = as_nccl_reads(stream_);
+    cudaError_t result = cudaSuccess;
+    if (is_one_copy) {
+      result = cudaMemcpy2DAsync(what.to, what.to_pitch, what.from, what.from_pitch, what.bytes,
+                                 what.rows, cudaMemcpyDefault, stream);
+    }
+    for (std::size_t row = 0; !is_one_copy && row < what.rows && result == cudaSuccess; ++row) {
+      result = cudaMemcpyAsync(what.to + (row * what.to_pitch), what.from + (row * what.from_pitch),
+                               what.bytes, cudaMemcpyDefault, stream);
+    }
+    if (result != cudaSuccess)
+      state_->break_down(c, describe_failure("a 2-D copy", result), result);
+  }
+
+  template <class = deferred>
+  void require_may_block(const call& c) const {
+    require_uncaptured(*state_, stream_, c);
+  }
+
+  template <class = deferred>
+  [[nodiscard]] std::byte* stage(const call& c, std::size_t bytes) const {
+    return detail::stage(*state_, stream_, c, bytes);
+  }
+
+  template <class Work>
+  void run_and_wait(const call& c, Work work) const {
+    if (!may_block_in_launch(*state_, c)) {
+      complete(work(*this));
+      wait(c);
+      return;
+    }
+    // Earlier work first: once a thread is stuck inside NCCL, it could not be stopped.
+    wait(c);
+    --state_->confirmed;
+    // That thread may outlive both this state and the caller's stream, so it gets its own.
+    const auto stand_in =
+        nccl_state::make({state_->rank, state_->global_ranks}, state_->settings, state_->device);
+    stand_in->handle = state_->handle;
+    const stream_share stream = create_stream(state_->device, false);
+    run_bounded(*state_, c, [=] {
+      check("NCCL's call", static_cast<ncclResult_t>(work(nccl_backend(*stand_in, stream.get()))));
+    });
+    state_->connected.push_back(launch_key(c));
+    wait_for_stream(*state_, stream.get(), c);
+  }
+
+  template <class = deferred>
+  void wait(const call& c) const {
+    wait_for_stream(*state_, stream_, c);
+  }
+
+  template <class T>
+  [[nodiscard]] device_buffer<T> allocate(std::size_t count) const {
+    const device_guard guard(state_->device);
+    const capture_exemption exemption;
+    return device_buffer<T>(count);
+  }
+
+ private:
+  [[nodiscard, SPANCL_DETAIL_INLINE]] bool is_root(const call& c) const {
+    return c.root == state_->rank;
+  }
+
+  template <class Launch>
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status reduce_with(const call& c, std::size_t elements,
+                                                         Launch launch_with) const {
+    if (elements == 0) return ncclSuccess;
+    const std::size_t count = elements * c.type.lanes;
+    const ncclDataType_t type = reduced_as(c.type.type);
+    if (c.op.code != op_code::premul_sum) {
+      // NCCL's shortcut for one rank cannot average FP8, and the mean of one value is its sum.
+      const bool is_sum = is_float8(c.type.type) && c.op.code == op_code::avg && state_->size == 1;
+      return launch_with(count, type, is_sum ? ncclSum : to_nccl(c.op.code));
+    }
+    ncclRedOp_t op{};
+    std::uint64_t host_factor = c.op.host_factor;
+    const bool is_on_device = c.op.device_factor != nullptr;
+    status result = ncclRedOpCreatePreMulSum(
+        &op, is_on_device ? const_cast<void*>(c.op.device_factor) : &host_factor, type,
+        is_on_device ? ncclScalarDevice : ncclScalarHostImmediate, state_->handle);
+    if (result != ncclSuccess) return result;
+    result = launch_with(count, type, op);
+    if (result == ncclInProgress) complete(std::exchange(result, ncclSuccess));
+    // The call has copied the op, even if it is only queued in a group.
+    const ncclResult_t destroyed = ncclRedOpDestroy(op, state_->handle);
+    return result != ncclSuccess ? result : destroyed;
+  }
+
+  nccl_state* state_;
+  cudaStream_t stream_;
+};
+
+}  // namespace spancl::inline v1::detail

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <spancl/core/detail/text.hpp>
+#include <spancl/core/error.hpp>
+
+#include <nccl.h>
+
+#include <string>
+
+#if NCCL_VERSION_CODE < NCCL_VERSION(2, 19, 0)
+#error "spancl needs NCCL 2.19 or later"
+#endif
+
+// What the loaded NCCL can do, and what it says when it fails.
+
+namespace spancl::inline v1::detail {
+
+// Newer functions under weak names, so that a program built with a new header still loads with an
+// old library. They are null where the library lacks them.
+// clang-format off
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 27, 0)
+[[gnu::weak]] decltype(ncclCommShrink) weak_shrink __asm__("ncclCommShrink");
+[[gnu::weak]] decltype(ncclCommWindowRegister) weak_register_window __asm__("ncclCommWindowRegister");
+[[gnu::weak]] decltype(ncclCommWindowDeregister) weak_deregister_window __asm__("ncclCommWindowDeregister");
+#endif
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 0)
+[[gnu::weak]] decltype(ncclAlltoAll) weak_all_to_all __asm__("ncclAlltoAll");
+[[gnu::weak]] decltype(ncclGather) weak_gather __asm__("ncclGather");
+[[gnu::weak]] decltype(ncclScatter) weak_scatter __asm__("ncclScatter");
+#endif
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 7)
+[[gnu::weak]] decltype(ncclCommRevoke) weak_revoke __asm__("ncclCommRevoke");
+#endif
+// clang-format on
+
+/// The first version with each feature.
+namespace since {
+inline constexpr int float8 = NCCL_VERSION(2, 24, 0);
+inline constexpr int shrink = NCCL_VERSION(2, 27, 0);
+inline constexpr int windows = NCCL_VERSION(2, 27, 0);
+inline constexpr int all_to_all = NCCL_VERSION(2, 28, 0);  // gather and scatter too
+inline constexpr int revoke = NCCL_VERSION(2, 28, 7);
+}  // namespace since
+
+/// "ncclAllReduce failed: invalid usage (NCCL's last message: ...)". Must follow the failure at
+/// once: the whole process shares one buffer for that message.
+[[gnu::cold, gnu::noinline]] inline std::string describe_failure(const char* function,
+                                                                 ncclResult_t result) {
+  const char* last = ncclGetLastError(nullptr);
+  const std::string hint = last != nullptr ? last : "";
+  return concat(function, " failed: ", ncclGetErrorString(result),
+                hint.empty() ? "" : " (NCCL's last message: " + hint + ")");
+}
+
+inline void check(const char* function, ncclResult_t result) {
+  if (result != ncclSuccess && result != ncclInProgress) {
+    throw backend_error(describe_failure(function, result), result);
+  }
+}
+
+inline int loaded_nccl_version() {
+  int version = 0;
+  check("ncclGetVersion", ncclGetVersion(&version));
+  return version;
+}
+
+/// The communicator's asynchronous state: success, in progress or an error.
+inline ncclResult_t state_of(ncclComm_t handle) {
+  ncclResult_t state = ncclSuccess;
+  const ncclResult_t asked = ncclCommGetAsyncError(handle, &state);
+  return asked != ncclSuccess ? asked : state;
+}
+
+}  // namespace spancl::inline v1::detail

@@ -1,0 +1,200 @@
+#pragma once
+
+// From a config file's bytes to text that yaml-cpp reads reliably, and from its scalars to values.
+
+#include <spancl/core/detail/text.hpp>
+#include <spancl/core/error.hpp>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <cstddef>
+#include <cstdio>
+#include <memory>
+#include <numeric>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+namespace spancl::inline v1::detail::yaml {
+
+inline constexpr std::size_t max_file_bytes = std::size_t{1} << 20U;
+
+/// What a message points at.
+struct place {
+  std::string_view file;
+  int line = 0;
+  std::optional<std::string_view> group = std::nullopt;
+};
+
+[[noreturn]] inline void refuse(const place& at, std::string_view why) {
+  const std::string line = at.line > 0 ? concat(":", at.line) : "";
+  const std::string group = at.group ? concat("group ", quote(*at.group), ": ") : "";
+  throw config_error(concat(at.file, line, ": ", group, why));
+}
+
+/// Stops at the limit instead of asking for the size, so that pipes work and endless files end.
+inline std::string read_bytes(const std::string& path) {
+  const auto fail = [&path] {
+    const std::string reason = std::generic_category().message(errno);
+    throw config_error(concat("cannot read the config file ", quote(path), ": ", reason));
+  };
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"),
+                                                             &std::fclose);
+  if (!file) fail();
+  std::string bytes(max_file_bytes + 1, '\0');
+  bytes.resize(std::fread(bytes.data(), 1, bytes.size(), file.get()));
+  if (std::ferror(file.get()) != 0) fail();
+  if (bytes.size() > max_file_bytes) refuse({.file = path}, "the file is over the limit of 1 MiB");
+  return bytes;
+}
+
+inline void append_utf8(std::string& text, unsigned code) {
+  if (code < 0x80) {
+    text += static_cast<char>(code);
+    return;
+  }
+  unsigned tail = 1U + (code >= 0x800 ? 1U : 0U) + (code >= 0x10000 ? 1U : 0U);
+  text += static_cast<char>((0xFF80U >> tail) | (code >> (6 * tail)));
+  while (tail-- > 0) text += static_cast<char>(0x80U | ((code >> (6 * tail)) & 0x3FU));
+}
+
+/// Windows PowerShell writes UTF-16. yaml-cpp can decode it, but only after `clean_text` has run.
+inline std::string to_utf8(std::string_view bytes, std::string_view file) {
+  if (bytes.starts_with("\xEF\xBB\xBF")) return std::string(bytes.substr(3));
+  const bool little_endian = bytes.starts_with("\xFF\xFE");
+  if (!little_endian && !bytes.starts_with("\xFE\xFF")) return std::string(bytes);
+  if (bytes.size() % 2 != 0) refuse({.file = file}, "the UTF-16 text is cut short");
+  const auto unit = [&](std::size_t at) {
+    const unsigned first = static_cast<unsigned char>(bytes[at]);
+    const unsigned second = static_cast<unsigned char>(bytes[at + 1]);
+    return little_endian ? (second << 8U) | first : (first << 8U) | second;
+  };
+  std::string text;
+  for (std::size_t at = 2; at < bytes.size(); at += 2) {
+    unsigned code = unit(at);
+    if ((code & 0xFC00U) == 0xD800 && at + 2 < bytes.size() && (unit(at + 2) & 0xFC00U) == 0xDC00) {
+      at += 2;
+      code = 0x10000 + ((code & 0x3FFU) << 10U) + (unit(at) & 0x3FFU);
+    }
+    append_utf8(text, code);
+  }
+  return text;
+}
+
+/// Ends lines with LF alone and refuses control characters. yaml-cpp takes a lone CR for part of
+/// a comment and some control characters for the end of the file, and so would skip settings.
+inline std::string clean_text(std::string_view raw, std::string_view file) {
+  std::string text;
+  int line = 1;
+  for (std::size_t at = 0; at < raw.size(); ++at) {
+    if (raw.substr(at).starts_with("\r\n")) continue;
+    const char letter = raw[at] == '\r' ? '\n' : raw[at];
+    const int code = static_cast<unsigned char>(letter);
+    if (code < ' ' && letter != '\n' && letter != '\t') {
+      refuse({.file = file, .line = line},
+             concat("found the control character ", code, "; save the file as UTF-8 text"));
+    }
+    if (letter == '\n') ++line;
+    text += letter;
+  }
+  return text;
+}
+
+/// The name of a character in `text` that comes from pasting and that nobody means, or nothing.
+inline std::string_view pasted_character(std::string_view text) {
+  const auto has = [text](std::string_view part) { return text.find(part) != std::string::npos; };
+  if (has("\xC2\xA0")) return "a no-break space";
+  if (has("\xE2\x80\x8B")) return "a zero-width space";
+  if (has("\xEF\xBB\xBF")) return "a byte-order mark";
+  if (text.starts_with("\xE2\x80\x9C") || text.starts_with("\xE2\x80\x98")) return "a curly quote";
+  return {};
+}
+
+/// A common slip on `line`, or nothing.
+inline std::string slip_in(std::string_view line) {
+  line = line.substr(0, line.find('#'));
+  const std::size_t indent = line.find_first_not_of(" \t");
+  if (indent == std::string_view::npos) return {};
+  if (line.find('\t') < indent) return "is indented with a tab; use spaces";
+  if (line.substr(indent).starts_with("```")) return "is a Markdown fence; remove it";
+  if (const std::string_view pasted = pasted_character(line); !pasted.empty()) {
+    return concat("contains ", pasted, "; type it again");
+  }
+  const bool has_key = line.find(": ") != std::string_view::npos || line.ends_with(':');
+  if (!has_key && line.find_first_of(":=") != std::string_view::npos) {
+    return "needs a colon and a space after its key";
+  }
+  return {};
+}
+
+/// yaml-cpp calls most slips an "illegal map value", often on the line after. This names the last
+/// one up to the line of the error.
+inline std::string explain_syntax_error(std::string_view text, int error_line) {
+  std::string cause = "; check this line and the one before";
+  for (int line = 1; line <= error_line && !text.empty(); ++line) {
+    const std::string_view content = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(content.size() + 1, text.size()));
+    const std::string slip = slip_in(content);
+    if (!slip.empty()) cause = concat("; line ", line, " ", slip);
+  }
+  return cause;
+}
+
+inline std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lower;
+}
+
+inline std::optional<bool> to_bool(std::string_view text) {
+  const std::string word = lower_case(text);
+  if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
+  if (word == "false" || word == "no" || word == "off" || word == "0") return false;
+  return std::nullopt;
+}
+
+/// As PyYAML reads it, so a bare 010 is octal; in quotes it is ten, as for Python's `int`.
+inline std::optional<int> to_int(std::string_view text, bool quoted) {
+  const bool negative = text.starts_with('-');
+  if (negative || text.starts_with('+')) text.remove_prefix(1);
+  if (text.empty() || text[0] < '0' || text[0] > '9') return std::nullopt;
+  std::string digits(text);
+  std::erase(digits, '_');
+  int base = 10;
+  if (!quoted && digits[0] == '0' && digits.find_first_not_of("01234567") == std::string::npos) {
+    base = 8;
+  }
+  for (const auto& [prefix, radix] : {std::pair{"0x", 16}, {"0o", 8}, {"0b", 2}}) {
+    if (!text.starts_with(prefix)) continue;
+    digits.erase(0, 2);
+    base = radix;
+  }
+  if (digits.starts_with('-')) return std::nullopt;
+  if (negative) digits.insert(digits.begin(), '-');
+  int value = 0;
+  const char* const end = std::to_address(digits.end());
+  const auto [stop, status] = std::from_chars(digits.data(), end, value, base);
+  return status == std::errc{} && stop == end ? std::optional(value) : std::nullopt;
+}
+
+/// The fewest letters to insert, delete or replace.
+inline std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), std::size_t{0});
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t i = 1; i < row.size(); ++i) {
+      const std::size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace spancl::inline v1::detail::yaml
