@@ -58,7 +58,26 @@ endif
 build_tests = get_option('tests') and get_option('nccl') and not meson.is_subproject()
 if build_tests
   add_project_arguments('-Wconversion', language: 'cpp')
+endif
 
+if get_option('nccl')
+  # The same, with the cold code compiled once. It is built only for a target that uses it.
+  spancl_compiled_dep = declare_dependency(
+    compile_args: '-DSPANCL_SEPARATE_COMPILATION',
+    dependencies: spancl_dep,
+    link_with: static_library(
+      'spancl_compiled',
+      'packaging/compiled/spancl.cpp',
+      cpp_args: '-DSPANCL_SEPARATE_COMPILATION',
+      dependencies: spancl_dep,
+      override_options: ['cpp_std=c++20'],
+      build_by_default: false,
+    ),
+  )
+  meson.override_dependency('spancl-compiled', spancl_compiled_dep)
+endif
+
+if build_tests
   # Disablers: a test that needs a missing one is reported as skipped.
   mpi_dep = dependency('mpi', language: 'cpp', required: false, disabler: true, include_type: 'system')
   mpi_dep = declare_dependency(

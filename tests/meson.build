@@ -3,7 +3,7 @@
 # It builds programs, and appends one dictionary to `runs` for each way of running one. The same
 # entry drives `meson test`, `./dev test` and `./dev gpu-bundle`.
 #
-#   collectives = executable('collectives', 'all_reduce.cpp', dependencies: [spancl_dep, catch2_dep])
+#   collectives = executable('collectives', 'all_reduce.cpp', dependencies: [spancl_compiled_dep, catch2_dep])
 #   runs += {'name': 'collectives', 'program': collectives, 'ranks': [1, 2, 3, 4], 'bundle': [2, 4]}
 #   runs += {'name': 'nonblocking', 'program': collectives, 'ranks': [3],
 #            'env': {'NCCL_COMM_BLOCKING': '0'}}
@@ -28,7 +28,8 @@
 #
 # What a folder can use:
 #
-#   spancl_dep          the headers, NCCL and the CUDA runtime (alone: nccl_dep, cudart_dep)
+#   spancl_compiled_dep the library in compiled mode, NCCL and the CUDA runtime (header-only:
+#                       spancl_dep; alone: nccl_dep, cudart_dep)
 #   spancl_mpi_dep      the headers and MPI, without CUDA (alone: spancl_headers_dep, mpi_dep)
 #   yaml_dep, nvcc      like MPI, disablers when missing: the runs of such a program are skipped
 #   catch2_dep          Catch2 with our main(); also finds "support/NAME.hpp"

@@ -74,6 +74,17 @@ function(spancl_define_targets include_dir problem)
     target_include_directories(spancl::spancl INTERFACE "${NCCL_INCLUDE_DIR}")
   endif()
 
+  # Built in the user's project, against its own nccl.h, and only if something links it.
+  if(TARGET spancl::spancl AND CMAKE_CXX_COMPILER_LOADED AND NOT TARGET spancl::compiled)
+    set(source "${CMAKE_CURRENT_BINARY_DIR}/spancl_compiled.cpp")
+    file(CONFIGURE OUTPUT "${source}" CONTENT "#include <spancl/src.hpp>\n")
+    add_library(spancl_compiled STATIC EXCLUDE_FROM_ALL "${source}")
+    add_library(spancl::compiled ALIAS spancl_compiled)
+    set_target_properties(spancl_compiled PROPERTIES POSITION_INDEPENDENT_CODE ON)
+    target_compile_definitions(spancl_compiled PUBLIC SPANCL_SEPARATE_COMPILATION)
+    target_link_libraries(spancl_compiled PUBLIC spancl::spancl)
+  endif()
+
   if(SPANCL_WITH_MPI AND NOT TARGET spancl::mpi)
     set(MPI_CXX_SKIP_MPICXX TRUE)
     find_package(MPI QUIET COMPONENTS CXX)

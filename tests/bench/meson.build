@@ -1,7 +1,7 @@
 # ./dev bench builds these optimised. Only the sweep is a test too, since it checks its results.
 # It is optimised unless sanitized, because the GPU bundle's copy prints timings.
 for_timing = get_option('b_sanitize') == 'none' ? ['optimization=2'] : []
-sweep = executable('sweep', 'sweep.cpp', dependencies: spancl_dep, override_options: for_timing)
+sweep = executable('sweep', 'sweep.cpp', dependencies: spancl_compiled_dep, override_options: for_timing)
 runs += {'name': 'sweep', 'program': sweep, 'ranks': [1, 4], 'bundle': true}
 
 # First on the link line, so that its functions stand in for NCCL's.
@@ -15,3 +15,11 @@ executable('call_cost', 'call_cost.cpp', link_with: null_nccl, dependencies: spa
 
 executable('host', 'host.cpp', dependencies: spancl_mpi_dep, build_by_default: false)
 executable('startup', 'startup.cpp', dependencies: spancl_headers_dep, build_by_default: false)
+
+# run.py compiles these itself. The target gives the linter their flags.
+static_library(
+  'compile_times',
+  ['compile/nccl_only.cpp', 'compile/one_call.cpp', 'compile/program.cpp'],
+  dependencies: spancl_compiled_dep,
+  build_by_default: false,
+)

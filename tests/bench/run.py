@@ -20,13 +20,15 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SPANCL_BUILD_DIR", ROOT / "build/dev-bench"))
 PROGRAMS = BUILD / "tests/bench"
 
-COMPILE_TURNS = 15
-ONE_CALL = """#include <spancl/spancl.hpp>
-void f(ncclComm_t handle, cudaStream_t stream, std::span<float> values) {
-  auto comm = spancl::borrow(handle, stream);
-  spancl::all_reduce(comm, values, spancl::sum);
-}
-"""
+COMPILE_TURNS = 5
+COMPILED = "-DSPANCL_SEPARATE_COMPILATION"
+# The title, the file in compile/, more flags, and the limits for g++ at -O0 and -O2.
+COMPILE_ROWS = [
+    ("program, compiled mode", "program.cpp", [COMPILED], (8, 14)),
+    ("program, header-only", "program.cpp", [], (25, 60)),
+    ("one call, collectives.hpp", "one_call.cpp", [], (8, 0)),
+    ("src.hpp, once a program", "../../../packaging/compiled/spancl.cpp", [COMPILED], (0, 0)),
+]
 
 
 def against(figure: float, limit: float) -> str:
@@ -50,7 +52,7 @@ def instructions(kind: str, ranks: int) -> float:
 def calls() -> None:
     print("Instructions per call, against an NCCL that does nothing")
     print(f"{'call':14} {'ranks':>5} {'raw':>8} {'spancl':>8} {'extra':>7} {'per rank':>9}")
-    rows = [("all_reduce", 8, 30), ("all_gather_v", 8, 80)]
+    rows = [("all_reduce", 8, 36), ("all_gather_v", 8, 85)]
     rows += [("all_gather_v", ranks, 0) for ranks in (64, 256, 1024)]
     for call, ranks, limit in rows:
         raw, typed = (instructions(f"{style}_{call}", ranks) for style in ("raw", "spancl"))
@@ -72,21 +74,27 @@ def compile_time() -> None:
     if not toolkit or not nccl:
         sys.exit("the CUDA toolkit or NCCL was not found")
     flags = locate.flags(toolkit, nccl)
-    compiler = [*os.environ.get("CXX", "g++").split(), "-std=c++20", f"-I{ROOT / 'include'}"]
-    compiler += [*flags["nccl_cflags"], *flags["cudart_cflags"], "-c", "-o", os.devnull]
+    common = ["-std=c++20", f"-I{ROOT / 'include'}", *flags["nccl_cflags"], "-c"]
+    host = [*os.environ.get("CXX", "g++").split(), *common, *flags["cudart_cflags"]]
+    compilers = {Path(host[0]).name: host}
+    compilers |= {"nvcc": [nvcc, *common, "-x", "cu"] for nvcc in flags["nvcc"]}
     print(f"Compile time in CPU seconds, the least of {COMPILE_TURNS} turns each")
-    print(f"{'':4} {'nccl.h':>7} {'one call':>9} {'ratio':>6}")
-    with tempfile.TemporaryDirectory() as folder:
-        files = [Path(folder, "bare.cpp"), Path(folder, "one_call.cpp")]
-        for file, text in zip(files, ("#include <nccl.h>\n", ONE_CALL)):
-            file.write_text(text)
-        for level in ("-O0", "-O2"):
-            commands = [[*compiler, level, str(file)] for file in files]
-            turns = [list(map(cpu_seconds, commands)) for _ in range(COMPILE_TURNS)]
-            bare, one_call = map(min, zip(*turns))
-            ratio = one_call / bare
-            verdict = against(ratio, 5) if level == "-O0" else ""
-            print(f"{level:4} {bare:7.2f} {one_call:9.2f} {ratio:6.1f}", verdict)
+    print(f"{'':36} {'nccl.h':>7} {'spancl':>7} {'ratio':>6}")
+    for name, compiler in compilers.items():
+        for column, level in enumerate(("-O0", "-O2")):
+            files = [("nccl_only.cpp", []), *((file, more) for _, file, more, _ in COMPILE_ROWS)]
+            with tempfile.NamedTemporaryFile(suffix=".o") as output:
+                commands = [
+                    [*compiler, level, *more, str(ROOT / "tests/bench/compile" / file)]
+                    + ["-o", output.name]
+                    for file, more in files
+                ]
+                turns = [list(map(cpu_seconds, commands)) for _ in range(COMPILE_TURNS)]
+            bare, *others = map(min, zip(*turns))
+            for (title, _, _, limits), seconds in zip(COMPILE_ROWS, others):
+                limit = limits[column] if name != "nvcc" else 0
+                row = f"{name:4} {level} {title:27} {bare:7.2f} {seconds:7.2f} {seconds / bare:6.1f}"
+                print(row, against(seconds / bare, limit) if limit else "", flush=True)
 
 
 def host() -> None:

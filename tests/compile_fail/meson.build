@@ -1,6 +1,6 @@
 # run.py explains the format of these files.
 compile_fail_files = files('buffers.cpp', 'communicators.cpp', 'config.cpp', 'ops.cpp')
-compile_fail_deps = [spancl_dep]
+compile_fail_deps = [spancl_compiled_dep]
 if mpi_dep.found()
   compile_fail_files += files('host.cpp')
   compile_fail_deps += mpi_dep

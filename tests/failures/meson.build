@@ -2,7 +2,7 @@ failures = executable(
   'failures',
   'checked.cpp',
   'deadlines.cpp',
-  dependencies: [spancl_dep, catch2_dep],
+  dependencies: [spancl_compiled_dep, catch2_dep],
   override_options: as_one_unit,
 )
 many_devices = {'SPANCL_SIM_DEVICES': '512'}
@@ -16,7 +16,7 @@ runs += [
   {'name': 'checked-mode', 'program': failures, 'args': ['[any-ranks]'], 'ranks': [4], 'bundle': true},
 ]
 
-failing_rank = executable('failing_rank', 'rank.cpp', dependencies: spancl_dep)
+failing_rank = executable('failing_rank', 'rank.cpp', dependencies: spancl_compiled_dep)
 with_processes = {'args': [failing_rank], 'gpu': 'simulator', 'tap': true}
 runs += [
   with_processes + {'name': 'lost-ranks', 'program': files('scenarios.py')},

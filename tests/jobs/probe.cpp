@@ -1,5 +1,6 @@
 // One rank of a job that starting.py or torchrun.py starts. The first argument picks the way in.
 
+#include <spancl/bootstrap/detail/environment.hpp>
 #include <spancl/spancl.hpp>
 
 #include <chrono>

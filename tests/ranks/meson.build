@@ -5,7 +5,7 @@ on_gpu = {
   'program': executable(
     'collectives',
     portable,
-    dependencies: [spancl_dep, catch2_dep],
+    dependencies: [spancl_compiled_dep, catch2_dep],
     override_options: as_one_unit,
   ),
 }

@@ -1,6 +1,8 @@
 #include "fuzz/store_fuzz.hpp"
 #include "support/scratch_directory.hpp"
 
+#include <spancl/bootstrap/detail/tcp/client.hpp>
+#include <spancl/bootstrap/detail/tcp/server.hpp>
 #include <spancl/bootstrap/directory_store.hpp>
 #include <spancl/bootstrap/memory_store.hpp>
 #include <spancl/bootstrap/tcp_store.hpp>
@@ -14,6 +16,7 @@
 #include <future>
 #include <numeric>
 #include <random>
+#include <thread>
 
 namespace {
 

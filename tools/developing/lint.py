@@ -69,7 +69,7 @@ def lint(paths: Sequence[Path], fix: bool, tidy: bool) -> int:
         if not path.exists():
             sys.exit(f"dev: {path} does not exist")
     files = [f for f in source_files("*") if not chosen or any(map(f.is_relative_to, chosen))]
-    cpp = [file for file in files if file.suffix in (".hpp", ".cpp", ".cu", ".h")]
+    cpp = [file for file in files if file.suffix in (".hpp", ".ipp", ".cpp", ".cu", ".h")]
     python = [file for file in files if file.suffix == ".py" or _is_script(file, "python3")]
     shell = [file for file in files if file.suffix == ".sh" or _is_script(file, "sh")]
 

@@ -4,6 +4,7 @@
 
 #include <spancl/bootstrap/connect.hpp>
 #include <spancl/bootstrap/detail/mpi_store.hpp>
+#include <spancl/bootstrap/detail/starting.hpp>
 
 #include <mpi.h>
 
@@ -11,7 +12,7 @@
 #include <source_location>
 #include <utility>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NCCL_NAMESPACE {
 
 /// Makes a GPU communicator with the ranks of the `MPI_Comm` `ranks`, all of which must call. Makes
 /// the rank's device current: the only visible one, else that of its local rank in the whole job.
@@ -23,16 +24,19 @@ template <std::same_as<MPI_Comm> Handle, class StreamPolicy = fixed_stream,
 [[nodiscard]] detail::communicator_for<StreamPolicy, ConfigPolicy> connect(
     Handle ranks, const options& settings = {}, StreamPolicy stream = {}, ConfigPolicy config = {},
     std::source_location where = std::source_location::current()) {
-  return detail::connect_with<detail::communicator_for<StreamPolicy, ConfigPolicy>>(
-      settings, std::move(stream), std::move(config), where, [&](const auto& policies) {
-        const detail::launcher_environment place = detail::place_in(ranks);
-        const int device = detail::select_device(place.local_rank);
-        const auto open_store = [&](const detail::deadline& limit) {
-          return detail::open_mpi_store(ranks, place, limit);
-        };
-        return detail::start_job(place.rank, place.size, {device}, settings, policies, open_store)
-            .front();
-      });
+  const auto policies = detail::make_policies(std::move(stream), std::move(config));
+  const auto start = [&] {
+    const detail::launcher_environment place = detail::place_in(ranks);
+    const int device = detail::select_device(place.local_rank);
+    const auto open_store = [&](const detail::deadline& limit) {
+      return detail::open_mpi_store(ranks, place, limit);
+    };
+    return detail::start_job(place.rank, place.size, {device}, settings, policies, open_store)
+        .front();
+  };
+  return detail::access::make<detail::communicator_for<StreamPolicy, ConfigPolicy>>(
+      detail::with_context(detail::connect_request{settings, policies, where}.context(), start),
+      policies);
 }
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NCCL_NAMESPACE

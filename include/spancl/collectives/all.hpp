@@ -10,6 +10,7 @@
 #include <spancl/collectives/along.hpp>
 #include <spancl/collectives/barrier.hpp>
 #include <spancl/collectives/broadcast.hpp>
+#include <spancl/collectives/concepts.hpp>
 #include <spancl/collectives/exchange_layout.hpp>
 #include <spancl/collectives/gather.hpp>
 #include <spancl/collectives/grouped.hpp>

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <source_location>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
 /// Gives every rank all ranks' inputs, end to end in rank order.
 ///
@@ -28,4 +28,4 @@ void all_gather(const Comm& comm, In&& in, Out&& out,
   }
 }
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

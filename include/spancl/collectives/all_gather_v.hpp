@@ -3,34 +3,13 @@
 #include <spancl/collectives/detail/range_rules.hpp>
 #include <spancl/collectives/detail/submit.hpp>
 #include <spancl/collectives/exchange_layout.hpp>
-#include <spancl/core/detail/inlining.hpp>
+#include <spancl/core/detail/macros.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <cstddef>
 #include <source_location>
-#include <utility>
 
-namespace spancl::inline v1 {
-namespace detail {
-
-template <>
-struct composition<collective::all_gather_v> : takes<input, packed_blocks<std::byte>> {
-  template <class Backend, class Blocks>
-  [[SPANCL_DETAIL_INLINE]] static status run(const Backend& b, const call& c, input in,
-                                             Blocks outs) {
-    if (c.route == strategy::send_recv) {
-      return batch_over_ranks(
-          b, c, [&](const call& part, int peer) { return exchange_with(b, part, in, outs[peer]); });
-    }
-    // Only a broadcast's root reads the input, so each is given the same one.
-    return batch_over_ranks(b, c, [&](const call& part, int root) {
-      const output out = outs[root];
-      return out.count != 0 ? b.launch(tag<collective::broadcast>{}, part, in, out) : 0;
-    });
-  }
-};
-
-}  // namespace detail
+namespace SPANCL_NAMESPACE {
 
 /// `all_gather` with a count for each rank. All ranks pass the same layout and strategy.
 ///
@@ -126,4 +105,24 @@ template <class Comm, class In>
   }
 }
 
-}  // namespace spancl::inline v1
+namespace detail {
+
+template <>
+struct composition<collective::all_gather_v> : takes<input, packed_blocks<std::byte>> {
+  template <class Backend, class Blocks>
+  [[SPANCL_DETAIL_INLINE]] static status run(const Backend& b, const call& c, input in,
+                                             Blocks outs) {
+    if (c.route == strategy::send_recv) {
+      return batch_over_ranks(
+          b, c, [&](const call& part, int peer) { return exchange_with(b, part, in, outs[peer]); });
+    }
+    // Only a broadcast's root reads the input, so each is given the same one.
+    return batch_over_ranks(b, c, [&](const call& part, int root) {
+      const output out = outs[root];
+      return out.count != 0 ? b.launch(tag<collective::broadcast>{}, part, in, out) : 0;
+    });
+  }
+};
+
+}  // namespace detail
+}  // namespace SPANCL_NAMESPACE

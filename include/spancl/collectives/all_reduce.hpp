@@ -1,11 +1,11 @@
 #pragma once
 
 #include <spancl/collectives/detail/submit.hpp>
-#include <spancl/core/detail/inlining.hpp>
+#include <spancl/core/detail/macros.hpp>
 
 #include <source_location>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 namespace detail {
 
 template <class T, class Op, class Backend>
@@ -53,4 +53,4 @@ template <class Comm, class Buffer, class Op>
   }
 }
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

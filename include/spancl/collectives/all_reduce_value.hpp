@@ -7,7 +7,7 @@
 #include <source_location>
 #include <span>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
 /// Returns the reduction of every rank's host value. Blocks; cannot be grouped or captured.
 template <class Comm, class T, class Op>
@@ -26,4 +26,4 @@ template <class Comm, class T, class Op>
   return value;
 }
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

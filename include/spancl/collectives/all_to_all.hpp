@@ -7,39 +7,7 @@
 #include <cstddef>
 #include <source_location>
 
-namespace spancl::inline v1 {
-namespace detail {
-
-template <>
-struct composition<collective::all_to_all_v>
-    : takes<packed_blocks<const std::byte>, packed_blocks<std::byte>> {
-  template <class Backend, class Ins, class Outs>
-  static status run(const Backend& b, const call& c, Ins ins, Outs outs) {
-    return batch_over_ranks(b, c, [&](const call& part, int peer) {
-      return exchange_with(b, part, ins[peer], outs[peer]);
-    });
-  }
-};
-
-template <>
-struct composition<collective::all_to_all> : takes<> {
-  template <class Backend>
-  static status run(const Backend& b, const call& c, input in, output out) {
-    const std::size_t each = in.count / static_cast<std::size_t>(b.state().size);
-    return composition<collective::all_to_all_v>::run(
-        b, c, even_blocks<const std::byte>{in.data, each, c.type.size},
-        even_blocks<std::byte>{out.data, each, c.type.size});
-  }
-};
-
-inline void require_own_transfer(communicator_state& state, const call& c, std::size_t sent,
-                                 std::size_t expected) {
-  if (sent != expected) {
-    refuse(state, c, "this rank sends itself ", sent, " elements, but expects ", expected);
-  }
-}
-
-}  // namespace detail
+namespace SPANCL_NAMESPACE {
 
 /// Sends the r-th block of `in` to rank r, and receives the r-th block of `out` from it.
 ///
@@ -112,4 +80,29 @@ void all_to_all_v(const Comm& comm, Ins&& ins, Outs&& outs,
   }
 }
 
-}  // namespace spancl::inline v1
+namespace detail {
+
+template <>
+struct composition<collective::all_to_all_v>
+    : takes<packed_blocks<const std::byte>, packed_blocks<std::byte>> {
+  template <class Backend, class Ins, class Outs>
+  static status run(const Backend& b, const call& c, Ins ins, Outs outs) {
+    return batch_over_ranks(b, c, [&](const call& part, int peer) {
+      return exchange_with(b, part, ins[peer], outs[peer]);
+    });
+  }
+};
+
+template <>
+struct composition<collective::all_to_all> : takes<> {
+  template <class Backend>
+  static status run(const Backend& b, const call& c, input in, output out) {
+    const std::size_t each = in.count / static_cast<std::size_t>(b.state().size);
+    return composition<collective::all_to_all_v>::run(
+        b, c, even_blocks<const std::byte>{in.data, each, c.type.size},
+        even_blocks<std::byte>{out.data, each, c.type.size});
+  }
+};
+
+}  // namespace detail
+}  // namespace SPANCL_NAMESPACE

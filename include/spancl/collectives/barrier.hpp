@@ -6,7 +6,22 @@
 #include <cstdint>
 #include <source_location>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
+
+/// Returns when every rank has called it and the work before it on the communicator's stream is
+/// done. Blocks; cannot be grouped or captured.
+template <class Comm>
+void barrier(const Comm& comm, std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm>) {
+    const auto backend = detail::backend_of(comm, collective::barrier, where);
+    const auto call = detail::make_call<std::uint8_t>(collective::barrier, where, 1, 0, maximum);
+    detail::begin_blocking(backend, call);
+    std::byte* token = backend.stage(call, 1);
+    *token = std::byte{0};
+    detail::submit_and_wait<collective::barrier>(backend, call, {token, 1}, {token, 1});
+  }
+}
+
 namespace detail {
 
 template <>
@@ -18,24 +33,5 @@ struct composition<collective::barrier> : takes<> {
   }
 };
 
-inline call barrier_call(std::source_location where) {
-  return make_call<std::uint8_t>(collective::barrier, where, 1, 0, maximum);
-}
-
 }  // namespace detail
-
-/// Returns when every rank has called it and the work before it on the communicator's stream is
-/// done. Blocks; cannot be grouped or captured.
-template <class Comm>
-void barrier(const Comm& comm, std::source_location where = std::source_location::current()) {
-  if constexpr (detail::accepts<Comm>) {
-    const auto backend = detail::backend_of(comm, collective::barrier, where);
-    const auto call = detail::barrier_call(where);
-    detail::begin_blocking(backend, call);
-    std::byte* token = backend.stage(call, 1);
-    *token = std::byte{0};
-    detail::submit_and_wait<collective::barrier>(backend, call, {token, 1}, {token, 1});
-  }
-}
-
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

@@ -4,7 +4,7 @@
 
 #include <source_location>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
 /// Copies the input of `root` to every rank's output, the root's included.
 ///
@@ -39,4 +39,4 @@ void broadcast(const Comm& comm, Buffer&& inout, int root,
   }
 }
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

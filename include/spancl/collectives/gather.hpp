@@ -7,30 +7,7 @@
 #include <cstddef>
 #include <source_location>
 
-namespace spancl::inline v1 {
-namespace detail {
-
-template <>
-struct composition<collective::gather_v> : takes<input, packed_blocks<std::byte>> {
-  template <class Backend, class Blocks>
-  static status run(const Backend& b, const call& c, input in, Blocks outs) {
-    const bool is_root = b.state().rank == c.root;
-    return batch_over_ranks(b, c, [&](const call& part, int peer) {
-      return exchange_with(b, part, peer == c.root ? in : input{}, is_root ? outs[peer] : output{});
-    });
-  }
-};
-
-template <>
-struct composition<collective::gather> : takes<> {
-  template <class Backend>
-  static status run(const Backend& b, const call& c, input in, output out) {
-    const even_blocks<std::byte> outs{out.data, in.count, c.type.size};
-    return composition<collective::gather_v>::run(b, c, in, outs);
-  }
-};
-
-}  // namespace detail
+namespace SPANCL_NAMESPACE {
 
 /// Gives `root` all ranks' inputs, end to end in rank order.
 ///
@@ -109,4 +86,27 @@ void gather_v(const Comm& comm, In&& in, Outs&& outs, int root,
   }
 }
 
-}  // namespace spancl::inline v1
+namespace detail {
+
+template <>
+struct composition<collective::gather_v> : takes<input, packed_blocks<std::byte>> {
+  template <class Backend, class Blocks>
+  static status run(const Backend& b, const call& c, input in, Blocks outs) {
+    const bool is_root = b.state().rank == c.root;
+    return batch_over_ranks(b, c, [&](const call& part, int peer) {
+      return exchange_with(b, part, peer == c.root ? in : input{}, is_root ? outs[peer] : output{});
+    });
+  }
+};
+
+template <>
+struct composition<collective::gather> : takes<> {
+  template <class Backend>
+  static status run(const Backend& b, const call& c, input in, output out) {
+    const even_blocks<std::byte> outs{out.data, in.count, c.type.size};
+    return composition<collective::gather_v>::run(b, c, in, outs);
+  }
+};
+
+}  // namespace detail
+}  // namespace SPANCL_NAMESPACE

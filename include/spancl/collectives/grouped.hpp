@@ -8,7 +8,7 @@
 #include <source_location>
 #include <utility>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
 /// Runs `body`, and launches the calls that it makes together when it returns. They may be on
 /// `comm` or on other communicators, and raw NCCL calls may stand among them. Groups nest; the
@@ -21,24 +21,24 @@ template <class Comm, std::invocable Body>
 void grouped(const Comm& comm, Body&& body,
              std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
-    const detail::call group{.kind = detail::operation::grouped, .where = where};
-    detail::communicator_state& state = detail::backend_of(comm, group.kind, where).state();
-    state.require_usable(group);
-    if (detail::open_group* outer = detail::this_thread.group) {
-      outer->enlist(state);
+    const detail::call call{.kind = detail::operation::grouped, .where = where};
+    detail::communicator_state& state = detail::backend_of(comm, call.kind, where).state();
+    state.require_usable(call);
+    if (detail::open_batch* outer = state.batch()) {
+      outer->add(state);
       try {
         std::forward<Body>(body)();
       } catch (...) {
-        outer->spoil();
+        outer->invalidate();
         throw;
       }
     } else {
-      detail::open_group outermost;
-      outermost.enlist(state);
+      detail::open_batch outermost;
+      outermost.add(state);
       std::forward<Body>(body)();
-      outermost.launch(group);
+      outermost.launch(call);
     }
   }
 }
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

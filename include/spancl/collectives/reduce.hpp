@@ -4,7 +4,7 @@
 
 #include <source_location>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
 /// Gives `root` the element-wise reduction of all ranks' inputs.
 ///
@@ -30,4 +30,4 @@ void reduce(const Comm& comm, In&& in, Out&& out, const Op& op, int root,
   }
 }
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

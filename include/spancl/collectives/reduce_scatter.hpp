@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <source_location>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
 /// Reduces all ranks' inputs element-wise, and gives rank r the r-th block of the result.
 ///
@@ -28,4 +28,4 @@ void reduce_scatter(const Comm& comm, In&& in, Out&& out, const Op& op,
   }
 }
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

@@ -7,22 +7,7 @@
 #include <cstddef>
 #include <source_location>
 
-namespace spancl::inline v1 {
-namespace detail {
-
-template <>
-struct composition<collective::reduce_scatter_v> : takes<packed_blocks<const std::byte>, output> {
-  template <class Backend, class Blocks>
-  static status run(const Backend& b, const call& c, Blocks ins, output out) {
-    // Only a reduce's root writes the output, so one pointer serves them all.
-    return batch_over_ranks(b, c, [&](const call& part, int root) {
-      const input in = ins[root];
-      return in.count != 0 ? b.launch(tag<collective::reduce>{}, part, in, out) : 0;
-    });
-  }
-};
-
-}  // namespace detail
+namespace SPANCL_NAMESPACE {
 
 /// `reduce_scatter` with a count for each rank. All ranks pass the same layout.
 ///
@@ -70,4 +55,19 @@ void reduce_scatter_v(const Comm& comm, Ins&& ins, Out&& out, const Op& op,
   }
 }
 
-}  // namespace spancl::inline v1
+namespace detail {
+
+template <>
+struct composition<collective::reduce_scatter_v> : takes<packed_blocks<const std::byte>, output> {
+  template <class Backend, class Blocks>
+  static status run(const Backend& b, const call& c, Blocks ins, output out) {
+    // Only a reduce's root writes the output, so one pointer serves them all.
+    return batch_over_ranks(b, c, [&](const call& part, int root) {
+      const input in = ins[root];
+      return in.count != 0 ? b.launch(tag<collective::reduce>{}, part, in, out) : 0;
+    });
+  }
+};
+
+}  // namespace detail
+}  // namespace SPANCL_NAMESPACE

@@ -7,30 +7,7 @@
 #include <cstddef>
 #include <source_location>
 
-namespace spancl::inline v1 {
-namespace detail {
-
-template <>
-struct composition<collective::scatter_v> : takes<packed_blocks<const std::byte>, output> {
-  template <class Backend, class Blocks>
-  static status run(const Backend& b, const call& c, Blocks ins, output out) {
-    const bool is_root = b.state().rank == c.root;
-    return batch_over_ranks(b, c, [&](const call& part, int peer) {
-      return exchange_with(b, part, is_root ? ins[peer] : input{}, peer == c.root ? out : output{});
-    });
-  }
-};
-
-template <>
-struct composition<collective::scatter> : takes<> {
-  template <class Backend>
-  static status run(const Backend& b, const call& c, input in, output out) {
-    const even_blocks<const std::byte> ins{in.data, out.count, c.type.size};
-    return composition<collective::scatter_v>::run(b, c, ins, out);
-  }
-};
-
-}  // namespace detail
+namespace SPANCL_NAMESPACE {
 
 /// Gives rank r the r-th block of the input of `root`.
 ///
@@ -109,4 +86,27 @@ void scatter_v(const Comm& comm, Ins&& ins, Out&& out, int root,
   }
 }
 
-}  // namespace spancl::inline v1
+namespace detail {
+
+template <>
+struct composition<collective::scatter_v> : takes<packed_blocks<const std::byte>, output> {
+  template <class Backend, class Blocks>
+  static status run(const Backend& b, const call& c, Blocks ins, output out) {
+    const bool is_root = b.state().rank == c.root;
+    return batch_over_ranks(b, c, [&](const call& part, int peer) {
+      return exchange_with(b, part, is_root ? ins[peer] : input{}, peer == c.root ? out : output{});
+    });
+  }
+};
+
+template <>
+struct composition<collective::scatter> : takes<> {
+  template <class Backend>
+  static status run(const Backend& b, const call& c, input in, output out) {
+    const even_blocks<const std::byte> ins{in.data, out.count, c.type.size};
+    return composition<collective::scatter_v>::run(b, c, ins, out);
+  }
+};
+
+}  // namespace detail
+}  // namespace SPANCL_NAMESPACE

@@ -1,22 +1,11 @@
 #pragma once
 
 #include <spancl/collectives/detail/submit.hpp>
-#include <spancl/core/detail/inlining.hpp>
+#include <spancl/core/detail/macros.hpp>
 
 #include <source_location>
 
-namespace spancl::inline v1 {
-namespace detail {
-
-[[SPANCL_DETAIL_INLINE]] inline void require_peer(communicator_state& state, const call& c) {
-  require_rank(state, c, "peer");
-  if (c.root == state.rank && this_thread.group == nullptr) [[unlikely]] {
-    refuse(state, c, "peer is ", c.root, ", this rank itself; that needs both ends in grouped()");
-  }
-}
-
-}  // namespace detail
-
+namespace SPANCL_NAMESPACE {
 /// Sends `in` to `peer`, whose matching `recv` has the same size and type.
 ///
 /// Messages between two ranks match in order, and an empty one is still a message. Transfers that
@@ -48,4 +37,4 @@ void recv(const Comm& comm, Out&& out, int peer,
   }
 }
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

@@ -23,7 +23,7 @@
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
 /// How a backend runs a collective.
 enum class support : std::uint8_t {
@@ -38,22 +38,9 @@ constexpr std::string_view to_string(collective kind) {
 }
 
 namespace detail {
-
-/// Asks the very questions that `dispatch` does.
-template <collective Kind, class Backend>
-support support_for(const Backend& b) {
-  using in = typename composition<Kind>::in_type;
-  using out = typename composition<Kind>::out_type;
-  if (runs_natively<Kind, in, out>(b)) return support::native;
-  return has_composition<Backend, Kind, in, out> ? support::composed : support::none;
-}
-
 template <class Backend, std::size_t... Kinds>
-std::array<support, collective_count> all_support(const Backend& b, std::index_sequence<Kinds...>) {
-  return {support_for<static_cast<collective>(Kinds)>(b)...};
+std::array<support, collective_count> all_support(const Backend& b, std::index_sequence<Kinds...>);
 }
-
-}  // namespace detail
 
 /// How `comm` runs `kind` with the library that is loaded. For the variable-size collectives, the
 /// answer is for a layout of unequal counts.
@@ -92,4 +79,21 @@ template <class Comm>
   return available;
 }
 
-}  // namespace spancl::inline v1
+namespace detail {
+
+/// Asks the very questions that `dispatch` does.
+template <collective Kind, class Backend>
+support support_for(const Backend& b) {
+  using in = typename composition<Kind>::in_type;
+  using out = typename composition<Kind>::out_type;
+  if (runs_natively<Kind, in, out>(b)) return support::native;
+  return has_composition<Backend, Kind, in, out> ? support::composed : support::none;
+}
+
+template <class Backend, std::size_t... Kinds>
+std::array<support, collective_count> all_support(const Backend& b, std::index_sequence<Kinds...>) {
+  return {support_for<static_cast<collective>(Kinds)>(b)...};
+}
+
+}  // namespace detail
+}  // namespace SPANCL_NAMESPACE

@@ -1,15 +1,14 @@
 #pragma once
 
-#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/macros.hpp>
 
 #include <concepts>
-#include <cstddef>
 #include <cstdint>
-#include <span>
+#include <memory>
 #include <type_traits>
 #include <utility>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
 /// Where a buffer's elements are. `unknown` is taken at its word by every backend.
 enum class memory_space : std::uint8_t { unknown, host, device };
@@ -83,4 +82,4 @@ consteval memory_space space_of() {
 }
 
 }  // namespace detail
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

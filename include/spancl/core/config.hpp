@@ -1,9 +1,11 @@
 #pragma once
 
+#include <spancl/core/detail/macros.hpp>
+
 #include <optional>
 #include <string>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
 /// The options of one communicator: every field of `ncclConfig_t`, under PyTorch's names, and the
 /// stream priority. An unset field keeps NCCL's default. Setting one that the NCCL header or the
@@ -67,4 +69,4 @@ struct config {
   friend bool operator==(const config&, const config&) = default;
 };
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <spancl/core/detail/deferred.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <array>
@@ -8,14 +7,13 @@
 #include <initializer_list>
 #include <source_location>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
 /// One dimension of a row-major tensor, seen as `outer()` x `extent()` x `inner()`.
 class dimension {
  public:
   /// Dimension `index` of `shape`; -1 is the last. Throws `argument_error` if there is none, an
   /// extent is negative or the size overflows.
-  template <class = detail::deferred>
   dimension(std::initializer_list<detail::any_count> shape, int index,
             std::source_location where = std::source_location::current()) {
     measure(shape, index, where);
@@ -64,4 +62,4 @@ class dimension {
   std::size_t inner_ = 1;
 };
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spancl/core/detail/macros.hpp>
+
 #include <array>
 #include <concepts>
 #include <cstddef>
@@ -17,7 +19,7 @@ struct __nv_fp8_e4m3;
 struct __nv_fp8_e5m2;
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
 /// The bits of an IEEE half: the lane type for a half class of your own, where CUDA's is absent.
 struct float16_bits {
@@ -58,13 +60,6 @@ concept complex_number = requires(const T& value) {
 
 template <class T>
 concept has_lanes = requires { typename element_traits<T>::lane_type; };
-
-}  // namespace detail
-
-template <detail::complex_number T>
-struct element_traits<T> : lanes_of<typename T::value_type, 2> {};
-
-namespace detail {
 
 /// What one lane holds. The numbers are in NCCL's order, so that the GPU backend only casts.
 enum class scalar : std::uint8_t {
@@ -157,4 +152,8 @@ inline constexpr element element_of{
     scalar_of<lane_t<T>>() == scalar::byte ? sizeof(T) : innermost_lane<T>::count, sizeof(T)};
 
 }  // namespace detail
-}  // namespace spancl::inline v1
+
+template <detail::complex_number T>
+struct element_traits<T> : lanes_of<typename T::value_type, 2> {};
+
+}  // namespace SPANCL_NAMESPACE

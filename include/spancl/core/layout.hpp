@@ -1,59 +1,16 @@
 #pragma once
 
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/counts.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
 
-#include <array>
-#include <concepts>
 #include <cstddef>
-#include <cstdint>
 #include <initializer_list>
-#include <limits>
+#include <memory>
 #include <source_location>
-#include <type_traits>
-#include <utility>
 #include <vector>
 
-namespace spancl::inline v1 {
-namespace detail {
-
-struct access;
-
-inline constexpr std::size_t largest_count = std::numeric_limits<std::int64_t>::max();
-
-template <class T>
-concept integer = std::integral<T> && !std::same_as<T, bool> && sizeof(T) <= sizeof(std::size_t);
-
-template <class Range>
-concept integer_range = requires(const Range& range) {
-  requires integer<std::remove_cvref_t<decltype(*std::begin(range))>>;
-};
-
-/// A count of any integer type, so that a negative one is seen and not wrapped.
-struct any_count {
-  template <integer T>
-  constexpr any_count(T value)  // NOLINT(google-explicit-constructor)
-      : bits(static_cast<std::size_t>(value + std::conditional_t<sizeof(T) < 4, int, T>{})),
-        is_negative(std::is_signed_v<T> && bits > largest_count) {}
-
-  operator piece() const {  // NOLINT(google-explicit-constructor)
-    return is_negative ? piece(static_cast<std::int64_t>(bits)) : piece(bits);
-  }
-
-  std::size_t bits;
-  bool is_negative;
-};
-
-template <class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void refuse_value(const char* what,
-                                                         std::source_location where,
-                                                         Parts... parts) {
-  throw argument_error(concat_pieces({what, " at ", where, ": ", parts...}));
-}
-
-}  // namespace detail
+namespace SPANCL_NAMESPACE {
 
 /// How many elements each rank has, and where its block starts when the blocks are packed in rank
 /// order. Immutable; copies share their counts.
@@ -63,7 +20,6 @@ class layout {
   layout() = default;
 
   /// One count per rank. Throws `argument_error` if one is negative or the total overflows.
-  template <class = detail::deferred>
   layout(std::initializer_list<detail::any_count> counts,
          std::source_location where = std::source_location::current()) {
     pack(counts, where);
@@ -155,4 +111,4 @@ class layout {
   bool is_even_ = true;
 };
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

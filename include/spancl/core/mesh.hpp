@@ -1,6 +1,5 @@
 #pragma once
 
-#include <spancl/core/detail/deferred.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
 
@@ -14,13 +13,16 @@
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
-namespace detail {
-
-/// The class behind `spancl::mesh`.
-template <class = deferred>
-class basic_mesh {
+/// Ranks laid out on named axes in Megatron's order: the first axis varies fastest.
+///
+///     spancl::mesh grid({{"tp", 2}, {"dp", 2}, {"pp", 4}});
+///     grid.groups("tp-pp");  // {0, 1, 4, 5, 8, 9, 12, 13} and {2, 3, 6, 7, 10, 11, 14, 15}
+///
+/// A group varies the axes that are named, joined by '-' in any order, and fixes the rest. Bad
+/// input is an `argument_error` that lists the axes.
+class mesh {
  public:
   /// One dimension of the mesh.
   struct axis {
@@ -31,19 +33,19 @@ class basic_mesh {
   };
 
   /// A mesh of one or more axes.
-  explicit basic_mesh(std::initializer_list<axis> axes,
-                      std::source_location where = std::source_location::current())
-      : basic_mesh(std::vector<axis>(axes), where) {}
+  explicit mesh(std::initializer_list<axis> axes,
+                std::source_location where = std::source_location::current())
+      : mesh(std::vector<axis>(axes), where) {}
 
   /// The same, for axes that are known only at run time.
-  explicit basic_mesh(std::vector<axis> axes,
-                      std::source_location where = std::source_location::current())
+  explicit mesh(std::vector<axis> axes,
+                std::source_location where = std::source_location::current())
       : axes_(std::move(axes)) {
     const call from{.name = "mesh", .where = where};
     if (axes_.empty()) refuse(from, "at least one axis is needed");
     for (std::size_t i = 0; i < axes_.size(); ++i) {
       const auto& [name, size] = axes_[i];
-      const std::string subject = "axis " + quote(name);
+      const std::string subject = "axis " + detail::quote(name);
       if (name.empty()) refuse(from, "an axis has no name");
       if (name.find('-') != std::string::npos) {
         refuse(from, subject + " contains '-', which separates the axes of a group");
@@ -104,10 +106,10 @@ class basic_mesh {
   };
 
   [[noreturn]] void refuse(const call& from, std::string_view why) const {
-    std::string message = concat(from.name, " at ", from.where, ": ", why);
+    std::string message = detail::concat(from.name, " at ", from.where, ": ", why);
     std::string_view separator = "; the axes are ";
     for (const auto& [name, size] : axes_) {
-      message += concat(separator, name, " = ", size);
+      message += detail::concat(separator, name, " = ", size);
       separator = ", ";
     }
     throw argument_error(message);
@@ -115,14 +117,14 @@ class basic_mesh {
 
   void check_rank(int rank, const call& from) const {
     if (rank >= 0 && rank < size_) return;
-    refuse(from, concat("rank ", rank, " is outside a mesh of size ", size_));
+    refuse(from, detail::concat("rank ", rank, " is outside a mesh of size ", size_));
   }
 
   [[nodiscard]] std::size_t index_of(std::string_view name, const call& from) const {
     for (std::size_t i = 0; i < axes_.size(); ++i) {
       if (axes_[i].name == name) return i;
     }
-    refuse(from, "unknown axis " + quote(name));
+    refuse(from, "unknown axis " + detail::quote(name));
   }
 
   [[nodiscard]] int position(int rank, std::size_t index) const {
@@ -134,7 +136,7 @@ class basic_mesh {
     while (true) {
       const std::string_view name = names.substr(0, names.find('-'));
       role& named = roles[index_of(name, from)];
-      if (named == role::varied) refuse(from, "axis " + quote(name) + " is named twice");
+      if (named == role::varied) refuse(from, "axis " + detail::quote(name) + " is named twice");
       named = role::varied;
       if (name.size() == names.size()) return roles;
       names.remove_prefix(name.size() + 1);
@@ -160,15 +162,4 @@ class basic_mesh {
   int size_ = 1;
 };
 
-}  // namespace detail
-
-/// Ranks laid out on named axes in Megatron's order: the first axis varies fastest.
-///
-///     spancl::mesh grid({{"tp", 2}, {"dp", 2}, {"pp", 4}});
-///     grid.groups("tp-pp");  // {0, 1, 4, 5, 8, 9, 12, 13} and {2, 3, 6, 7, 10, 11, 14, 15}
-///
-/// A group varies the axes that are named, joined by '-' in any order, and fixes the rest. Bad
-/// input is an `argument_error` that lists the axes.
-using mesh = detail::basic_mesh<>;
-
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

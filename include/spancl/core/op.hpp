@@ -1,16 +1,16 @@
 #pragma once
 
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/element.hpp>
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <string_view>
 #include <type_traits>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
 /// The type of `sum`.
 struct sum_t {};
@@ -177,4 +177,4 @@ struct op_traits<premul_sum<device_scalar<Value>>> {
 };
 
 }  // namespace detail
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

@@ -1,13 +1,14 @@
 #pragma once
 
-#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/shared_object.hpp>
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
 /// A key-value store that all ranks of a job can reach. It carries NCCL's id at start-up, and
 /// whatever else needs other ranks' state. Derive from it to use a store of your own.
@@ -16,7 +17,7 @@ namespace spancl::inline v1 {
 /// `get` must not hold up the others. A store that cannot be reached throws `backend_error`.
 class store {
  public:
-  store() = default;
+  store() { detail::keep_this_code_loaded(); }
   store(const store&) = delete;
   store(store&&) = delete;
   store& operator=(const store&) = delete;
@@ -41,4 +42,4 @@ class store {
   virtual void linger(std::chrono::milliseconds /*limit*/) noexcept {}
 };
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

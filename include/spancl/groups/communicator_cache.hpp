@@ -1,8 +1,8 @@
 #pragma once
 
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/groups/new_group.hpp>
 
+#include <algorithm>
 #include <array>
 #include <condition_variable>
 #include <cstddef>
@@ -12,11 +12,10 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
 /// Makes groups of a parent communicator on first use, and keeps them until it is closed.
 ///
@@ -80,7 +79,9 @@ class communicator_cache {
   /// Closes every group, in one order on all ranks, whatever order they were made in. All ranks
   /// call it, while no other thread uses the cache.
   void close(std::source_location where = std::source_location::current()) {
-    while (!groups_.empty()) groups_.extract(groups_.begin()).mapped().comm.close(where);
+    while (!groups_.empty()) {
+      closed_.emplace_back(std::move(groups_.extract(groups_.begin()).mapped().comm)).close(where);
+    }
   }
 
  private:
@@ -157,6 +158,7 @@ class communicator_cache {
   mutable std::mutex mutex_;
   std::condition_variable made_;
   std::map<key, entry, key_order> groups_;
+  std::vector<Comm> closed_;  // lets a `communicator_ref` throw rather than dangle
 };
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

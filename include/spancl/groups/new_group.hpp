@@ -1,51 +1,16 @@
 #pragma once
 
+#include <spancl/collectives/detail/range_rules.hpp>
 #include <spancl/collectives/detail/submit.hpp>
-#include <spancl/core/detail/deferred.hpp>
 #include <spancl/groups/detail/group_plan.hpp>
 #include <spancl/groups/split.hpp>
 
 #include <cstddef>
-#include <initializer_list>
 #include <source_location>
-#include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
-namespace spancl::inline v1 {
-namespace detail {
-
-/// A braced list or any contiguous range of ranks, for the length of a call.
-class rank_list : public std::span<const int> {
- public:
-  // NOLINTBEGIN(google-explicit-constructor)
-  rank_list(std::initializer_list<int> ranks) : span(ranks.begin(), ranks.size()) {}
-
-  template <std::convertible_to<std::span<const int>> Ranks>
-  rank_list(const Ranks& ranks) : span(ranks) {}
-  // NOLINTEND(google-explicit-constructor)
-};
-
-/// Requires distinct ranks of the communicator, and gives for each rank whether it is listed.
-template <class = deferred>
-std::vector<char> require_distinct(const communicator_state& state, const call& c,
-                                   std::span<const int> ranks) {
-  std::vector<char> is_listed(static_cast<std::size_t>(state.size));
-  for (const int rank : ranks) {
-    if (rank < 0 || rank >= state.size) {
-      throw argument_error(state.message(
-          c, concat("rank ", rank, " is out of range: the ranks are 0 to ", state.size - 1)));
-    }
-    if (is_listed[static_cast<std::size_t>(rank)]++ != 0) {
-      throw argument_error(state.message(c, concat("rank ", rank, " is listed twice")));
-    }
-  }
-  return is_listed;
-}
-
-}  // namespace detail
-
+namespace SPANCL_NAMESPACE {
 /// Makes a communicator of `ranks` of `comm`, in that order. Only they call it, all with the same
 /// list and name. On the GPU backend the members meet in the job's store, so `comm` needs one.
 ///
@@ -55,17 +20,21 @@ template <class Comm>
 [[nodiscard]] detail::child_t<Comm> new_group(
     const Comm& comm, detail::rank_list ranks, std::string_view name = "group",
     std::source_location where = std::source_location::current()) {
-  const detail::call call{.kind = detail::operation::new_group, .where = where};
-  const auto backend = detail::backend_of(comm, call.kind, where);
-  const auto& state = backend.state();
-  detail::begin_blocking(backend, call);
-  if (detail::require_distinct(state, call, ranks)[static_cast<std::size_t>(state.rank)] == 0) {
-    throw argument_error(
-        state.message(call, detail::concat("only members call, but this rank is no member of {",
-                                           detail::join(ranks), "}")));
+  if constexpr (detail::accepts<Comm>) {
+    const detail::call call{.kind = detail::operation::new_group, .where = where};
+    const auto backend = detail::backend_of(comm, call.kind, where);
+    const auto& state = backend.state();
+    detail::begin_blocking(backend, call);
+    if (detail::require_distinct(state, call, ranks)[static_cast<std::size_t>(state.rank)] == 0) {
+      throw argument_error(
+          state.message(call, detail::concat("only members call, but this rank is no member of {",
+                                             detail::join(ranks), "}")));
+    }
+    return detail::access::make_child(
+        comm, detail::group_plan{call, std::string(name), {ranks.begin(), ranks.end()}});
+  } else {
+    __builtin_unreachable();
   }
-  return detail::access::make_child(
-      comm, detail::group_plan{call, std::string(name), {ranks.begin(), ranks.end()}});
 }
 
 /// Makes a communicator of the ranks of `comm` that are not in `lost_ranks`, in their old order and
@@ -78,24 +47,28 @@ template <class Comm>
 [[nodiscard]] detail::child_t<Comm> shrink(
     const Comm& comm, detail::rank_list lost_ranks,
     std::source_location where = std::source_location::current()) {
-  const detail::call call{.kind = detail::operation::shrink, .where = where};
-  const auto backend = detail::backend_of(comm, call.kind, where);
-  auto& state = backend.state();
-  detail::require_ungrouped(state, call);
-  backend.require_may_block(call);
-  const auto is_lost = detail::require_distinct(state, call, lost_ranks);
-  if (lost_ranks.empty()) throw argument_error(state.message(call, "no rank is listed as lost"));
-  if (is_lost[static_cast<std::size_t>(state.rank)] != 0) {
-    throw argument_error(
-        state.message(call, "only survivors call, but this rank is listed as lost"));
+  if constexpr (detail::accepts<Comm>) {
+    const detail::call call{.kind = detail::operation::shrink, .where = where};
+    const auto backend = detail::backend_of(comm, call.kind, where);
+    auto& state = backend.state();
+    detail::require_ungrouped(state, call);
+    backend.require_may_block(call);
+    const auto is_lost = detail::require_distinct(state, call, lost_ranks);
+    if (lost_ranks.empty()) throw argument_error(state.message(call, "no rank is listed as lost"));
+    if (is_lost[static_cast<std::size_t>(state.rank)] != 0) {
+      throw argument_error(
+          state.message(call, "only survivors call, but this rank is listed as lost"));
+    }
+    detail::group_plan plan{call, state.settings.name, {}};
+    for (int rank = 0; rank < state.size; ++rank) {
+      if (is_lost[static_cast<std::size_t>(rank)] == 0) plan.members.push_back(rank);
+    }
+    state.mark_failed(state.message(call, "it lost " + detail::name_ranks(lost_ranks)));
+    state.stop();
+    return detail::access::make_child(comm, plan);
+  } else {
+    __builtin_unreachable();
   }
-  detail::group_plan plan{call, state.settings.name, {}};
-  for (int rank = 0; rank < state.size; ++rank) {
-    if (is_lost[static_cast<std::size_t>(rank)] == 0) plan.members.push_back(rank);
-  }
-  state.mark_failed(state.message(call, "it lost " + detail::name_ranks(lost_ranks)));
-  state.stop();
-  return detail::access::make_child(comm, plan);
 }
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

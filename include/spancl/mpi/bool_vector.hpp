@@ -4,9 +4,8 @@
 
 #include <cstddef>
 #include <memory>
-#include <utility>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 namespace mpi {
 
 /// Owns `bool`s, one to a byte. The allocating `all_gather_v` returns it in place of a
@@ -49,4 +48,4 @@ struct buffer_traits<mpi::bool_vector> {
   static constexpr memory_space space = memory_space::host;
 };
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

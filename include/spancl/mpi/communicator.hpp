@@ -16,13 +16,14 @@
 #include <source_location>
 #include <utility>
 
-namespace spancl::inline v1::mpi {
+namespace SPANCL_NAMESPACE::mpi {
 
 /// One rank of a group of MPI processes, for collectives on host memory.
 ///
 /// There is no stream: a call has finished when it returns, and a call inside `grouped` when the
 /// outermost group does. Move-only, and may be empty. It may outlive `MPI_Finalize`.
-class communicator : public detail::communicator_base<std::shared_ptr<detail::host::host_state>> {
+class communicator
+    : public detail::bases::communicator_base<std::shared_ptr<detail::host::host_state>> {
  public:
   /// An empty communicator.
   communicator() = default;
@@ -118,4 +119,4 @@ template <std::derived_from<store> Store>
                                     {.kind = detail::operation::borrow, .where = where}));
 }
 
-}  // namespace spancl::inline v1::mpi
+}  // namespace SPANCL_NAMESPACE::mpi

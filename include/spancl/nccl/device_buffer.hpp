@@ -1,108 +1,26 @@
 #pragma once
 
 #include <spancl/core/buffer.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/layout.hpp>
-#include <spancl/detail/cuda/bounded_call.hpp>
-#include <spancl/detail/cuda/runtime.hpp>
-#include <spancl/nccl/detail/library.hpp>
+#include <spancl/nccl/detail/device_memory.hpp>
 
 #include <nccl.h>
 
 #include <cstddef>
 #include <cstdint>
-#include <exception>
 #include <source_location>
 #include <span>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NCCL_NAMESPACE {
 
 /// Where a `device_buffer` gets its memory.
 enum class allocator : std::uint8_t {
   cuda,  ///< `cudaMalloc`.
   nccl,  ///< `ncclMemAlloc`, which registration needs for NCCL's fastest paths.
 };
-
-namespace detail {
-
-/// Untyped memory on the current device.
-template <class = deferred>
-class basic_device_memory {
- public:
-  basic_device_memory() = default;
-
-  basic_device_memory(std::size_t bytes, allocator source) : source_(source) {
-    if (bytes == 0) return;
-    device_ = current_device();
-    try {
-      if (source == allocator::nccl) {
-        check("ncclMemAlloc", ncclMemAlloc(&data_, bytes));
-      } else {
-        check("cudaMalloc", cudaMalloc(&data_, bytes));
-      }
-    } catch (const backend_error& failure) {
-      throw backend_error(
-          concat("device_buffer of ", bytes, " bytes on device ", device_, ": ", failure.what()),
-          failure.code());
-    }
-  }
-
-  basic_device_memory(const basic_device_memory&) = delete;
-  basic_device_memory& operator=(const basic_device_memory&) = delete;
-
-  basic_device_memory(basic_device_memory&& other) noexcept
-      : data_(std::exchange(other.data_, nullptr)),
-        device_(other.device_),
-        source_(other.source_) {}
-
-  basic_device_memory& operator=(basic_device_memory&& other) noexcept {
-    basic_device_memory taken(std::move(other));
-    std::swap(data_, taken.data_);
-    std::swap(device_, taken.device_);
-    std::swap(source_, taken.source_);
-    return *this;
-  }
-
-  ~basic_device_memory() {
-    if (data_ == nullptr) return;
-    const auto release = [data = data_, source = source_] {
-      static_cast<void>(source == allocator::nccl ? ncclMemFree(data) == ncclSuccess
-                                                  : cudaFree(data) == cudaSuccess);
-    };
-    try {
-      if (std::uncaught_exceptions() == 0) {
-        release();
-      } else {
-        // Freeing waits for the device, where a kernel may be stuck until a communicator further up
-        // the stack is aborted.
-        finishes_in_time(deadline(std::chrono::milliseconds(50)), device_, release);
-      }
-    } catch (...) {  // the memory leaks, which is better than terminating
-    }
-  }
-
-  [[nodiscard]] void* data() const noexcept { return data_; }
-
-  /// Returns when the bytes have arrived, which `cudaMemcpy` does not promise for an upload.
-  void copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind direction) const {
-    if (bytes == 0) return;
-    const device_guard guard(device_);
-    check("cudaMemcpyAsync", cudaMemcpyAsync(to, from, bytes, direction, cudaStreamPerThread));
-    check("cudaStreamSynchronize", cudaStreamSynchronize(cudaStreamPerThread));
-  }
-
- private:
-  void* data_ = nullptr;
-  int device_ = 0;
-  allocator source_ = allocator::cuda;
-};
-using device_memory = basic_device_memory<>;
-
-}  // namespace detail
 
 /// Owns elements in the memory of the device that was current when it was made. Move-only.
 ///
@@ -124,7 +42,7 @@ class device_buffer {
     if (size.is_negative || size_ > detail::largest_count / sizeof(T)) {
       detail::refuse_value("device_buffer", where, "cannot hold ", size, " elements");
     }
-    memory_ = detail::device_memory(size_ * sizeof(T), source);
+    memory_ = detail::device_memory(size_ * sizeof(T), source == allocator::nccl);
   }
 
   /// A copy of `host`.
@@ -220,9 +138,9 @@ class device_buffer {
   std::size_t size_ = 0;
 };
 
+}  // namespace SPANCL_NCCL_NAMESPACE
+
 template <class T>
-struct buffer_traits<device_buffer<T>> {
+struct spancl::buffer_traits<spancl::device_buffer<T>> {
   static constexpr memory_space space = memory_space::device;
 };
-
-}  // namespace spancl::inline v1

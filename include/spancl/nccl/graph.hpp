@@ -1,87 +1,29 @@
 #pragma once
 
 #include <spancl/collectives/detail/argument_rules.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/error_context.hpp>
 #include <spancl/detail/cuda/runtime.hpp>
+#include <spancl/detail/cuda/stream_capture.hpp>
 #include <spancl/detail/state/open_batch.hpp>
 #include <spancl/nccl/communicator.hpp>
 
 #include <cuda_runtime_api.h>
 
 #include <concepts>
+#include <memory>
 #include <source_location>
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1 {
-namespace detail {
-
-/// A communicator that a graph's calls use.
-struct graph_member {
-  std::shared_ptr<communicator_state> state;
-  bool has_collective = false;  // all its ranks then replay, so a replay is a numbered call
-};
-
-/// Captures a stream for a scope, and ends the capture however the scope is left.
-template <class = deferred>
-class basic_stream_capture final : open_capture {
- public:
-  basic_stream_capture(communicator_state& state, cudaStream_t stream) : stream_(stream) {
-    members_.push_back({state.shared_from_this()});
-    // Thread-local, so that other threads may go on allocating meanwhile.
-    check("cudaStreamBeginCapture",
-          cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
-    outer_ = std::exchange(this_thread.capture, static_cast<open_capture*>(this));
-    ++this_thread.needs_care;
-  }
-
-  basic_stream_capture(const basic_stream_capture&) = delete;
-  basic_stream_capture(basic_stream_capture&&) = delete;
-  basic_stream_capture& operator=(const basic_stream_capture&) = delete;
-  basic_stream_capture& operator=(basic_stream_capture&&) = delete;
-
-  ~basic_stream_capture() {
-    this_thread.capture = outer_;
-    --this_thread.needs_care;
-    if (!has_ended_ && cudaStreamEndCapture(stream_, &graph_) != cudaSuccess) {
-      static_cast<void>(cudaGetLastError());
-    }
-    if (graph_ != nullptr) static_cast<void>(cudaGraphDestroy(graph_));
-  }
-
-  cudaGraphExec_t instantiate() {
-    has_ended_ = true;
-    check("cudaStreamEndCapture", cudaStreamEndCapture(stream_, &graph_));
-    cudaGraphExec_t executable = nullptr;
-    check("cudaGraphInstantiateWithFlags", cudaGraphInstantiateWithFlags(&executable, graph_, 0));
-    return executable;
-  }
-
-  [[nodiscard]] const std::vector<graph_member>& members() const { return members_; }
-
- private:
-  void keep(communicator_state& state, const call& c) override {
-    auto member = members_.begin();
-    while (member != members_.end() && member->state.get() != &state) ++member;
-    if (member == members_.end()) member = members_.insert(member, {state.shared_from_this()});
-    member->has_collective = member->has_collective || !is_point_to_point(c.kind);
-  }
-
-  cudaStream_t stream_;
-  std::vector<graph_member> members_;
-  open_capture* outer_ = nullptr;
-  cudaGraph_t graph_ = nullptr;
-  bool has_ended_ = false;
-};
-using stream_capture = basic_stream_capture<>;
-
-/// The class behind `spancl::graph`.
-template <class = deferred>
-class basic_graph {
+namespace SPANCL_NCCL_NAMESPACE {
+/// A captured sequence of calls and kernels. Move-only; may be empty.
+///
+/// NCCL's teardown waits for every graph that captured a communicator, so this keeps the handles
+/// that it uses alive, and they may go out of scope in any order. It does not keep buffers alive.
+class graph {
  public:
   /// An empty graph.
-  basic_graph() = default;
+  graph() = default;
 
   /// True unless it is empty.
   explicit operator bool() const noexcept { return contents_ != nullptr; }
@@ -95,15 +37,16 @@ class basic_graph {
   /// The same, on another stream of that device.
   void launch(cudaStream_t stream,
               std::source_location where = std::source_location::current()) const {
-    const call call{.kind = operation::graph_launch, .where = where};
-    if (!contents_) refuse_value("graph::launch", where, "the graph is empty");
+    const detail::call call{.kind = detail::operation::graph_launch, .where = where};
+    if (!contents_) detail::refuse_value("graph::launch", where, "the graph is empty");
     const auto& first = *contents_->members.front().state;
-    require_ungrouped(first, call);
+    detail::require_ungrouped(first, call);
     for (const auto& member : contents_->members) member.state->require_usable(call);
-    const device_guard guard(contents_->device);
+    const detail::device_guard guard(contents_->device);
     if (const cudaError_t result = cudaGraphLaunch(native_handle(), stream);
         result != cudaSuccess) {
-      throw backend_error(first.message(call, describe_failure("cudaGraphLaunch", result)), result);
+      throw backend_error(
+          first.message(call, detail::describe_cuda_failure("cudaGraphLaunch", result)), result);
     }
     for (const auto& member : contents_->members) {
       if (member.has_collective) member.state->history.record(call);
@@ -116,34 +59,26 @@ class basic_graph {
   }
 
  private:
-  friend access;
+  friend detail::access;
 
   struct destroy {
     void operator()(cudaGraphExec_t done) const { static_cast<void>(cudaGraphExecDestroy(done)); }
   };
 
   struct contents {
-    std::vector<graph_member> members;
+    std::vector<detail::graph_member> members;
     std::unique_ptr<CUgraphExec_st, destroy> executable;  // after the members, so destroyed first
     cudaStream_t stream;
     int device;
   };
 
-  basic_graph(stream_capture& capture, cudaStream_t stream, int device)
+  graph(detail::stream_capture& capture, cudaStream_t stream, int device)
       : contents_(new contents{capture.members(), nullptr, stream, device}) {
     contents_->executable.reset(capture.instantiate());
   }
 
   std::unique_ptr<contents> contents_;
 };
-
-}  // namespace detail
-
-/// A captured sequence of calls and kernels. Move-only; may be empty.
-///
-/// NCCL's teardown waits for every graph that captured a communicator, so this keeps the handles
-/// that it uses alive, and they may go out of scope in any order. It does not keep buffers alive.
-using graph = detail::basic_graph<>;
 
 /// Captures what `body` enqueues on `comm.stream()`, and on streams that join it, without running
 /// it. All ranks capture the same calls. The stream cannot be the legacy default stream.
@@ -152,24 +87,28 @@ using graph = detail::basic_graph<>;
 template <class Comm, std::invocable Body>
 [[nodiscard]] graph capture(const Comm& comm, Body&& body,
                             std::source_location where = std::source_location::current()) {
-  const detail::call call{.kind = detail::operation::capture, .where = where};
-  const detail::nccl_backend backend = detail::backend_of(comm, call.kind, where);
-  auto& state = backend.state();
-  state.require_usable(call);
-  detail::require_ungrouped(state, call);
-  if (detail::as_nccl_reads(backend.stream()) == cudaStreamLegacy) {
-    throw argument_error(state.message(
-        call, "the default stream cannot be captured; use owned_stream or comm.on(stream)"));
+  if constexpr (detail::accepts_on_gpu<Comm>) {
+    const detail::call call{.kind = detail::operation::capture, .where = where};
+    const detail::nccl_backend backend = detail::backend_of(comm, call.kind, where);
+    auto& state = backend.state();
+    state.require_usable(call);
+    detail::require_ungrouped(state, call);
+    if (detail::as_nccl_reads(backend.stream()) == cudaStreamLegacy) {
+      throw argument_error(state.message(
+          call, "the default stream cannot be captured; use owned_stream or comm.on(stream)"));
+    }
+    if (detail::is_capturing(backend.stream())) {
+      throw argument_error(state.message(call, "the stream is already being captured"));
+    }
+    const detail::device_guard guard(state.device);
+    detail::stream_capture recording(state, backend.stream());
+    std::forward<Body>(body)();
+    return detail::with_context(state.message(call, ""), [&] {
+      return detail::access::make<graph>(recording, backend.stream(), state.device);
+    });
+  } else {
+    return {};
   }
-  if (detail::is_capturing(backend.stream())) {
-    throw argument_error(state.message(call, "the stream is already being captured"));
-  }
-  const detail::device_guard guard(state.device);
-  detail::stream_capture recording(state, backend.stream());
-  std::forward<Body>(body)();
-  return detail::with_context(state.message(call, ""), [&] {
-    return detail::access::make<graph>(recording, backend.stream(), state.device);
-  });
 }
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NCCL_NAMESPACE

@@ -1,51 +1,48 @@
 #pragma once
 
 #include <spancl/collectives/detail/argument_rules.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/detail/cuda/runtime.hpp>
 #include <spancl/nccl/communicator.hpp>
 
 #include <cuda_runtime_api.h>
 
 #include <concepts>
+#include <memory>
 #include <source_location>
 #include <utility>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NCCL_NAMESPACE {
 
-namespace detail {
-
-/// The class behind `spancl::overlapped`.
-template <class = deferred>
-class [[nodiscard]] basic_overlapped {
+/// Communication that runs beside a caller's stream. Move-only. It uses events alone, so it never
+/// blocks the host, and can be captured.
+class [[nodiscard]] overlapped {
  public:
-  basic_overlapped(const basic_overlapped&) = delete;
-  basic_overlapped& operator=(const basic_overlapped&) = delete;
+  overlapped(const overlapped&) = delete;
+  overlapped& operator=(const overlapped&) = delete;
   /// Takes over the duty to join.
-  basic_overlapped(basic_overlapped&&) noexcept = default;
-  basic_overlapped& operator=(basic_overlapped&&) = delete;
+  overlapped(overlapped&&) noexcept = default;
+  overlapped& operator=(overlapped&&) = delete;
 
   /// Joins.
-  ~basic_overlapped() {
-    report_instead_of_throwing([&] { join(); });
+  ~overlapped() {
+    detail::report_instead_of_throwing([&] { join(); });
   }
 
   /// Makes the communicator's stream wait for what the caller's holds now, then runs `body`, which
   /// enqueues on the communicator. Cannot be grouped, though `body` may group.
   template <std::invocable Body>
   void fork(Body&& body, std::source_location where = std::source_location::current()) {
-    if (!state_) refuse_value("overlap", where, "the handle was moved from");
-    const call call{.kind = operation::overlap, .where = where};
+    if (!state_) detail::refuse_value("overlap", where, "the handle was moved from");
+    const detail::call call{.kind = detail::operation::overlap, .where = where};
     state_->require_usable(call);
-    require_ungrouped(*state_, call);
+    detail::require_ungrouped(*state_, call);
     record(caller_);
     wait(side_);
     try {
       std::forward<Body>(body)();
     } catch (...) {
       // What the body did enqueue still uses the caller's buffers.
-      report_instead_of_throwing([&] { mark_pending(); });
+      detail::report_instead_of_throwing([&] { mark_pending(); });
       throw;
     }
     mark_pending();
@@ -57,32 +54,33 @@ class [[nodiscard]] basic_overlapped {
   }
 
  private:
-  friend access;
+  friend detail::access;
 
   struct destroy {
     void operator()(cudaEvent_t done) const { static_cast<void>(cudaEventDestroy(done)); }
   };
 
-  basic_overlapped(const nccl_backend& backend, cudaStream_t caller)
-      : state_(backend.state().shared_from_this()),
+  overlapped(const detail::nccl_backend& backend, cudaStream_t caller)
+      : state_(backend.state().owner.lock()),
         device_(backend.state().device),
-        side_(as_nccl_reads(backend.stream())),
+        side_(detail::as_nccl_reads(backend.stream())),
         caller_(caller) {
-    const device_guard guard(device_);
+    const detail::device_guard guard(device_);
     cudaEvent_t event = nullptr;
-    check("cudaEventCreateWithFlags", cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    detail::check_cuda("cudaEventCreateWithFlags",
+                       cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
     event_.reset(event);
   }
 
   // One event serves both directions, because a wait takes the event as it is at that moment.
   void record(cudaStream_t stream) const {
-    const device_guard guard(device_);
-    check("cudaEventRecord", cudaEventRecord(event_.get(), stream));
+    const detail::device_guard guard(device_);
+    detail::check_cuda("cudaEventRecord", cudaEventRecord(event_.get(), stream));
   }
 
   void wait(cudaStream_t stream) const {
-    const device_guard guard(device_);
-    check("cudaStreamWaitEvent", cudaStreamWaitEvent(stream, event_.get(), 0));
+    const detail::device_guard guard(device_);
+    detail::check_cuda("cudaStreamWaitEvent", cudaStreamWaitEvent(stream, event_.get(), 0));
   }
 
   void mark_pending() {
@@ -90,7 +88,7 @@ class [[nodiscard]] basic_overlapped {
     is_pending_ = true;
   }
 
-  std::shared_ptr<communicator_state> state_;
+  std::shared_ptr<detail::communicator_state> state_;
   int device_;
   cudaStream_t side_;
   cudaStream_t caller_;
@@ -98,20 +96,19 @@ class [[nodiscard]] basic_overlapped {
   bool is_pending_ = false;
 };
 
-}  // namespace detail
-
-/// Communication that runs beside a caller's stream. Move-only. It uses events alone, so it never
-/// blocks the host, and can be captured.
-using overlapped = detail::basic_overlapped<>;
-
 /// A handle for forking several times from `stream` to `comm.stream()`, and joining once.
 template <class Comm>
 overlapped overlap(const Comm& comm, cudaStream_t stream,
                    std::source_location where = std::source_location::current()) {
-  const detail::call call{.kind = detail::operation::overlap, .where = where};
-  const detail::nccl_backend backend = detail::backend_of(comm, call.kind, where);
-  detail::require_ungrouped(backend.state(), call);
-  return detail::access::make<overlapped>(backend, stream);
+  if constexpr (detail::accepts_on_gpu<Comm>) {
+    const detail::call call{.kind = detail::operation::overlap, .where = where};
+    const detail::nccl_backend backend = detail::backend_of(comm, call.kind, where);
+    backend.state().require_usable(call);
+    detail::require_ungrouped(backend.state(), call);
+    return detail::access::make<overlapped>(backend, stream);
+  } else {
+    __builtin_unreachable();
+  }
 }
 
 /// Runs `body`'s calls on `comm.stream()` after what `stream` holds now. `stream` goes on
@@ -124,4 +121,4 @@ overlapped overlap(const Comm& comm, cudaStream_t stream, Body&& body,
   return handle;
 }
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NCCL_NAMESPACE

@@ -4,22 +4,22 @@
 
 #include <spancl/core/config.hpp>
 #include <spancl/core/detail/config_fields.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/policies/config_static.hpp>
 
 #include <atomic>
 #include <concepts>
 #include <cstddef>
+#include <functional>
 #include <initializer_list>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
 
 /// A copyable type with `config for_group(std::string_view) const`. A communicator asks it once,
 /// when it is made, and gives a copy to each child. All members of a group need the same answer.
@@ -35,11 +35,11 @@ struct default_config {
   [[nodiscard]] static config for_group(std::string_view /*group*/) { return {}; }
 };
 
-namespace detail {
-
-/// The class behind `spancl::config_table`.
-template <class = deferred>
-class basic_config_table {
+/// A config per group name; a name that is not listed gets NCCL's defaults. Copies are cheap and
+/// share the record of which groups were looked up. All const members are thread-safe.
+///
+///     spancl::config_table table{{"dp", {.min_ctas = 4}}, {"pp", {.max_ctas = 2}}};
+class config_table {
  public:
   /// One row of the table.
   struct entry {
@@ -50,18 +50,17 @@ class basic_config_table {
   };
 
   /// An empty table.
-  basic_config_table() = default;
+  config_table() = default;
 
   /// Throws `config_error` for a repeated group or a value outside its range.
-  basic_config_table(std::initializer_list<entry> entries)
-      : basic_config_table(std::vector<entry>(entries)) {}
+  config_table(std::initializer_list<entry> entries) : config_table(std::vector<entry>(entries)) {}
 
   /// The same, for entries that are known only at run time.
-  explicit basic_config_table(std::vector<entry> entries) : state_(std::make_shared<state>()) {
+  explicit config_table(std::vector<entry> entries) : state_(std::make_shared<state>()) {
     for (const auto& [group, settings] : entries) {
-      check_config(settings, group);
+      detail::check_config(settings, group);
       if (!state_->index.emplace(group, state_->index.size()).second) {
-        refuse_config(group, "the group is listed twice");
+        detail::refuse_config(group, "the group is listed twice");
       }
     }
     state_->used = std::vector<std::atomic<bool>>(entries.size());
@@ -102,12 +101,4 @@ class basic_config_table {
   std::shared_ptr<state> state_;
 };
 
-}  // namespace detail
-
-/// A config per group name; a name that is not listed gets NCCL's defaults. Copies are cheap and
-/// share the record of which groups were looked up. All const members are thread-safe.
-///
-///     spancl::config_table table{{"dp", {.min_ctas = 4}}, {"pp", {.max_ctas = 2}}};
-using config_table = detail::basic_config_table<>;
-
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <spancl/core/config.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/detail/cuda/runtime.hpp>
 
@@ -10,34 +8,17 @@
 
 #include <concepts>
 #include <cstddef>
+#include <memory>
 #include <mutex>
 #include <type_traits>
-#include <utility>
 #include <vector>
 
-namespace spancl::inline v1 {
+namespace SPANCL_NAMESPACE {
+
 namespace detail {
-
-/// A stream, and a share in it if the library made it.
-using stream_share = std::shared_ptr<CUstream_st>;
-
-template <class = deferred>
-stream_share create_stream(int device, bool is_high_priority) {
-  const device_guard guard(device);
-  int lowest = 0;
-  int highest = 0;
-  check("cudaDeviceGetStreamPriorityRange", cudaDeviceGetStreamPriorityRange(&lowest, &highest));
-  cudaStream_t stream = nullptr;
-  // Non-blocking, or capturing it would make the legacy stream unusable meanwhile.
-  check(
-      "cudaStreamCreateWithPriority",
-      cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, is_high_priority ? highest : 0));
-  return {stream, [](cudaStream_t done) { static_cast<void>(cudaStreamDestroy(done)); }};
+template <class StreamPolicy, class ConfigPolicy>
+class policy_pair;
 }
-
-struct stream_source;
-
-}  // namespace detail
 
 /// A stream policy: every call goes on one stream of the caller's, which must outlive its use.
 /// A plain `cudaStream_t` stands for this policy too.
@@ -49,7 +30,8 @@ class fixed_stream {
   fixed_stream() = default;
 
  private:
-  friend detail::stream_source;
+  template <class, class>
+  friend class detail::policy_pair;
 
   [[nodiscard]] detail::stream_share acquire(int /*device*/, bool /*is_high_priority*/) const {
     return {detail::stream_share(), stream_};
@@ -60,9 +42,9 @@ class fixed_stream {
 
 /// A stream policy: each communicator creates a non-blocking stream, and destroys it at teardown.
 class owned_stream {
-  friend detail::stream_source;
+  template <class, class>
+  friend class detail::policy_pair;
 
-  template <class = detail::deferred>
   [[nodiscard]] static detail::stream_share acquire(int device, bool is_high_priority) {
     return detail::create_stream(device, is_high_priority);
   }
@@ -73,7 +55,6 @@ class owned_stream {
 class stream_pool {
  public:
   /// Throws `argument_error` unless `streams_per_device` is positive.
-  template <class = detail::deferred>
   explicit stream_pool(int streams_per_device = 32) : shared_(std::make_shared<state>()) {
     if (streams_per_device < 1) {
       throw argument_error(detail::concat("stream_pool: needs at least 1 stream per device, not ",
@@ -101,7 +82,6 @@ class stream_pool {
     std::vector<deck> decks;  // two for each device
   };
 
-  template <class = detail::deferred>
   [[nodiscard]] detail::stream_share deal(int device, bool is_high_priority) const {
     const std::lock_guard lock(shared_->mutex);
     const std::size_t index = (2 * static_cast<std::size_t>(device)) + (is_high_priority ? 1 : 0);
@@ -124,9 +104,9 @@ class pooled_stream {
   explicit pooled_stream(const stream_pool& pool) : pool_(pool) {}
 
  private:
-  friend detail::stream_source;
+  template <class, class>
+  friend class detail::policy_pair;
 
-  template <class = detail::deferred>
   [[nodiscard]] detail::stream_share acquire(int device, bool is_high_priority) const {
     return pool_.deal(device, is_high_priority);
   }
@@ -134,35 +114,12 @@ class pooled_stream {
   stream_pool pool_;
 };
 
-namespace detail {
-
-template <class Policy>
-concept stream_callable = std::is_invocable_r_v<cudaStream_t, const Policy&> ||
-                          std::is_invocable_r_v<cudaStream_t, const Policy&, int>;
-
-/// The policy that an argument stands for.
-template <class Argument>
-using stream_policy_t =
-    std::conditional_t<std::is_convertible_v<Argument, cudaStream_t>, fixed_stream, Argument>;
-
-struct stream_source {
-  /// Asked once, when a communicator is made.
-  template <class Policy>
-  static stream_share acquire(const Policy& policy, int device, const config& settings) {
-    if constexpr (stream_callable<Policy>) {
-      return {};
-    } else {
-      return policy.acquire(device, settings.is_high_priority_stream.value_or(false));
-    }
-  }
-};
-
-}  // namespace detail
-
 /// Answers "which stream?": one of the classes above, or a callable that is asked at every call,
 /// such as a framework's current stream. The callable takes nothing, or the device.
 template <class Policy>
-concept stream_policy = std::same_as<Policy, fixed_stream> || std::same_as<Policy, owned_stream> ||
-                        std::same_as<Policy, pooled_stream> || detail::stream_callable<Policy>;
+concept stream_policy =
+    std::same_as<Policy, fixed_stream> || std::same_as<Policy, owned_stream> ||
+    std::same_as<Policy, pooled_stream> || std::is_invocable_r_v<cudaStream_t, const Policy&> ||
+    std::is_invocable_r_v<cudaStream_t, const Policy&, int>;
 
-}  // namespace spancl::inline v1
+}  // namespace SPANCL_NAMESPACE

@@ -43,11 +43,10 @@ std::shared_ptr<spancl::store> new_store() {
 communicator impatient(spancl::options settings = {}, std::shared_ptr<spancl::store> shared = {}) {
   namespace detail = spancl::detail;
   settings.timeout = 100ms;
-  auto state = std::make_shared<detail::host::host_state>(detail::host::membership_of(world(), {}),
-                                                          settings);
+  auto state = detail::host::host_state::make(detail::host::membership_of(world(), {}), settings);
   MPI_Comm_dup(world(), &state->handle);
   state->window = detail::host::shared_window::open(state->handle, state->rank, state->size);
-  state->has_sought_window = true;
+  state->open_window = nullptr;
   if (shared) detail::link_to_job(*state, std::move(shared), "impatient");
   MPI_Barrier(world());
   return detail::access::make<communicator>(std::move(state));
@@ -120,7 +119,7 @@ TEST_CASE("a message that is too short is an error", "[failures]") {
 TEST_CASE("a send to oneself without its receive launches nothing", "[failures]") {
   const auto comm = borrow_world();
   const ints data{1};
-  CHECK_THAT(message_of<spancl::backend_error>(
+  CHECK_THAT(message_of<spancl::argument_error>(
                  [&] { spancl::grouped(comm, [&] { spancl::send(comm, data, comm.rank()); }); }),
              ContainsSubstring("do not pair up"));
 }

@@ -10,5 +10,5 @@ runs += [
   {'name': 'host-failures', 'program': host_only, 'mpirun': true, 'ranks': [3], 'args': ['[failures]']},
 ]
 
-both_backends = executable('both_backends', 'both_backends.cpp', dependencies: [spancl_dep, mpi_dep, catch2_dep])
+both_backends = executable('both_backends', 'both_backends.cpp', dependencies: [spancl_compiled_dep, mpi_dep, catch2_dep])
 runs += {'name': 'both-backends', 'program': both_backends, 'mpirun': true, 'ranks': [2], 'gpu': 'simulator'}

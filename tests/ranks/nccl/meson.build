@@ -1,7 +1,7 @@
 # What only the GPU backend has.
 with_spy = declare_dependency(
   link_whole: static_library('spy', '../../support/spy.cpp', dependencies: [nccl_dep, cudart_dep], pic: false),
-  dependencies: [spancl_dep, catch2_dep, dependency('dl')],
+  dependencies: [spancl_compiled_dep, catch2_dep, dependency('dl')],
 )
 
 gpu_backend = executable(

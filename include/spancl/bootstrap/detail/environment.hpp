@@ -3,23 +3,21 @@
 // What launchers say about a process through its environment.
 
 #include <spancl/bootstrap/detail/tcp/socket.hpp>
-#include <spancl/core/detail/deferred.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/detail/token.hpp>
+#include <spancl/core/detail/variables.hpp>
 #include <spancl/core/error.hpp>
-#include <spancl/core/options.hpp>
 
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <climits>
 #include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// This process's place in its job, and where the job's store is.
 struct launcher_environment {
@@ -35,17 +33,12 @@ struct launcher_environment {
 
 inline bool is_set(const char* name) { return !read_variable(name).empty(); }
 
-template <class = deferred>
-std::optional<int> parse_int(std::string_view text, int lowest, int highest) {
-  int number = 0;
-  const auto [stop, status] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const bool whole = status == std::errc{} && stop == text.data() + text.size();
-  if (!whole || number < lowest || number > highest) return {};
-  return number;
+inline std::optional<int> parse_int(std::string_view text, int lowest, int highest) {
+  const auto number = parse_integer<int>(text);
+  return number >= lowest && number <= highest ? number : std::nullopt;
 }
 
-template <class = deferred>
-std::optional<int> int_variable(const char* name, int lowest, int highest = INT_MAX) {
+inline std::optional<int> int_variable(const char* name, int lowest, int highest = INT_MAX) {
   if (!is_set(name)) return std::nullopt;
   if (const auto number = parse_int(read_variable(name), lowest, highest)) return number;
   throw config_error(concat(name, " is ", quote(read_variable(name)),
@@ -64,9 +57,8 @@ struct launcher_report {
   std::string first_host;
 };
 
-template <class = deferred>
-launcher_report read_ranks(const char* rank_name, const char* size_name,
-                           const char* local_rank_name, const char* local_size_name) {
+inline launcher_report read_ranks(const char* rank_name, const char* size_name,
+                                  const char* local_rank_name, const char* local_size_name) {
   const std::optional<int> rank = int_variable(rank_name, 0);
   const std::optional<int> size = int_variable(size_name, 1);
   if (!rank || !size) {
@@ -92,8 +84,7 @@ launcher_report read_ranks(const char* rank_name, const char* size_name,
   return report;
 }
 
-template <class = deferred>
-launcher_report read_torchrun() {
+inline launcher_report read_torchrun() {
   launcher_report report = read_ranks("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE");
   // The restart count is no part of the name: each node counts for itself.
   if (read_variable("TORCHELASTIC_RUN_ID") != "none")
@@ -101,8 +92,7 @@ launcher_report read_torchrun() {
   return report;
 }
 
-template <class = deferred>
-launcher_report read_open_mpi() {
+inline launcher_report read_open_mpi() {
   launcher_report report = read_ranks("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
                                       "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE");
   // Before Open MPI 5 the namespace has only 16 bits that differ between jobs; the key is random.
@@ -112,8 +102,7 @@ launcher_report read_open_mpi() {
 }
 
 /// The launcher of MPICH and Intel MPI.
-template <class = deferred>
-launcher_report read_hydra() {
+inline launcher_report read_hydra() {
   launcher_report report = read_ranks("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS");
   // It exports no job id, but all ranks of a host inherit a socket to the same proxy process.
   ucred proxy{};
@@ -127,8 +116,7 @@ launcher_report read_hydra() {
 }
 
 /// "gpu03" for "gpu[03-05,07],cpu1".
-template <class = deferred>
-std::string first_slurm_host(std::string_view hosts) {
+inline std::string first_slurm_host(std::string_view hosts) {
   std::string host;
   while (true) {
     const std::size_t stop = hosts.find_first_of("[,");
@@ -145,16 +133,14 @@ std::string first_slurm_host(std::string_view hosts) {
 /// Whether srun started this process. A batch script and salloc's shell also have SLURM_PROCID and
 /// SLURM_NTASKS, but they are one process, with no step id or with one that is too large for an
 /// int.
-template <class = deferred>
-bool in_slurm_step() {
+inline bool in_slurm_step() {
   if (!is_set("SLURM_PROCID")) return false;
   if (is_set("SLURM_STEP_ID"))
     return parse_int(read_variable("SLURM_STEP_ID"), 0, INT_MAX).has_value();
   return !is_set("SLURMD_NODENAME") && read_variable("ENVIRONMENT") != "BATCH";
 }
 
-template <class = deferred>
-launcher_report read_slurm() {
+inline launcher_report read_slurm() {
   const auto either = [](const char* step, const char* job) { return is_set(step) ? step : job; };
   launcher_report report = read_ranks(
       "SLURM_PROCID", either("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"), "SLURM_LOCALID", "");
@@ -169,8 +155,7 @@ launcher_report read_slurm() {
 }
 
 /// mpirun comes before srun, which it uses to start its daemons.
-template <class = deferred>
-std::optional<launcher_report> read_mpirun_or_srun() {
+inline std::optional<launcher_report> read_mpirun_or_srun() {
   if (is_set("OMPI_COMM_WORLD_RANK") || is_set("OMPI_COMM_WORLD_SIZE")) return read_open_mpi();
   // srun can set PMI_RANK too, but not Hydra's own variables.
   if (is_set("PMI_RANK") && is_set("MPI_LOCALNRANKS")) return read_hydra();
@@ -179,8 +164,7 @@ std::optional<launcher_report> read_mpirun_or_srun() {
   return std::nullopt;
 }
 
-template <class = deferred>
-launcher_report choose_launcher() {
+inline launcher_report choose_launcher() {
   if (is_set("RANK") && is_set("TORCHELASTIC_RUN_ID")) return read_torchrun();
   std::optional<launcher_report> outer = read_mpirun_or_srun();
   if (!outer) {
@@ -203,8 +187,7 @@ launcher_report choose_launcher() {
 }
 
 /// Reads "host", "host:port" or "[address]:port". A missing port is 0.
-template <class = deferred>
-std::optional<endpoint> parse_endpoint(std::string_view text) {
+inline std::optional<endpoint> parse_endpoint(std::string_view text) {
   endpoint where;
   const std::size_t colon = text.rfind(':');
   const bool bracketed = text.starts_with('[');
@@ -222,21 +205,18 @@ std::optional<endpoint> parse_endpoint(std::string_view text) {
 }
 
 /// The address in SPANCL_STORE, which is set and names no directory.
-template <class = deferred>
-endpoint requested_endpoint() {
+inline endpoint requested_endpoint() {
   if (const auto where = parse_endpoint(read_variable("SPANCL_STORE"))) return *where;
   throw config_error(
       concat("SPANCL_STORE is ", quote(read_variable("SPANCL_STORE")),
              "; set it to HOST:PORT, or to the absolute path of a shared directory"));
 }
 
-template <class = deferred>
-endpoint local_endpoint(std::string_view job) {
+inline endpoint local_endpoint(std::string_view job) {
   return {concat("@spancl-", ::geteuid(), "-", digest(job)), 0};
 }
 
-template <class = deferred>
-void locate_store(launcher_environment& found, const launcher_report& launcher) {
+inline void locate_store(launcher_environment& found, const launcher_report& launcher) {
   const bool named = !found.job.empty();
   if (read_variable("SPANCL_STORE").starts_with('/')) {
     found.directory = read_variable("SPANCL_STORE");
@@ -278,8 +258,7 @@ void locate_store(launcher_environment& found, const launcher_report& launcher) 
 }
 
 /// Without a launcher this is rank 0 of 1. Throws a `config_error` that says what to set.
-template <class = deferred>
-launcher_environment read_launcher_environment() {
+inline launcher_environment read_launcher_environment() {
   const launcher_report launcher = choose_launcher();
   launcher_environment found;
   found.rank = launcher.rank;
@@ -290,4 +269,4 @@ launcher_environment read_launcher_environment() {
   return found;
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -7,8 +7,6 @@
 #include <spancl/bootstrap/detail/tcp/server.hpp>
 #include <spancl/bootstrap/detail/tcp/socket.hpp>
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/core/store.hpp>
@@ -16,7 +14,9 @@
 #include <sys/resource.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -24,40 +24,38 @@
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// A server that runs from the first `connect` until the process exits, and only then waits for its
 /// clients. If it ended with a communicator, rank 0 would wait there for ranks that are already in
 /// the next `connect`, waiting for rank 0.
-template <class Deferred = deferred>
-class basic_job_server {
+class job_server {
  public:
-  basic_job_server(const endpoint& where, std::string job)
+  job_server(const endpoint& where, std::string job)
       : requested_(where.text()), job_(std::move(job)), server_(where, job_) {}
 
-  basic_job_server(const basic_job_server&) = delete;
-  basic_job_server(basic_job_server&&) = delete;
-  basic_job_server& operator=(const basic_job_server&) = delete;
-  basic_job_server& operator=(basic_job_server&&) = delete;
+  job_server(const job_server&) = delete;
+  job_server(job_server&&) = delete;
+  job_server& operator=(const job_server&) = delete;
+  job_server& operator=(job_server&&) = delete;
 
-  ~basic_job_server() {
+  ~job_server() {
     if (!server_.runs_here()) return;
     // A client that has written nothing is waiting for a meeting that this process will not open.
     retry_until(deadline(exit_wait_.load()), [this] { return server_.writers() == 0; });
   }
 
   /// This process's server for `job` at `where`, which is started if there is none.
-  static std::shared_ptr<basic_job_server> find_or_start(const endpoint& where,
-                                                         const std::string& job) {
+  static std::shared_ptr<job_server> find_or_start(const endpoint& where, const std::string& job) {
     static std::mutex mutex;
-    static std::vector<std::shared_ptr<basic_job_server>> running;
+    static std::vector<std::shared_ptr<job_server>> running;
     const std::lock_guard lock(mutex);
     for (const auto& known : running) {
       if (known->requested_ == where.text() && known->job_ == job && known->server_.runs_here()) {
         return known;
       }
     }
-    return running.emplace_back(std::make_shared<basic_job_server>(where, job));
+    return running.emplace_back(std::make_shared<job_server>(where, job));
   }
 
   [[nodiscard]] const endpoint& address() const { return server_.address(); }
@@ -66,14 +64,12 @@ class basic_job_server {
  private:
   std::string requested_;
   std::string job_;
-  basic_store_server<Deferred> server_;
+  store_server server_;
   std::atomic<std::chrono::milliseconds> exit_wait_{};
 };
-using job_server = basic_job_server<>;
 
 /// Without this check, the ranks that found no descriptor would be reported as never having come.
-template <class = deferred>
-void require_descriptors_for(int ranks) {
+inline void require_descriptors_for(int ranks) {
   constexpr rlim_t spare = 32;
   rlimit files{};
   if (::getrlimit(RLIMIT_NOFILE, &files) == 0 &&
@@ -154,14 +150,13 @@ class job_store final : public store {
 };
 
 /// Joins the server at a known address.
-template <class = deferred>
-std::shared_ptr<store> join_job_store(const endpoint& where, const std::string& job,
-                                      std::string prefix, std::shared_ptr<job_server> server,
-                                      const deadline& limit) {
+inline std::shared_ptr<store> join_job_store(const endpoint& where, const std::string& job,
+                                             std::string prefix, std::shared_ptr<job_server> server,
+                                             const deadline& limit) {
   auto dial_once = [where, job](const deadline& time) { return greet_server(where, job, time); };
   return std::make_shared<job_store<decltype(dial_once)>>(
       std::move(dial_once), where.is_local() ? "on this host" : "at " + where.text(),
       std::move(prefix), std::move(server), limit);
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -10,22 +10,20 @@
 #include <spancl/bootstrap/directory_store.hpp>
 #include <spancl/bootstrap/memory_store.hpp>
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/core/store.hpp>
 
 #include <cerrno>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
-template <class = deferred>
-bool serves_job(const endpoint& where, std::string_view job) {
+inline bool serves_job(const endpoint& where, std::string_view job) {
   try {
     return static_cast<bool>(greet_server(where, job, deadline({})));
   } catch (const backend_error&) {
@@ -33,12 +31,12 @@ bool serves_job(const endpoint& where, std::string_view job) {
   }
 }
 
-template <class Deferred = deferred>
-std::shared_ptr<store> serve_at_address(const launcher_environment& launch, const deadline& limit) {
+inline std::shared_ptr<store> serve_at_address(const launcher_environment& launch,
+                                               const deadline& limit) {
   const endpoint& where = launch.address;
-  std::shared_ptr<basic_job_server<Deferred>> server;
+  std::shared_ptr<job_server> server;
   try {
-    server = basic_job_server<Deferred>::find_or_start(where, launch.job);
+    server = job_server::find_or_start(where, launch.job);
   } catch (const backend_error& failure) {
     if (failure.code() != EADDRINUSE) {
       throw config_error(concat(failure.what(), "; set ",
@@ -61,17 +59,16 @@ std::shared_ptr<store> serve_at_address(const launcher_environment& launch, cons
   return join_job_store(address, launch.job, {}, std::move(server), limit);
 }
 
-template <class Deferred = deferred>
-std::shared_ptr<store> serve_beside_agent(const launcher_environment& launch,
-                                          const deadline& limit) {
+inline std::shared_ptr<store> serve_beside_agent(const launcher_environment& launch,
+                                                 const deadline& limit) {
   const std::string title = "torchrun's agent at " + launch.address.text();
   descriptor socket = keep_dialling(
       limit, concat("TORCHELASTIC_USE_AGENT_STORE is True, but ", title, " is out of reach"),
       [&] { return dial(launch.address, limit); });
-  std::shared_ptr<basic_job_server<Deferred>> server;
+  std::shared_ptr<job_server> server;
   try {
     torchrun_agent agent(std::move(socket), launch.job);
-    server = basic_job_server<Deferred>::find_or_start({agent.own_host(), 0}, launch.job);
+    server = job_server::find_or_start({agent.own_host(), 0}, launch.job);
     agent.publish(server->address().text());
   } catch (const backend_error& failure) {
     throw backend_error(concat("cannot announce the store to ", title, ": ", failure.what(),
@@ -82,9 +79,8 @@ std::shared_ptr<store> serve_beside_agent(const launcher_environment& launch,
   return join_job_store(address, launch.job, {}, std::move(server), limit);
 }
 
-template <class = deferred>
-std::shared_ptr<store> join_through_agent(const launcher_environment& launch,
-                                          const deadline& limit) {
+inline std::shared_ptr<store> join_through_agent(const launcher_environment& launch,
+                                                 const deadline& limit) {
   // Asks again each time: after a restart the agent first gives the dead rank 0's address.
   auto dial_once = [address = launch.address, job = launch.job](const deadline& time) {
     std::string step = "torchrun's agent at " + address.text();
@@ -104,12 +100,11 @@ std::shared_ptr<store> join_through_agent(const launcher_environment& launch,
 
 /// Waits for the store until the deadline, but not for the other ranks. Every call in a job reaches
 /// the same keys.
-template <class Deferred = deferred>
-std::shared_ptr<store> open_launcher_store(const launcher_environment& launch,
-                                           const deadline& limit) {
-  if (launch.size == 1) return std::make_shared<basic_memory_store<Deferred>>();
+inline std::shared_ptr<store> open_launcher_store(const launcher_environment& launch,
+                                                  const deadline& limit) {
+  if (launch.size == 1) return std::make_shared<memory_store>();
   if (!launch.directory.empty()) {
-    return std::make_shared<basic_directory_store<Deferred>>(launch.directory, launch.job);
+    return std::make_shared<directory_store>(launch.directory, launch.job);
   }
   if (launch.rank == 0) {
     require_descriptors_for(launch.size);
@@ -120,4 +115,4 @@ std::shared_ptr<store> open_launcher_store(const launcher_environment& launch,
                                  : join_job_store(launch.address, launch.job, {}, nullptr, limit);
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -16,14 +16,13 @@
 #include <unistd.h>
 
 #include <array>
-#include <exception>
+#include <cstddef>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// What rank 0 tells the others. MPI sends it as bytes, so it holds zero-terminated text.
 struct store_announcement {
@@ -145,4 +144,4 @@ inline std::shared_ptr<store> open_mpi_store(MPI_Comm comm, const launcher_envir
                         std::move(server), limit);
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,21 +1,21 @@
 #pragma once
 
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <string>
 #include <string_view>
 #include <system_error>
 #include <thread>
 #include <utility>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// How long a store may take over something that should be immediate.
 inline constexpr std::chrono::milliseconds store_patience{4000};
@@ -53,8 +53,7 @@ inline std::string describe_errno(int code) { return std::generic_category().mes
 
 /// Sleeps before another look at something outside this process, for an eighth of the time waited
 /// so far. A thousand waiting ranks must not flood a file server or a host.
-template <class = deferred>
-void back_off(const deadline& limit, deadline::clock::time_point start) {
+inline void back_off(const deadline& limit, deadline::clock::time_point start) {
   using duration = deadline::clock::duration;
   const auto now = deadline::clock::now();
   const duration nap = std::clamp<duration>((now - start) / 8, std::chrono::milliseconds(1),
@@ -73,4 +72,4 @@ bool retry_until(const deadline& limit, Attempt attempt) {
   return true;
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -8,7 +8,6 @@
 #include <spancl/bootstrap/detail/tcp/socket.hpp>
 #include <spancl/core/detail/codec.hpp>
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/deferred.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/detail/token.hpp>
 #include <spancl/core/error.hpp>
@@ -20,13 +19,12 @@
 #include <string_view>
 #include <utility>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// The one entry that a job keeps in the agent's store.
-template <class = deferred>
-class basic_torchrun_agent {
+class torchrun_agent {
  public:
-  basic_torchrun_agent(descriptor socket, std::string_view job)
+  torchrun_agent(descriptor socket, std::string_view job)
       : socket_(std::move(socket)), key_(concat("/spancl/", digest(job))) {
     std::string bytes(1, validate_request);
     append_bytes(bytes, validation_number, 4);
@@ -87,6 +85,5 @@ class basic_torchrun_agent {
   std::string key_;
   std::string input_;
 };
-using torchrun_agent = basic_torchrun_agent<>;
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

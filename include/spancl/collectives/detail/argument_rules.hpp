@@ -3,9 +3,9 @@
 // The run-time checks. Each is a few instructions inline; its message is built out of line.
 
 #include <spancl/collectives/detail/backend.hpp>
-#include <spancl/core/call.hpp>
 #include <spancl/core/detail/blocks.hpp>
-#include <spancl/core/detail/inlining.hpp>
+#include <spancl/core/detail/call.hpp>
+#include <spancl/core/detail/macros.hpp>
 #include <spancl/core/layout.hpp>
 #include <spancl/detail/state/checked_mode.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
@@ -13,16 +13,16 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
+#include <source_location>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_out_of_line(communicator_state& state,
                                                                signature what,
                                                                std::source_location where,
                                                                std::size_t count, Parts... parts) {
-  refuse_call(state, what.to_call(where, count), concat(parts...), this_thread.group != nullptr);
+  refuse_call(state, what.to_call(where, count), concat(parts...));
 }
 
 /// Throws `argument_error` with the parts as its cause.
@@ -37,6 +37,13 @@ template <class... Parts>
                                                   const char* role) {
   if (static_cast<unsigned>(c.root) >= static_cast<unsigned>(state.size)) [[unlikely]] {
     refuse(state, c, role, " is ", c.root, ", but the ranks are 0 to ", state.size - 1);
+  }
+}
+
+[[SPANCL_DETAIL_INLINE]] inline void require_peer(communicator_state& state, const call& c) {
+  require_rank(state, c, "peer");
+  if (c.root == state.rank && state.batch() == nullptr) [[unlikely]] {
+    refuse(state, c, "peer is ", c.root, ", this rank itself; that needs both ends in grouped()");
   }
 }
 
@@ -84,6 +91,13 @@ template <class Integer>
                                                    const char* role, std::size_t actual,
                                                    const layout& blocks) {
   require_count(state, c, role, actual, "the layout's total is", blocks.total());
+}
+
+inline void require_own_transfer(communicator_state& state, const call& c, std::size_t sent,
+                                 std::size_t expected) {
+  if (sent != expected) {
+    refuse(state, c, "this rank sends itself ", sent, " elements, but expects ", expected);
+  }
 }
 
 /// Cuts `whole` into the layout's blocks. They are all empty if this rank does not use the buffer.
@@ -156,10 +170,10 @@ template <class PartByte, class WholeByte>
 
 /// For the calls that block the host or order streams, which a group would do too late.
 inline void require_ungrouped(const communicator_state& state, const call& c) {
-  if (this_thread.group != nullptr) {
+  if (state.batch() != nullptr) {
     throw argument_error(state.message(
         c, "cannot be called inside grouped(), whose work is launched only when it ends"));
   }
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

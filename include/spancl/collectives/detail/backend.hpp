@@ -3,18 +3,19 @@
 // The seam between the typed collectives and the libraries that move the data.
 
 #include <spancl/core/buffer.hpp>
-#include <spancl/core/call.hpp>
 #include <spancl/core/detail/blocks.hpp>
-#include <spancl/core/detail/inlining.hpp>
+#include <spancl/core/detail/call.hpp>
+#include <spancl/core/detail/macros.hpp>
 #include <spancl/core/layout.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 
 #include <concepts>
 #include <cstddef>
+#include <source_location>
 #include <type_traits>
 #include <utility>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// Zero for success. Anything else means something only to the backend's `complete`.
 using status = int;
@@ -26,6 +27,10 @@ template <class Backend, collective Kind, class In = input, class Out = output>
 concept has_primitive = requires(const Backend& b, const call& c, In in, Out out) {
   { b.launch(tag<Kind>{}, c, in, out) } -> std::same_as<status>;
 };
+
+/// Launches a blocking form, whose buffers are in staged memory.
+template <class Backend>
+using staged_launch = status (*)(const Backend&, const call&, input, output);
 
 /// `rows` runs of `bytes` bytes, whose starts are a pitch apart.
 struct strided_copy {
@@ -47,7 +52,7 @@ concept backend =
     has_primitive<Backend, collective::all_gather> &&
     has_primitive<Backend, collective::reduce_scatter> &&
     has_primitive<Backend, collective::send> && has_primitive<Backend, collective::recv> &&
-    requires(const Backend& b, const call& c, status result, status (*work)(const Backend&),
+    requires(const Backend& b, const call& c, status result, staged_launch<Backend> work,
              strided_copy copy) {
       { Backend::memory } -> std::convertible_to<memory_space>;
       { b.state() } -> std::convertible_to<communicator_state&>;
@@ -57,7 +62,7 @@ concept backend =
       b.begin_batch();
       { b.end_batch(result) } -> std::same_as<status>;
       // Deals with what a launch returned: finishes the launch, or throws.
-      b.complete(result);
+      b.complete(c, result);
       // Why `c` cannot run here, or null. It is asked on the fast path.
       { b.objection(c) } -> std::same_as<const char*>;
       // The slow path calls this before it commits to `c`, and keeps the result while launching.
@@ -67,7 +72,7 @@ concept backend =
       // the primitives can reach; launch `work` on this rank, and wait for it.
       b.require_may_block(c);
       { b.stage(c, std::size_t{}) } -> std::same_as<std::byte*>;
-      b.run_and_wait(c, work);
+      b.run_and_wait(work, c, input{}, output{});
       b.wait(c);
       // An owner of `count` elements in the backend's memory.
       { b.template allocate<int>(std::size_t{}) } -> buffer;
@@ -127,4 +132,4 @@ template <class Comm, class Kind>
                               ": the communicator is empty (never set, moved from or closed)"));
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,16 +1,18 @@
 #pragma once
 
 #include <spancl/collectives/detail/backend.hpp>
-#include <spancl/core/detail/inlining.hpp>
-#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/macros.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 
+#include <cstddef>
 #include <source_location>
 #include <string>
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail {
+// The bases of public classes have a namespace of their own. Otherwise argument-dependent lookup
+// would offer every function of `detail` to users' unqualified calls.
+namespace SPANCL_NAMESPACE::detail::bases {
 
 /// The questions that every communicator answers. `Pointer` owns or borrows the backend's state.
 /// All but `failed` throw `argument_error` if the communicator is empty.
@@ -74,4 +76,4 @@ class communicator_base {
   Pointer state_{};
 };
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail::bases

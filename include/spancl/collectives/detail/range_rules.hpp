@@ -1,17 +1,16 @@
 #pragma once
 
-// The checks on a range of buffers.
+// The checks on a range of buffers, and on a list of ranks.
 
 #include <spancl/collectives/detail/argument_rules.hpp>
 #include <spancl/core/detail/blocks.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 
-#include <array>
+#include <algorithm>
 #include <cstddef>
-#include <string>
+#include <span>
+#include <vector>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 template <class Byte, class Range>
 listed_blocks<Byte, Range> require_list(communicator_state& state, const call& c, Range& range) {
@@ -34,9 +33,8 @@ std::size_t total_of(Range& range) {
 
 /// Requires that no output overlaps another buffer. Inputs may overlap each other, and where
 /// `may_be_in_place`, this rank's own input may be its own output.
-template <class = deferred>
-void require_operands_apart(communicator_state& state, const call& c, const operand& in,
-                            const operand& out, bool may_be_in_place) {
+inline void require_operands_apart(communicator_state& state, const call& c, const operand& in,
+                                   const operand& out, bool may_be_in_place) {
   const bool is_in_place = may_be_in_place && in[state.rank].data == out[state.rank].data;
   const auto first = state.overlap_scratch.begin();
   auto last = first;
@@ -74,4 +72,20 @@ void require_lists_apart(communicator_state& state, const call& c, const In& ins
   require_operands_apart(state, c, operand(ins), operand(outs), may_be_in_place);
 }
 
-}  // namespace spancl::inline v1::detail
+/// Requires distinct ranks of the communicator, and gives for each rank whether it is listed.
+inline std::vector<char> require_distinct(const communicator_state& state, const call& c,
+                                          std::span<const int> ranks) {
+  std::vector<char> is_listed(static_cast<std::size_t>(state.size));
+  for (const int rank : ranks) {
+    if (rank < 0 || rank >= state.size) {
+      throw argument_error(state.message(
+          c, concat("rank ", rank, " is out of range: the ranks are 0 to ", state.size - 1)));
+    }
+    if (is_listed[static_cast<std::size_t>(rank)]++ != 0) {
+      throw argument_error(state.message(c, concat("rank ", rank, " is listed twice")));
+    }
+  }
+  return is_listed;
+}
+
+}  // namespace SPANCL_NAMESPACE::detail

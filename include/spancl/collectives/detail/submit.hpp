@@ -5,17 +5,18 @@
 #include <spancl/collectives/detail/argument_rules.hpp>
 #include <spancl/collectives/detail/backend.hpp>
 #include <spancl/collectives/detail/type_rules.hpp>
-#include <spancl/core/call.hpp>
 #include <spancl/core/detail/blocks.hpp>
-#include <spancl/core/detail/inlining.hpp>
+#include <spancl/core/detail/call.hpp>
+#include <spancl/core/detail/macros.hpp>
 #include <spancl/detail/state/checked_mode.hpp>
 #include <spancl/detail/state/open_batch.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <source_location>
 #include <type_traits>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// The operand types that a backend's own `launch` for a collective would take.
 template <class In = input, class Out = output>
@@ -86,13 +87,16 @@ status exchange_with(const Backend& b, const call& part, input in, output out) {
 
 /// What the fast path leaves out: a failed communicator, checked mode, a group, a capture.
 inline void admit(communicator_state& state, const call& c, const operand& in, const operand& out) {
-  open_group* group = this_thread.group;
-  if (state.settings.checked) inspect_call(state, c, in, out, group != nullptr);
-  if (group != nullptr) {
-    group->enlist(state);
-    state.has_work_in_group = true;
+  if (state.settings.checked) inspect_call(state, c, in, out);
+  if (open_batch* batch = state.batch()) {
+    batch->add(state);
+    state.has_work_in_batch = true;
+    if (is_point_to_point(c.kind) && c.root == state.rank) {
+      state.self_transfers[is_any(c.kind, collective::send) ? 0 : 1].push_back(c.count *
+                                                                               c.type.size);
+    }
   }
-  if (this_thread.capture != nullptr) this_thread.capture->keep(state, c);
+  if (open_capture* capture = state.capture()) capture->keep(state, c);
   state.history.record(c);
 }
 
@@ -119,21 +123,24 @@ template <collective Kind, class Backend, class In, class Out>
   b.state().require_usable(c);
   [[maybe_unused]] const auto prepared = b.prepare(c);
   admit(b.state(), c, operand(in), operand(out));
-  b.complete(dispatch<Kind>(b, c, in, out));
+  b.complete(c, dispatch<Kind>(b, c, in, out));
 }
 
 /// True if `c` needs nothing but to be recorded and launched.
 template <class Backend>
 [[SPANCL_DETAIL_INLINE]] inline bool is_routine(const Backend& b, const call& c) {
-  return (b.state().needs_care | this_thread.needs_care) == 0 && c.op.code != op_code::run_time &&
+  const communicator_state& state = b.state();
+  const unsigned elsewhere = state.context->open_scopes.load(std::memory_order_relaxed);
+  return (elsewhere | state.needs_care | this_thread.is_busy()) == 0 &&
+         state.history.is_in_last_file(c.where) && c.op.code != op_code::run_time &&
          b.objection(c) == nullptr;
 }
 
 template <collective Kind, class Backend, class In, class Out>
 [[SPANCL_DETAIL_INLINE]] inline void submit_routine(const Backend& b, const call& c, In in,
                                                     Out out) {
-  b.state().history.record(c);
-  b.complete(dispatch<Kind>(b, c, in, out));
+  b.state().history.record_in_last_file(c);
+  b.complete(c, dispatch<Kind>(b, c, in, out));
 }
 
 /// Records and launches a call whose buffers have been checked.
@@ -161,7 +168,11 @@ void submit_and_wait(const Backend& b, const call& c, input in, output out) {
   require_runnable(b, c);
   [[maybe_unused]] const auto prepared = b.prepare(c);
   admit(b.state(), c, operand(in), operand(out));
-  b.run_and_wait(c, [=](const Backend& on) { return dispatch<Kind>(on, c, in, out); });
+  const staged_launch<Backend> launch = [](const Backend& on, const call& what, input from,
+                                           output to) {
+    return dispatch<Kind>(on, what, from, to);
+  };
+  b.run_and_wait(launch, c, in, out);
 }
 
 /// A call on elements of type T. Keep it in a variable that is not const: g++ 12 holds a const
@@ -178,4 +189,4 @@ template <class T, class Op = absent>
   return c;
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -9,13 +9,17 @@
 
 #include <array>
 #include <cstdint>
+#include <source_location>
+#include <span>
 #include <type_traits>
+#include <utility>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 enum class fault : std::uint8_t {
   none,
   not_a_communicator,
+  not_on_gpu,
   not_a_buffer,
   not_a_buffer_range,
   strided,
@@ -42,6 +46,7 @@ enum class fault : std::uint8_t {
 template <fault Fault>
 consteval bool explain() {
   static_assert(Fault != fault::not_a_communicator, "spancl: the first argument must be a communicator; wrap a raw handle with borrow()");
+  static_assert(Fault != fault::not_on_gpu, "spancl: this call needs a GPU communicator; the host backend has no streams, graphs or connections to set up");
   static_assert(Fault != fault::not_a_buffer, "spancl: a buffer needs data() and size(); wrap a pointer and a count in a std::span");
   static_assert(Fault != fault::not_a_buffer_range, "spancl: without a layout, this argument must be a random-access range of buffers, one per rank");
   static_assert(Fault != fault::strided, "spancl: a strided view is not contiguous; copy it into a contiguous buffer first");
@@ -197,8 +202,20 @@ consteval fault call_fault() {
 template <class Comm, class In = absent, class Out = absent, class Op = absent>
 inline constexpr bool accepts = explain<call_fault<Comm, In, Out, Op>()>();
 
+template <class Comm, class In>
+consteval fault gpu_call_fault() {
+  if constexpr (has_backend<Comm>) {
+    if (backend_t<Comm>::memory != memory_space::device) return fault::not_on_gpu;
+  }
+  return call_fault<Comm, In, absent, absent>();
+}
+
+/// The same, for a call that only the GPU backend has.
+template <class Comm, class In = absent>
+inline constexpr bool accepts_on_gpu = explain<gpu_call_fault<Comm, In>()>();
+
 /// Keeps `f(comm, inout, op, where)` from being read as `f(comm, in, out, op)`.
 template <class Op>
 concept not_a_location = !std::is_same_v<std::remove_cvref_t<Op>, std::source_location>;
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -4,13 +4,13 @@
 // `Byte` is `const std::byte` for what is read and `std::byte` for what is written.
 
 #include <spancl/core/buffer.hpp>
-#include <spancl/core/detail/inlining.hpp>
-#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/macros.hpp>
 
 #include <array>
 #include <cstddef>
+#include <memory>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 template <class Byte>
 struct block {
@@ -106,4 +106,4 @@ class operand {
   bool is_list_ = false;
 };
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

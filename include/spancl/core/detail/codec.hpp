@@ -2,12 +2,14 @@
 
 // Numbers as little-endian bytes, for the wire and for the counters that stores keep as values.
 
+#include <spancl/core/detail/macros.hpp>
+
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 inline void append_bytes(std::string& bytes, std::uint64_t number, std::size_t width) {
   for (std::size_t i = 0; i < width; ++i) bytes += static_cast<char>((number >> (8 * i)) & 0xffU);
@@ -32,4 +34,4 @@ inline std::int64_t add_to_counter(std::string& bytes, std::int64_t amount) {
   return static_cast<std::int64_t>(sum);
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

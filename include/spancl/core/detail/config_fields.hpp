@@ -4,7 +4,6 @@
 // reader, the version checks and the list of overrides all read this one table.
 
 #include <spancl/core/config.hpp>
-#include <spancl/core/detail/deferred.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
 
@@ -14,7 +13,7 @@
 #include <string>
 #include <string_view>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 struct config_range {
   int least = 0;
@@ -99,24 +98,21 @@ inline constexpr std::array<config_field, 24> config_fields{{
 }};
 // clang-format on
 
-template <class = deferred>
-bool field_is_set(const config& settings, const config_field& field) {
+inline bool field_is_set(const config& settings, const config_field& field) {
   if (field.number != nullptr) return (settings.*field.number).has_value();
   if (field.flag != nullptr) return (settings.*field.flag).has_value();
   return (settings.*field.text).has_value();
 }
 
 /// The NCCL version that takes this field's value. A few values came later than their field.
-template <class = deferred>
-int version_needed(const config& settings, const config_field& field) {
+inline int version_needed(const config& settings, const config_field& field) {
   if (field.number == &config::cta_policy && settings.cta_policy == 2) return 22800;
   if (field.number == &config::cta_policy && settings.cta_policy == 3) return 22900;
   if (field.number == &config::num_rma_ctx && settings.num_rma_ctx == 0) return 23007;
   return field.since;
 }
 
-template <class = deferred>
-bool field_is_valid(const config& settings, const config_field& field) {
+inline bool field_is_valid(const config& settings, const config_field& field) {
   if (field.number != nullptr) {
     return in_config_range((settings.*field.number).value_or(field.range.least), field.range);
   }
@@ -126,8 +122,7 @@ bool field_is_valid(const config& settings, const config_field& field) {
 }
 
 /// Completes "must be ...".
-template <class = deferred>
-std::string allowed_values(const config_field& field) {
+inline std::string allowed_values(const config_field& field) {
   if (field.flag != nullptr) return "true or false";
   if (field.text != nullptr) return "a name";
   const config_range& range = field.range;
@@ -136,8 +131,7 @@ std::string allowed_values(const config_field& field) {
 }
 
 /// The first thing wrong with `settings` under any NCCL version.
-template <class = deferred>
-std::optional<std::string> find_config_fault(const config& settings) {
+inline std::optional<std::string> find_config_fault(const config& settings) {
   for (const config_field& field : config_fields) {
     if (field_is_valid(settings, field)) continue;
     std::string message(field.name);
@@ -154,14 +148,12 @@ std::optional<std::string> find_config_fault(const config& settings) {
   return concat("min_ctas is ", least, ", but max_ctas is only ", most);
 }
 
-template <class = deferred>
-[[noreturn]] void refuse_config(std::string_view group, std::string_view why) {
+[[noreturn]] inline void refuse_config(std::string_view group, std::string_view why) {
   throw config_error(concat("config of group ", quote(group), ": ", why));
 }
 
-template <class = deferred>
-void check_config(const config& settings, std::string_view group) {
+inline void check_config(const config& settings, std::string_view group) {
   if (const auto fault = find_config_fault(settings)) refuse_config(group, *fault);
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,10 +1,11 @@
 #pragma once
 
-#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/macros.hpp>
 
+#include <chrono>
 #include <thread>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// The end of a wait that starts now.
 class deadline {
@@ -51,4 +52,4 @@ bool poll_until(const deadline& limit, Predicate done) {
   return true;
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

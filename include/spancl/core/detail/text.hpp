@@ -1,30 +1,33 @@
 #pragma once
 
-// Message building without <sstream> or <format>, which are slow to compile or missing.
+// Text from and to numbers, without <sstream> or <format>, which are slow to compile or missing.
 
-#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/macros.hpp>
 
-#include <array>
-#include <cinttypes>
+#include <charconv>
+#include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <cstdio>
 #include <cstring>
 #include <initializer_list>
+#include <optional>
 #include <source_location>
 #include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
+
+inline const char* without_folder(const char* path) {
+  const char* slash = std::strrchr(path, '/');
+  return slash != nullptr ? slash + 1 : path;
+}
 
 /// One part of a message. Erasing its type keeps each `concat` small, and so quick to compile.
 class piece {
  public:
-  piece() = default;
-
   // NOLINTBEGIN(google-explicit-constructor)
   piece(const char* text) : text_(text) {}
   piece(std::string_view text) : form_(form::text), text_(text.data()), number_(text.size()) {}
@@ -51,21 +54,16 @@ class piece {
       message.append(text_, form_ == form::text ? number_ : std::strlen(text_));
       return;
     }
-    if (form_ == form::place) {
-      const char* slash = std::strrchr(text_, '/');
-      message.append(slash != nullptr ? slash + 1 : text_).append(":");
+    if (form_ == form::place) message.append(without_folder(text_)).append(":");
+    const auto value = static_cast<std::int64_t>(number_);
+    if (form_ == form::unsigned_number) {
+      message += std::to_string(number_);
+    } else if (form_ != form::time) {
+      message += std::to_string(value);
+    } else {
+      message += std::to_string(value % 1000 == 0 ? value / 1000 : value);
+      message += value % 1000 == 0 ? " s" : " ms";
     }
-    const bool is_negative = form_ != form::unsigned_number && (number_ >> 63U) != 0;
-    const std::uint64_t magnitude = is_negative ? 0 - number_ : number_;
-    const bool is_seconds = form_ == form::time && magnitude % 1000 == 0;
-    std::array<char, 32> digits{};
-    static_cast<void>(std::snprintf(digits.data(), digits.size(), "%s%" PRIu64 "%s",
-                                    is_negative ? "-" : "",
-                                    is_seconds ? magnitude / 1000 : magnitude,
-                                    form_ != form::time ? ""
-                                    : is_seconds        ? " s"
-                                                        : " ms"));
-    message.append(digits.data());
   }
 
  private:
@@ -82,18 +80,7 @@ class piece {
   return text;
 }
 
-// Most messages have few parts. Plain overloads spare the compiler an instantiation for each.
-[[gnu::noinline]] inline std::string concat(piece a, piece b = {}, piece c = {}, piece d = {}) {
-  return concat_pieces({a, b, c, d});
-}
-
-[[gnu::noinline]] inline std::string concat(piece a, piece b, piece c, piece d, piece e,
-                                            piece f = {}, piece g = {}, piece h = {}) {
-  return concat_pieces({a, b, c, d, e, f, g, h});
-}
-
 template <class... Parts>
-  requires(sizeof...(Parts) > 8)
 std::string concat(const Parts&... parts) {
   return concat_pieces({parts...});
 }
@@ -120,4 +107,13 @@ inline std::string name_ranks(std::span<const int> ranks) {
   return concat(ranks.size() == 1 ? "rank " : "ranks ", join(ranks));
 }
 
-}  // namespace spancl::inline v1::detail
+/// The number that all of `text` spells, if it fits.
+template <std::integral Integer>
+std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
+  Integer number = 0;
+  const char* const end = text.data() + text.size();
+  const auto [stop, status] = std::from_chars(text.data(), end, number, base);
+  return status == std::errc{} && stop == end ? std::optional(number) : std::nullopt;
+}
+
+}  // namespace SPANCL_NAMESPACE::detail

@@ -11,7 +11,7 @@
 #include <string>
 #include <string_view>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 inline std::string to_hex(std::uint64_t bits) {
   constexpr std::string_view digits = "0123456789abcdef";
@@ -47,4 +47,4 @@ inline std::string digest(std::string_view text) {
   return to_hex(stable_hash(text)) + to_hex(stable_hash(text, std::uint64_t{1} << 32U));
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,24 +1,24 @@
 #pragma once
 
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/thread.hpp>
 #include <spancl/detail/cuda/runtime.hpp>
 
 #include <condition_variable>
 #include <exception>
+#include <functional>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <utility>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// Runs `work`, which may never return, on a thread of its own with `device` current. Returns true
 /// if it finished in time, and rethrows what it threw. Otherwise the thread is left behind, and
 /// runs `undo` if `work` does end; so both must own all that they use.
-template <class = deferred>
-bool finishes_in_time(const deadline& limit, int device, std::function<void()> work,
-                      std::function<void()> undo = {}) {
+inline bool finishes_in_time(const deadline& limit, int device, std::function<void()> work,
+                             std::function<void()> undo = {}) {
   struct errand {
     std::function<void()> work;
     std::function<void()> undo;
@@ -29,10 +29,10 @@ bool finishes_in_time(const deadline& limit, int device, std::function<void()> w
     bool is_abandoned = false;
   };
   const std::shared_ptr<errand> shared(new errand{std::move(work), std::move(undo)});
-  std::thread worker([shared, device] {
+  std::thread worker = start_thread([shared, device] {
     const capture_exemption exemption;
     try {
-      check("cudaSetDevice", cudaSetDevice(device));
+      check_cuda("cudaSetDevice", cudaSetDevice(device));
       shared->work();
     } catch (...) {
       shared->failure = std::current_exception();
@@ -55,4 +55,4 @@ bool finishes_in_time(const deadline& limit, int device, std::function<void()> w
   return true;
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

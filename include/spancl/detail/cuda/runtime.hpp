@@ -5,26 +5,29 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstdio>
+#include <exception>
+#include <memory>
 #include <string>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// "cudaMalloc failed: out of memory (cudaErrorMemoryAllocation)". Clears the thread's last error,
 /// which the caller's next kernel launch would otherwise be blamed for.
-[[gnu::cold, gnu::noinline]] inline std::string describe_failure(const char* function,
-                                                                 cudaError_t result) {
+[[gnu::cold, gnu::noinline]] inline std::string describe_cuda_failure(const char* function,
+                                                                      cudaError_t result) {
   static_cast<void>(cudaGetLastError());
   return concat(function, " failed: ", cudaGetErrorString(result), " (", cudaGetErrorName(result),
                 ")");
 }
 
-inline void check(const char* function, cudaError_t result) {
-  if (result != cudaSuccess) throw backend_error(describe_failure(function, result), result);
+inline void check_cuda(const char* function, cudaError_t result) {
+  if (result != cudaSuccess) throw backend_error(describe_cuda_failure(function, result), result);
 }
 
 inline int current_device() {
   int device = 0;
-  check("cudaGetDevice", cudaGetDevice(&device));
+  check_cuda("cudaGetDevice", cudaGetDevice(&device));
   return device;
 }
 
@@ -42,7 +45,7 @@ class device_guard {
     if (device == leave_alone) return;
     const int current = current_device();
     if (current == device) return;
-    check("cudaSetDevice", cudaSetDevice(device));
+    check_cuda("cudaSetDevice", cudaSetDevice(device));
     previous_ = current;
   }
 
@@ -73,6 +76,23 @@ class capture_exemption {
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
+/// A stream, and a share in it if the library made it.
+using stream_share = std::shared_ptr<CUstream_st>;
+
+inline stream_share create_stream(int device, bool is_high_priority) {
+  const device_guard guard(device);
+  int lowest = 0;
+  int highest = 0;
+  check_cuda("cudaDeviceGetStreamPriorityRange",
+             cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+  cudaStream_t stream = nullptr;
+  // Non-blocking, or capturing it would make the legacy stream unusable meanwhile.
+  check_cuda(
+      "cudaStreamCreateWithPriority",
+      cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, is_high_priority ? highest : 0));
+  return {stream, [](cudaStream_t done) { static_cast<void>(cudaStreamDestroy(done)); }};
+}
+
 /// True if waiting for `stream` would break a capture. Asking breaks none.
 inline bool is_capturing(cudaStream_t stream) {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
@@ -81,8 +101,20 @@ inline bool is_capturing(cudaStream_t stream) {
     static_cast<void>(cudaGetLastError());
     return true;
   }
-  check("cudaStreamIsCapturing", result);
+  check_cuda("cudaStreamIsCapturing", result);
   return status != cudaStreamCaptureStatusNone;
 }
 
-}  // namespace spancl::inline v1::detail
+/// For destructors, which have no other way to tell.
+template <class Action>
+void report_instead_of_throwing(Action action) noexcept {
+  try {
+    action();
+  } catch (const std::exception& failure) {
+    // At exit the CUDA runtime may have gone first, and the process is about to free it all.
+    if (int device = 0; cudaGetDevice(&device) == cudaErrorCudartUnloading) return;
+    static_cast<void>(std::fprintf(stderr, "spancl: %s\n", failure.what()));
+  }
+}
+
+}  // namespace SPANCL_NAMESPACE::detail

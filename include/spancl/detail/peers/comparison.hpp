@@ -1,40 +1,39 @@
 #pragma once
 
 #include <spancl/core/detail/blocks.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/detail/peers/disagreement.hpp>
 #include <spancl/detail/peers/wire.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 #include <spancl/detail/state/peer_link.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// What checked mode compares of one rank's call.
-template <class = deferred>
-struct basic_claim {
+struct claim {
   past_call made;
   std::string refusal;
   std::string layout;                   // must be the same on all ranks
   std::vector<std::uint64_t> sends;     // by peer; empty where a pair's size is not the pair's own
   std::vector<std::uint64_t> receives;  // likewise
 
-  static basic_claim of(const communicator_state& state, const call& c) {
-    basic_claim mine;
+  static claim of(const communicator_state& state, const call& c) {
+    claim mine;
     mine.made = {state.history.collectives() + 1, signature(c), c.count, concat(c.where)};
     return mine;
   }
 
-  static basic_claim of(const communicator_state& state, const call& c, const operand& in,
-                        const operand& out) {
-    basic_claim mine = of(state, c);
+  static claim of(const communicator_state& state, const call& c, const operand& in,
+                  const operand& out) {
+    claim mine = of(state, c);
     const auto counts = [&](const operand& side) {
       std::vector<std::uint64_t> by_peer;
       by_peer.reserve(static_cast<std::size_t>(state.size));
@@ -66,10 +65,10 @@ struct basic_claim {
     }
   }
 
-  static std::vector<basic_claim> read_all(std::string_view wire) {
-    std::vector<basic_claim> claims;
+  static std::vector<claim> read_all(std::string_view wire) {
+    std::vector<claim> claims;
     for (wire_reader reader(wire); !reader.done();) {
-      basic_claim next{reader.call(), reader.text(), reader.text(), {}, {}};
+      claim next{reader.call(), reader.text(), reader.text(), {}, {}};
       for (std::uint64_t peers = reader.number(); peers > 0; --peers) {
         next.sends.push_back(reader.number());
         next.receives.push_back(reader.number());
@@ -79,10 +78,8 @@ struct basic_claim {
     return claims;
   }
 };
-using claim = basic_claim<>;
 
-template <class = deferred>
-std::string find_unequal_pair(const std::vector<const claim*>& by_rank) {
+inline std::string find_unequal_pair(const std::vector<const claim*>& by_rank) {
   for (const claim* one : by_rank) {
     if (one->sends.size() != by_rank.size()) return "";
   }
@@ -101,8 +98,7 @@ std::string find_unequal_pair(const std::vector<const claim*>& by_rank) {
 }
 
 /// Compares all ranks' versions of one call. The text does not yet say which call it is.
-template <class = deferred>
-verdict compare_call(const std::vector<const claim*>& by_rank) {
+inline verdict compare_call(const std::vector<const claim*>& by_rank) {
   std::vector<const past_call*> calls;
   camps refusals;
   camps layouts;
@@ -133,8 +129,8 @@ verdict compare_call(const std::vector<const claim*>& by_rank) {
 }
 
 /// Compares what each rank is about to launch: one call, or a group's.
-template <class = deferred>
-verdict compare_claims(std::string_view group, const std::vector<std::vector<claim>>& by_rank) {
+inline verdict compare_claims(std::string_view group,
+                              const std::vector<std::vector<claim>>& by_rank) {
   const auto about = [&](const claim& subject) {
     return concat("the ranks of ", quote(group), " disagree about call ", subject.made.number,
                   ": ");
@@ -160,4 +156,4 @@ verdict compare_claims(std::string_view group, const std::vector<std::vector<cla
               describe(by_rank[0][0].made) + ": " + lengths.print()};
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

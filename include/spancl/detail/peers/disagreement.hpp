@@ -1,20 +1,17 @@
 #pragma once
 
-#include <spancl/core/detail/deferred.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/detail/state/history.hpp>
 
 #include <cstddef>
-#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// Ranks sorted by what they did, in the order in which each deed was first seen.
-template <class = deferred>
-class basic_camps {
+class camps {
  public:
   void add(int rank, const std::string& deed) {
     for (auto& [known, ranks] : camps_) {
@@ -47,12 +44,10 @@ class basic_camps {
   std::vector<std::pair<std::string, std::vector<int>>> camps_;
   std::size_t others_ = 0;
 };
-using camps = basic_camps<>;
 
 /// Who called what, if the calls are not all the same; else nothing. Null stands for a rank whose
 /// call is unknown. Source lines may differ.
-template <class = deferred>
-std::string find_disagreement(const std::vector<const past_call*>& by_rank) {
+inline std::string find_disagreement(const std::vector<const past_call*>& by_rank) {
   const past_call* first = nullptr;
   bool same_signature = true;
   bool same_count = true;
@@ -76,4 +71,4 @@ std::string find_disagreement(const std::vector<const past_call*>& by_rank) {
   return callers.print() + (same_signature ? "; the counts are " + join(counts) : "");
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

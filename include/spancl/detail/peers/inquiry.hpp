@@ -1,7 +1,6 @@
 #pragma once
 
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/deferred.hpp>
 #include <spancl/detail/peers/report.hpp>
 #include <spancl/detail/peers/watcher.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
@@ -13,24 +12,23 @@
 #include <string_view>
 #include <utility>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// Finds out, once per communicator, why it hangs. The first rank to give up raises the alarm,
 /// reads every rank's report and publishes what it concludes; the others only read that.
-template <class = deferred>
-class basic_inquiry final : listener {
+class inquiry final : listener {
  public:
-  basic_inquiry(job& owner, const communicator_state& state, std::string key)
+  inquiry(job& owner, const communicator_state& state, std::string key)
       : job_(owner), state_(state), key_(std::move(key)) {
     job_.add(*this);
   }
 
-  basic_inquiry(const basic_inquiry&) = delete;
-  basic_inquiry(basic_inquiry&&) = delete;
-  basic_inquiry& operator=(const basic_inquiry&) = delete;
-  basic_inquiry& operator=(basic_inquiry&&) = delete;
+  inquiry(const inquiry&) = delete;
+  inquiry(inquiry&&) = delete;
+  inquiry& operator=(const inquiry&) = delete;
+  inquiry& operator=(inquiry&&) = delete;
 
-  ~basic_inquiry() { job_.remove(*this); }
+  ~inquiry() { job_.remove(*this); }
 
   /// Ends this rank's part. The last rank to do so clears up the store, and gets true.
   bool sign_off() {
@@ -115,6 +113,5 @@ class basic_inquiry final : listener {
   std::mutex mutex_;
   std::optional<std::string> finding_;
 };
-using inquiry = basic_inquiry<>;
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

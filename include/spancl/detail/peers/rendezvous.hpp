@@ -1,8 +1,6 @@
 #pragma once
 
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/detail/token.hpp>
 #include <spancl/core/error.hpp>
@@ -11,16 +9,15 @@
 #include <spancl/detail/peers/rendezvous_leader.hpp>
 #include <spancl/detail/peers/rendezvous_protocol.hpp>
 
+#include <algorithm>
 #include <exception>
-#include <string>
 #include <string_view>
 #include <utility>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// Tells the guests why the meeting failed. A store that fails too must not hide that cause.
-template <class = deferred>
-void announce_failure(meeting_leader& leader, const meeting_verdict& verdict) {
+inline void announce_failure(meeting_leader& leader, const meeting_verdict& verdict) {
   try {
     leader.announce(verdict);
   } catch (const backend_error&) {  // the caller throws the cause
@@ -28,9 +25,8 @@ void announce_failure(meeting_leader& leader, const meeting_verdict& verdict) {
 }
 
 /// Leads a meeting up to the point where all have come and agree, or throws.
-template <class = deferred>
-void gather_guests(meeting_leader& leader, store& shared, const invitation& call,
-                   const deadline& limit) {
+inline void gather_guests(meeting_leader& leader, store& shared, const invitation& call,
+                          const deadline& limit) {
   const meeting_verdict verdict = leader.gather();
   if (verdict.result == meeting_verdict::outcome::agreed) return;
   announce_failure(leader, verdict);
@@ -79,4 +75,4 @@ agreement rendezvous(store& shared, const invitation& call, Make make_payload,
   return result;
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,26 +1,25 @@
 #pragma once
 
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/detail/token.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/core/store.hpp>
 #include <spancl/detail/peers/rendezvous_protocol.hpp>
 
+#include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <optional>
 #include <string>
 #include <utility>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// The side of a rendezvous that every member but the first one takes.
-template <class = deferred>
-class basic_meeting_guest {
+class meeting_guest {
  public:
-  basic_meeting_guest(store& shared, const invitation& call, const deadline& limit)
+  meeting_guest(store& shared, const invitation& call, const deadline& limit)
       : store_(&shared), call_(&call), limit_(limit), door_(door_key(call.topic)) {}
 
   agreement attend() {
@@ -109,6 +108,5 @@ class basic_meeting_guest {
   std::string door_;
   std::string name_ = random_token();
 };
-using meeting_guest = basic_meeting_guest<>;
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

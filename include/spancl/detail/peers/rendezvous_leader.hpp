@@ -1,14 +1,14 @@
 #pragma once
 
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/detail/token.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/core/store.hpp>
 #include <spancl/detail/peers/rendezvous_protocol.hpp>
 
+#include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -16,11 +16,10 @@
 #include <string_view>
 #include <vector>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// Which ranks gave which answer to one question.
-template <class = deferred>
-class basic_tally {
+class tally {
  public:
   void add(std::string_view answer, int rank) {
     for (entry& known : entries_) {
@@ -52,13 +51,11 @@ class basic_tally {
   };
   std::vector<entry> entries_;
 };
-using tally = basic_tally<>;
 
 /// The side of a rendezvous that the first member takes.
-template <class = deferred>
-class basic_meeting_leader {
+class meeting_leader {
  public:
-  basic_meeting_leader(store& shared, const invitation& call, const deadline& limit)
+  meeting_leader(store& shared, const invitation& call, const deadline& limit)
       : store_(&shared),
         call_(&call),
         limit_(limit),
@@ -192,6 +189,5 @@ class basic_meeting_leader {
   std::string quitter_;
   bool displaced_ = false;
 };
-using meeting_leader = basic_meeting_leader<>;
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -12,21 +12,20 @@
 // A reused store may hold anything, but nothing old is named after a fresh token. So a notice under
 // T proves that the guest is of this run, and a receipt for N proves that the leader is.
 
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/detail/token.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/core/store.hpp>
 
 #include <charconv>
+#include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// One member's idea of a meeting.
 struct invitation {
@@ -76,8 +75,7 @@ inline std::string_view take_word(std::string_view& text) {
   return word;
 }
 
-template <class = deferred>
-int take_number(std::string_view& text) {
+inline int take_number(std::string_view& text) {
   const std::string_view word = take_word(text);
   int number = 0;
   if (std::from_chars(word.data(), word.data() + word.size(), number).ec != std::errc{}) {
@@ -99,7 +97,6 @@ struct meeting_notice {
     return concat(leaving ? "1 " : "0 ", guest, " ", index, " ", rank, " ", size, " ", text);
   }
 
-  template <class = deferred>
   static meeting_notice decode(std::string_view record) {
     meeting_notice notice;
     notice.leaving = take_number(record) != 0;
@@ -124,7 +121,6 @@ struct meeting_verdict {
     return concat(static_cast<int>(result), " ", readers, " ", text);
   }
 
-  template <class = deferred>
   static meeting_verdict decode(std::string_view record) {
     meeting_verdict verdict;
     verdict.result = static_cast<outcome>(take_number(record));
@@ -140,4 +136,4 @@ struct meeting_verdict {
   }
 };
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/detail/peers/disagreement.hpp>
 #include <spancl/detail/peers/wire.hpp>
 #include <spancl/detail/state/history.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -13,11 +12,10 @@
 #include <string_view>
 #include <vector>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// One rank's history, as it tells it to the rank that explains a hang.
-template <class = deferred>
-struct basic_report {
+struct report {
   static constexpr std::size_t longest_failure = 300;
 
   bool is_closed = false;
@@ -42,9 +40,9 @@ struct basic_report {
     return wire;
   }
 
-  static basic_report read(std::string_view wire) {
+  static report read(std::string_view wire) {
     wire_reader reader(wire);
-    basic_report told;
+    report told;
     told.is_closed = reader.number() != 0;
     told.failure = reader.text();
     told.collectives = reader.number();
@@ -59,20 +57,17 @@ struct basic_report {
     return nullptr;
   }
 };
-using report = basic_report<>;
 
 /// One entry per rank; empty for a rank that did not answer.
 using reports = std::vector<std::optional<report>>;
 
-template <class = deferred>
-std::vector<const past_call*> calls_numbered(const reports& all, std::uint64_t number) {
+inline std::vector<const past_call*> calls_numbered(const reports& all, std::uint64_t number) {
   std::vector<const past_call*> by_rank;
   for (const auto& told : all) by_rank.push_back(told ? told->find(number) : nullptr);
   return by_rank;
 }
 
-template <class = deferred>
-std::string first_disagreement(const reports& all) {
+inline std::string first_disagreement(const reports& all) {
   std::vector<std::uint64_t> numbers;
   for (const auto& told : all) {
     if (!told) continue;
@@ -88,8 +83,7 @@ std::string first_disagreement(const reports& all) {
 }
 
 /// What a rank that answered contributes to a hang, or nothing.
-template <class = deferred>
-std::string find_lag(const report& told, const reports& all, std::uint64_t furthest) {
+inline std::string find_lag(const report& told, const reports& all, std::uint64_t furthest) {
   std::string lag;
   if (told.collectives < furthest) {
     lag = concat("did not reach call ", told.collectives + 1);
@@ -110,8 +104,7 @@ std::string find_lag(const report& told, const reports& all, std::uint64_t furth
 }
 
 /// Why the ranks that gave these reports may be stuck.
-template <class = deferred>
-std::string explain_hang(const reports& all) {
+inline std::string explain_hang(const reports& all) {
   std::uint64_t furthest = 0;
   for (const auto& told : all) furthest = std::max(furthest, told ? told->collectives : 0);
   const std::string silence = furthest == 0
@@ -136,4 +129,4 @@ std::string explain_hang(const reports& all) {
          lagging.print();
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

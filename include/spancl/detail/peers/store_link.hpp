@@ -1,7 +1,5 @@
 #pragma once
 
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/detail/peers/comparison.hpp>
 #include <spancl/detail/peers/inquiry.hpp>
 #include <spancl/detail/peers/watcher.hpp>
@@ -9,27 +7,25 @@
 #include <spancl/detail/state/peer_link.hpp>
 
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// A communicator's link to its peers through the job's store.
 ///
 /// A comparison is a round: every rank stores its claims and counts itself in. The last to come,
 /// or the first to time out, becomes the judge, reads them all and stores the verdict. So posting
 /// never waits, and a round costs a few store operations per rank.
-template <class Deferred = deferred>
-class basic_store_link final : public peer_link {
+class store_link final : public peer_link {
  public:
-  basic_store_link(std::shared_ptr<basic_job<Deferred>> owner, const communicator_state& state,
-                   std::string key)
+  store_link(std::shared_ptr<job> owner, const communicator_state& state, std::string key)
       : job_(std::move(owner)), state_(state), key_(std::move(key)), inquiry_(*job_, state, key_) {}
 
-  ~basic_store_link() override {
+  ~store_link() override {
     try {
       if (inquiry_.sign_off()) erase_round(round_);
     } catch (...) {  // the store has gone, and nobody can ask
@@ -39,11 +35,11 @@ class basic_store_link final : public peer_link {
   std::string diagnose() override { return inquiry_.conclude(); }
 
   void note_call(const call& c, const operand& in, const operand& out) override {
-    basic_claim<Deferred>::of(state_, c, in, out).write(claims_);
+    claim::of(state_, c, in, out).write(claims_);
   }
 
   void note_refusal(const call& c, std::string_view cause) override {
-    basic_claim<Deferred> mine = basic_claim<Deferred>::of(state_, c);
+    claim mine = claim::of(state_, c);
     mine.refusal = cause;
     mine.write(claims_);
   }
@@ -77,7 +73,7 @@ class basic_store_link final : public peer_link {
 
   [[nodiscard]] std::unique_ptr<peer_link> link_for(const communicator_state& other,
                                                     std::string key) const override {
-    return std::make_unique<basic_store_link>(job_, other, std::move(key));
+    return std::make_unique<store_link>(job_, other, std::move(key));
   }
 
  private:
@@ -96,11 +92,11 @@ class basic_store_link final : public peer_link {
   void judge_if_first() {
     store& shared = shared_store();
     if (shared.add(round_key(round_, "judge"), 1) != 1) return;
-    std::vector<std::vector<basic_claim<Deferred>>> by_rank;
+    std::vector<std::vector<claim>> by_rank;
     std::vector<int> absent;
     for (int rank = 0; rank < state_.size; ++rank) {
       if (const auto wire = shared.get(round_key(round_, rank), {})) {
-        by_rank.push_back(basic_claim<Deferred>::read_all(*wire));
+        by_rank.push_back(claim::read_all(*wire));
         shared.erase(round_key(round_, rank));
       } else {
         absent.push_back(rank);
@@ -121,24 +117,21 @@ class basic_store_link final : public peer_link {
     shared.set(round_key(round_, "verdict"), wire);
   }
 
-  const std::shared_ptr<basic_job<Deferred>> job_;
+  const std::shared_ptr<job> job_;
   const communicator_state& state_;
   const std::string key_;
-  basic_inquiry<Deferred> inquiry_;
+  inquiry inquiry_;
   std::string claims_;
   std::string posted_;
   std::uint64_t round_ = 0;
 };
-using store_link = basic_store_link<>;
 
 /// Links the first communicator of a job. `token` is unique to the job and equal on all its ranks.
-template <class Deferred = deferred>
-void link_to_job(communicator_state& state, std::shared_ptr<store> shared,
-                 const std::string& token) {
+inline void link_to_job(communicator_state& state, std::shared_ptr<store> shared,
+                        const std::string& token) {
   const std::string key = "spancl/" + token;
-  auto owner =
-      std::make_shared<basic_job<Deferred>>(std::move(shared), key, state.settings.timeout);
+  auto owner = std::make_shared<job>(std::move(shared), key, state.settings.timeout);
   state.peers = std::make_unique<store_link>(std::move(owner), state, key + "/world");
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

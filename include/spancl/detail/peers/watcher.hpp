@@ -1,19 +1,20 @@
 #pragma once
 
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/thread.hpp>
 #include <spancl/core/store.hpp>
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
-#include <exception>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <thread>
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// Something that has to answer when a rank of the job raises the alarm.
 class listener {
@@ -27,24 +28,22 @@ class listener {
 
 /// This process's part in a job: the store, and a thread that watches it for alarms. The thread is
 /// what lets a rank that is busy, asleep or stuck still say where it is.
-template <class = deferred>
-class basic_job {
+class job {
  public:
-  basic_job(std::shared_ptr<store> shared, const std::string& token,
-            std::chrono::milliseconds timeout)
+  job(std::shared_ptr<store> shared, const std::string& token, std::chrono::milliseconds timeout)
       : store_(std::move(shared)),
         alarm_key_(token + "/alarm"),
         timeout_(timeout),
         interval_(std::clamp(timeout / 50, std::chrono::milliseconds(50),
                              std::chrono::milliseconds(5000))),
-        watcher_([this] { watch(); }) {}
+        watcher_(start_thread([this] { watch(); })) {}
 
-  basic_job(const basic_job&) = delete;
-  basic_job(basic_job&&) = delete;
-  basic_job& operator=(const basic_job&) = delete;
-  basic_job& operator=(basic_job&&) = delete;
+  job(const job&) = delete;
+  job(job&&) = delete;
+  job& operator=(const job&) = delete;
+  job& operator=(job&&) = delete;
 
-  ~basic_job() {
+  ~job() {
     {
       const std::lock_guard lock(mutex_);
       is_over_ = true;
@@ -114,6 +113,5 @@ class basic_job {
   bool is_over_ = false;
   std::thread watcher_;
 };
-using job = basic_job<>;
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 // What ranks tell each other through the store: numbers end in a space, texts follow their length.
 
@@ -58,4 +58,4 @@ class wire_reader {
   std::string_view rest_;
 };
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

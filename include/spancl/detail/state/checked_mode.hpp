@@ -2,14 +2,15 @@
 
 // This rank's side of checked mode, and of refusing a call.
 
-#include <spancl/core/call.hpp>
 #include <spancl/core/detail/blocks.hpp>
+#include <spancl/core/detail/call.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 
+#include <cstddef>
 #include <string>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// True if `c` is compared with the other ranks' calls.
 inline bool is_compared(const communicator_state& state, const call& c) {
@@ -25,7 +26,7 @@ auto consult_peers(communicator_state& state, const call& c, Step step) {
   } catch (const backend_error& failure) {
     state.mark_failed(state.message(
         c, concat("checked mode needs the store, but the store is gone (", failure.what(), ")")));
-    if (!state.is_in_group) state.stop();
+    if (!state.is_in_batch) state.stop();
     throw backend_error(state.failure, failure.code());
   }
 }
@@ -43,7 +44,7 @@ auto consult_peers(communicator_state& state, const call& c, Step step) {
   if (found.result == verdict::outcome::timeout) {
     const std::string also = own_refusal.empty() ? "" : "; this rank refused it: " + own_refusal;
     state.mark_failed(state.message(c, found.text + also));
-    if (!state.is_in_group) state.stop();
+    if (!state.is_in_batch) state.stop();
     throw timeout_error(state.failure);
   }
   if (found.result == verdict::outcome::refused && !own_refusal.empty()) {
@@ -55,8 +56,8 @@ auto consult_peers(communicator_state& state, const call& c, Step step) {
 /// Throws `argument_error`. In checked mode the other ranks hear of it, since the true cause may
 /// be that their calls differ, and they would otherwise wait for this one.
 [[noreturn]] inline void refuse_call(communicator_state& state, const call& c,
-                                     const std::string& cause, bool is_grouped) {
-  if (is_compared(state, c) && !is_grouped) {
+                                     const std::string& cause) {
+  if (is_compared(state, c) && state.batch() == nullptr) {
     state.peers->note_refusal(c, cause);
     post_claims(state, c);
     await_agreement(state, c, cause);
@@ -81,20 +82,19 @@ auto consult_peers(communicator_state& state, const call& c, Step step) {
 
 /// Checked mode's work for one call. A group's calls are compared at its end.
 [[gnu::cold, gnu::noinline]] inline void inspect_call(communicator_state& state, const call& c,
-                                                      const operand& in, const operand& out,
-                                                      bool is_grouped) {
+                                                      const operand& in, const operand& out) {
   std::string fault = judge_operand(state, "input", in);
   if (fault.empty()) fault = judge_operand(state, "output", out);
   if (fault.empty() && c.op.device_factor != nullptr) {
     const input factor{static_cast<const std::byte*>(c.op.device_factor), 1};
     fault = judge_operand(state, "the factor", operand(factor));
   }
-  if (!fault.empty()) refuse_call(state, c, fault, is_grouped);
+  if (!fault.empty()) refuse_call(state, c, fault);
   if (!is_compared(state, c)) return;
   state.peers->note_call(c, in, out);
-  if (is_grouped) return;
+  if (state.batch() != nullptr) return;
   post_claims(state, c);
   await_agreement(state, c);
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,23 +1,26 @@
 #pragma once
 
-#include <spancl/core/call.hpp>
+#include <spancl/core/detail/call.hpp>
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/shared_object.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/core/options.hpp>
 #include <spancl/detail/state/history.hpp>
 #include <spancl/detail/state/peer_link.hpp>
+#include <spancl/detail/state/thread_context.hpp>
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// Who a communicator's ranks are.
 struct membership {
@@ -41,16 +44,20 @@ struct address_range {
 };
 
 /// What every backend keeps for a communicator, and how it reports errors. It stays at one address
-/// while its owner moves, and is shared with whatever must keep the handle alive.
+/// while its owner moves.
 class communicator_state : public std::enable_shared_from_this<communicator_state> {
  public:
-  communicator_state(membership members, options effective)
+  communicator_state(membership members, options effective, const communicator_state* parent)
       : needs_care(effective.checked ? 1 : 0),
         rank(members.rank),
         size(static_cast<int>(members.global_ranks.size())),
+        context(parent != nullptr ? parent->context : std::make_shared<shared_context>()),
         global_ranks(std::move(members.global_ranks)),
         settings(std::move(effective)),
-        overlap_scratch(2 * global_ranks.size()) {}
+        overlap_scratch(2 * global_ranks.size()) {
+    keep_this_code_loaded();
+    for (auto& sizes : self_transfers) sizes.reserve(16);
+  }
 
   communicator_state(const communicator_state&) = delete;
   communicator_state(communicator_state&&) = delete;
@@ -58,18 +65,22 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   communicator_state& operator=(communicator_state&&) = delete;
   virtual ~communicator_state() = default;
 
-  // A group opens every communicator that it meets, then either drops them all, or closes them all
-  // and settles them all.
-  virtual void open_group() = 0;
-  virtual void drop_group() noexcept = 0;
-  virtual void close_group(const call& group) = 0;
-  virtual void settle_group(const call& group) = 0;
+  // A batch enters every communicator that it meets, then either drops them all, or closes them all
+  // and finishes them all.
+  virtual void enter_batch() = 0;
+  virtual void drop_batch() noexcept = 0;
+  virtual void close_batch(open_batch& batch, const call& c) = 0;
+  virtual void finish_batch(const open_batch& batch, const call& c) = 0;
 
   /// Ends work in flight, so that unwinding cannot hang on it.
   virtual void stop() noexcept = 0;
 
   /// Why this communicator cannot use the memory at `address`, or nothing. For checked mode.
   [[nodiscard]] virtual std::string judge_address(const void* address) const = 0;
+
+  /// The `grouped` and `capture` calls that this thread is inside, or null.
+  [[nodiscard]] open_batch* batch() const { return find_open(&thread_context::batch); }
+  [[nodiscard]] open_capture* capture() const { return find_open(&thread_context::capture); }
 
   [[nodiscard]] bool failed() const noexcept { return has_failed_; }
   [[nodiscard]] deadline new_deadline() const { return deadline(settings.timeout); }
@@ -109,6 +120,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   unsigned needs_care;  // non-zero sends every call down the slow path
   const int rank;
   const int size;
+  const std::shared_ptr<shared_context> context;
   call_history history;
 
   const std::vector<int> global_ranks;
@@ -118,14 +130,24 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   std::uint64_t children = 0;
   std::vector<address_range> overlap_scratch;  // lets enqueueing forms sort without allocating
 
-  // The thread's open group is a list through these, which also keeps its members alive.
-  std::shared_ptr<communicator_state> next_in_group;
-  bool is_in_group = false;
-  bool has_work_in_group = false;
+  // Whoever locks this keeps the communicator open. `shared_from_this` keeps only its memory.
+  std::weak_ptr<communicator_state> owner;
+
+  // The thread's open batch is a list through these, which also keeps its members open.
+  std::shared_ptr<communicator_state> next_in_batch;
+  bool is_in_batch = false;
+  bool has_work_in_batch = false;
+  std::array<std::vector<std::size_t>, 2> self_transfers;  // its sends, then its receives, in bytes
 
   std::unique_ptr<peer_link> peers;  // null without a store; last, because it reads the rest
 
  private:
+  template <class Scope>
+  Scope* find_open(Scope* (thread_context::*of)() const) const {
+    Scope* const own = (this_thread.*of)();
+    return own != nullptr || context->open_scopes == 0 ? own : (context->of_this_thread().*of)();
+  }
+
   [[gnu::cold, gnu::noinline]] std::string give_up(const call& c, std::string_view cause) {
     std::string text = message(c, cause);
     if (const std::uint64_t pending = history.recorded() - confirmed; pending == 1) {
@@ -150,4 +172,4 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   std::atomic<bool> has_failed_ = false;
 };
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,19 +1,19 @@
 #pragma once
 
-#include <spancl/core/call.hpp>
-#include <spancl/core/detail/inlining.hpp>
+#include <spancl/core/detail/call.hpp>
+#include <spancl/core/detail/macros.hpp>
 #include <spancl/core/detail/text.hpp>
 
 #include <array>
 #include <atomic>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <source_location>
 #include <string>
-#include <vector>
+#include <string_view>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// All of a call but its place and count, in one word, so that recording it is one store.
 class signature {
@@ -92,13 +92,24 @@ struct past_call {
 }
 
 /// The last calls of a communicator. One thread records; any thread may read.
+///
+/// It keeps copies of the files' names, since the shared object that made a call may be unloaded.
 class call_history {
  public:
   static constexpr std::size_t capacity = 64;
 
-  [[SPANCL_DETAIL_INLINE]] void record(const call& c) noexcept {
+  void record(const call& c) noexcept {
+    if (!is_in_last_file(c.where)) copy_file_name(c.where.file_name());
+    record_in_last_file(c);
+  }
+
+  [[nodiscard, SPANCL_DETAIL_INLINE]] bool is_in_last_file(std::source_location where) const {
+    return where.file_name() == last_file_;
+  }
+
+  [[SPANCL_DETAIL_INLINE]] void record_in_last_file(const call& c) noexcept {
     const std::uint64_t position = position_.load(std::memory_order_relaxed);
-    put(places_, position, std::bit_cast<std::uint64_t>(c.where));
+    put(places_, position, last_name_ | c.where.line());
     put(counts_, position, c.count);
     put(signatures_, position, signature(c).bits());
     if (is_point_to_point(c.kind)) {
@@ -126,13 +137,7 @@ class call_history {
       if (!is_point_to_point(what.kind())) --number;
     }
     const std::size_t slot = (last - age) % capacity;
-    return {number, signature(signatures_[slot].load()), counts_[slot].load(), concat(place(slot))};
-  }
-
-  /// The last call, so that the fast path need not keep it for errors.
-  [[nodiscard]] call last() const noexcept {
-    const std::size_t slot = (recorded() - 1) % capacity;
-    return signature(signatures_[slot].load()).to_call(place(slot), counts_[slot].load());
+    return {number, signature(signatures_[slot].load()), counts_[slot].load(), place(slot)};
   }
 
   /// One slot is held back, since the recording thread may be half way through it.
@@ -159,15 +164,29 @@ class call_history {
     reinterpret_cast<word*>(slot)->store(value, std::memory_order_relaxed);
   }
 
-  [[nodiscard]] std::source_location place(std::size_t slot) const {
-    return std::bit_cast<std::source_location>(places_[slot].load());
+  [[nodiscard]] std::string place(std::size_t slot) const {
+    const std::uint64_t bits = places_[slot].load();
+    return concat(&names_[bits >> 32U], ":", static_cast<std::uint32_t>(bits));
   }
 
+  [[gnu::noinline]] void copy_file_name(const char* path) noexcept {
+    const std::string_view name = without_folder(path);
+    std::size_t at = 0;
+    while (names_[at] != '\0' && name != &names_[at]) at += std::strlen(&names_[at]) + 1;
+    if (at + name.size() + 2 > names_.size()) at = 0;
+    if (names_[at] == '\0') name.copy(&names_[at], name.size());
+    last_file_ = path;
+    last_name_ = std::uint64_t{at} << 32U;
+  }
+
+  const char* last_file_ = nullptr;  // only ever compared
+  std::uint64_t last_name_ = 0;      // where its name is in `names_`, in the upper half
   word position_{0};
   word transfers_{0};
   column places_{};
   column counts_{};
   column signatures_{};
+  std::array<char, 4096> names_{"?"};  // end to end; the first is for those that do not fit
 };
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

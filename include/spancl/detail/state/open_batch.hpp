@@ -1,18 +1,16 @@
 #pragma once
 
-#include <spancl/core/call.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/call.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/detail/state/checked_mode.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 
-#include <string>
+#include <algorithm>
+#include <memory>
+#include <optional>
 #include <utility>
 
-namespace spancl::inline v1::detail {
-
-class open_group;
+namespace SPANCL_NAMESPACE::detail {
 
 /// Hears of each communicator that is used while the library captures a graph.
 class open_capture {
@@ -23,68 +21,63 @@ class open_capture {
   ~open_capture() = default;
 };
 
-/// What the calling thread is in the middle of.
-struct thread_context {
-  unsigned needs_care;  // non-zero while either pointer is set; the fast path tests only this
-  open_group* group;
-  open_capture* capture;
+/// Calls that a backend holds back until the end of their batch.
+class queued_calls {
+ public:
+  virtual ~queued_calls() = default;
+  virtual void run() = 0;
 };
 
-// Visible, so that a program and its shared libraries see one context.
-[[gnu::visibility("default")]] inline constinit thread_local thread_context this_thread{};
-
-/// The thread's outermost `grouped` call. Unless it is launched, it is dropped.
-class open_group {
+/// The calls of a thread's outermost `grouped`. Unless it is launched, it is dropped.
+class open_batch {
  public:
-  open_group() {
-    this_thread.group = this;
-    ++this_thread.needs_care;
-  }
+  open_batch() { this_thread.enter(this); }
 
-  open_group(const open_group&) = delete;
-  open_group(open_group&&) = delete;
-  open_group& operator=(const open_group&) = delete;
-  open_group& operator=(open_group&&) = delete;
+  open_batch(const open_batch&) = delete;
+  open_batch& operator=(const open_batch&) = delete;
 
-  ~open_group() {
+  ~open_batch() {
     leave();
-    for (; unclosed_ != nullptr; unclosed_ = unclosed_->next_in_group.get()) {
-      unclosed_->drop_group();
+    for (; unclosed_ != nullptr; unclosed_ = unclosed_->next_in_batch.get()) {
+      unclosed_->drop_batch();
     }
     while (first_) {
-      first_->is_in_group = false;
+      first_->is_in_batch = false;
       // Other ranks may have launched their half of what was dropped.
-      if (std::exchange(first_->has_work_in_group, false) && !is_launched_) {
-        if (first_->failed()) first_->stop();  // which it could not be while the group was open
+      if (std::exchange(first_->has_work_in_batch, false) && !is_launched_) {
+        if (first_->failed()) first_->stop();  // which it could not be while the batch was open
         first_->mark_failed("a group that held its work was dropped because of an exception");
       }
-      first_ = std::shared_ptr(std::move(first_->next_in_group));
+      first_ = std::shared_ptr(std::move(first_->next_in_batch));
     }
   }
 
-  void enlist(communicator_state& state) {
-    if (state.is_in_group) return;
-    state.open_group();
-    state.is_in_group = true;
-    state.next_in_group = std::exchange(first_, state.shared_from_this());
+  void add(communicator_state& state) {
+    if (state.is_in_batch) return;
+    state.enter_batch();
+    state.is_in_batch = true;
+    for (auto& sizes : state.self_transfers) sizes.clear();
+    state.next_in_batch = std::exchange(first_, state.owner.lock());
     unclosed_ = &state;
+    ++state.context->open_scopes;
+    state.context->of_this_thread().enter(this);
   }
 
   /// Called when an exception leaves an inner `grouped` body, whose calls cannot be taken back.
-  void spoil() noexcept { is_spoilt_ = true; }
+  void invalidate() noexcept { is_invalid_ = true; }
 
-  template <class = deferred>
-  void launch(const call& group) {
+  void launch(const call& c) {
     leave();
-    if (is_spoilt_) {
+    if (is_invalid_) {
       throw backend_error(first_->message(
-          group, "nothing was launched, because an exception left an inner grouped() body"));
+          c, "nothing was launched, because an exception left an inner grouped() body"));
     }
     for_each([&](auto& state) {
-      if (state.has_work_in_group) state.require_usable(group);
+      if (state.has_work_in_batch) state.require_usable(c);
+      require_self_transfers_match(state, c);
     });
     try {
-      compare_and_close(group);
+      compare_and_close(c);
     } catch (const timeout_error& failure) {
       fail_all(failure);
       throw;
@@ -95,46 +88,68 @@ class open_group {
     is_launched_ = true;
   }
 
+  std::unique_ptr<queued_calls> host_calls;
+  std::optional<bool> is_nccl_blocking;  // of the communicators with work here, where it is known
+  bool is_nccl_in_progress = false;      // as ncclGroupEnd returned
+
  private:
-  template <class = deferred>
-  void compare_and_close(const call& group) {
-    // All post before any waits, because one thread may drive several ranks of a communicator.
-    for_each([&](auto& state) {
-      if (state.settings.checked && state.peers) post_claims(state, group);
-    });
-    for_each([&](auto& state) {
-      if (state.settings.checked && state.peers) await_agreement(state, group);
-    });
-    while (unclosed_ != nullptr) {
-      std::exchange(unclosed_, unclosed_->next_in_group.get())->close_group(group);
-    }
-    for_each([&](auto& state) { state.settle_group(group); });
+  /// They match in order, and NCCL would copy what is sent however small the buffer that gets it.
+  static void require_self_transfers_match(const communicator_state& state, const call& c) {
+    const auto& [sends, receives] = state.self_transfers;
+    const auto [sent, received] =
+        std::mismatch(sends.begin(), sends.end(), receives.begin(), receives.end());
+    if (sent == sends.end() && received == receives.end()) return;
+    throw argument_error(state.message(
+        c, sent != sends.end() && received != receives.end()
+               ? concat("this rank sends itself ", *sent, " bytes, but receives ", *received,
+                        " from itself")
+               : concat("this rank's sends to itself (", sends.size(), ") and its receives from ",
+                        "itself (", receives.size(), ") do not pair up")));
   }
 
-  template <class = deferred>
+  void compare_and_close(const call& c) {
+    // All post before any waits, because one thread may drive several ranks of a communicator.
+    for_each([&](auto& state) {
+      if (state.settings.checked && state.peers) post_claims(state, c);
+    });
+    for_each([&](auto& state) {
+      if (state.settings.checked && state.peers) await_agreement(state, c);
+    });
+    while (unclosed_ != nullptr) {
+      std::exchange(unclosed_, unclosed_->next_in_batch.get())->close_batch(*this, c);
+    }
+    if (host_calls) host_calls->run();
+    for_each([&](auto& state) { state.finish_batch(*this, c); });
+  }
+
   void fail_all(const error& failure) {
     for_each([&](auto& state) {
-      if (state.has_work_in_group) state.mark_failed(failure.what());
+      if (state.has_work_in_batch) state.mark_failed(failure.what());
     });
   }
 
   template <class Action>
   void for_each(Action action) {
-    for (auto* state = first_.get(); state != nullptr; state = state->next_in_group.get()) {
+    for (auto* state = first_.get(); state != nullptr; state = state->next_in_batch.get()) {
       action(*state);
     }
   }
 
   void leave() noexcept {
-    if (this_thread.group != this) return;
-    this_thread.group = nullptr;
-    --this_thread.needs_care;
+    if (std::exchange(has_left_, true)) return;
+    open_batch* const none = nullptr;
+    this_thread.enter(none);
+    for_each([&](auto& state) {
+      state.context->of_this_thread().enter(none);
+      --state.context->open_scopes;
+    });
   }
 
   std::shared_ptr<communicator_state> first_;
   communicator_state* unclosed_ = nullptr;
-  bool is_spoilt_ = false;
+  bool is_invalid_ = false;
   bool is_launched_ = false;
+  bool has_left_ = false;
 };
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,15 +1,15 @@
 #pragma once
 
-#include <spancl/core/call.hpp>
 #include <spancl/core/detail/blocks.hpp>
-#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/call.hpp>
 #include <spancl/core/store.hpp>
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 class communicator_state;
 
@@ -56,4 +56,4 @@ class peer_link {
                                                             std::string key) const = 0;
 };
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

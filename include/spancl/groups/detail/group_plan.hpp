@@ -1,14 +1,17 @@
 #pragma once
 
-#include <spancl/core/call.hpp>
-#include <spancl/core/detail/deferred.hpp>
+#include <spancl/collectives/detail/exchange.hpp>
+#include <spancl/core/detail/call.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// A communicator to be made from a parent. Its arguments have been checked.
 struct group_plan {
@@ -25,7 +28,6 @@ struct group_plan {
     return -1;
   }
 
-  template <class = deferred>
   [[nodiscard]] membership membership_in(const communicator_state& parent) const {
     membership child{index_of(parent.rank), {}};
     for (const int member : members) {
@@ -46,4 +48,44 @@ struct group_plan {
   }
 };
 
-}  // namespace spancl::inline v1::detail
+/// What `split` and its kin return. For what is no communicator they refuse in their bodies.
+template <class Comm>
+auto child_of() {
+  if constexpr (has_backend<Comm>) {
+    return std::type_identity<decltype(access::make_child(std::declval<const Comm&>(),
+                                                          group_plan{}))>{};
+  } else {
+    return std::type_identity<Comm>{};
+  }
+}
+
+template <class Comm>
+using child_t = typename decltype(child_of<Comm>())::type;
+
+/// Learns every rank's colour and key, and from them this rank's group.
+template <class Backend>
+std::vector<int> ranks_of_color(const Backend& b, const call& c, int color, int key) {
+  constexpr int ungrouped = -1;  // `no_color`
+  constexpr std::int64_t key_range = std::int64_t{1} << 32;
+  const auto color_of = [](std::int64_t choice) { return choice >> 32; };
+  const auto choices = exchange_values<collective::all_gather>(
+      b, c, {(color * key_range) + (key + (key_range / 2))});
+  std::vector<int> members;
+  int rank = 0;
+  for (const std::int64_t choice : choices) {
+    if (color_of(choice) < ungrouped) {
+      throw argument_error(
+          b.state().message(c, concat("rank ", rank, " gave the colour ", color_of(choice),
+                                      ", but a colour is no_color or not negative")));
+    }
+    if (color != ungrouped && color_of(choice) == color) members.push_back(rank);
+    ++rank;
+  }
+  std::sort(members.begin(), members.end(), [&](int left, int right) {
+    return std::pair(choices[static_cast<std::size_t>(left)], left) <
+           std::pair(choices[static_cast<std::size_t>(right)], right);
+  });
+  return members;
+}
+
+}  // namespace SPANCL_NAMESPACE::detail

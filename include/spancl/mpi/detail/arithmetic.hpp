@@ -7,14 +7,13 @@
 #include <spancl/core/op.hpp>
 #include <spancl/mpi/detail/small_floats.hpp>
 
-#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
 
-namespace spancl::inline v1::detail::host {
+namespace SPANCL_NAMESPACE::detail::host {
 
 template <class Float>
 struct native_format {
@@ -164,4 +163,4 @@ void divide(std::byte* inout, int divisor, std::size_t count) {
   });
 }
 
-}  // namespace spancl::inline v1::detail::host
+}  // namespace SPANCL_NAMESPACE::detail::host

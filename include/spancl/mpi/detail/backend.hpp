@@ -7,8 +7,9 @@
 #include <spancl/collectives/gather.hpp>
 #include <spancl/collectives/reduce_scatter_v.hpp>
 #include <spancl/collectives/scatter.hpp>
-#include <spancl/core/detail/inlining.hpp>
+#include <spancl/core/detail/macros.hpp>
 #include <spancl/mpi/bool_vector.hpp>
+#include <spancl/mpi/detail/call_queue.hpp>
 #include <spancl/mpi/detail/movements.hpp>
 #include <spancl/mpi/detail/reductions.hpp>
 #include <spancl/mpi/detail/state.hpp>
@@ -22,30 +23,7 @@
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail::host {
-
-/// An operand that outlives the call, for a group.
-template <class Operand>
-struct kept {
-  kept(Operand given, int /*ranks*/) : operand(given) {}
-  [[nodiscard]] Operand get() const { return operand; }
-
-  Operand operand;
-};
-
-// The layout may be gone when the group ends.
-template <class Byte>
-struct kept<packed_blocks<Byte>> {
-  kept(packed_blocks<Byte> given, int ranks)
-      : blocks(given), offsets(given.offsets, given.offsets + ranks + 1) {}
-
-  [[nodiscard]] packed_blocks<Byte> get() const {
-    return {blocks.data, offsets.data(), blocks.width, blocks.element_size};
-  }
-
-  packed_blocks<Byte> blocks;
-  std::vector<std::size_t> offsets;
-};
+namespace SPANCL_NAMESPACE::detail::host {
 
 /// The backend over MPI. Outside a group, a launch has finished when it returns. What is too large
 /// for MPI's `int`s is composed from the primitives that go piece by piece.
@@ -131,11 +109,11 @@ class mpi_backend {
   }
 
   status launch(tag<collective::send>, const call& c, input in, output out) const {
-    return transfer<start_send>(c, in, out, 1);
+    return transfer<start_send>(c, in, out);
   }
 
   status launch(tag<collective::recv>, const call& c, input in, output out) const {
-    return transfer<start_recv>(c, in, out, -1);
+    return transfer<start_recv>(c, in, out);
   }
 
   void begin_batch() const { ++state_.batch_depth; }
@@ -146,11 +124,11 @@ class mpi_backend {
     return attempt(c, [&] { state_.transfers.finish(state_, c); });
   }
 
-  void complete(status result) const {
+  void complete(const call& /*c*/, status result) const {
     if (result != 0) [[unlikely]] {
       std::rethrow_exception(std::exchange(state_.raised, nullptr));
     }
-    if (!state_.is_in_group) state_.confirm();
+    if (!state_.is_in_batch) state_.confirm();
   }
 
   [[nodiscard]] const char* objection(const call& /*c*/) const {
@@ -173,15 +151,14 @@ class mpi_backend {
     return state_.staging.reserve(bytes);
   }
 
-  template <class Work>
-  void run_and_wait(const call& /*c*/, Work work) const {
-    complete(work(*this));
+  void run_and_wait(staged_launch<mpi_backend> work, const call& c, input in, output out) const {
+    complete(c, work(*this, c, in, out));
   }
 
   void wait(const call& /*c*/) const {}
 
   template <class T>
-  [[nodiscard]] auto allocate(std::size_t count) const {
+  [[nodiscard]] auto allocate(std::size_t count) const try {
     if constexpr (std::is_same_v<T, bool>) {
       return mpi::bool_vector(count);
     } else if constexpr (std::is_default_constructible_v<T>) {
@@ -189,6 +166,10 @@ class mpi_backend {
     } else {
       return std::vector<T>(count, std::bit_cast<T>(std::array<std::byte, sizeof(T)>{}));
     }
+  } catch (const std::bad_alloc&) {
+    out_of_memory(count, sizeof(T));
+  } catch (const std::length_error&) {
+    out_of_memory(count, sizeof(T));
   }
 
  private:
@@ -235,14 +216,6 @@ class mpi_backend {
     state_.mark_failed(state_.message(c, failure.what()));
   }
 
-  template <class In, class Out>
-  [[gnu::noinline]] void defer(void (*run)(host_state&, const call&, In, Out), const call& c, In in,
-                               Out out, bool is_transfer) const {
-    state_.defer([run, c, state = &state_, from = kept<In>(in, state_.size),
-                  to = kept<Out>(out, state_.size)] { run(*state, c, from.get(), to.get()); },
-                 is_transfer);
-  }
-
   /// Without a store checked mode can compare nothing, but can still end the wait for a rank.
   template <auto Run, class In, class Out>
   [[SPANCL_DETAIL_INLINE]] static void run_collective(host_state& state, const call& c, In in,
@@ -256,8 +229,8 @@ class mpi_backend {
   template <auto Run, class In, class Out>
   status collect(const call& c, const In& in, const Out& out) const {
     return attempt(c, [&] {
-      if (state_.is_in_group) {
-        defer(run_collective<Run, In, Out>, c, in, out, false);
+      if (state_.is_in_batch) {
+        call_queue::add(state_, run_collective<Run, In, Out>, c, in, out, false);
       } else {
         run_collective<Run>(state_, c, in, out);
       }
@@ -272,11 +245,10 @@ class mpi_backend {
   }
 
   template <auto Start>
-  status transfer(const call& c, input in, output out, int sends) const {
+  status transfer(const call& c, input in, output out) const {
     return attempt(c, [&] {
-      if (state_.is_in_group) {
-        if (c.root == state_.rank) state_.unreceived_by_self += sends;
-        defer(Start, c, in, out, true);
+      if (state_.is_in_batch) {
+        call_queue::add(state_, Start, c, in, out, true);
         return;
       }
       Start(state_, c, in, out);
@@ -293,4 +265,4 @@ class mpi_backend {
 
 static_assert(backend<mpi_backend>);
 
-}  // namespace spancl::inline v1::detail::host
+}  // namespace SPANCL_NAMESPACE::detail::host

@@ -3,7 +3,9 @@
 // Making the MPI communicators that the library owns. The calls that do so have no deadline, so the
 // ranks first meet in a way that has one.
 
+#include <spancl/core/detail/error_context.hpp>
 #include <spancl/core/detail/token.hpp>
+#include <spancl/core/detail/variables.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/core/options.hpp>
 #include <spancl/core/store.hpp>
@@ -21,7 +23,7 @@
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail::host {
+namespace SPANCL_NAMESPACE::detail::host {
 
 /// Unlike `host_state::check`, this leaves the communicator usable and any thread may call it.
 inline void require_success(const host_state& state, const call& c, int code,
@@ -34,15 +36,9 @@ inline void require_success(const host_state& state, const call& c, int code,
 inline std::string meet_in_store(const host_state& state, const call& c, store& shared,
                                  const invitation& meeting) {
   const auto nothing = [] { return std::string(); };
-  try {
+  return with_context(state.message(c, ""), [&] {
     return rendezvous(shared, meeting, nothing, state.new_deadline()).token;
-  } catch (const timeout_error& failure) {
-    throw timeout_error(state.message(c, failure.what()));
-  } catch (const mismatch_error& failure) {
-    throw mismatch_error(state.message(c, failure.what()));
-  } catch (const backend_error& failure) {
-    throw backend_error(state.message(c, failure.what()), failure.code());
-  }
+  });
 }
 
 /// Waits until the members of `plan` have all come, by empty messages to and from the first.
@@ -130,7 +126,7 @@ inline void create_among_members(const host_state& parent, const group_plan& pla
 inline std::shared_ptr<host_state> create_child(host_state& parent, const group_plan& plan) {
   std::shared_ptr<host_state> child;
   if (!plan.members.empty()) {
-    child = std::make_shared<host_state>(plan.membership_in(parent), plan.options_from(parent));
+    child = host_state::make(plan.membership_in(parent), plan.options_from(parent), &parent);
     child->piece_limit = parent.piece_limit;
   }
   if (plan.origin.kind == operation::split) {
@@ -201,8 +197,7 @@ inline std::string share_token(host_state& state, const call& c) {
 
 inline std::shared_ptr<host_state> create_borrowed(MPI_Comm comm, options given,
                                                    std::shared_ptr<store> shared, const call& c) {
-  auto state =
-      std::make_shared<host_state>(membership_of(comm, c), effective_options(std::move(given)));
+  auto state = host_state::make(membership_of(comm, c), effective_options(std::move(given)));
   duplicate(comm, *state, c);
   if (shared) {
     const std::string token =
@@ -214,4 +209,4 @@ inline std::shared_ptr<host_state> create_borrowed(MPI_Comm comm, options given,
   return state;
 }
 
-}  // namespace spancl::inline v1::detail::host
+}  // namespace SPANCL_NAMESPACE::detail::host

@@ -6,9 +6,9 @@
 // Where MPI_IN_PLACE must be given by all ranks or none, the choice never depends on this rank's
 // pointers alone.
 
-#include <spancl/core/call.hpp>
 #include <spancl/core/detail/blocks.hpp>
-#include <spancl/core/detail/inlining.hpp>
+#include <spancl/core/detail/call.hpp>
+#include <spancl/core/detail/macros.hpp>
 #include <spancl/mpi/detail/reducer.hpp>
 #include <spancl/mpi/detail/shared_steps.hpp>
 #include <spancl/mpi/detail/state.hpp>
@@ -19,7 +19,7 @@
 #include <cstddef>
 #include <type_traits>
 
-namespace spancl::inline v1::detail::host {
+namespace SPANCL_NAMESPACE::detail::host {
 
 using packed_input = packed_blocks<const std::byte>;
 using packed_output = packed_blocks<std::byte>;
@@ -277,4 +277,4 @@ inline void start_recv(host_state& state, const call& c, input /*in*/, output ou
   });
 }
 
-}  // namespace spancl::inline v1::detail::host
+}  // namespace SPANCL_NAMESPACE::detail::host

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/core/call.hpp>
+#include <spancl/core/detail/call.hpp>
 #include <spancl/mpi/detail/arithmetic.hpp>
 
 #include <mpi.h>
@@ -10,7 +10,7 @@
 #include <cstring>
 #include <type_traits>
 
-namespace spancl::inline v1::detail::host {
+namespace SPANCL_NAMESPACE::detail::host {
 
 /// A `memcpy` that allows no bytes and equal pointers.
 inline void copy_bytes(const std::byte* from, std::byte* to, std::size_t bytes) {
@@ -170,4 +170,4 @@ class mpi_step {
   bool is_own_ = false;
 };
 
-}  // namespace spancl::inline v1::detail::host
+}  // namespace SPANCL_NAMESPACE::detail::host

@@ -2,8 +2,8 @@
 
 // The collectives that reduce. The two that scatter need their input to be within the piece limit.
 
-#include <spancl/core/call.hpp>
 #include <spancl/core/detail/blocks.hpp>
+#include <spancl/core/detail/call.hpp>
 #include <spancl/mpi/detail/movements.hpp>
 #include <spancl/mpi/detail/reducer.hpp>
 #include <spancl/mpi/detail/shared_reduction.hpp>
@@ -14,7 +14,7 @@
 
 #include <cstddef>
 
-namespace spancl::inline v1::detail::host {
+namespace SPANCL_NAMESPACE::detail::host {
 
 inline void all_reduce(host_state& state, const call& c, input in, output out) {
   const std::size_t total = bytes_of(c, in);
@@ -109,4 +109,4 @@ inline void reduce_scatter_v(host_state& state, const call& c, packed_input ins,
       });
 }
 
-}  // namespace spancl::inline v1::detail::host
+}  // namespace SPANCL_NAMESPACE::detail::host

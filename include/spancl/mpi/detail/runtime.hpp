@@ -14,7 +14,7 @@
 #include <string_view>
 #include <thread>
 
-namespace spancl::inline v1::detail::host {
+namespace SPANCL_NAMESPACE::detail::host {
 
 // The library's tags are the upper half of those that every MPI has.
 inline constexpr int first_meeting_tag = 16384;
@@ -128,4 +128,4 @@ inline void cancel_receive(MPI_Request& request, std::chrono::milliseconds timeo
   if (finish_request(request, timeout) == timed_out) MPI_Request_free(&request);
 }
 
-}  // namespace spancl::inline v1::detail::host
+}  // namespace SPANCL_NAMESPACE::detail::host

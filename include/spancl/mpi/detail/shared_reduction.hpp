@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/core/call.hpp>
+#include <spancl/core/detail/call.hpp>
 #include <spancl/mpi/detail/reducer.hpp>
 #include <spancl/mpi/detail/shared_steps.hpp>
 #include <spancl/mpi/detail/shared_window.hpp>
@@ -10,7 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace spancl::inline v1::detail::host {
+namespace SPANCL_NAMESPACE::detail::host {
 
 /// One reduction through a shared window, of `bytes` from each rank.
 ///
@@ -92,4 +92,4 @@ class shared_reduction {
   const std::byte* chunk_ = nullptr;  // the part of the input that was shown last
 };
 
-}  // namespace spancl::inline v1::detail::host
+}  // namespace SPANCL_NAMESPACE::detail::host

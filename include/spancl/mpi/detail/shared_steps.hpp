@@ -1,12 +1,11 @@
 #pragma once
 
-#include <spancl/core/call.hpp>
+#include <spancl/core/detail/call.hpp>
 #include <spancl/core/error.hpp>
 #include <spancl/mpi/detail/runtime.hpp>
 #include <spancl/mpi/detail/shared_window.hpp>
 #include <spancl/mpi/detail/state.hpp>
 
-#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -14,15 +13,15 @@
 #include <thread>
 #include <utility>
 
-namespace spancl::inline v1::detail::host {
+namespace SPANCL_NAMESPACE::detail::host {
 
 /// True, on all ranks or none, if `c` can go through the window. The first call that could use the
 /// window makes it, so that other communicators do not pay for it.
 inline bool shares_memory(host_state& state, const call& c) {
   if (has_deadline(c)) return false;
-  if (!std::exchange(state.has_sought_window, true) && state.size > 1) {
+  if (const auto open = std::exchange(state.open_window, nullptr); open && state.size > 1) {
     state.assemble(c);
-    state.window = shared_window::open(state.handle, state.rank, state.size);
+    state.window = open(state.handle, state.rank, state.size);
   }
   return state.window && state.window->is_open();
 }
@@ -138,4 +137,4 @@ class shared_steps {
   purpose aim_;
 };
 
-}  // namespace spancl::inline v1::detail::host
+}  // namespace SPANCL_NAMESPACE::detail::host

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail::host {
+namespace SPANCL_NAMESPACE::detail::host {
 
 /// What all ranks must agree on in a call through the window.
 struct purpose {
@@ -169,4 +169,4 @@ class shared_window {
   std::shared_ptr<shared_window> self_;  // the attribute's share
 };
 
-}  // namespace spancl::inline v1::detail::host
+}  // namespace SPANCL_NAMESPACE::detail::host

@@ -3,10 +3,12 @@
 // The 16- and 8-bit float formats, converted as CUDA converts them: to the nearest, ties to even.
 // There are no branches, so that loops over them vectorise.
 
+#include <spancl/core/detail/macros.hpp>
+
 #include <bit>
 #include <cstdint>
 
-namespace spancl::inline v1::detail::host {
+namespace SPANCL_NAMESPACE::detail::host {
 
 [[gnu::always_inline]] inline std::uint32_t pick(bool condition, std::uint32_t yes,
                                                  std::uint32_t no) {
@@ -85,4 +87,4 @@ using float16_format = short_format<std::uint16_t, 10, 0x7bff, 0x7c00>;
 using float8_e4m3_format = short_format<std::uint8_t, 3, 0x7e, 0x7e>;
 using float8_e5m2_format = short_format<std::uint8_t, 2, 0x7b, 0x7b>;
 
-}  // namespace spancl::inline v1::detail::host
+}  // namespace SPANCL_NAMESPACE::detail::host

@@ -1,7 +1,8 @@
 #pragma once
 
-#include <spancl/core/call.hpp>
+#include <spancl/core/detail/call.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
+#include <spancl/detail/state/open_batch.hpp>
 #include <spancl/mpi/detail/runtime.hpp>
 #include <spancl/mpi/detail/shared_window.hpp>
 #include <spancl/mpi/detail/transfers.hpp>
@@ -9,18 +10,22 @@
 #include <mpi.h>
 
 #include <algorithm>
-#include <atomic>
+#include <cerrno>
 #include <cstddef>
-#include <cstdint>
 #include <cstdio>
 #include <exception>
-#include <functional>
 #include <memory>
+#include <new>
 #include <string>
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail::host {
+namespace SPANCL_NAMESPACE::detail::host {
+
+[[noreturn]] inline void out_of_memory(std::size_t count, std::size_t size) {
+  throw backend_error(concat("cannot allocate ", count, " x ", size, " bytes of host memory"),
+                      ENOMEM);
+}
 
 /// Memory that is kept between calls, and only grows.
 class arena {
@@ -29,7 +34,8 @@ class arena {
     if (bytes > size_) {
       size_ = 0;
       data_.reset();
-      data_.reset(new std::byte[bytes]);  // NOLINT(modernize-make-unique): it would clear them
+      data_.reset(new (std::nothrow) std::byte[bytes]);
+      if (!data_) out_of_memory(bytes, 1);
       size_ = bytes;
     }
     return data_.get();
@@ -47,14 +53,17 @@ class arena {
 };
 
 /// One rank of a host communicator.
-///
-/// A group first starts all its sends and receives, then runs its collectives one by one in the
-/// order of the calls, and last waits for the transfers. A collective is so the same MPI call in a
-/// group as outside one, which it must be: another rank may have nothing to group it with.
 class host_state final : public communicator_state {
  public:
-  host_state(membership members, options effective)
-      : communicator_state(std::move(members), std::move(effective)),
+  static std::shared_ptr<host_state> make(membership members, options effective,
+                                          const host_state* parent = nullptr) {
+    auto state = std::make_shared<host_state>(std::move(members), std::move(effective), parent);
+    state->owner = state;
+    return state;
+  }
+
+  host_state(membership members, options effective, const host_state* parent)
+      : communicator_state(std::move(members), std::move(effective), parent),
         counts(4 * static_cast<std::size_t>(size)) {}
 
   host_state(const host_state&) = delete;
@@ -107,53 +116,19 @@ class host_state final : public communicator_state {
     barrier(c);
   }
 
-  /// Keeps a call of the open group until the group ends.
-  void defer(std::function<void()> work, bool is_transfer) {
-    static std::atomic<std::uint64_t> tickets = 0;
-    deferred_.push_back({is_transfer, ++tickets, std::move(work)});
-  }
+  void enter_batch() override {}
+  void drop_batch() noexcept override {}
 
-  void open_group() override {
-    deferred_.clear();
-    unreceived_by_self = 0;
-  }
-
-  void drop_group() noexcept override { deferred_.clear(); }
-
-  void close_group(const call& group) override {
-    if (!deferred_.empty() && is_finalized()) {
-      throw backend_error(message(group, "MPI_Finalize has been called"));
-    }
-    if (unreceived_by_self != 0) {
-      throw backend_error(message(group,
-                                  "this rank's sends to itself and its receives from "
-                                  "itself do not pair up, so nothing was launched"));
+  void close_batch(open_batch& /*batch*/, const call& c) override {
+    if (has_work_in_batch && is_finalized()) {
+      throw backend_error(message(c, "MPI_Finalize has been called"));
     }
   }
 
-  // The first host communicator of a group does the work of them all.
-  void settle_group(const call& group) override {
-    std::vector<host_state*> members;
-    std::vector<deferred_call> calls;
-    for (communicator_state* next = this; next != nullptr; next = next->next_in_group.get()) {
-      auto* member = dynamic_cast<host_state*>(next);
-      if (member == nullptr || member->deferred_.empty()) continue;
-      members.push_back(member);
-      for (auto& one : member->deferred_) calls.push_back(std::move(one));
-      member->deferred_.clear();
-    }
-    std::sort(calls.begin(), calls.end(), [](const auto& left, const auto& right) {
-      return std::pair(!left.is_transfer, left.ticket) <
-             std::pair(!right.is_transfer, right.ticket);
-    });
-    try {
-      for (const deferred_call& one : calls) one.work();
-      for (host_state* member : members) member->transfers.finish(*member, group);
-    } catch (...) {
-      for (host_state* member : members) member->stop();
-      throw;
-    }
-    for (host_state* member : members) member->confirm();
+  void finish_batch(const open_batch& /*batch*/, const call& c) override {
+    if (!has_work_in_batch) return;
+    transfers.finish(*this, c);
+    confirm();
   }
 
   void stop() noexcept override {
@@ -174,13 +149,14 @@ class host_state final : public communicator_state {
   std::size_t piece_limit = std::size_t{1} << 30U;
 
   std::shared_ptr<shared_window> window;
-  bool has_sought_window = false;
+  // Null once it has been called. MPI calls back into the code that opens a window, so that must be
+  // the code that made the communicator, which stays loaded.
+  decltype(&shared_window::open) open_window = &shared_window::open;
 
   transfer_list transfers;
   call transfers_call;  // the one that a batch started them for
   int batch_depth = 0;
-  int unreceived_by_self = 0;  // in the open group
-  std::exception_ptr raised;   // by a launch, for `complete` to throw
+  std::exception_ptr raised;  // by a launch, for `complete` to throw
 
   std::vector<int> counts;  // four arrays, for MPI's variable-size calls
   arena staging;
@@ -191,13 +167,6 @@ class host_state final : public communicator_state {
     break_down(c, describe_failure(function, code), class_of(code));
   }
 
-  struct deferred_call {
-    bool is_transfer;
-    std::uint64_t ticket;
-    std::function<void()> work;
-  };
-
-  std::vector<deferred_call> deferred_;
   int uncaught_at_birth_ = std::uncaught_exceptions();
 };
 
@@ -229,4 +198,4 @@ void for_each_piece(std::size_t total, std::size_t limit, Step step) {
   }
 }
 
-}  // namespace spancl::inline v1::detail::host
+}  // namespace SPANCL_NAMESPACE::detail::host

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/core/call.hpp>
+#include <spancl/core/detail/call.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 #include <spancl/mpi/detail/runtime.hpp>
@@ -12,7 +12,7 @@
 #include <string>
 #include <vector>
 
-namespace spancl::inline v1::detail::host {
+namespace SPANCL_NAMESPACE::detail::host {
 
 /// The sends and receives that a communicator has started and not yet waited for.
 class transfer_list {
@@ -74,4 +74,4 @@ class transfer_list {
   std::vector<transfer> started_;
 };
 
-}  // namespace spancl::inline v1::detail::host
+}  // namespace SPANCL_NAMESPACE::detail::host

@@ -1,23 +1,23 @@
 #pragma once
 
 #include <spancl/collectives/detail/backend.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/inlining.hpp>
+#include <spancl/core/detail/macros.hpp>
 #include <spancl/detail/cuda/runtime.hpp>
 #include <spancl/detail/state/open_batch.hpp>
 #include <spancl/nccl/detail/library.hpp>
 #include <spancl/nccl/detail/state.hpp>
-#include <spancl/nccl/detail/waiting.hpp>
 #include <spancl/nccl/device_buffer.hpp>
 #include <spancl/nccl/types.hpp>
-#include <spancl/policies/stream.hpp>
 
 #include <nccl.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <limits>
+#include <optional>
+#include <utility>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
 /// The GPU backend: one rank of a communicator, on one stream.
 ///
@@ -120,9 +120,9 @@ class nccl_backend {
     return result != ncclSuccess ? result : ended;
   }
 
-  [[SPANCL_DETAIL_INLINE]] void complete(status result) const {
+  [[SPANCL_DETAIL_INLINE]] void complete(const call& c, status result) const {
     if (result != ncclSuccess) [[unlikely]]
-      state_->complete(result);
+      state_->complete(result, c.kind, c.where);
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] const char* objection(const call& c) const {
@@ -139,22 +139,16 @@ class nccl_backend {
     if (is_blocking == false && stream_ == cudaStreamPerThread) {
       throw argument_error(state_->message(c, nccl_state::per_thread_stream_refusal));
     }
-    if (this_thread.group != nullptr && is_blocking.has_value()) {
-      this_thread.group->enlist(*state_);
-      if (this_nccl_group.is_blocking == !*is_blocking) {
+    if (open_batch* batch = state_->batch(); batch != nullptr && is_blocking.has_value()) {
+      if (batch->is_nccl_blocking == !*is_blocking) {
         throw argument_error(
             state_->message(c, "one group cannot hold blocking and non-blocking communicators"));
       }
-      this_nccl_group.is_blocking = is_blocking;
-    }
-    if (is_point_to_point(c.kind) && c.root == state_->rank) {
-      (is_any(c.kind, collective::send) ? state_->sent_to_self : state_->received_from_self) +=
-          c.count * c.type.size;
+      batch->is_nccl_blocking = is_blocking;
     }
     return device_guard(state_->size == 1 ? state_->device : device_guard::leave_alone);
   }
 
-  template <class = deferred>
   void copy(const call& c, const strided_copy& what) const {
     const device_guard guard(state_->device);
     // A 2-D copy's pitch is limited, but rows that long are few.
@@ -171,45 +165,26 @@ class nccl_backend {
                                what.bytes, cudaMemcpyDefault, stream);
     }
     if (result != cudaSuccess)
-      state_->break_down(c, describe_failure("a 2-D copy", result), result);
+      state_->break_down(c, describe_cuda_failure("a 2-D copy", result), result);
   }
 
-  template <class = deferred>
   void require_may_block(const call& c) const {
-    require_uncaptured(*state_, stream_, c);
-  }
-
-  template <class = deferred>
-  [[nodiscard]] std::byte* stage(const call& c, std::size_t bytes) const {
-    return detail::stage(*state_, stream_, c, bytes);
-  }
-
-  template <class Work>
-  void run_and_wait(const call& c, Work work) const {
-    if (!may_block_in_launch(*state_, c)) {
-      complete(work(*this));
-      wait(c);
-      return;
+    const device_guard guard(state_->device);
+    if (state_->capture() != nullptr || is_capturing(stream_)) {
+      throw argument_error(
+          state_->message(c, "blocks the host, so it cannot be called during stream capture"));
     }
-    // Earlier work first: once a thread is stuck inside NCCL, it could not be stopped.
-    wait(c);
-    --state_->confirmed;
-    // That thread may outlive both this state and the caller's stream, so it gets its own.
-    const auto stand_in =
-        nccl_state::make({state_->rank, state_->global_ranks}, state_->settings, state_->device);
-    stand_in->handle = state_->handle;
-    const stream_share stream = create_stream(state_->device, false);
-    run_bounded(*state_, c, [=] {
-      check("NCCL's call", static_cast<ncclResult_t>(work(nccl_backend(*stand_in, stream.get()))));
-    });
-    state_->connected.push_back(launch_key(c));
-    wait_for_stream(*state_, stream.get(), c);
   }
 
-  template <class = deferred>
-  void wait(const call& c) const {
-    wait_for_stream(*state_, stream_, c);
+  [[nodiscard]] std::byte* stage(const call& c, std::size_t bytes) const {
+    return state_->stage(stream_, c, bytes);
   }
+
+  void run_and_wait(staged_launch<nccl_backend> work, const call& c, input in, output out) const {
+    state_->run_and_wait(stream_, work, c, in, out);
+  }
+
+  void wait(const call& c) const { state_->wait(stream_, c); }
 
   template <class T>
   [[nodiscard]] device_buffer<T> allocate(std::size_t count) const {
@@ -242,7 +217,7 @@ class nccl_backend {
         is_on_device ? ncclScalarDevice : ncclScalarHostImmediate, state_->handle);
     if (result != ncclSuccess) return result;
     result = launch_with(count, type, op);
-    if (result == ncclInProgress) complete(std::exchange(result, ncclSuccess));
+    if (result == ncclInProgress) complete(c, std::exchange(result, ncclSuccess));
     // The call has copied the op, even if it is only queued in a group.
     const ncclResult_t destroyed = ncclRedOpDestroy(op, state_->handle);
     return result != ncclSuccess ? result : destroyed;
@@ -252,4 +227,4 @@ class nccl_backend {
   cudaStream_t stream_;
 };
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

@@ -1,19 +1,18 @@
 #pragma once
 
+#include <spancl/core/detail/deadline.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/nccl/detail/namespace.hpp>
 
 #include <nccl.h>
 
+#include <chrono>
 #include <string>
-
-#if NCCL_VERSION_CODE < NCCL_VERSION(2, 19, 0)
-#error "spancl needs NCCL 2.19 or later"
-#endif
 
 // What the loaded NCCL can do, and what it says when it fails.
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
 // Newer functions under weak names, so that a program built with a new header still loads with an
 // old library. They are null where the library lacks them.
@@ -44,23 +43,23 @@ inline constexpr int revoke = NCCL_VERSION(2, 28, 7);
 
 /// "ncclAllReduce failed: invalid usage (NCCL's last message: ...)". Must follow the failure at
 /// once: the whole process shares one buffer for that message.
-[[gnu::cold, gnu::noinline]] inline std::string describe_failure(const char* function,
-                                                                 ncclResult_t result) {
+[[gnu::cold, gnu::noinline]] inline std::string describe_nccl_failure(const char* function,
+                                                                      ncclResult_t result) {
   const char* last = ncclGetLastError(nullptr);
   const std::string hint = last != nullptr ? last : "";
   return concat(function, " failed: ", ncclGetErrorString(result),
                 hint.empty() ? "" : " (NCCL's last message: " + hint + ")");
 }
 
-inline void check(const char* function, ncclResult_t result) {
+inline void check_nccl(const char* function, ncclResult_t result) {
   if (result != ncclSuccess && result != ncclInProgress) {
-    throw backend_error(describe_failure(function, result), result);
+    throw backend_error(describe_nccl_failure(function, result), result);
   }
 }
 
 inline int loaded_nccl_version() {
   int version = 0;
-  check("ncclGetVersion", ncclGetVersion(&version));
+  check_nccl("ncclGetVersion", ncclGetVersion(&version));
   return version;
 }
 
@@ -71,4 +70,12 @@ inline ncclResult_t state_of(ncclComm_t handle) {
   return asked != ncclSuccess ? asked : state;
 }
 
-}  // namespace spancl::inline v1::detail
+/// Waits, without limit, until a non-blocking communicator has nothing in progress.
+inline void wait_until_ready(const char* function, ncclComm_t handle) {
+  ncclResult_t now = ncclSuccess;
+  poll_until(deadline(std::chrono::milliseconds::max()),
+             [&] { return (now = state_of(handle)) != ncclInProgress; });
+  check_nccl(function, now);
+}
+
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

@@ -2,9 +2,8 @@
 
 #include <spancl/core/config.hpp>
 #include <spancl/core/detail/config_fields.hpp>
-#include <spancl/core/detail/deferred.hpp>
 #include <spancl/core/detail/text.hpp>
-#include <spancl/policies/config_overrides.hpp>
+#include <spancl/nccl/detail/namespace.hpp>
 
 #include <nccl.h>
 
@@ -12,15 +11,14 @@
 #include <string>
 #include <string_view>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
 /// A checked `config` as NCCL takes it. NCCL keeps a pointer to the name, so this object must stay
 /// where it is for as long as the communicator lives.
-template <class = deferred>
-class basic_native_config {
+class native_config {
  public:
   /// Throws `config_error` for a bad value, or for one that the header or the library lacks.
-  basic_native_config(const config& settings, std::string_view group_name, int loaded_nccl_version)
+  native_config(const config& settings, std::string_view group_name, int loaded_nccl_version)
       : net_name_(settings.net_name.value_or("")),
         comm_name_(settings.comm_name.value_or(std::string(group_name))) {
     check_config(settings, group_name);
@@ -33,11 +31,11 @@ class basic_native_config {
     }
   }
 
-  basic_native_config(const basic_native_config&) = delete;
-  basic_native_config(basic_native_config&&) = delete;
-  basic_native_config& operator=(const basic_native_config&) = delete;
-  basic_native_config& operator=(basic_native_config&&) = delete;
-  ~basic_native_config() = default;
+  native_config(const native_config&) = delete;
+  native_config(native_config&&) = delete;
+  native_config& operator=(const native_config&) = delete;
+  native_config& operator=(native_config&&) = delete;
+  ~native_config() = default;
 
   [[nodiscard]] ncclConfig_t* get() noexcept { return &native_; }
 
@@ -116,6 +114,5 @@ class basic_native_config {
   std::string comm_name_;
   ncclConfig_t native_ = NCCL_CONFIG_INITIALIZER;
 };
-using native_config = basic_native_config<>;
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
 #include <cstddef>
 #include <cstdio>
 #include <memory>
@@ -19,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail::yaml {
+namespace SPANCL_NAMESPACE::detail::yaml {
 
 inline constexpr std::size_t max_file_bytes = std::size_t{1} << 20U;
 
@@ -177,10 +176,7 @@ inline std::optional<int> to_int(std::string_view text, bool quoted) {
   }
   if (digits.starts_with('-')) return std::nullopt;
   if (negative) digits.insert(digits.begin(), '-');
-  int value = 0;
-  const char* const end = std::to_address(digits.end());
-  const auto [stop, status] = std::from_chars(digits.data(), end, value, base);
-  return status == std::errc{} && stop == end ? std::optional(value) : std::nullopt;
+  return parse_integer<int>(digits, base);
 }
 
 /// The fewest letters to insert, delete or replace.
@@ -197,4 +193,4 @@ inline std::size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-}  // namespace spancl::inline v1::detail::yaml
+}  // namespace SPANCL_NAMESPACE::detail::yaml

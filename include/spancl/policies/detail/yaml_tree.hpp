@@ -21,7 +21,7 @@
 #include <string_view>
 #include <vector>
 
-namespace spancl::inline v1::detail::yaml {
+namespace SPANCL_NAMESPACE::detail::yaml {
 
 inline constexpr std::size_t max_depth = 16;
 inline constexpr std::size_t max_scalar_bytes = 256;
@@ -251,4 +251,4 @@ class tree final : YAML::EventHandler {
   int document_start_ = -1;
 };
 
-}  // namespace spancl::inline v1::detail::yaml
+}  // namespace SPANCL_NAMESPACE::detail::yaml

@@ -4,8 +4,6 @@
 #include <spancl/bootstrap/detail/tcp/protocol.hpp>
 #include <spancl/bootstrap/detail/tcp/socket.hpp>
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/detail/token.hpp>
 #include <spancl/core/error.hpp>
@@ -14,6 +12,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
@@ -23,11 +22,10 @@
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// Connects and says hello, once. Throws `backend_error` with the bare cause.
-template <class = deferred>
-descriptor greet_server(const endpoint& where, std::string_view job, const deadline& limit) {
+inline descriptor greet_server(const endpoint& where, std::string_view job, const deadline& limit) {
   descriptor socket = dial(where, limit);
   const deadline attempt = attempt_within(limit);
   std::string bytes;
@@ -64,19 +62,18 @@ descriptor keep_dialling(const deadline& limit, std::string_view complaint, Atte
 
 /// One connection to a store's server, which any number of threads share. It has no thread of its
 /// own: one of the waiting callers reads the replies for all of them.
-template <class = deferred>
-class basic_store_client {
+class store_client {
  public:
   /// `title` names the store in messages.
-  basic_store_client(descriptor greeted, std::string title)
+  store_client(descriptor greeted, std::string title)
       : socket_(std::move(greeted)), title_(std::move(title)) {}
 
-  basic_store_client(const basic_store_client&) = delete;
-  basic_store_client(basic_store_client&&) = delete;
-  basic_store_client& operator=(const basic_store_client&) = delete;
-  basic_store_client& operator=(basic_store_client&&) = delete;
+  store_client(const store_client&) = delete;
+  store_client(store_client&&) = delete;
+  store_client& operator=(const store_client&) = delete;
+  store_client& operator=(store_client&&) = delete;
 
-  ~basic_store_client() {
+  ~store_client() {
     // The server must see this client go even if a forked child holds a copy of the descriptor.
     if (::getpid() == process_) ::shutdown(socket_.get(), SHUT_RDWR);
   }
@@ -241,6 +238,5 @@ class basic_store_client {
   std::string loss_;
   int loss_code_ = 0;
 };
-using store_client = basic_store_client<>;
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

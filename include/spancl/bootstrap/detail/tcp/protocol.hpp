@@ -8,7 +8,6 @@
 // Replies come in any order, because a waiting `get` must not hold up the requests behind it.
 
 #include <spancl/core/detail/codec.hpp>
-#include <spancl/core/detail/deferred.hpp>
 #include <spancl/core/error.hpp>
 
 #include <cstddef>
@@ -17,7 +16,7 @@
 #include <string>
 #include <string_view>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 enum class frame_kind : std::uint8_t {
   hello = 1,  // key: `protocol_name`; value: the digest of the job's name
@@ -61,9 +60,8 @@ inline void append_frame(std::string& bytes, const frame& message) {
 
 /// The frame at the start of `bytes`, or nothing if it is not all there yet. Throws as soon as the
 /// header shows that it is no frame, or that key and value together exceed `largest_body`.
-template <class = deferred>
-std::optional<frame> parse_frame(std::string_view bytes,
-                                 std::size_t largest_body = largest_key + largest_value) {
+inline std::optional<frame> parse_frame(std::string_view bytes,
+                                        std::size_t largest_body = largest_key + largest_value) {
   if (bytes.size() < frame_header_size) return std::nullopt;
   const auto kind = static_cast<frame_kind>(read_bytes(bytes.substr(0, 1)));
   const std::size_t key_size = read_bytes(bytes.substr(13, 4));
@@ -81,4 +79,4 @@ std::optional<frame> parse_frame(std::string_view bytes,
                .value = body.substr(key_size, value_size)};
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

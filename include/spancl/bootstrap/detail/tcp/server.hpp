@@ -4,8 +4,7 @@
 #include <spancl/bootstrap/detail/tcp/service.hpp>
 #include <spancl/bootstrap/detail/tcp/socket.hpp>
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
+#include <spancl/core/detail/thread.hpp>
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -19,23 +18,24 @@
 #include <cstdint>
 #include <exception>
 #include <map>
+#include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <thread>
 #include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// Serves a store from one thread, which never waits for any single client.
-template <class = deferred>
-class basic_store_server {
+class store_server {
  public:
   /// Connections that have not said hello. The oldest makes way when there are more.
   static constexpr std::size_t most_strangers = 256;
 
   /// Port 0 takes any free one.
-  basic_store_server(const endpoint& where, std::string_view job)
+  store_server(const endpoint& where, std::string_view job)
       : listener_(listen_on(where)),
         address_(where.is_local() ? where : own_endpoint(listener_)),
         service_(job) {
@@ -43,15 +43,15 @@ class basic_store_server {
         !watch(EPOLL_CTL_ADD, stop_, EPOLLIN)) {
       throw_errno("cannot start the store's server");
     }
-    thread_ = std::make_unique<std::thread>([this] { run(); });
+    thread_ = std::make_unique<std::thread>(start_thread([this] { run(); }));
   }
 
-  basic_store_server(const basic_store_server&) = delete;
-  basic_store_server(basic_store_server&&) = delete;
-  basic_store_server& operator=(const basic_store_server&) = delete;
-  basic_store_server& operator=(basic_store_server&&) = delete;
+  store_server(const store_server&) = delete;
+  store_server(store_server&&) = delete;
+  store_server& operator=(const store_server&) = delete;
+  store_server& operator=(store_server&&) = delete;
 
-  ~basic_store_server() {
+  ~store_server() {
     if (!runs_here()) {
       // A forked child has a copy of this object, but not the thread.
       [[maybe_unused]] const std::thread* const abandoned = thread_.release();
@@ -215,6 +215,5 @@ class basic_store_server {
 
   std::unique_ptr<std::thread> thread_;
 };
-using store_server = basic_store_server<>;
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

@@ -2,25 +2,22 @@
 
 #include <spancl/bootstrap/detail/tcp/protocol.hpp>
 #include <spancl/core/detail/codec.hpp>
-#include <spancl/core/detail/deferred.hpp>
 #include <spancl/core/detail/token.hpp>
 #include <spancl/core/error.hpp>
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
-#include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// What a store's server does with the bytes that it receives. It has no sockets, threads or
 /// clock, so it can be fuzzed.
-template <class = deferred>
-class basic_store_service {
+class store_service {
  public:
   static constexpr std::size_t default_capacity = std::size_t{1} << 30U;
   static constexpr std::size_t largest_backlog = 4 * largest_value;
@@ -45,7 +42,7 @@ class basic_store_service {
     std::vector<typename wait_list::iterator> waits;
   };
 
-  explicit basic_store_service(std::string_view job, std::size_t capacity = default_capacity)
+  explicit store_service(std::string_view job, std::size_t capacity = default_capacity)
       : job_digest_(digest(job)), free_bytes_(capacity) {}
 
   /// Consumes the complete frames in the client's input. Adds to `answered` the names of the other
@@ -185,6 +182,5 @@ class basic_store_service {
   std::map<std::string, std::string, std::less<>> values_;
   wait_list waits_;
 };
-using store_service = basic_store_service<>;
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

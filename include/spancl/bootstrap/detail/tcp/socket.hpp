@@ -4,8 +4,6 @@
 
 #include <spancl/bootstrap/detail/posix.hpp>
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/deferred.hpp>
-#include <spancl/core/detail/std_parts.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
 
@@ -17,15 +15,17 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <cstddef>
 #include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace spancl::inline v1::detail {
+namespace SPANCL_NAMESPACE::detail {
 
 /// A host and a TCP port; or, if the host starts with '@', the name of an abstract Unix socket,
 /// which needs no free port and leaves no file.
@@ -49,8 +49,7 @@ struct socket_address {
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
 };
 
-template <class = deferred>
-std::vector<socket_address> resolve(const endpoint& where) {
+inline std::vector<socket_address> resolve(const endpoint& where) {
   std::vector<socket_address> addresses;
   const auto keep = [&](const void* address, std::size_t size) {
     std::memcpy(&addresses.emplace_back().storage, address, size);
@@ -79,8 +78,7 @@ std::vector<socket_address> resolve(const endpoint& where) {
 }
 
 /// The numeric address and port of this end of a TCP socket.
-template <class = deferred>
-endpoint own_endpoint(const descriptor& socket) {
+inline endpoint own_endpoint(const descriptor& socket) {
   socket_address address;
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};
@@ -89,11 +87,10 @@ endpoint own_endpoint(const descriptor& socket) {
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
     throw_errno("cannot read a socket's address");
   }
-  return {host.data(), std::stoi(port.data())};
+  return {host.data(), parse_integer<int>(port.data()).value_or(0)};
 }
 
-template <class = deferred>
-descriptor open_socket(const socket_address& address) {
+inline descriptor open_socket(const socket_address& address) {
   descriptor socket(
       ::socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (socket && address.storage.ss_family != AF_UNIX) {
@@ -105,8 +102,7 @@ descriptor open_socket(const socket_address& address) {
 }
 
 /// Whether the process at the other end of a Unix socket belongs to this user.
-template <class = deferred>
-bool same_user(const descriptor& socket) {
+inline bool same_user(const descriptor& socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
   return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
@@ -114,8 +110,7 @@ bool same_user(const descriptor& socket) {
 }
 
 /// Listens on the first of the host's addresses that belongs to this machine, and on no other.
-template <class = deferred>
-descriptor listen_on(const endpoint& where) {
+inline descriptor listen_on(const endpoint& where) {
   int code = 0;
   for (socket_address& address : resolve(where)) {
     descriptor socket = open_socket(address);
@@ -130,8 +125,7 @@ descriptor listen_on(const endpoint& where) {
 }
 
 /// Waits for POLLIN or POLLOUT, or for an error. False at the deadline.
-template <class = deferred>
-bool wait_ready(const descriptor& socket, short events, const deadline& limit) {
+inline bool wait_ready(const descriptor& socket, short events, const deadline& limit) {
   constexpr std::chrono::milliseconds longest_poll = std::chrono::hours(1);
   pollfd request{.fd = socket.get(), .events = events, .revents = 0};
   do {
@@ -142,8 +136,7 @@ bool wait_ready(const descriptor& socket, short events, const deadline& limit) {
 }
 
 /// Returns 0 or an `errno`.
-template <class = deferred>
-int connect_to(const descriptor& socket, socket_address& address, const deadline& limit) {
+inline int connect_to(const descriptor& socket, socket_address& address, const deadline& limit) {
   if (::connect(socket.get(), address.get(), address.size) < 0) {
     if (errno != EINPROGRESS) return errno;
     if (!wait_ready(socket, POLLOUT, limit)) return ETIMEDOUT;
@@ -160,14 +153,12 @@ int connect_to(const descriptor& socket, socket_address& address, const deadline
 }
 
 /// The time for one attempt to reach a server: enough to succeed, but leaving room for another.
-template <class = deferred>
-deadline attempt_within(const deadline& limit) {
+inline deadline attempt_within(const deadline& limit) {
   return deadline(std::clamp(limit.remaining(), store_patience / 4, store_patience));
 }
 
 /// Tries each of the host's addresses once.
-template <class = deferred>
-descriptor dial(const endpoint& where, const deadline& limit) {
+inline descriptor dial(const endpoint& where, const deadline& limit) {
   int code = 0;
   for (socket_address& address : resolve(where)) {
     descriptor socket = open_socket(address);
@@ -178,8 +169,7 @@ descriptor dial(const endpoint& where, const deadline& limit) {
 }
 
 /// Sends what fits without waiting, and returns how much that was.
-template <class = deferred>
-std::size_t send_some(const descriptor& socket, std::string_view bytes) {
+inline std::size_t send_some(const descriptor& socket, std::string_view bytes) {
   const ssize_t count = ::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
   if (count >= 0) return static_cast<std::size_t>(count);
   const int code = errno;
@@ -187,8 +177,7 @@ std::size_t send_some(const descriptor& socket, std::string_view bytes) {
   throw backend_error(describe_errno(code), code);
 }
 
-template <class = deferred>
-void send_all(const descriptor& socket, std::string_view bytes, const deadline& limit) {
+inline void send_all(const descriptor& socket, std::string_view bytes, const deadline& limit) {
   while (true) {
     bytes.remove_prefix(send_some(socket, bytes));
     if (bytes.empty()) return;
@@ -197,8 +186,7 @@ void send_all(const descriptor& socket, std::string_view bytes, const deadline& 
 }
 
 /// Appends what has arrived, without waiting.
-template <class = deferred>
-void receive_some(const descriptor& socket, std::string& bytes) {
+inline void receive_some(const descriptor& socket, std::string& bytes) {
   std::array<char, 16384> block;
   const ssize_t count = ::recv(socket.get(), block.data(), block.size(), 0);
   const int code = errno;
@@ -208,10 +196,9 @@ void receive_some(const descriptor& socket, std::string& bytes) {
 }
 
 /// Waits for more bytes and appends them.
-template <class = deferred>
-void receive_more(const descriptor& socket, std::string& bytes, const deadline& limit) {
+inline void receive_more(const descriptor& socket, std::string& bytes, const deadline& limit) {
   if (!wait_ready(socket, POLLIN, limit)) throw backend_error("it does not answer", ETIMEDOUT);
   receive_some(socket, bytes);
 }
 
-}  // namespace spancl::inline v1::detail
+}  // namespace SPANCL_NAMESPACE::detail

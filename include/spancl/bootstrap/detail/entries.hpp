@@ -1,0 +1,40 @@
+#pragma once
+
+// The ways into the code that starts a job, which entries.ipp defines.
+
+#include <spancl/core/detail/error_context.hpp>
+#include <spancl/nccl/detail/entries.hpp>
+
+#include <nccl.h>
+
+#include <functional>
+#include <memory>
+#include <source_location>
+#include <string>
+#include <vector>
+
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+/// The arguments that every form of `connect` has.
+struct connect_request {
+  const options& settings;
+  shared_policies policies;
+  std::source_location where;
+
+  [[nodiscard]] std::string context() const {
+    return opening_context({.kind = operation::connect, .where = where}, settings.name);
+  }
+};
+
+SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> connect_to_launcher(const connect_request& request);
+SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> connect_to_store(const connect_request& request,
+                                                                 const placement& place,
+                                                                 std::shared_ptr<store> shared);
+SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> connect_by_exchange(
+    const connect_request& request, const placement& place,
+    const std::function<void(ncclUniqueId&)>& exchange);
+SPANCL_DETAIL_ENTRY state_list connect_devices(const connect_request& request,
+                                               const std::vector<int>& devices,
+                                               bool has_fixed_stream);
+
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <spancl/bootstrap/connect.hpp>
+#include <spancl/bootstrap/detail/launcher.hpp>
+#include <spancl/bootstrap/detail/starting.hpp>
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <memory>
+#include <vector>
+
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+std::shared_ptr<nccl_state> connect_to_launcher(const connect_request& request) {
+  return with_context(request.context(), [&] {
+    const auto launch = read_launcher_environment();
+    const int device =
+        select_device(launch.size == 1 ? launch.local_rank.value_or(0) : launch.local_rank);
+    const auto open_store = [&](const deadline& limit) {
+      return open_launcher_store(launch, limit);
+    };
+    return start_job(launch.rank, launch.size, {device}, request.settings, request.policies,
+                     open_store)
+        .front();
+  });
+}
+
+std::shared_ptr<nccl_state> connect_to_store(const connect_request& request, const placement& place,
+                                             std::shared_ptr<store> shared) {
+  return with_context(request.context(), [&] {
+    enter(place.rank, place.size, place.device);
+    const auto open_store = [&](const deadline& /*limit*/) { return shared; };
+    return start_job(place.rank, place.size, {place.device}, request.settings, request.policies,
+                     open_store)
+        .front();
+  });
+}
+
+std::shared_ptr<nccl_state> connect_by_exchange(
+    const connect_request& request, const placement& place,
+    const std::function<void(ncclUniqueId&)>& exchange) {
+  return with_context(request.context(), [&] {
+    enter(place.rank, place.size, place.device);
+    auto state = prepare_state(membership::whole_job(place.rank, place.size),
+                               effective_options(request.settings), place.device, request.policies);
+    ncclUniqueId id = place.rank == 0 ? new_id() : ncclUniqueId{};
+    exchange(id);
+    if (std::all_of(std::begin(id.internal), std::end(id.internal), std::logical_not<>())) {
+      throw argument_error("the exchange callback did not deliver rank 0's id");
+    }
+    initialise({state}, id, state->new_deadline());
+    return state;
+  });
+}
+
+state_list connect_devices(const connect_request& request, const std::vector<int>& devices,
+                           bool has_fixed_stream) {
+  return with_context(request.context(), [&] {
+    if (devices.empty()) throw argument_error("no device is listed");
+    for (const int device : devices) {
+      require_device(device);
+      if (std::count(devices.begin(), devices.end(), device) > 1) {
+        throw argument_error(concat("device ", device, " is listed twice"));
+      }
+    }
+    if (has_fixed_stream && devices.size() > 1) {
+      cudaStream_t given = request.policies->stream_for(0, {}).get();
+      if (as_nccl_reads(given) != cudaStreamLegacy && given != cudaStreamPerThread) {
+        throw argument_error("one stream cannot serve several devices; use owned_stream");
+      }
+    }
+    const auto launch = read_launcher_environment();
+    const auto open_store = [&](const deadline& limit) {
+      return open_launcher_store(launch, limit);
+    };
+    return start_job(launch.rank, launch.size, devices, request.settings, request.policies,
+                     open_store);
+  });
+}
+
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

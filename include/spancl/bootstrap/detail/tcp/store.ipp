@@ -1,0 +1,73 @@
+#pragma once
+
+#include <spancl/bootstrap/detail/tcp/client.hpp>
+#include <spancl/bootstrap/detail/tcp/server.hpp>
+#include <spancl/bootstrap/tcp_store.hpp>
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace SPANCL_NAMESPACE {
+namespace detail {
+
+inline endpoint checked_endpoint(std::string_view host, int port, int lowest_port) {
+  if (host.empty() || host.starts_with('@')) {
+    throw argument_error(concat("tcp_store: ", quote(host), " is no host"));
+  }
+  if (port < lowest_port || port > 65535) {
+    throw argument_error(
+        concat("tcp_store: port ", port, " is not between ", lowest_port, " and 65535"));
+  }
+  return {std::string(host), port};
+}
+
+}  // namespace detail
+
+tcp_store::tcp_store() = default;
+tcp_store::~tcp_store() = default;
+
+std::shared_ptr<tcp_store> tcp_store::serve(std::string_view host, int port, std::string_view job) {
+  auto server =
+      std::make_unique<detail::store_server>(detail::checked_endpoint(host, port, 0), job);
+  auto made = join(server->address().host, server->address().port, job, detail::store_patience);
+  made->server_ = std::move(server);
+  return made;
+}
+
+std::shared_ptr<tcp_store> tcp_store::join(std::string_view host, int port, std::string_view job,
+                                           std::chrono::milliseconds timeout) {
+  const detail::endpoint where = detail::checked_endpoint(host, port, 1);
+  const detail::deadline limit(timeout);
+  auto socket = detail::keep_dialling(limit, "cannot join the store at " + where.text(),
+                                      [&] { return detail::greet_server(where, job, limit); });
+  std::shared_ptr<tcp_store> made(new tcp_store);
+  made->port_ = port;
+  made->client_ =
+      std::make_unique<detail::store_client>(std::move(socket), "the store at " + where.text());
+  return made;
+}
+
+void tcp_store::set(std::string_view key, std::string_view value) { client_->set(key, value); }
+
+std::optional<std::string> tcp_store::get(std::string_view key, std::chrono::milliseconds wait) {
+  return client_->get(key, wait);
+}
+
+std::int64_t tcp_store::add(std::string_view key, std::int64_t amount) {
+  return client_->add(key, amount);
+}
+
+void tcp_store::erase(std::string_view key) { client_->erase(key); }
+
+void tcp_store::linger(std::chrono::milliseconds limit) noexcept {
+  client_->rest();
+  if (!server_ || !server_->runs_here()) return;
+  detail::retry_until(detail::deadline(limit), [this] { return server_->clients() == 0; });
+}
+
+}  // namespace SPANCL_NAMESPACE

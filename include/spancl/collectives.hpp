@@ -1,0 +1,16 @@
+#pragma once
+
+// The collectives and `communicator_ref`, without the code that starts a job or tears it down. It
+// is for the files of a program that only communicate, and compiles much faster than spancl.hpp.
+
+#if __cplusplus < 202002L
+#error "spancl needs C++20: compile this file with -std=c++20"
+#else
+
+#include <spancl/collectives/all.hpp>
+#include <spancl/nccl/communicator_ref.hpp>
+#include <spancl/nccl/device_buffer.hpp>
+#include <spancl/nccl/types.hpp>
+#include <spancl/version.hpp>
+
+#endif

@@ -1,0 +1,60 @@
+#pragma once
+
+// The environment's variables, and how they override `options`.
+
+#include <spancl/core/detail/text.hpp>
+#include <spancl/core/error.hpp>
+#include <spancl/core/options.hpp>
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <string>
+#include <string_view>
+
+namespace SPANCL_NAMESPACE::detail {
+
+/// The variable's value; empty if it is not set.
+inline std::string_view read_variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return value != nullptr ? value : "";
+}
+
+/// Reads "30" or "0.5" as a whole number of milliseconds.
+inline std::chrono::milliseconds parse_timeout(std::string_view seconds) {
+  constexpr std::int64_t longest = std::int64_t{1} << 50;
+  std::string digits(seconds);
+  const std::size_t point = std::min(digits.find('.'), digits.size());
+  digits.erase(point, 1);
+  const bool is_valid = digits.find_first_not_of("0123456789") == std::string::npos;
+  digits.resize(point + 3, '0');
+  const std::chrono::milliseconds timeout(
+      std::min(parse_integer<std::int64_t>(digits).value_or(longest), longest));
+  if (!is_valid || timeout.count() == 0) {
+    throw config_error(concat("SPANCL_TIMEOUT is ", quote(seconds),
+                              ", but must be a number of seconds from 0.001, such as 30"));
+  }
+  return timeout;
+}
+
+/// `given`, checked, with the environment's overrides.
+inline options effective_options(options given) {
+  if (given.timeout.count() <= 0) {
+    throw argument_error(concat("the timeout of ", quote(given.name), " is ", given.timeout,
+                                ", but must be positive"));
+  }
+  if (const auto timeout = read_variable("SPANCL_TIMEOUT"); !timeout.empty()) {
+    given.timeout = parse_timeout(timeout);
+  }
+  if (const auto check = read_variable("SPANCL_CHECK"); !check.empty()) {
+    if (check != "0" && check != "1") {
+      throw config_error(concat("SPANCL_CHECK is ", quote(check), ", but must be 0 or 1"));
+    }
+    given.checked = check == "1";
+  }
+  return given;
+}
+
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <spancl/detail/cuda/runtime.hpp>
+#include <spancl/detail/state/open_batch.hpp>
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <vector>
+
+namespace SPANCL_NAMESPACE::detail {
+
+/// A communicator that a graph's calls use.
+struct graph_member {
+  std::shared_ptr<communicator_state> state;
+  bool has_collective = false;  // all its ranks then replay, so a replay is a numbered call
+};
+
+/// Captures a stream for a scope, and ends the capture however the scope is left.
+class stream_capture final : open_capture {
+ public:
+  stream_capture(communicator_state& state, cudaStream_t stream) : stream_(stream) {
+    members_.push_back({state.owner.lock()});
+    // Thread-local, so that other threads may go on allocating meanwhile.
+    check_cuda("cudaStreamBeginCapture",
+               cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+    outer_ = this_thread.enter(this);
+    shared_outer_ = state.context->of_this_thread().enter(this);
+    ++state.context->open_scopes;
+  }
+
+  stream_capture(const stream_capture&) = delete;
+  stream_capture(stream_capture&&) = delete;
+  stream_capture& operator=(const stream_capture&) = delete;
+  stream_capture& operator=(stream_capture&&) = delete;
+
+  ~stream_capture() {
+    shared_context& shared = *members_.front().state->context;
+    --shared.open_scopes;
+    shared.of_this_thread().enter(shared_outer_);
+    this_thread.enter(outer_);
+    if (!has_ended_ && cudaStreamEndCapture(stream_, &graph_) != cudaSuccess) {
+      static_cast<void>(cudaGetLastError());
+    }
+    if (graph_ != nullptr) static_cast<void>(cudaGraphDestroy(graph_));
+  }
+
+  cudaGraphExec_t instantiate() {
+    has_ended_ = true;
+    check_cuda("cudaStreamEndCapture", cudaStreamEndCapture(stream_, &graph_));
+    cudaGraphExec_t executable = nullptr;
+    check_cuda("cudaGraphInstantiateWithFlags",
+               cudaGraphInstantiateWithFlags(&executable, graph_, 0));
+    return executable;
+  }
+
+  [[nodiscard]] const std::vector<graph_member>& members() const { return members_; }
+
+ private:
+  void keep(communicator_state& state, const call& c) override {
+    auto member = members_.begin();
+    while (member != members_.end() && member->state.get() != &state) ++member;
+    if (member == members_.end()) member = members_.insert(member, {state.owner.lock()});
+    member->has_collective = member->has_collective || !is_point_to_point(c.kind);
+  }
+
+  cudaStream_t stream_;
+  std::vector<graph_member> members_;
+  open_capture* outer_ = nullptr;
+  open_capture* shared_outer_ = nullptr;
+  cudaGraph_t graph_ = nullptr;
+  bool has_ended_ = false;
+};
+
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <spancl/fwd.hpp>
+#include <spancl/nccl/detail/communicator_base.hpp>
+
+#include <source_location>
+
+namespace SPANCL_NAMESPACE::detail {
+struct group_plan;
+}
+
+namespace SPANCL_NCCL_NAMESPACE {
+
+/// A communicator and a stream, without ownership. Cheap to copy; every collective accepts it.
+/// It survives a move of the communicator, and throws once that is closed. It must not be used
+/// after the communicator has been destroyed or assigned to.
+class communicator_ref
+    : public detail::bases::nccl_communicator_base<communicator_ref, detail::nccl_state*> {
+ public:
+  /// The same communicator on another stream.
+  [[nodiscard]] communicator_ref on(cudaStream_t stream) const { return {*state_, stream}; }
+
+ private:
+  friend detail::access;
+  template <class, class>
+  friend class communicator;
+
+  communicator_ref(detail::nccl_state& state, cudaStream_t stream)
+      : nccl_communicator_base(&state), stream_(stream) {
+    state.note_stream(stream);
+  }
+
+  [[nodiscard, SPANCL_DETAIL_INLINE]] detail::nccl_backend backend(
+      detail::operation /*kind*/, std::source_location /*where*/) const {
+    return {*state_, stream_};
+  }
+
+  /// Defined with `communicator`, so that the collectives need not include it.
+  [[nodiscard]] inline communicator<> make_child(const detail::group_plan& plan) const;
+
+  cudaStream_t stream_;
+};
+
+}  // namespace SPANCL_NCCL_NAMESPACE

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <spancl/detail/cuda/runtime.hpp>
+#include <spancl/nccl/detail/library.hpp>
+
+#include <nccl.h>
+
+#include <cstddef>
+#include <utility>
+
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+/// Untyped memory on the current device.
+class device_memory {
+ public:
+  device_memory() = default;
+
+  device_memory(std::size_t bytes, bool from_nccl) : is_from_nccl_(from_nccl) {
+    if (bytes == 0) return;
+    device_ = current_device();
+    try {
+      if (from_nccl) {
+        check_nccl("ncclMemAlloc", ncclMemAlloc(&data_, bytes));
+      } else {
+        check_cuda("cudaMalloc", cudaMalloc(&data_, bytes));
+      }
+    } catch (const backend_error& failure) {
+      throw backend_error(
+          concat("device_buffer of ", bytes, " bytes on device ", device_, ": ", failure.what()),
+          failure.code());
+    }
+  }
+
+  device_memory(const device_memory&) = delete;
+  device_memory& operator=(const device_memory&) = delete;
+
+  device_memory(device_memory&& other) noexcept
+      : data_(std::exchange(other.data_, nullptr)),
+        device_(other.device_),
+        is_from_nccl_(other.is_from_nccl_) {}
+
+  device_memory& operator=(device_memory&& other) noexcept {
+    device_memory taken(std::move(other));
+    std::swap(data_, taken.data_);
+    std::swap(device_, taken.device_);
+    std::swap(is_from_nccl_, taken.is_from_nccl_);
+    return *this;
+  }
+
+  SPANCL_DETAIL_ENTRY ~device_memory();
+
+  [[nodiscard]] void* data() const noexcept { return data_; }
+
+  /// Returns when the bytes have arrived, which `cudaMemcpy` does not promise for an upload.
+  void copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind direction) const {
+    if (bytes == 0) return;
+    const device_guard guard(device_);
+    check_cuda("cudaMemcpyAsync", cudaMemcpyAsync(to, from, bytes, direction, cudaStreamPerThread));
+    check_cuda("cudaStreamSynchronize", cudaStreamSynchronize(cudaStreamPerThread));
+  }
+
+ private:
+  void* data_ = nullptr;
+  int device_ = 0;
+  bool is_from_nccl_ = false;
+};
+
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE
+
+#ifndef SPANCL_SEPARATE_COMPILATION
+#include <spancl/nccl/detail/device_memory.ipp>
+#endif

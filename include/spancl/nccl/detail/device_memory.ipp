@@ -1,0 +1,28 @@
+#pragma once
+
+#include <spancl/detail/cuda/bounded_call.hpp>
+#include <spancl/nccl/detail/device_memory.hpp>
+
+#include <chrono>
+#include <exception>
+
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+device_memory::~device_memory() {
+  if (data_ == nullptr) return;
+  const auto release = [data = data_, from_nccl = is_from_nccl_] {
+    static_cast<void>(from_nccl ? ncclMemFree(data) == ncclSuccess : cudaFree(data) == cudaSuccess);
+  };
+  try {
+    if (std::uncaught_exceptions() == 0) {
+      release();
+    } else {
+      // Freeing waits for the device, where a kernel may be stuck until a communicator further up
+      // the stack is aborted.
+      finishes_in_time(deadline(std::chrono::milliseconds(50)), device_, release);
+    }
+  } catch (...) {  // the memory leaks, which is better than terminating
+  }
+}
+
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

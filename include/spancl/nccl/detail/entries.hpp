@@ -1,0 +1,80 @@
+#pragma once
+
+// The ways into the GPU backend's cold code, which entries.ipp defines.
+
+#include <spancl/core/store.hpp>
+#include <spancl/fwd.hpp>
+#include <spancl/groups/detail/group_plan.hpp>
+#include <spancl/nccl/detail/backend.hpp>
+#include <spancl/nccl/detail/state.hpp>
+#include <spancl/policies/detail/erased.hpp>
+
+#include <nccl.h>
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <source_location>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+using shared_policies = std::shared_ptr<const any_policies>;
+
+/// For `borrow` and `adopt`. `shared` has no value if the caller gave no store.
+SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> wrap_handle(
+    const call& c, ncclComm_t handle, std::optional<std::shared_ptr<store>> shared,
+    const options& given, const shared_policies& policies);
+
+/// The state of the group that `plan` describes, or null on a rank that joins none.
+SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> make_child_state(nccl_state& parent,
+                                                                 const group_plan& plan,
+                                                                 const shared_policies& policies);
+
+/// Tears down together those of `states` that nothing else holds.
+SPANCL_DETAIL_ENTRY void close_states(const state_list& states, std::source_location where);
+
+SPANCL_DETAIL_ENTRY void synchronize_all(std::span<const nccl_backend> ranks,
+                                         std::source_location where);
+SPANCL_DETAIL_ENTRY void barrier_on_all(std::span<const nccl_backend> ranks,
+                                        std::source_location where);
+
+SPANCL_DETAIL_ENTRY void make_connections(const nccl_backend& b, const call& c,
+                                          std::span<const std::size_t> sizes,
+                                          std::span<const int> peers);
+
+SPANCL_DETAIL_ENTRY void* register_memory(const nccl_backend& b, const call& c, input memory);
+SPANCL_DETAIL_ENTRY void deregister_memory(nccl_state& state, void* handle,
+                                           bool is_window) noexcept;
+
+/// The communicator that these arguments to a factory give.
+template <class StreamArgument, config_policy ConfigPolicy>
+  requires stream_policy<stream_policy_t<StreamArgument>>
+using communicator_for = communicator<stream_policy_t<StreamArgument>, ConfigPolicy>;
+
+template <class StreamArgument, class ConfigPolicy>
+communicator_for<StreamArgument, ConfigPolicy> wrap(const call& c, ncclComm_t handle,
+                                                    std::optional<std::shared_ptr<store>> shared,
+                                                    const options& given, StreamArgument stream,
+                                                    ConfigPolicy configs) {
+  const auto policies = make_policies(std::move(stream), std::move(configs));
+  return access::make<communicator_for<StreamArgument, ConfigPolicy>>(
+      wrap_handle(c, handle, std::move(shared), given, policies), policies);
+}
+
+template <class Communicators>
+std::vector<nccl_backend> backends_of(const Communicators& all, operation kind,
+                                      std::source_location where) {
+  std::vector<nccl_backend> backends;
+  backends.reserve(all.size());
+  for (const auto& one : all) backends.push_back(detail::backend_of(one, kind, where));
+  return backends;
+}
+
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE
+
+#ifndef SPANCL_SEPARATE_COMPILATION
+#include <spancl/nccl/detail/entries.ipp>
+#endif

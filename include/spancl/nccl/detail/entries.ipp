@@ -1,0 +1,104 @@
+#pragma once
+
+#include <spancl/nccl/detail/children.hpp>
+#include <spancl/nccl/detail/entries.hpp>
+#include <spancl/nccl/detail/local_ranks.hpp>
+#include <spancl/nccl/detail/registering.hpp>
+#include <spancl/nccl/detail/warming_up.hpp>
+#include <spancl/nccl/detail/wrapping.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <source_location>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+std::shared_ptr<nccl_state> wrap_handle(const call& c, ncclComm_t handle,
+                                        std::optional<std::shared_ptr<store>> shared,
+                                        const options& given, const shared_policies& policies) {
+  auto state = state_for_handle(handle, given, c);
+  if (shared) meet_peers(*state, std::move(*shared), c);
+  apply_policies(*state, policies);
+  if (c.kind == operation::adopt) take_ownership(*state);
+  return state;
+}
+
+std::shared_ptr<nccl_state> make_child_state(nccl_state& parent, const group_plan& plan,
+                                             const shared_policies& policies) {
+  std::shared_ptr<nccl_state> child;
+  try {
+    if (!plan.members.empty()) {
+      child = with_context(parent.message(plan.origin, ""), [&] {
+        return prepare_state(plan.membership_in(parent), plan.options_from(parent), parent.device,
+                             policies, &parent);
+      });
+    }
+  } catch (const config_error&) {
+    // All of this colour fail alike, but the other colours are waiting for them in NCCL's split.
+    if (plan.origin.kind == operation::split) split_natively(parent, nullptr, plan);
+    throw;
+  }
+  if (plan.origin.kind == operation::split) {
+    split_natively(parent, child.get(), plan);
+  } else if (plan.origin.kind == operation::shrink) {
+    make_shrunk(parent, child, plan);
+  } else {
+    make_new_group(parent, child, plan);
+  }
+  return child;
+}
+
+void close_states(const state_list& states, std::source_location where) {
+  std::vector<nccl_state*> unshared;
+  for (const auto& state : states) {
+    if (state.use_count() == 1) unshared.push_back(state.get());
+  }
+  if (!unshared.empty()) tear_down(unshared, where);
+}
+
+void synchronize_all(std::span<const nccl_backend> ranks, std::source_location where) {
+  const call c{.kind = operation::synchronize, .where = where};
+  fail_together(states_of(ranks), [&] {
+    for (const nccl_backend& one : ranks) {
+      begin_blocking(one, c);
+      one.wait(c);
+    }
+  });
+}
+
+void barrier_on_all(std::span<const nccl_backend> ranks, std::source_location where) {
+  if (ranks.empty()) throw argument_error(concat("barrier at ", where, ": the set is empty"));
+  const call c = make_call<std::uint8_t>(collective::barrier, where, 1, 0, maximum);
+  for (const nccl_backend& one : ranks) begin_blocking(one, c);
+  const bool is_first = may_block_in_launch(ranks.front().state(), c);
+  if (!is_first) enqueue_barrier(ranks, c);
+  synchronize_all(ranks, where);
+  const std::vector<nccl_state*> states = states_of(ranks);
+  if (is_first) fail_together(states, [&] { run_first_barrier(states, c); });
+}
+
+void make_connections(const nccl_backend& b, const call& c, std::span<const std::size_t> sizes,
+                      std::span<const int> peers) {
+  run_warm_up(b, c, sizes, peers);
+}
+
+void* register_memory(const nccl_backend& b, const call& c, input memory) {
+  return c.kind == operation::register_window ? register_everywhere(b, c, memory)
+                                              : register_locally(b, c, memory);
+}
+
+void deregister_memory(nccl_state& state, void* handle, bool is_window) noexcept {
+  if (state.failed()) return;  // aborting the communicator frees its registrations
+  report_instead_of_throwing([&] {
+    run_bounded(state, {.kind = operation::close}, [comm = state.handle, handle, is_window] {
+      check_nccl("deregistering", deregister_handle(comm, handle, is_window));
+    });
+  });
+}
+
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

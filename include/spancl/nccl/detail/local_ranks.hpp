@@ -1,0 +1,80 @@
+#pragma once
+
+// Waiting for several ranks of one communicator from one thread.
+
+#include <spancl/collectives/barrier.hpp>
+#include <spancl/nccl/detail/backend.hpp>
+#include <spancl/nccl/detail/waiting.hpp>
+
+#include <nccl.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <vector>
+
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+inline std::vector<nccl_state*> states_of(std::span<const nccl_backend> ranks) {
+  std::vector<nccl_state*> states;
+  states.reserve(ranks.size());
+  for (const nccl_backend& one : ranks) states.push_back(&one.state());
+  return states;
+}
+
+/// Runs `action`. If that fails one of the communicators, all are failed and stopped.
+inline void fail_together(std::span<nccl_state* const> states,
+                          const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const error& failure) {
+    if (std::none_of(states.begin(), states.end(), [](auto* one) { return one->failed(); })) throw;
+    for (nccl_state* state : states) {
+      state->mark_failed(failure.what());
+      state->stop();
+    }
+    throw;
+  }
+}
+
+/// What `run_and_wait` does for one rank's first barrier, for several ranks at once.
+inline void run_first_barrier(std::span<nccl_state* const> states, const call& c) {
+  for (nccl_state* state : states) {
+    if (!is_compared(*state, c)) continue;
+    state->peers->note_call(c, operand(input{}), operand(output{}));
+    post_claims(*state, c);
+  }
+  for (nccl_state* state : states) {
+    if (is_compared(*state, c)) await_agreement(*state, c);
+  }
+  resource_list all;
+  std::vector<stream_share> streams;
+  for (nccl_state* state : states) {
+    state->history.record(c);
+    state->connected.push_back(launch_key(c));
+    all.push_back(state->resources);
+    streams.push_back(create_stream(state->device, false));
+  }
+  run_bounded(states, c, [all, streams] {
+    auto stream = streams.begin();
+    for_each_grouped("ncclAllReduce", all, [&](nccl_resources& one) {
+      return ncclAllReduce(one.staging, one.staging, 1, ncclUint8, ncclMax, one.handle,
+                           (stream++)->get());
+    });
+  });
+  auto stream = streams.begin();
+  for (nccl_state* state : states) wait_for_stream(*state, (stream++)->get(), c);
+}
+
+inline void enqueue_barrier(std::span<const nccl_backend> ranks, const call& c) {
+  open_batch batch;
+  for (const nccl_backend& one : ranks) {
+    std::byte* token = one.stage(c, 1);
+    *token = std::byte{0};
+    submit<collective::barrier>(one, c, input{token, 1}, output{token, 1});
+  }
+  batch.launch(c);
+}
+
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <spancl/collectives/detail/range_rules.hpp>
+#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/core/detail/error_context.hpp>
+#include <spancl/nccl/detail/backend.hpp>
+#include <spancl/nccl/detail/waiting.hpp>
+
+#include <nccl.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+/// One dummy call of each kind, on memory and a stream of their own. It owns all that it uses,
+/// because its thread may be left behind.
+struct warm_up_calls {
+  ncclComm_t handle;
+  std::size_t rank;
+  std::size_t ranks;
+  std::vector<std::size_t> counts;  // of floats, each a multiple of `ranks`
+  std::vector<int> peers;
+  stream_share stream;
+  device_buffer<float> scratch;  // twice the largest count
+
+  void run(const char* function, ncclResult_t result) const {
+    check_nccl(function, result);
+    wait_until_ready(function, handle);
+  }
+
+  void launch() {
+    float* const data = scratch.data();
+    cudaStream_t on = stream.get();
+    check_cuda("cudaMemsetAsync", cudaMemsetAsync(data, 0, scratch.size() * sizeof(float), on));
+    for (const std::size_t count : counts) {
+      const std::size_t each = count / ranks;
+      float* const own = data + (rank * each);
+      run("ncclAllReduce", ncclAllReduce(data, data, count, ncclFloat, ncclSum, handle, on));
+      run("ncclReduce", ncclReduce(data, data, count, ncclFloat, ncclSum, 0, handle, on));
+      run("ncclBroadcast", ncclBroadcast(data, data, count, ncclFloat, 0, handle, on));
+      run("ncclAllGather", ncclAllGather(own, data, each, ncclFloat, handle, on));
+      run("ncclReduceScatter", ncclReduceScatter(data, own, each, ncclFloat, ncclSum, handle, on));
+      // Ascending on all ranks, so that the pairs cannot wait for each other in a circle.
+      for (const int peer : peers) {
+        check_nccl("ncclGroupStart", ncclGroupStart());
+        // An error here is returned again by the group's end.
+        static_cast<void>(ncclSend(data, count, ncclFloat, peer, handle, on));
+        static_cast<void>(ncclRecv(data + count, count, ncclFloat, peer, handle, on));
+        run("ncclGroupEnd", ncclGroupEnd());
+      }
+    }
+  }
+};
+
+inline void run_warm_up(const nccl_backend& b, call c, std::span<const std::size_t> sizes,
+                        std::span<const int> peers) {
+  nccl_state& state = b.state();
+  begin_blocking(b, c);
+  require_distinct(state, c, peers);
+  if (sizes.empty()) refuse(state, c, "no size is given");
+  const auto ranks = static_cast<std::size_t>(state.size);
+  std::vector<std::size_t> counts;
+  for (const std::size_t bytes : sizes) {
+    if (bytes > largest_count / 4) refuse(state, c, "no buffer has ", bytes, " bytes");
+    counts.push_back(std::max<std::size_t>(1, bytes / sizeof(float) / ranks) * ranks);
+    c.count += bytes;
+  }
+  b.wait(c);
+  const device_guard guard(state.device);
+  const capture_exemption exemption;
+  const auto plan = with_context(state.message(c, ""), [&] {
+    return std::make_shared<warm_up_calls>(
+        warm_up_calls{state.handle,
+                      static_cast<std::size_t>(state.rank),
+                      ranks,
+                      counts,
+                      {peers.begin(), peers.end()},
+                      create_stream(state.device, false),
+                      device_buffer<float>(2 * *std::max_element(counts.begin(), counts.end()))});
+  });
+  std::sort(plan->peers.begin(), plan->peers.end());
+  admit(state, c, operand(input{}), operand(output{}));
+  run_bounded(state, c, [plan] { plan->launch(); });
+  wait_for_stream(state, plan->stream.get(), c);
+}
+
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

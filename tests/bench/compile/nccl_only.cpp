@@ -1,0 +1,3 @@
+// The baseline of the compile times.
+
+#include <nccl.h>
