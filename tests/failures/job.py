@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -17,6 +18,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tools"))
+
+from running.modes import SHARED_GPU_VARIABLES
+
 IS_SIMULATED = os.environ.get("SPANCL_TEST_MODE", "simulator") == "simulator"
 # A real GPU takes a second or two to make a communicator, and its ranks need much more memory.
 SLOWNESS = float(os.environ.get("SPANCL_TEST_TIMEOUT_FACTOR", "1")) * (1 if IS_SIMULATED else 3)
@@ -24,13 +29,8 @@ TIMEOUT = 2 * SLOWNESS
 # A survivor that has not exited this long after its job began counts as hung.
 BOUND = 20 * SLOWNESS
 JOBS_AT_ONCE = 8 if IS_SIMULATED else 2
-# Ranks can share a real GPU if they seem to be on hosts of their own.
-ON_A_GPU = {
-    "NCCL_NET": "Socket",
-    "NCCL_MNNVL_ENABLE": 0,
-    "NCCL_NVLS_ENABLE": 0,
-    "CUDA_CACHE_DISABLE": 1,  # The driver's cache would count as a file left behind.
-}
+# The driver's cache would count as a file left behind.
+ON_A_GPU = {**SHARED_GPU_VARIABLES, "CUDA_CACHE_DISABLE": 1}
 
 _alive: set[subprocess.Popen[bytes]] = set()
 

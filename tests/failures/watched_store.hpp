@@ -26,7 +26,7 @@ class watched_store final : public spancl::store {
     require_alive();
     // Each process looks for an alarm at intervals. That grows with time, not with events.
     const bool is_poll =
-        wait.count() == 0 && (key.ends_with("/alarm") || key.ends_with("/finding"));
+        wait.count() == 0 && (key.ends_with("/alarm") || key.ends_with("/inquiry/result"));
     if (!is_poll) ++requests;
     return inner_.get(key, wait);
   }

@@ -39,7 +39,7 @@ inline std::vector<std::string> play(std::string_view bytes, std::size_t piece) 
   std::array<store_service::session, 4> sessions;
   std::vector<int> answered;
   const auto feed = [&](store_service::session& session, std::string_view input) {
-    while (!input.empty() && !session.dismissed) {
+    while (!input.empty() && !session.must_close) {
       session.input += input.substr(0, piece);
       input.remove_prefix(std::min(piece, input.size()));
       service.process(session, answered);

@@ -111,15 +111,15 @@ TEST_CASE("SPANCL_STORE overrides the launcher's store") {
 TEST_CASE("jobs and steps get their own names and addresses; restarts do not") {
   const auto address = [](const std::string& words) { return launch_with(words).address.text(); };
   const std::string unnamed = " TORCHELASTIC_RUN_ID=none TORCHELASTIC_USE_AGENT_STORE=True";
-  CHECK(launch_with(unnamed + torchrun()).job !=
-        launch_with("MASTER_PORT=1" + unnamed + torchrun()).job);
+  CHECK(launch_with(unnamed + torchrun()).job_id !=
+        launch_with("MASTER_PORT=1" + unnamed + torchrun()).job_id);
   CHECK(address(srun()) == address("SLURM_PROCID=0" + srun()));
   CHECK(address(srun()) != address("SLURM_STEP_ID=1" + srun()));
   CHECK(address(srun()) != address("SLURM_JOB_ID=43" + srun()));
   CHECK(address(open_mpi(4)) != address("PMIX_NAMESPACE=78" + open_mpi(4)));
   CHECK(address(open_mpi(4)) != address("SPANCL_JOB_ID=mine" + open_mpi(4)));
-  CHECK(launch_with("TORCHELASTIC_RESTART_COUNT=1" + torchrun()).job ==
-        launch_with(torchrun()).job);
+  CHECK(launch_with("TORCHELASTIC_RESTART_COUNT=1" + torchrun()).job_id ==
+        launch_with(torchrun()).job_id);
 }
 
 TEST_CASE("missing or contradictory variables say what to set") {
@@ -150,16 +150,16 @@ TEST_CASE("a rank that reached the previous program's rank 0 goes on to its own"
   detail::launcher_environment launch;
   launch.rank = 1;
   launch.size = 2;
-  launch.job = detail::random_token();
-  launch.address = detail::local_endpoint(launch.job);
+  launch.job_id = detail::random_token();
+  launch.address = detail::local_endpoint(launch.job_id);
   const detail::deadline limit(60s);
 
-  auto server = std::make_unique<detail::store_server>(launch.address, launch.job);
+  auto server = std::make_unique<detail::store_server>(launch.address, launch.job_id);
   const auto early = detail::open_launcher_store(launch, limit);
   auto value = std::async(std::launch::async, [&] { return early->get("key", 60s); });
   CHECK(server->writers() == 0);
   server.reset();
-  server = std::make_unique<detail::store_server>(launch.address, launch.job);
+  server = std::make_unique<detail::store_server>(launch.address, launch.job_id);
   detail::open_launcher_store(launch, limit)->set("key", "new");
   CHECK(value.get() == "new");
 

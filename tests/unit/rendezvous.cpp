@@ -159,7 +159,7 @@ TEST_CASE("a rerun ignores what a job left that was killed at any point") {
     void erase(std::string_view key) override { write().erase(key); }
     std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) override {
       std::optional<std::string> value;
-      detail::poll_until(detail::deadline(wait), [&] {
+      detail::poll_until(wait, [&] {
         if (writes_ <= 0) throw killed{};
         value = inner_->get(key, 0ms);
         return value.has_value();

@@ -191,7 +191,7 @@ TEST_CASE("a TCP store survives bad clients") {
     open.push_back(send_raw(*server, hello("job") + request.substr(0, 25)));
   }
   SECTION("more idle connections than it keeps") {
-    while (open.size() <= detail::store_server::most_strangers)
+    while (open.size() <= detail::store_server::most_unidentified)
       open.push_back(send_raw(*server, ""));
     CHECK(gets_closed(open.front()));
   }

@@ -10,6 +10,14 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+# With an NCCL_HOSTID for each rank, these let ranks share a GPU and talk over sockets.
+SHARED_GPU_VARIABLES = {
+    "NCCL_NET": "Socket",
+    "NCCL_IB_DISABLE": "1",
+    "NCCL_MNNVL_ENABLE": "0",
+    "NCCL_NVLS_ENABLE": "0",
+}
+
 
 class Mode(enum.Enum):
     GPU_PER_RANK = "gpu-per-rank"
@@ -60,13 +68,8 @@ def job_variables(mode: Mode, simulator: Path | None, base: Mapping[str, str]) -
         # AddressSanitizer insists on being loaded first, though the simulator replaces none of it.
         variables["ASAN_OPTIONS"] = "verify_asan_link_order=0:" + base.get("ASAN_OPTIONS", "")
     elif mode is Mode.SHARED_GPU:
-        variables |= {
-            "CUDA_VISIBLE_DEVICES": base.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0],
-            "NCCL_NET": "Socket",
-            "NCCL_IB_DISABLE": "1",
-            "NCCL_MNNVL_ENABLE": "0",
-            "NCCL_NVLS_ENABLE": "0",
-        }
+        variables["CUDA_VISIBLE_DEVICES"] = base.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+        variables |= SHARED_GPU_VARIABLES
     return variables
 
 

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <spancl/collectives/detail/range_rules.hpp>
-#include <spancl/collectives/detail/submit.hpp>
 #include <spancl/collectives/exchange_layout.hpp>
-#include <spancl/core/detail/macros.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <cstddef>

@@ -1,23 +1,10 @@
 #pragma once
 
 #include <spancl/collectives/detail/submit.hpp>
-#include <spancl/core/detail/macros.hpp>
 
 #include <source_location>
 
 namespace SPANCL_NAMESPACE {
-namespace detail {
-
-template <class T, class Op, class Backend>
-[[gnu::cold, gnu::noinline]] void all_reduce_with_care(Backend b, input in, output out, Op op,
-                                                       std::source_location where) {
-  auto c = make_call<T>(collective::all_reduce, where, in.count, 0, op);
-  require_count(b.state(), c, "output", out.count, "the input has", in.count);
-  require_apart_or_at(b.state(), c, in, out, 0);
-  submit<collective::all_reduce>(b, c, in, out);
-}
-
-}  // namespace detail
 
 /// Gives every rank the element-wise reduction of all ranks' inputs.
 ///
@@ -34,11 +21,11 @@ template <class Comm, class In, class Out, detail::not_a_location Op>
     const auto to = detail::output_of(out);
     auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, 0, op);
     // The commonest call has one way off its fast path, which keeps that path's registers free.
-    if (from.count == to.count && !detail::clash(call, from, to, from.data == to.data) &&
-        detail::is_routine(backend, call)) [[likely]] {
-      detail::submit_routine<kind>(backend, call, from, to);
+    if (from.count == to.count && !detail::overlaps(call, from, to, from.data == to.data) &&
+        detail::is_fast_path(backend, call)) [[likely]] {
+      detail::submit_fast<kind>(backend, call, from, to);
     } else {
-      detail::all_reduce_with_care<detail::value_t<In>>(backend, from, to, op, where);
+      detail::all_reduce_slowly<detail::value_t<In>>(backend, from, to, op, where);
     }
   }
 }

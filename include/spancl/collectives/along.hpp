@@ -1,7 +1,6 @@
 #pragma once
 
 #include <spancl/collectives/detail/interleaving.hpp>
-#include <spancl/collectives/detail/submit.hpp>
 #include <spancl/core/dimension.hpp>
 
 #include <cstddef>

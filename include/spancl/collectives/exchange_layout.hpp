@@ -2,7 +2,6 @@
 
 #include <spancl/collectives/all_to_all.hpp>
 #include <spancl/collectives/detail/exchange.hpp>
-#include <spancl/collectives/detail/submit.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <cstddef>

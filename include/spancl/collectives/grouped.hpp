@@ -1,6 +1,5 @@
 #pragma once
 
-#include <spancl/collectives/detail/backend.hpp>
 #include <spancl/collectives/detail/type_rules.hpp>
 #include <spancl/detail/state/open_batch.hpp>
 

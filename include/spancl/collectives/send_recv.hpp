@@ -1,7 +1,6 @@
 #pragma once
 
 #include <spancl/collectives/detail/submit.hpp>
-#include <spancl/core/detail/macros.hpp>
 
 #include <source_location>
 

@@ -7,7 +7,6 @@
 #include <spancl/collectives/along.hpp>
 #include <spancl/collectives/barrier.hpp>
 #include <spancl/collectives/broadcast.hpp>
-#include <spancl/collectives/detail/submit.hpp>
 #include <spancl/collectives/gather.hpp>
 #include <spancl/collectives/reduce.hpp>
 #include <spancl/collectives/reduce_scatter.hpp>

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <spancl/core/detail/counts.hpp>
-#include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
 
 #include <cstddef>
@@ -32,7 +31,7 @@ class layout {
     pack(counts, where);
   }
 
-  // Moving copies, so that no layout is ever left with ranks but no counts.
+  // There is no move constructor, so a layout that was moved from still has its counts.
   layout(const layout&) = default;
   layout& operator=(const layout&) = default;
   ~layout() = default;

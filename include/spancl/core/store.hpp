@@ -19,9 +19,7 @@ class store {
  public:
   store() { detail::keep_this_code_loaded(); }
   store(const store&) = delete;
-  store(store&&) = delete;
   store& operator=(const store&) = delete;
-  store& operator=(store&&) = delete;
   virtual ~store() = default;
 
   /// Stores `value` under `key`, replacing what was there.

@@ -32,9 +32,7 @@ class communicator_cache {
   explicit communicator_cache(const Comm& parent) : parent_(detail::access::share(parent)) {}
 
   communicator_cache(const communicator_cache&) = delete;
-  communicator_cache(communicator_cache&&) = delete;
   communicator_cache& operator=(const communicator_cache&) = delete;
-  communicator_cache& operator=(communicator_cache&&) = delete;
 
   /// Tears down as `close` does, but reports errors instead of throwing them.
   ~communicator_cache() {

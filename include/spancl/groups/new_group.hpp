@@ -1,8 +1,5 @@
 #pragma once
 
-#include <spancl/collectives/detail/range_rules.hpp>
-#include <spancl/collectives/detail/submit.hpp>
-#include <spancl/groups/detail/group_plan.hpp>
 #include <spancl/groups/split.hpp>
 
 #include <cstddef>
@@ -51,7 +48,7 @@ template <class Comm>
     const detail::call call{.kind = detail::operation::shrink, .where = where};
     const auto backend = detail::backend_of(comm, call.kind, where);
     auto& state = backend.state();
-    detail::require_ungrouped(state, call);
+    detail::require_no_batch(state, call);
     backend.require_may_block(call);
     const auto is_lost = detail::require_distinct(state, call, lost_ranks);
     if (lost_ranks.empty()) throw argument_error(state.message(call, "no rank is listed as lost"));

@@ -1,14 +1,10 @@
 #pragma once
 
-#include <spancl/collectives/detail/backend.hpp>
 #include <spancl/collectives/detail/communicator_base.hpp>
-#include <spancl/collectives/detail/submit.hpp>
 #include <spancl/core/options.hpp>
 #include <spancl/core/store.hpp>
-#include <spancl/groups/detail/group_plan.hpp>
 #include <spancl/mpi/detail/backend.hpp>
 #include <spancl/mpi/detail/creation.hpp>
-#include <spancl/mpi/detail/state.hpp>
 
 #include <mpi.h>
 
@@ -60,7 +56,7 @@ class communicator
   void abort(std::source_location where = std::source_location::current()) const {
     const detail::call call{.kind = detail::operation::abort, .where = where};
     auto& aborted = state(call.kind, where);
-    detail::require_ungrouped(aborted, call);
+    detail::require_no_batch(aborted, call);
     aborted.mark_failed(aborted.message(call, "it was aborted"));
     aborted.stop();
   }
@@ -70,7 +66,7 @@ class communicator
   void close(std::source_location where = std::source_location::current()) {
     if (!state_) return;
     const detail::call call{.kind = detail::operation::close, .where = where};
-    detail::require_ungrouped(*state_, call);
+    detail::require_no_batch(*state_, call);
     const auto closing = std::move(state_);
     if (closing.use_count() == 1) closing->close(call);  // else a cache still needs it
   }

@@ -1,10 +1,7 @@
 #pragma once
 
-#include <spancl/collectives/detail/argument_rules.hpp>
 #include <spancl/core/detail/error_context.hpp>
-#include <spancl/detail/cuda/runtime.hpp>
 #include <spancl/detail/cuda/stream_capture.hpp>
-#include <spancl/detail/state/open_batch.hpp>
 #include <spancl/nccl/communicator.hpp>
 
 #include <cuda_runtime_api.h>
@@ -40,7 +37,7 @@ class graph {
     const detail::call call{.kind = detail::operation::graph_launch, .where = where};
     if (!contents_) detail::refuse_value("graph::launch", where, "the graph is empty");
     const auto& first = *contents_->members.front().state;
-    detail::require_ungrouped(first, call);
+    detail::require_no_batch(first, call);
     for (const auto& member : contents_->members) member.state->require_usable(call);
     const detail::device_guard guard(contents_->device);
     if (const cudaError_t result = cudaGraphLaunch(native_handle(), stream);
@@ -49,7 +46,7 @@ class graph {
           first.message(call, detail::describe_cuda_failure("cudaGraphLaunch", result)), result);
     }
     for (const auto& member : contents_->members) {
-      if (member.has_collective) member.state->history.record(call);
+      if (member.has_collective) member.state->record(call);
     }
   }
 
@@ -92,7 +89,7 @@ template <class Comm, std::invocable Body>
     const detail::nccl_backend backend = detail::backend_of(comm, call.kind, where);
     auto& state = backend.state();
     state.require_usable(call);
-    detail::require_ungrouped(state, call);
+    detail::require_no_batch(state, call);
     if (detail::as_nccl_reads(backend.stream()) == cudaStreamLegacy) {
       throw argument_error(state.message(
           call, "the default stream cannot be captured; use owned_stream or comm.on(stream)"));

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <spancl/collectives/detail/argument_rules.hpp>
-#include <spancl/detail/cuda/runtime.hpp>
 #include <spancl/nccl/communicator.hpp>
 
 #include <cuda_runtime_api.h>
@@ -35,7 +33,7 @@ class [[nodiscard]] overlapped {
     if (!state_) detail::refuse_value("overlap", where, "the handle was moved from");
     const detail::call call{.kind = detail::operation::overlap, .where = where};
     state_->require_usable(call);
-    detail::require_ungrouped(*state_, call);
+    detail::require_no_batch(*state_, call);
     record(caller_);
     wait(side_);
     try {
@@ -104,7 +102,7 @@ overlapped overlap(const Comm& comm, cudaStream_t stream,
     const detail::call call{.kind = detail::operation::overlap, .where = where};
     const detail::nccl_backend backend = detail::backend_of(comm, call.kind, where);
     backend.state().require_usable(call);
-    detail::require_ungrouped(backend.state(), call);
+    detail::require_no_batch(backend.state(), call);
     return detail::access::make<overlapped>(backend, stream);
   } else {
     __builtin_unreachable();

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <spancl/collectives/detail/submit.hpp>
 #include <spancl/nccl/communicator.hpp>
 
 #include <nccl.h>

@@ -3,7 +3,6 @@
 // Config policies answer "which options for the group of this name?".
 
 #include <spancl/core/config.hpp>
-#include <spancl/core/detail/config_fields.hpp>
 #include <spancl/policies/config_static.hpp>
 
 #include <atomic>

@@ -3,7 +3,6 @@
 // NCCL lets its environment variables beat a config, and has no call that reports the outcome.
 
 #include <spancl/core/config.hpp>
-#include <spancl/core/detail/config_fields.hpp>
 #include <spancl/policies/config.hpp>
 #include <spancl/policies/detail/nccl_variables.hpp>
 

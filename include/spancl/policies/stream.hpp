@@ -50,7 +50,7 @@ class owned_stream {
   }
 };
 
-/// Non-blocking streams that are dealt out round-robin, per device and priority, and created on
+/// Non-blocking streams that are handed out round-robin, per device and priority, and created on
 /// first use. Thread-safe. Copies share the streams, which live as long as anything uses them.
 class stream_pool {
  public:
@@ -63,7 +63,7 @@ class stream_pool {
     shared_->capacity = static_cast<std::size_t>(streams_per_device);
   }
 
-  // Moving copies, so that no pool is ever left without streams.
+  // There is no move constructor, so a pool that was moved from still has its streams.
   stream_pool(const stream_pool&) = default;
   stream_pool& operator=(const stream_pool&) = default;
   ~stream_pool() = default;
@@ -71,26 +71,26 @@ class stream_pool {
  private:
   friend class pooled_stream;
 
-  struct deck {
+  struct stream_list {
     std::vector<detail::stream_share> streams;
-    std::size_t dealt = 0;
+    std::size_t taken = 0;
   };
 
   struct state {
     std::mutex mutex;
     std::size_t capacity = 0;
-    std::vector<deck> decks;  // two for each device
+    std::vector<stream_list> lists;  // two for each device
   };
 
-  [[nodiscard]] detail::stream_share deal(int device, bool is_high_priority) const {
+  [[nodiscard]] detail::stream_share next(int device, bool is_high_priority) const {
     const std::lock_guard lock(shared_->mutex);
     const std::size_t index = (2 * static_cast<std::size_t>(device)) + (is_high_priority ? 1 : 0);
-    if (shared_->decks.size() <= index) shared_->decks.resize(index + 1);
-    deck& from = shared_->decks[index];
+    if (shared_->lists.size() <= index) shared_->lists.resize(index + 1);
+    stream_list& from = shared_->lists[index];
     if (from.streams.size() < shared_->capacity) {
       from.streams.push_back(detail::create_stream(device, is_high_priority));
     }
-    return from.streams[from.dealt++ % shared_->capacity];
+    return from.streams[from.taken++ % shared_->capacity];
   }
 
   std::shared_ptr<state> shared_;
@@ -108,7 +108,7 @@ class pooled_stream {
   friend class detail::policy_pair;
 
   [[nodiscard]] detail::stream_share acquire(int device, bool is_high_priority) const {
-    return pool_.deal(device, is_high_priority);
+    return pool_.next(device, is_high_priority);
   }
 
   stream_pool pool_;

@@ -3,10 +3,7 @@
 // What launchers say about a process through its environment.
 
 #include <spancl/bootstrap/detail/tcp/socket.hpp>
-#include <spancl/core/detail/text.hpp>
-#include <spancl/core/detail/token.hpp>
 #include <spancl/core/detail/variables.hpp>
-#include <spancl/core/error.hpp>
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -25,7 +22,7 @@ struct launcher_environment {
   int size = 1;
   std::optional<int> local_rank;
 
-  std::string job;        ///< Tells this job from others. Empty if the launcher gives no id.
+  std::string job_id;     ///< Tells this job from others. Empty if the launcher gives no id.
   std::string directory;  ///< If not empty, the store is in this directory.
   endpoint address;       ///< Otherwise rank 0 serves it here,
   bool agent_at_address = false;  ///< or torchrun's agent is here, and tells where rank 0 does.
@@ -53,7 +50,7 @@ struct launcher_report {
   int size = 1;
   std::optional<int> local_rank;
   bool one_host = false;
-  std::string job;
+  std::string job_id;
   std::string first_host;
 };
 
@@ -88,7 +85,7 @@ inline launcher_report read_torchrun() {
   launcher_report report = read_ranks("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE");
   // The restart count is no part of the name: each node counts for itself.
   if (read_variable("TORCHELASTIC_RUN_ID") != "none")
-    report.job = read_variable("TORCHELASTIC_RUN_ID");
+    report.job_id = read_variable("TORCHELASTIC_RUN_ID");
   return report;
 }
 
@@ -96,8 +93,8 @@ inline launcher_report read_open_mpi() {
   launcher_report report = read_ranks("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
                                       "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_SIZE");
   // Before Open MPI 5 the namespace has only 16 bits that differ between jobs; the key is random.
-  report.job = concat(read_variable("PMIX_NAMESPACE"),
-                      read_variable("OMPI_MCA_orte_precondition_transports"));
+  report.job_id = concat(read_variable("PMIX_NAMESPACE"),
+                         read_variable("OMPI_MCA_orte_precondition_transports"));
   return report;
 }
 
@@ -110,7 +107,7 @@ inline launcher_report read_hydra() {
   const int socket = parse_int(read_variable("PMI_FD"), 0, INT_MAX).value_or(-1);
   if (report.one_host && ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &proxy, &size) == 0 &&
       proxy.pid > 0) {
-    report.job = concat("hydra ", proxy.pid);
+    report.job_id = concat("hydra ", proxy.pid);
   }
   return report;
 }
@@ -141,14 +138,16 @@ inline bool in_slurm_step() {
 }
 
 inline launcher_report read_slurm() {
-  const auto either = [](const char* step, const char* job) { return is_set(step) ? step : job; };
+  const auto either = [](const char* of_step, const char* of_job) {
+    return is_set(of_step) ? of_step : of_job;
+  };
   launcher_report report = read_ranks(
       "SLURM_PROCID", either("SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"), "SLURM_LOCALID", "");
   report.one_host = read_variable(either("SLURM_STEP_NUM_NODES", "SLURM_NNODES")) == "1";
   report.first_host =
       first_slurm_host(read_variable(either("SLURM_STEP_NODELIST", "SLURM_NODELIST")));
   if (is_set("SLURM_JOB_ID")) {
-    report.job =
+    report.job_id =
         concat("slurm ", read_variable("SLURM_JOB_ID"), ".", read_variable("SLURM_STEP_ID"));
   }
   return report;
@@ -212,12 +211,12 @@ inline endpoint requested_endpoint() {
              "; set it to HOST:PORT, or to the absolute path of a shared directory"));
 }
 
-inline endpoint local_endpoint(std::string_view job) {
-  return {concat("@spancl-", ::geteuid(), "-", digest(job)), 0};
+inline endpoint local_endpoint(std::string_view job_id) {
+  return {concat("@spancl-", ::geteuid(), "-", digest(job_id)), 0};
 }
 
 inline void locate_store(launcher_environment& found, const launcher_report& launcher) {
-  const bool named = !found.job.empty();
+  const bool named = !found.job_id.empty();
   if (read_variable("SPANCL_STORE").starts_with('/')) {
     found.directory = read_variable("SPANCL_STORE");
     if (named) return;
@@ -236,9 +235,9 @@ inline void locate_store(launcher_environment& found, const launcher_report& lau
     found.agent_at_address =
         found.address.port != 0 && read_variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
     // No other job's agent can hold that port.
-    if (found.agent_at_address && !named) found.job = concat("torchrun ", found.address.port);
+    if (found.agent_at_address && !named) found.job_id = concat("torchrun ", found.address.port);
   } else if (launcher.one_host && named) {
-    found.address = local_endpoint(found.job);
+    found.address = local_endpoint(found.job_id);
     return;
   } else if (!launcher.first_host.empty()) {
     found.address = {launcher.first_host, int_variable("MASTER_PORT", 1, 65535).value_or(0)};
@@ -254,7 +253,7 @@ inline void locate_store(launcher_environment& found, const launcher_report& lau
                               " a port that is free on ", found.address.host));
   }
   // Below the range from which Linux takes the ports of outgoing connections.
-  found.address.port = 10000 + static_cast<int>(stable_hash(found.job) % 19000);
+  found.address.port = 10000 + static_cast<int>(stable_hash(found.job_id) % 19000);
 }
 
 /// Without a launcher this is rank 0 of 1. Throws a `config_error` that says what to set.
@@ -264,7 +263,7 @@ inline launcher_environment read_launcher_environment() {
   found.rank = launcher.rank;
   found.size = launcher.size;
   found.local_rank = launcher.local_rank;
-  found.job = is_set("SPANCL_JOB_ID") ? read_variable("SPANCL_JOB_ID") : launcher.job;
+  found.job_id = is_set("SPANCL_JOB_ID") ? read_variable("SPANCL_JOB_ID") : launcher.job_id;
   if (found.size > 1) locate_store(found, launcher);
   return found;
 }

@@ -2,13 +2,8 @@
 
 // The store that rank 0 serves when the user brings none.
 
-#include <spancl/bootstrap/detail/posix.hpp>
 #include <spancl/bootstrap/detail/tcp/client.hpp>
 #include <spancl/bootstrap/detail/tcp/server.hpp>
-#include <spancl/bootstrap/detail/tcp/socket.hpp>
-#include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/text.hpp>
-#include <spancl/core/error.hpp>
 #include <spancl/core/store.hpp>
 
 #include <sys/resource.h>
@@ -16,6 +11,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -31,42 +27,65 @@ namespace SPANCL_NAMESPACE::detail {
 /// the next `connect`, waiting for rank 0.
 class job_server {
  public:
-  job_server(const endpoint& where, std::string job)
-      : requested_(where.text()), job_(std::move(job)), server_(where, job_) {}
+  job_server(const endpoint& where, std::string job_id)
+      : requested_(where.text()), job_id_(std::move(job_id)), server_(where, job_id_) {}
 
   job_server(const job_server&) = delete;
-  job_server(job_server&&) = delete;
   job_server& operator=(const job_server&) = delete;
-  job_server& operator=(job_server&&) = delete;
 
   ~job_server() {
     if (!server_.runs_here()) return;
-    // A client that has written nothing is waiting for a meeting that this process will not open.
-    retry_until(deadline(exit_wait_.load()), [this] { return server_.writers() == 0; });
+    // A client that has written nothing is waiting for a rendezvous that this process will not
+    // open.
+    poll_until(server_.exit_wait(), [this] { return server_.writers() == 0; }, remote_backoff);
   }
 
-  /// This process's server for `job` at `where`, which is started if there is none.
-  static std::shared_ptr<job_server> find_or_start(const endpoint& where, const std::string& job) {
+  /// This shared object's server for `job_id` at `where`, which is started if there is none.
+  static std::shared_ptr<job_server> find_or_start(const endpoint& where,
+                                                   const std::string& job_id) {
     static std::mutex mutex;
     static std::vector<std::shared_ptr<job_server>> running;
     const std::lock_guard lock(mutex);
     for (const auto& known : running) {
-      if (known->requested_ == where.text() && known->job_ == job && known->server_.runs_here()) {
+      if (known->requested_ == where.text() && known->job_id_ == job_id &&
+          known->server_.runs_here()) {
         return known;
       }
     }
-    return running.emplace_back(std::make_shared<job_server>(where, job));
+    return running.emplace_back(std::make_shared<job_server>(where, job_id));
   }
 
   [[nodiscard]] const endpoint& address() const { return server_.address(); }
-  void wait_at_exit(std::chrono::milliseconds limit) { exit_wait_ = limit; }
 
  private:
   std::string requested_;
-  std::string job_;
+  std::string job_id_;
   store_server server_;
-  std::atomic<std::chrono::milliseconds> exit_wait_{};
 };
+
+/// The `process_id` of the server of `job_id` at `where`, or nothing if there is none.
+inline std::string process_serving(const endpoint& where, std::string_view job_id) {
+  try {
+    std::string process;
+    greet_server(where, job_id, deadline({}), &process);
+    return process;
+  } catch (const backend_error&) {
+    return "";
+  }
+}
+
+/// Gives the address of this process's server, and the server too unless another shared object has
+/// started it.
+inline std::pair<endpoint, std::shared_ptr<job_server>> serve_in_this_process(
+    const endpoint& where, const std::string& job_id) {
+  try {
+    const auto server = job_server::find_or_start(where, job_id);
+    return {server->address(), server};
+  } catch (const backend_error& failure) {
+    if (failure.code() != EADDRINUSE || process_serving(where, job_id) != process_id()) throw;
+    return {where, nullptr};
+  }
+}
 
 /// Without this check, the ranks that found no descriptor would be reported as never having come.
 inline void require_descriptors_for(int ranks) {
@@ -79,14 +98,15 @@ inline void require_descriptors_for(int ranks) {
   }
 }
 
-/// One `connect`'s connection to the job's server. A `Dial` takes a deadline and makes one attempt
-/// to reach the server.
-template <class Dial>
+/// One `connect`'s connection to the job's server.
 class job_store final : public store {
  public:
-  /// `place` says where the server is, for messages. `prefix` goes before every key. `server` is
-  /// null except on rank 0.
-  job_store(Dial dial_once, std::string place, std::string prefix,
+  /// Makes one attempt to reach the server, and says which process that is in.
+  using dialler = std::function<descriptor(const deadline&, std::string* process)>;
+
+  /// `place` says where the server is, for messages. `prefix` goes before every key. `server`, if
+  /// there is one, is kept running even after its static list has been destroyed.
+  job_store(dialler dial_once, std::string place, std::string prefix,
             std::shared_ptr<job_server> server, const deadline& limit)
       : dial_once_(std::move(dial_once)),
         place_(std::move(place)),
@@ -122,8 +142,7 @@ class job_store final : public store {
   void erase(std::string_view key) override { client()->erase(concat(prefix_, key)); }
 
   void linger(std::chrono::milliseconds limit) noexcept override {
-    client()->rest();
-    if (server_) server_->wait_at_exit(limit);
+    client()->go_idle(is_served_here_ ? limit : std::chrono::milliseconds(0));
   }
 
  private:
@@ -133,30 +152,35 @@ class job_store final : public store {
   }
 
   void redial(const deadline& limit) {
+    std::string process;
     descriptor socket =
         keep_dialling(limit, concat("rank 0 never came, or its store ", place_, " is out of reach"),
-                      [&] { return dial_once_(limit); });
+                      [&] { return dial_once_(limit, &process); });
+    is_served_here_ = process == process_id();
     const std::lock_guard lock(mutex_);
     client_ = std::make_shared<store_client>(std::move(socket), "rank 0's store " + place_);
   }
 
-  Dial dial_once_;
+  dialler dial_once_;
   std::string place_;
   std::string prefix_;
   std::shared_ptr<job_server> server_;
   std::atomic<bool> has_written_ = false;
+  std::atomic<bool> is_served_here_ = false;
   std::mutex mutex_;
   std::shared_ptr<store_client> client_;
 };
 
 /// Joins the server at a known address.
-inline std::shared_ptr<store> join_job_store(const endpoint& where, const std::string& job,
+inline std::shared_ptr<store> join_job_store(const endpoint& where, const std::string& job_id,
                                              std::string prefix, std::shared_ptr<job_server> server,
                                              const deadline& limit) {
-  auto dial_once = [where, job](const deadline& time) { return greet_server(where, job, time); };
-  return std::make_shared<job_store<decltype(dial_once)>>(
-      std::move(dial_once), where.is_local() ? "on this host" : "at " + where.text(),
-      std::move(prefix), std::move(server), limit);
+  auto dial_once = [where, job_id](const deadline& time, std::string* process) {
+    return greet_server(where, job_id, time, process);
+  };
+  return std::make_shared<job_store>(std::move(dial_once),
+                                     where.is_local() ? "on this host" : "at " + where.text(),
+                                     std::move(prefix), std::move(server), limit);
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

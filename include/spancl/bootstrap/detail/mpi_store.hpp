@@ -3,14 +3,8 @@
 // A store for the ranks of an MPI communicator. MPI only carries the address of rank 0's server:
 // the store itself must work from a second thread, and after other ranks have hung or died.
 
-#include <spancl/bootstrap/detail/environment.hpp>
-#include <spancl/bootstrap/detail/job_store.hpp>
 #include <spancl/bootstrap/detail/launcher.hpp>
-#include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/text.hpp>
-#include <spancl/core/detail/token.hpp>
-#include <spancl/core/error.hpp>
-#include <spancl/core/store.hpp>
+#include <spancl/mpi/detail/runtime.hpp>
 
 #include <mpi.h>
 #include <unistd.h>
@@ -20,15 +14,16 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 
 namespace SPANCL_NAMESPACE::detail {
 
 /// What rank 0 tells the others. MPI sends it as bytes, so it holds zero-terminated text.
 struct store_announcement {
-  std::array<char, 32> job{};
-  std::array<char, 32> meeting{};  // keeps communicators that share a server apart
-  std::array<char, 128> host{};    // empty if the store is in a directory
+  std::array<char, 40> job_id{};
+  std::array<char, 32> prefix{};  // keeps communicators that share a server apart
+  std::array<char, 128> host{};   // empty if the store is in a directory
   int port = 0;
   std::array<char, 512> failure{};
 };
@@ -38,34 +33,11 @@ void fill_text(std::array<char, Size>& field, std::string_view text) {
   text.copy(field.data(), Size - 1);
 }
 
-inline void check_start_up_call(int status, std::string_view name) {
-  if (status == MPI_SUCCESS) return;
-  std::array<char, MPI_MAX_ERROR_STRING> text{};
-  int length = 0;
-  int error_class = 0;
-  MPI_Error_string(status, text.data(), &length);
-  MPI_Error_class(status, &error_class);
-  throw backend_error(concat(name, " failed: ", text.data()), error_class);
-}
-
 /// The rank and size in `comm`, and the local rank in the whole job, which picks the device.
 inline launcher_environment place_in(MPI_Comm comm) {
-  int started = 0;
-  int finished = 0;
-  MPI_Initialized(&started);
-  MPI_Finalized(&finished);
-  if (!started) throw argument_error("MPI_Init has not been called");
-  if (finished) throw argument_error("MPI_Finalize has been called");
-  if (comm == MPI_COMM_NULL) throw argument_error("the MPI communicator is MPI_COMM_NULL");
-  int two_groups = 0;
-  check_start_up_call(MPI_Comm_test_inter(comm, &two_groups), "MPI_Comm_test_inter");
-  if (two_groups) throw argument_error("the MPI communicator is an intercommunicator");
-
   launcher_environment place;
-  check_start_up_call(MPI_Comm_rank(comm, &place.rank), "MPI_Comm_rank");
-  check_start_up_call(MPI_Comm_size(comm, &place.size), "MPI_Comm_size");
-  int world_size = 0;
-  check_start_up_call(MPI_Comm_size(MPI_COMM_WORLD, &world_size), "MPI_Comm_size");
+  std::tie(place.rank, place.size) = host::rank_and_size(comm);
+  const int world_size = host::rank_and_size(MPI_COMM_WORLD).second;
   place.local_rank = int_variable("LOCAL_RANK", 0);
   if (const auto launcher = read_mpirun_or_srun(); launcher && !place.local_rank) {
     place.local_rank = launcher->local_rank;
@@ -74,43 +46,41 @@ inline launcher_environment place_in(MPI_Comm comm) {
   return place;
 }
 
-inline endpoint choose_mpi_endpoint(std::string_view job) {
+inline endpoint choose_mpi_endpoint(std::string_view job_id) {
   if (is_set("SPANCL_STORE")) return requested_endpoint();
   if (const auto launcher = read_mpirun_or_srun(); launcher && launcher->one_host) {
-    return local_endpoint(job);
+    return local_endpoint(job_id);
   }
-  std::array<char, 256> host{};
-  if (::gethostname(host.data(), host.size() - 1) < 0) throw_errno("cannot read the host's name");
-  return {host.data(), 0};
+  return {host_name(), 0};
 }
 
-/// Rank 0's part. Returns the server, unless the store is in a directory.
-inline std::shared_ptr<job_server> prepare_store(store_announcement& news, int size) {
-  static const std::string job = random_token();
-  fill_text(news.job, job);
-  fill_text(news.meeting, random_token());
+/// Rank 0's part. Returns the server, if this code runs it.
+inline std::shared_ptr<job_server> prepare_store(store_announcement& announcement, int size) {
+  const std::string job_id = process_id();
+  fill_text(announcement.job_id, job_id);
+  fill_text(announcement.prefix, random_token());
   if (read_variable("SPANCL_STORE").starts_with('/')) return nullptr;
   require_descriptors_for(size);
   try {
-    auto server = job_server::find_or_start(choose_mpi_endpoint(job), job);
-    fill_text(news.host, server->address().host);
-    news.port = server->address().port;
+    auto [address, server] = serve_in_this_process(choose_mpi_endpoint(job_id), job_id);
+    fill_text(announcement.host, address.host);
+    announcement.port = address.port;
     return server;
   } catch (const backend_error& failure) {
     throw config_error(concat(failure.what(), "; set SPANCL_STORE to an address of rank 0's host"));
   }
 }
 
-inline store_announcement broadcast_within(const deadline& limit, const store_announcement& news,
-                                           MPI_Comm comm, int rank) {
-  auto buffer = std::make_unique<store_announcement>(news);
+inline store_announcement broadcast_within(const deadline& limit,
+                                           const store_announcement& announcement, MPI_Comm comm,
+                                           int rank) {
+  auto buffer = std::make_unique<store_announcement>(announcement);
   MPI_Request request = MPI_REQUEST_NULL;
-  check_start_up_call(
-      MPI_Ibcast(buffer.get(), static_cast<int>(sizeof news), MPI_BYTE, 0, comm, &request),
-      "MPI_Ibcast");
-  const bool arrived = poll_until(limit, [&] {
+  host::check_mpi("MPI_Ibcast", MPI_Ibcast(buffer.get(), static_cast<int>(sizeof announcement),
+                                           MPI_BYTE, 0, comm, &request));
+  const bool arrived = poll_until(limit.remaining(), [&] {
     int done = 0;
-    check_start_up_call(MPI_Test(&request, &done, MPI_STATUS_IGNORE), "MPI_Test");
+    host::check_mpi("MPI_Test", MPI_Test(&request, &done, MPI_STATUS_IGNORE));
     return done != 0;
   });
   if (arrived) return *buffer;
@@ -126,22 +96,23 @@ inline store_announcement broadcast_within(const deadline& limit, const store_an
 inline std::shared_ptr<store> open_mpi_store(MPI_Comm comm, const launcher_environment& place,
                                              const deadline& limit) {
   if (place.size == 1) return std::make_shared<memory_store>();
-  store_announcement news;
+  store_announcement announcement;
   std::shared_ptr<job_server> server;
   try {
-    if (place.rank == 0) server = prepare_store(news, place.size);
+    if (place.rank == 0) server = prepare_store(announcement, place.size);
   } catch (const error& failure) {
-    fill_text(news.failure, failure.what());
+    fill_text(announcement.failure, failure.what());
   }
-  news = broadcast_within(limit, news, comm, place.rank);
-  if (news.failure.front() != '\0') {
-    throw config_error(concat("rank 0 has no store: ", news.failure.data()));
+  announcement = broadcast_within(limit, announcement, comm, place.rank);
+  if (announcement.failure.front() != '\0') {
+    throw config_error(concat("rank 0 has no store: ", announcement.failure.data()));
   }
-  if (news.host.front() == '\0') {
-    return std::make_shared<directory_store>(read_variable("SPANCL_STORE"), news.meeting.data());
+  if (announcement.host.front() == '\0') {
+    return std::make_shared<directory_store>(read_variable("SPANCL_STORE"),
+                                             announcement.prefix.data());
   }
-  return join_job_store({news.host.data(), news.port}, news.job.data(), news.meeting.data(),
-                        std::move(server), limit);
+  return join_job_store({announcement.host.data(), announcement.port}, announcement.job_id.data(),
+                        announcement.prefix.data(), std::move(server), limit);
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

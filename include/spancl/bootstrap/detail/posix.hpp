@@ -2,23 +2,23 @@
 
 #include <spancl/core/detail/deadline.hpp>
 #include <spancl/core/detail/text.hpp>
-#include <spancl/core/error.hpp>
+#include <spancl/core/detail/token.hpp>
 
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <chrono>
 #include <string>
 #include <string_view>
 #include <system_error>
-#include <thread>
 #include <utility>
 
 namespace SPANCL_NAMESPACE::detail {
 
 /// How long a store may take over something that should be immediate.
-inline constexpr std::chrono::milliseconds store_patience{4000};
+inline constexpr std::chrono::milliseconds store_timeout{4000};
 
 /// Owns a file descriptor.
 class descriptor {
@@ -43,6 +43,19 @@ class descriptor {
   int number_ = -1;
 };
 
+inline std::string host_name() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+/// The same in every shared object of this process, and different in any other that is running.
+inline std::string process_id() {
+  struct stat pid_namespace{};
+  ::stat("/proc/self/ns/pid", &pid_namespace);
+  return digest(concat(host_name(), " ", pid_namespace.st_ino, " ", ::getpid()));
+}
+
 inline std::string describe_errno(int code) { return std::generic_category().message(code); }
 
 /// Throws for the system call that has just failed.
@@ -51,25 +64,10 @@ inline std::string describe_errno(int code) { return std::generic_category().mes
   throw backend_error(concat(action, object, ": ", describe_errno(code)), code);
 }
 
-/// Sleeps before another look at something outside this process, for an eighth of the time waited
-/// so far. A thousand waiting ranks must not flood a file server or a host.
-inline void back_off(const deadline& limit, deadline::clock::time_point start) {
-  using duration = deadline::clock::duration;
-  const auto now = deadline::clock::now();
-  const duration nap = std::clamp<duration>((now - start) / 8, std::chrono::milliseconds(1),
-                                            std::chrono::milliseconds(250));
-  std::this_thread::sleep_for(std::min(nap, limit.end() - now));
-}
-
-/// Calls `attempt` until it returns true, or returns false at the deadline.
-template <class Attempt>
-bool retry_until(const deadline& limit, Attempt attempt) {
-  const auto start = deadline::clock::now();
-  while (!attempt()) {
-    if (limit.expired()) return false;
-    back_off(limit, start);
-  }
-  return true;
-}
+/// For looking at something outside this process. A thousand waiting ranks must not flood a file
+/// server or a host.
+inline constexpr backoff remote_backoff{.yield_until = {},
+                                        .shortest_sleep = std::chrono::milliseconds(1),
+                                        .longest_sleep = std::chrono::milliseconds(250)};
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <spancl/core/detail/error_context.hpp>
 #include <spancl/core/detail/variables.hpp>
 #include <spancl/detail/peers/store_link.hpp>
 #include <spancl/nccl/detail/creation.hpp>
@@ -73,7 +72,7 @@ inline state_list start_job(
   if (!shared) throw argument_error("the store is null");
   const std::vector<int> everyone = membership::whole_job(process, processes).global_ranks;
   const std::string terms = concat(local, " devices per process, ", terms_of(effective));
-  const appointment agreed =
+  const agreed_id agreed =
       agree_on_id(*shared, {"connect " + effective.name, everyone, process, terms}, limit);
   link_to_job(*states.front(), std::move(shared), agreed.token);
   const peer_link& first = *states.front()->peers;

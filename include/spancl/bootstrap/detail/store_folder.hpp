@@ -2,10 +2,6 @@
 
 #include <spancl/bootstrap/detail/posix.hpp>
 #include <spancl/core/detail/codec.hpp>
-#include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/text.hpp>
-#include <spancl/core/detail/token.hpp>
-#include <spancl/core/error.hpp>
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -27,8 +23,8 @@ namespace SPANCL_NAMESPACE::detail {
 /// The files of a `directory_store`: one for each key, in a folder of the job's own.
 class store_folder {
  public:
-  store_folder(std::string_view directory, std::string_view job)
-      : name_(concat("spancl-", ::geteuid(), "-", digest(job))),
+  store_folder(std::string_view directory, std::string_view job_id)
+      : name_(concat("spancl-", ::geteuid(), "-", digest(job_id))),
         path_(concat(directory, "/", name_)),
         parent_(open_at(AT_FDCWD, std::string(directory), O_PATH | O_DIRECTORY)) {
     if (!parent_) {
@@ -36,15 +32,13 @@ class store_folder {
       throw config_error(concat("cannot keep a store in ", quote(directory), ": ", cause));
     }
     // The last user of an earlier run may be removing the folder just now.
-    if (!retry_until(deadline(store_patience), [&] { return enter(); })) {
+    if (!poll_until(store_timeout, [&] { return enter(); }, remote_backoff)) {
       throw_locked();
     }
   }
 
   store_folder(const store_folder&) = delete;
-  store_folder(store_folder&&) = delete;
   store_folder& operator=(const store_folder&) = delete;
-  store_folder& operator=(store_folder&&) = delete;
   ~store_folder() { leave(); }
 
   void set(std::string_view key, std::string_view value) {
@@ -63,22 +57,28 @@ class store_folder {
   std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) {
     const std::string name = digest(key);
     std::optional<std::string> value;
-    retry_until(deadline(wait), [&] {
-      // Opening the folder makes an NFS client forget that the file was absent.
-      open_at(folder_.get(), ".", O_RDONLY | O_DIRECTORY);
-      if (const descriptor file = open_file(name, O_RDONLY)) value = read_all(file);
-      return value.has_value();
-    });
+    poll_until(
+        wait,
+        [&] {
+          // Opening the folder makes an NFS client forget that the file was absent.
+          open_at(folder_.get(), ".", O_RDONLY | O_DIRECTORY);
+          if (const descriptor file = open_file(name, O_RDONLY)) value = read_all(file);
+          return value.has_value();
+        },
+        remote_backoff);
     return value;
   }
 
   std::int64_t add(std::string_view key, std::int64_t amount) {
     const std::string name = digest(key);
     descriptor file;
-    const bool locked = retry_until(deadline(store_patience), [&] {
-      file = open_file(name, O_RDWR | O_CREAT);
-      return try_lock(file, name, LOCK_EX);
-    });
+    const bool locked = poll_until(
+        store_timeout,
+        [&] {
+          file = open_file(name, O_RDWR | O_CREAT);
+          return try_lock(file, name, LOCK_EX);
+        },
+        remote_backoff);
     if (!locked) throw_locked();
     std::string counter = read_all(file);
     const std::int64_t sum = add_to_counter(counter, amount);
@@ -144,7 +144,7 @@ class store_folder {
 
   [[noreturn]] void throw_locked() const {
     throw backend_error(
-        concat("another process has kept a file in ", path_, " locked for ", store_patience));
+        concat("another process has kept a file in ", path_, " locked for ", store_timeout));
   }
 
   bool enter() {

@@ -4,14 +4,10 @@
 // free port and leaves the address with the agent. That takes four of the agent's requests, which
 // have been the same since PyTorch 2.2.
 
-#include <spancl/bootstrap/detail/posix.hpp>
 #include <spancl/bootstrap/detail/tcp/socket.hpp>
 #include <spancl/core/detail/codec.hpp>
-#include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/text.hpp>
-#include <spancl/core/detail/token.hpp>
-#include <spancl/core/error.hpp>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -24,18 +20,16 @@ namespace SPANCL_NAMESPACE::detail {
 /// The one entry that a job keeps in the agent's store.
 class torchrun_agent {
  public:
-  torchrun_agent(descriptor socket, std::string_view job)
-      : socket_(std::move(socket)), key_(concat("/spancl/", digest(job))) {
-    std::string bytes(1, validate_request);
-    append_bytes(bytes, validation_number, 4);
-    send(bytes);
+  torchrun_agent(descriptor socket, std::string_view job_id)
+      : socket_(std::move(socket)), key_(concat("/spancl/", digest(job_id))) {
+    send(encode(validate_request, validation_number));
   }
 
   /// The address from which this machine reaches the agent, and so the job's network.
   [[nodiscard]] std::string own_host() const { return own_endpoint(socket_).host; }
 
   void publish(std::string_view text) {
-    send(set_request + counted(key_) + counted(text));
+    send(encode(set_request, key_, text));
     // A `set` has no reply, and must not be lost when the socket closes.
     if (!has_entry()) throw backend_error("it did not keep a value");
   }
@@ -43,8 +37,8 @@ class torchrun_agent {
   /// What was published last, which may be from before a restart.
   std::optional<std::string> look_up() {
     if (!has_entry()) return std::nullopt;
-    send(get_request + counted(key_));
-    const std::uint64_t size = read_bytes(receive(8));
+    send(encode(get_request, key_));
+    const auto size = decode<std::uint64_t>(receive(8));
     if (size > largest_entry) throw backend_error("it does not speak PyTorch's store protocol");
     return receive(size);
   }
@@ -58,23 +52,15 @@ class torchrun_agent {
   static constexpr std::uint32_t validation_number = 0x3c85f7ce;
   static constexpr std::size_t largest_entry = 2048;
 
-  static std::string counted(std::string_view text) {
-    std::string bytes;
-    append_bytes(bytes, text.size(), 8);
-    return bytes.append(text);
-  }
-
   bool has_entry() {
-    std::string bytes(1, check_request);
-    append_bytes(bytes, 1, 8);  // the number of keys
-    send(bytes + counted(key_));
+    send(encode(check_request, std::array{key_}));
     return receive(1).front() == ready_reply;
   }
 
-  void send(std::string_view bytes) { send_all(socket_, bytes, deadline(store_patience)); }
+  void send(std::string_view bytes) { send_all(socket_, bytes, deadline(store_timeout)); }
 
   std::string receive(std::size_t size) {
-    const deadline limit(store_patience);
+    const deadline limit(store_timeout);
     while (input_.size() < size) receive_more(socket_, input_, limit);
     std::string bytes = input_.substr(0, size);
     input_.erase(0, size);

@@ -3,12 +3,6 @@
 // The run-time checks. Each is a few instructions inline; its message is built out of line.
 
 #include <spancl/collectives/detail/backend.hpp>
-#include <spancl/core/detail/blocks.hpp>
-#include <spancl/core/detail/call.hpp>
-#include <spancl/core/detail/macros.hpp>
-#include <spancl/core/layout.hpp>
-#include <spancl/detail/state/checked_mode.hpp>
-#include <spancl/detail/state/communicator_state.hpp>
 #include <spancl/detail/state/open_batch.hpp>
 
 #include <cstddef>
@@ -125,17 +119,18 @@ template <class Byte>
 
 /// True if the buffers overlap, unless `is_allowed`.
 template <class Byte, class OtherByte>
-[[SPANCL_DETAIL_INLINE]] inline bool clash(const call& c, block<Byte> one, block<OtherByte> other,
-                                           bool is_allowed) {
+[[SPANCL_DETAIL_INLINE]] inline bool overlaps(const call& c, block<Byte> one,
+                                              block<OtherByte> other, bool is_allowed) {
   // With unsigned wrap-around, one comparison tells whether `one` ends after `other` starts and
   // starts before it ends. What is left to rule out is buffers that only touch, and empty ones.
-  const std::uintptr_t reach = address_of(one) + (one.count * c.type.size) - address_of(other);
-  if (reach >= (one.count + other.count) * c.type.size) [[likely]]
+  const std::uintptr_t distance_to_end =
+      address_of(one) + (one.count * c.type.size) - address_of(other);
+  if (distance_to_end >= (one.count + other.count) * c.type.size) [[likely]]
     return false;
   keep_branch();
   if (is_allowed) return false;
   keep_branch();
-  if (reach == 0) return false;
+  if (distance_to_end == 0) return false;
   keep_branch();
   return one.count != 0 && other.count != 0;
 }
@@ -145,7 +140,7 @@ template <class Byte, class OtherByte>
 [[SPANCL_DETAIL_INLINE]] inline void require_apart(communicator_state& state, const call& c,
                                                    const char* roles, block<Byte> one,
                                                    block<OtherByte> other) {
-  if (clash(c, one, other, false)) [[unlikely]] {
+  if (overlaps(c, one, other, false)) [[unlikely]] {
     refuse(state, c, roles, " overlap, and this call cannot run in place");
   }
 }
@@ -157,7 +152,7 @@ template <class PartByte, class WholeByte>
                                                          block<WholeByte> whole,
                                                          std::size_t offset) {
   const std::uintptr_t distance = address_of(part) - address_of(whole);
-  if (clash(c, part, whole, distance == offset * c.type.size)) [[unlikely]] {
+  if (overlaps(c, part, whole, distance == offset * c.type.size)) [[unlikely]] {
     constexpr bool part_is_input = std::is_const_v<PartByte>;
     refuse(state, c,
            part_is_input ? "input and output overlap: the input starts "
@@ -168,8 +163,8 @@ template <class PartByte, class WholeByte>
   }
 }
 
-/// For the calls that block the host or order streams, which a group would do too late.
-inline void require_ungrouped(const communicator_state& state, const call& c) {
+/// For the calls that block the host or order streams, which a batch would do too late.
+inline void require_no_batch(const communicator_state& state, const call& c) {
   if (state.batch() != nullptr) {
     throw argument_error(state.message(
         c, "cannot be called inside grouped(), whose work is launched only when it ends"));

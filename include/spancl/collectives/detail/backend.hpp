@@ -2,10 +2,6 @@
 
 // The seam between the typed collectives and the libraries that move the data.
 
-#include <spancl/core/buffer.hpp>
-#include <spancl/core/detail/blocks.hpp>
-#include <spancl/core/detail/call.hpp>
-#include <spancl/core/detail/macros.hpp>
 #include <spancl/core/layout.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 
@@ -62,9 +58,9 @@ concept backend =
       b.begin_batch();
       { b.end_batch(result) } -> std::same_as<status>;
       // Deals with what a launch returned: finishes the launch, or throws.
-      b.complete(c, result);
+      b.complete(result);
       // Why `c` cannot run here, or null. It is asked on the fast path.
-      { b.objection(c) } -> std::same_as<const char*>;
+      { b.obstacle(c) } -> std::same_as<const char*>;
       // The slow path calls this before it commits to `c`, and keeps the result while launching.
       b.prepare(c);
       b.copy(c, copy);

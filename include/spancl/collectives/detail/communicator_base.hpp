@@ -1,8 +1,6 @@
 #pragma once
 
 #include <spancl/collectives/detail/backend.hpp>
-#include <spancl/core/detail/macros.hpp>
-#include <spancl/detail/state/communicator_state.hpp>
 
 #include <cstddef>
 #include <source_location>

@@ -3,7 +3,6 @@
 // Exchanging host values, for the blocking forms.
 
 #include <spancl/collectives/detail/submit.hpp>
-#include <spancl/core/layout.hpp>
 
 #include <cstddef>
 #include <cstdint>

@@ -21,7 +21,7 @@ struct composition<collective::all_gather_along> : takes<input, interleaved<std:
   static status run(const Backend& b, const call& c, input in, interleaved<std::byte> out) {
     const bool is_direct = out.slices <= 1 || in.count == 0;
     const output whole{is_direct ? out.data : out.scratch, out.count};
-    b.complete(c, b.launch(tag<collective::all_gather>{}, c, in, whole));
+    b.complete(b.launch(tag<collective::all_gather>{}, c, in, whole));
     if (is_direct) return 0;
     const auto ranks = static_cast<std::size_t>(b.state().size);
     const std::size_t run = in.count / out.slices * c.type.size;
@@ -53,8 +53,8 @@ struct composition<collective::reduce_scatter_along> : takes<interleaved<const s
 template <class WholeByte, class PartByte>
 interleaved<WholeByte> interleave(communicator_state& state, const call& c, block<WholeByte> whole,
                                   block<PartByte> part, output scratch, std::size_t slices) {
-  // The copies would reach the stream before the group's work.
-  require_ungrouped(state, c);
+  // The copies would reach the stream before the batch's work.
+  require_no_batch(state, c);
   require_apart(state, c, "input and output", whole, part);
   if (slices > 1) {
     if (scratch.count < whole.count) {

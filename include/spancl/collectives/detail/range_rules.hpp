@@ -3,7 +3,6 @@
 // The checks on a range of buffers, and on a list of ranks.
 
 #include <spancl/collectives/detail/argument_rules.hpp>
-#include <spancl/core/detail/blocks.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -56,9 +55,9 @@ inline void require_operands_apart(communicator_state& state, const call& c, con
   const address_range* furthest = nullptr;
   const address_range* furthest_output = nullptr;
   for (auto one = first; one != last; ++one) {
-    const address_range* rival = one->is_output ? furthest : furthest_output;
-    if (rival != nullptr && one->begin < rival->end) {
-      refuse(state, c, name(*rival), " and ", name(*one), " overlap");
+    const address_range* earlier = one->is_output ? furthest : furthest_output;
+    if (earlier != nullptr && one->begin < earlier->end) {
+      refuse(state, c, name(*earlier), " and ", name(*one), " overlap");
     }
     if (furthest == nullptr || one->end > furthest->end) furthest = &*one;
     if (one->is_output) furthest_output = &*one;

@@ -3,13 +3,7 @@
 // The way from a checked call to the backend.
 
 #include <spancl/collectives/detail/argument_rules.hpp>
-#include <spancl/collectives/detail/backend.hpp>
 #include <spancl/collectives/detail/type_rules.hpp>
-#include <spancl/core/detail/blocks.hpp>
-#include <spancl/core/detail/call.hpp>
-#include <spancl/core/detail/macros.hpp>
-#include <spancl/detail/state/checked_mode.hpp>
-#include <spancl/detail/state/open_batch.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -85,9 +79,9 @@ status exchange_with(const Backend& b, const call& part, input in, output out) {
   return b.launch(tag<collective::recv>{}, part, input{}, out);
 }
 
-/// What the fast path leaves out: a failed communicator, checked mode, a group, a capture.
+/// What the fast path leaves out: a failed communicator, checked mode, a batch, a capture.
 inline void admit(communicator_state& state, const call& c, const operand& in, const operand& out) {
-  if (state.settings.checked) inspect_call(state, c, in, out);
+  if (state.settings.checked) check_call(state, c, in, out);
   if (open_batch* batch = state.batch()) {
     batch->add(state);
     state.has_work_in_batch = true;
@@ -97,7 +91,7 @@ inline void admit(communicator_state& state, const call& c, const operand& in, c
     }
   }
   if (open_capture* capture = state.capture()) capture->keep(state, c);
-  state.history.record(c);
+  state.record(c);
 }
 
 /// The checks that depend on element type and op alone.
@@ -106,16 +100,16 @@ void require_runnable(const Backend& b, const call& c) {
   if (c.op.code == op_code::run_time) {
     refuse(b.state(), c, "the op is not sum, prod, min, max or avg, or its factor is null");
   }
-  if (const char* objection = b.objection(c)) refuse(b.state(), c, objection);
+  if (const char* obstacle = b.obstacle(c)) refuse(b.state(), c, obstacle);
 }
 
 /// The call comes in parts, so that the fast path spends no registers on putting it in memory.
 template <collective Kind, class Backend, class In, class Out>
-[[gnu::cold, gnu::noinline]] void submit_with_care(Backend b, In in, Out out, signature what,
-                                                   std::source_location where, std::size_t count,
-                                                   std::uint32_t lanes, std::uint32_t element_size,
-                                                   const void* device_factor,
-                                                   std::uint64_t host_factor) {
+[[gnu::cold, gnu::noinline]] void submit_slowly(Backend b, In in, Out out, signature what,
+                                                std::source_location where, std::size_t count,
+                                                std::uint32_t lanes, std::uint32_t element_size,
+                                                const void* device_factor,
+                                                std::uint64_t host_factor) {
   call c = what.to_call(where, count);
   c.type = {c.type.type, lanes, element_size};
   c.op = {c.op.code, device_factor, host_factor};
@@ -123,34 +117,32 @@ template <collective Kind, class Backend, class In, class Out>
   b.state().require_usable(c);
   [[maybe_unused]] const auto prepared = b.prepare(c);
   admit(b.state(), c, operand(in), operand(out));
-  b.complete(c, dispatch<Kind>(b, c, in, out));
+  b.complete(dispatch<Kind>(b, c, in, out));
 }
 
 /// True if `c` needs nothing but to be recorded and launched.
 template <class Backend>
-[[SPANCL_DETAIL_INLINE]] inline bool is_routine(const Backend& b, const call& c) {
+[[SPANCL_DETAIL_INLINE]] inline bool is_fast_path(const Backend& b, const call& c) {
   const communicator_state& state = b.state();
-  const unsigned elsewhere = state.context->open_scopes.load(std::memory_order_relaxed);
-  return (elsewhere | state.needs_care | this_thread.is_busy()) == 0 &&
-         state.history.is_in_last_file(c.where) && c.op.code != op_code::run_time &&
-         b.objection(c) == nullptr;
+  const unsigned scopes = state.context->open_scopes.load(std::memory_order_relaxed);
+  return (scopes | this_thread.is_busy()) == 0 && c.where.file_name() == state.fast_file &&
+         c.op.code != op_code::run_time && b.obstacle(c) == nullptr;
 }
 
 template <collective Kind, class Backend, class In, class Out>
-[[SPANCL_DETAIL_INLINE]] inline void submit_routine(const Backend& b, const call& c, In in,
-                                                    Out out) {
+[[SPANCL_DETAIL_INLINE]] inline void submit_fast(const Backend& b, const call& c, In in, Out out) {
   b.state().history.record_in_last_file(c);
-  b.complete(c, dispatch<Kind>(b, c, in, out));
+  b.complete(dispatch<Kind>(b, c, in, out));
 }
 
 /// Records and launches a call whose buffers have been checked.
 template <collective Kind, backend Backend, class In, class Out>
 [[SPANCL_DETAIL_INLINE]] inline void submit(const Backend& b, const call& c, In in, Out out) {
-  if (!is_routine(b, c)) [[unlikely]] {
-    submit_with_care<Kind>(b, in, out, signature(c), c.where, c.count, c.type.lanes, c.type.size,
-                           c.op.device_factor, c.op.host_factor);
+  if (!is_fast_path(b, c)) [[unlikely]] {
+    submit_slowly<Kind>(b, in, out, signature(c), c.where, c.count, c.type.lanes, c.type.size,
+                        c.op.device_factor, c.op.host_factor);
   } else {
-    submit_routine<Kind>(b, c, in, out);
+    submit_fast<Kind>(b, c, in, out);
   }
 }
 
@@ -158,7 +150,7 @@ template <collective Kind, backend Backend, class In, class Out>
 template <class Backend>
 void begin_blocking(const Backend& b, const call& c) {
   b.state().require_usable(c);
-  require_ungrouped(b.state(), c);
+  require_no_batch(b.state(), c);
   b.require_may_block(c);
 }
 
@@ -187,6 +179,15 @@ template <class T, class Op = absent>
          .root = root};
   if constexpr (!std::is_same_v<Op, absent>) c.op = op_traits<Op>::template erase<T>(op);
   return c;
+}
+
+template <class T, class Op, class Backend>
+[[gnu::cold, gnu::noinline]] void all_reduce_slowly(Backend b, input in, output out, Op op,
+                                                    std::source_location where) {
+  auto c = make_call<T>(collective::all_reduce, where, in.count, 0, op);
+  require_count(b.state(), c, "output", out.count, "the input has", in.count);
+  require_apart_or_at(b.state(), c, in, out, 0);
+  submit<collective::all_reduce>(b, c, in, out);
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

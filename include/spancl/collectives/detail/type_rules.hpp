@@ -3,9 +3,6 @@
 // Which calls compile. Each refusal is one sentence, and only the first that applies is given.
 
 #include <spancl/collectives/detail/backend.hpp>
-#include <spancl/core/buffer.hpp>
-#include <spancl/core/element.hpp>
-#include <spancl/core/op.hpp>
 
 #include <array>
 #include <cstdint>

@@ -4,7 +4,6 @@
 // `Byte` is `const std::byte` for what is read and `std::byte` for what is written.
 
 #include <spancl/core/buffer.hpp>
-#include <spancl/core/detail/macros.hpp>
 
 #include <array>
 #include <cstddef>

@@ -2,6 +2,7 @@
 
 #include <spancl/core/detail/macros.hpp>
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 
@@ -32,24 +33,39 @@ class deadline {
   clock::time_point end_;
 };
 
-/// Calls `done` until it returns true, or returns false at the deadline. Short waits only yield;
-/// longer ones sleep for a sixteenth of the time waited so far, which bounds the added latency.
+/// How a wait passes the time between looks. It spins, then yields, and then sleeps for a sixteenth
+/// of the time waited so far, which bounds the added latency.
+struct backoff {
+  std::chrono::nanoseconds spin_until{};
+  std::chrono::nanoseconds yield_until = std::chrono::microseconds(200);
+  std::chrono::nanoseconds shortest_sleep{};
+  std::chrono::nanoseconds longest_sleep = std::chrono::milliseconds(5);
+};
+
+/// Calls `done` until it returns true, or returns false after `timeout`.
 template <class Predicate>
-bool poll_until(const deadline& limit, Predicate done) {
-  constexpr deadline::clock::duration spin_time = std::chrono::microseconds(200);
-  constexpr deadline::clock::duration longest_nap = std::chrono::milliseconds(5);
-  const auto start = deadline::clock::now();
-  while (!done()) {
-    const auto now = deadline::clock::now();
-    if (now >= limit.end()) return false;
-    if (now - start < spin_time) {
-      std::this_thread::yield();
-    } else {
-      const auto nap = (now - start) / 16;
-      std::this_thread::sleep_for(nap < longest_nap ? nap : longest_nap);
+bool poll_until(std::chrono::milliseconds timeout, Predicate done, const backoff& pace = {}) {
+  // Reading the clock costs more than a look at shared memory.
+  const auto look = [&](bool spins) {
+    for (int looks = spins ? 64 : 1; looks > 0; --looks) {
+      if (done()) return true;
     }
+    return false;
+  };
+  if (look(pace.spin_until.count() != 0)) return true;
+  const deadline limit(timeout);
+  const auto start = deadline::clock::now();
+  for (auto now = start; now < limit.end(); now = deadline::clock::now()) {
+    const auto waited = now - start;
+    if (waited >= pace.yield_until) {
+      const auto sleep = std::clamp(waited / 16, pace.shortest_sleep, pace.longest_sleep);
+      std::this_thread::sleep_for(std::min(sleep, limit.end() - now));
+    } else if (waited >= pace.spin_until) {
+      std::this_thread::yield();
+    }
+    if (look(waited < pace.spin_until)) return true;
   }
-  return true;
+  return false;
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

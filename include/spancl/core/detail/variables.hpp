@@ -3,7 +3,6 @@
 // The environment's variables, and how they override `options`.
 
 #include <spancl/core/detail/text.hpp>
-#include <spancl/core/error.hpp>
 #include <spancl/core/options.hpp>
 
 #include <algorithm>

@@ -19,7 +19,7 @@ namespace SPANCL_NAMESPACE::detail {
 /// runs `undo` if `work` does end; so both must own all that they use.
 inline bool finishes_in_time(const deadline& limit, int device, std::function<void()> work,
                              std::function<void()> undo = {}) {
-  struct errand {
+  struct task {
     std::function<void()> work;
     std::function<void()> undo;
     std::mutex mutex{};
@@ -28,7 +28,7 @@ inline bool finishes_in_time(const deadline& limit, int device, std::function<vo
     bool is_done = false;
     bool is_abandoned = false;
   };
-  const std::shared_ptr<errand> shared(new errand{std::move(work), std::move(undo)});
+  const std::shared_ptr<task> shared(new task{std::move(work), std::move(undo)});
   std::thread worker = start_thread([shared, device] {
     const capture_exemption exemption;
     try {

@@ -50,9 +50,7 @@ class device_guard {
   }
 
   device_guard(const device_guard&) = delete;
-  device_guard(device_guard&&) = delete;
   device_guard& operator=(const device_guard&) = delete;
-  device_guard& operator=(device_guard&&) = delete;
 
   ~device_guard() {
     if (previous_ != leave_alone) static_cast<void>(cudaSetDevice(previous_));
@@ -67,9 +65,7 @@ class capture_exemption {
  public:
   capture_exemption() { static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_)); }
   capture_exemption(const capture_exemption&) = delete;
-  capture_exemption(capture_exemption&&) = delete;
   capture_exemption& operator=(const capture_exemption&) = delete;
-  capture_exemption& operator=(capture_exemption&&) = delete;
   ~capture_exemption() { static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_)); }
 
  private:

@@ -30,9 +30,7 @@ class stream_capture final : open_capture {
   }
 
   stream_capture(const stream_capture&) = delete;
-  stream_capture(stream_capture&&) = delete;
   stream_capture& operator=(const stream_capture&) = delete;
-  stream_capture& operator=(stream_capture&&) = delete;
 
   ~stream_capture() {
     shared_context& shared = *members_.front().state->context;

@@ -1,10 +1,7 @@
 #pragma once
 
-#include <spancl/core/detail/blocks.hpp>
 #include <spancl/detail/peers/disagreement.hpp>
-#include <spancl/detail/peers/wire.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
-#include <spancl/detail/state/peer_link.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -12,28 +9,28 @@
 #include <limits>
 #include <string>
 #include <string_view>
-#include <utility>
+#include <tuple>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
 /// What checked mode compares of one rank's call.
-struct claim {
+struct call_summary {
   past_call made;
   std::string refusal;
   std::string layout;                   // must be the same on all ranks
   std::vector<std::uint64_t> sends;     // by peer; empty where a pair's size is not the pair's own
   std::vector<std::uint64_t> receives;  // likewise
 
-  static claim of(const communicator_state& state, const call& c) {
-    claim mine;
+  static call_summary of(const communicator_state& state, const call& c) {
+    call_summary mine;
     mine.made = {state.history.collectives() + 1, signature(c), c.count, concat(c.where)};
     return mine;
   }
 
-  static claim of(const communicator_state& state, const call& c, const operand& in,
-                  const operand& out) {
-    claim mine = of(state, c);
+  static call_summary of(const communicator_state& state, const call& c, const operand& in,
+                         const operand& out) {
+    call_summary mine = of(state, c);
     const auto counts = [&](const operand& side) {
       std::vector<std::uint64_t> by_peer;
       by_peer.reserve(static_cast<std::size_t>(state.size));
@@ -54,39 +51,19 @@ struct claim {
     return mine;
   }
 
-  void write(std::string& wire) const {
-    put_call(wire, made);
-    put_text(wire, refusal);
-    put_text(wire, layout);
-    put_number(wire, sends.size());
-    for (std::size_t peer = 0; peer < sends.size(); ++peer) {
-      put_number(wire, sends[peer]);
-      put_number(wire, receives[peer]);
-    }
-  }
-
-  static std::vector<claim> read_all(std::string_view wire) {
-    std::vector<claim> claims;
-    for (wire_reader reader(wire); !reader.done();) {
-      claim next{reader.call(), reader.text(), reader.text(), {}, {}};
-      for (std::uint64_t peers = reader.number(); peers > 0; --peers) {
-        next.sends.push_back(reader.number());
-        next.receives.push_back(reader.number());
-      }
-      claims.push_back(std::move(next));
-    }
-    return claims;
+  static auto fields(auto& self) {
+    return std::tie(self.made, self.refusal, self.layout, self.sends, self.receives);
   }
 };
 
-inline std::string find_unequal_pair(const std::vector<const claim*>& by_rank) {
-  for (const claim* one : by_rank) {
-    if (one->sends.size() != by_rank.size()) return "";
+inline std::string find_unequal_pair(const std::vector<const call_summary*>& by_rank) {
+  for (const call_summary* one : by_rank) {
+    if (one->sends.size() != by_rank.size() || one->receives.size() != by_rank.size()) return "";
   }
   for (std::size_t from = 0; from < by_rank.size(); ++from) {
     for (std::size_t to = 0; to < by_rank.size(); ++to) {
-      const claim& sender = *by_rank[from];
-      const claim& receiver = *by_rank[to];
+      const call_summary& sender = *by_rank[from];
+      const call_summary& receiver = *by_rank[to];
       if (sender.sends[to] == receiver.receives[from]) continue;
       return concat("in ", describe_arguments(sender.made), ", rank ", from, " sends ",
                     sender.sends[to], " elements to rank ", to, " at ", sender.made.where,
@@ -98,11 +75,11 @@ inline std::string find_unequal_pair(const std::vector<const claim*>& by_rank) {
 }
 
 /// Compares all ranks' versions of one call. The text does not yet say which call it is.
-inline verdict compare_call(const std::vector<const claim*>& by_rank) {
+inline comparison compare_call(const std::vector<const call_summary*>& by_rank) {
   std::vector<const past_call*> calls;
-  camps refusals;
-  camps layouts;
-  for (const claim* one : by_rank) {
+  tally refusals;
+  tally layouts;
+  for (const call_summary* one : by_rank) {
     const auto rank = static_cast<int>(calls.size());
     calls.push_back(&one->made);
     if (one->refusal.empty()) {
@@ -122,36 +99,36 @@ inline verdict compare_call(const std::vector<const claim*>& by_rank) {
   }
   if (text.empty()) text = find_unequal_pair(by_rank);
   if (refusals.size() == 0) {
-    return {text.empty() ? verdict::outcome::agreed : verdict::outcome::mismatch, text};
+    return {text.empty() ? comparison::outcome::agreed : comparison::outcome::mismatch, text};
   }
-  if (!text.empty()) return {verdict::outcome::mismatch, text + "; " + refusals.print()};
-  return {verdict::outcome::refused, describe_arguments(*calls[0]) + "; " + refusals.print()};
+  if (!text.empty()) return {comparison::outcome::mismatch, text + "; " + refusals.print()};
+  return {comparison::outcome::refused, describe_arguments(*calls[0]) + "; " + refusals.print()};
 }
 
-/// Compares what each rank is about to launch: one call, or a group's.
-inline verdict compare_claims(std::string_view group,
-                              const std::vector<std::vector<claim>>& by_rank) {
-  const auto about = [&](const claim& subject) {
+/// Compares what each rank is about to launch: one call, or a batch's.
+inline comparison compare_summaries(std::string_view group,
+                                    const std::vector<std::vector<call_summary>>& by_rank) {
+  const auto about = [&](const call_summary& subject) {
     return concat("the ranks of ", quote(group), " disagree about call ", subject.made.number,
                   ": ");
   };
-  camps lengths;
+  tally lengths;
   std::size_t shortest = std::numeric_limits<std::size_t>::max();
   for (std::size_t rank = 0; rank < by_rank.size(); ++rank) {
     lengths.add(static_cast<int>(rank), concat("launched ", by_rank[rank].size(), " together"));
     shortest = std::min(shortest, by_rank[rank].size());
   }
   for (std::size_t index = 0; index < shortest; ++index) {
-    std::vector<const claim*> versions;
+    std::vector<const call_summary*> versions;
     versions.reserve(by_rank.size());
-    for (const auto& claims : by_rank) versions.push_back(&claims[index]);
-    const verdict found = compare_call(versions);
-    if (found.result != verdict::outcome::agreed) {
+    for (const auto& summaries : by_rank) versions.push_back(&summaries[index]);
+    const comparison found = compare_call(versions);
+    if (found.result != comparison::outcome::agreed) {
       return {found.result, about(*versions[0]) + found.text};
     }
   }
   if (lengths.size() == 1 || shortest == 0) return {};
-  return {verdict::outcome::mismatch,
+  return {comparison::outcome::mismatch,
           about(by_rank[0][0]) + "their groups hold different numbers of collectives, from " +
               describe(by_rank[0][0].made) + ": " + lengths.print()};
 }

@@ -1,49 +1,12 @@
 #pragma once
 
-#include <spancl/core/detail/text.hpp>
+#include <spancl/detail/peers/tally.hpp>
 #include <spancl/detail/state/history.hpp>
 
-#include <cstddef>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
-
-/// Ranks sorted by what they did, in the order in which each deed was first seen.
-class camps {
- public:
-  void add(int rank, const std::string& deed) {
-    for (auto& [known, ranks] : camps_) {
-      if (known == deed) {
-        ranks.push_back(rank);
-        return;
-      }
-    }
-    if (camps_.size() < most) {
-      camps_.push_back({deed, {rank}});
-      return;
-    }
-    ++others_;
-  }
-
-  [[nodiscard]] std::size_t size() const { return camps_.size(); }
-
-  /// "ranks 0, 1 did this; rank 2 did that".
-  [[nodiscard]] std::string print() const {
-    std::string text;
-    for (const auto& [deed, ranks] : camps_) {
-      text += concat(text.empty() ? "" : "; ", name_ranks(ranks), " ", deed);
-    }
-    return others_ == 0 ? text : concat(text, "; and so on for ", others_, " more ranks");
-  }
-
- private:
-  static constexpr std::size_t most = 8;
-
-  std::vector<std::pair<std::string, std::vector<int>>> camps_;
-  std::size_t others_ = 0;
-};
 
 /// Who called what, if the calls are not all the same; else nothing. Null stands for a rank whose
 /// call is unknown. Source lines may differ.
@@ -59,7 +22,7 @@ inline std::string find_disagreement(const std::vector<const past_call*>& by_ran
   }
   if (same_signature && same_count) return "";
 
-  camps callers;
+  tally callers;
   std::vector<std::string> counts;
   int rank = 0;
   for (const past_call* made : by_rank) {

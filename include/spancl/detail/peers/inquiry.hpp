@@ -1,7 +1,8 @@
 #pragma once
 
-#include <spancl/core/detail/deadline.hpp>
+#include <spancl/core/detail/codec.hpp>
 #include <spancl/detail/peers/report.hpp>
+#include <spancl/detail/peers/store_round.hpp>
 #include <spancl/detail/peers/watcher.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 
@@ -18,30 +19,29 @@ namespace SPANCL_NAMESPACE::detail {
 /// reads every rank's report and publishes what it concludes; the others only read that.
 class inquiry final : listener {
  public:
-  inquiry(job& owner, const communicator_state& state, std::string key)
-      : job_(owner), state_(state), key_(std::move(key)) {
-    job_.add(*this);
+  inquiry(watcher& owner, const communicator_state& state, std::string key)
+      : watcher_(owner),
+        state_(state),
+        key_(std::move(key)),
+        round_(owner.shared_store(), key_ + "/inquiry", state.size) {
+    watcher_.add(*this);
   }
 
   inquiry(const inquiry&) = delete;
-  inquiry(inquiry&&) = delete;
   inquiry& operator=(const inquiry&) = delete;
-  inquiry& operator=(inquiry&&) = delete;
 
-  ~inquiry() { job_.remove(*this); }
+  ~inquiry() { watcher_.remove(*this); }
 
   /// Ends this rank's part. The last rank to do so clears up the store, and gets true.
-  bool sign_off() {
-    job_.remove(*this);
-    if (state_.failed() || std::uncaught_exceptions() > 0) job_.note_failure();
+  bool leave() {
+    watcher_.remove(*this);
+    if (state_.failed() || std::uncaught_exceptions() > 0) watcher_.note_failure();
     // A rank that skipped a call and left can then be told from one that crashed.
     if (!has_reported_) publish_report(true);
-    store& shared = job_.shared_store();
-    if (shared.add(key_ + "/closed", 1) != state_.size) return false;
-    for (int rank = 0; rank < state_.size; ++rank) shared.erase(report_key(rank));
-    for (const char* part : {"/closed", "/inquirers", "/alarm", "/finding"}) {
-      shared.erase(key_ + part);
-    }
+    if (!round_.arrive()) return false;
+    round_.erase_entries();
+    round_.erase_result();
+    watcher_.shared_store().erase(key_ + "/alarm");
     return true;
   }
 
@@ -59,41 +59,33 @@ class inquiry final : listener {
 
  private:
   bool on_alarm() override {
-    store& shared = job_.shared_store();
+    store& shared = watcher_.shared_store();
     if (known_finding() || !shared.get(key_ + "/alarm", {})) return false;
     if (!has_reported_) publish_report(false);
     has_reported_ = true;
     // Kept here, because the rank that serves the store may leave before this one times out.
-    remember(shared.get(key_ + "/finding", {}));
+    remember(round_.result({}));
     return !known_finding();
   }
 
   std::optional<std::string> lead_or_follow() {
-    store& shared = job_.shared_store();
     publish_report(false);
-    if (shared.add(key_ + "/inquirers", 1) != 1) {
-      return shared.get(key_ + "/finding", 2 * job_.patience());
-    }
-    shared.set(key_ + "/alarm", "");
-    job_.raise_alarm(key_);
-    const deadline limit(job_.patience());
+    if (!round_.elect()) return round_.result(2 * watcher_.answer_time());
+    watcher_.shared_store().set(key_ + "/alarm", "");
+    watcher_.raise_alarm(key_);
     reports all;
-    for (int rank = 0; rank < state_.size; ++rank) {
-      const auto told = shared.get(report_key(rank), limit.remaining());
-      all.push_back(told ? std::optional(report::read(*told)) : std::nullopt);
+    for (const auto& told : round_.read(deadline(watcher_.answer_time()))) {
+      all.push_back(told ? std::optional(decode<report>(*told)) : std::nullopt);
     }
     std::string finding = concat("when rank ", state_.rank, " gave up: ", explain_hang(all));
     remember(finding);
-    shared.set(key_ + "/finding", finding);
+    round_.publish(finding);
     return finding;
   }
 
-  [[nodiscard]] std::string report_key(int rank) const { return concat(key_, "/report/", rank); }
-
   void publish_report(bool is_closed) {
     const std::string_view failure = state_.failed() ? state_.failure : std::string_view();
-    job_.shared_store().set(report_key(state_.rank),
-                            report::write(state_.history, is_closed, failure));
+    round_.post(state_.rank, encode(report::of(state_.history, is_closed, failure)));
   }
 
   std::optional<std::string> known_finding() {
@@ -106,9 +98,10 @@ class inquiry final : listener {
     if (finding) finding_ = std::move(finding);
   }
 
-  job& job_;
+  watcher& watcher_;
   const communicator_state& state_;
   const std::string key_;
+  const store_round round_;
   bool has_reported_ = false;  // the job's thread alone uses it, until it is removed
   std::mutex mutex_;
   std::optional<std::string> finding_;

@@ -1,13 +1,7 @@
 #pragma once
 
-#include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/text.hpp>
-#include <spancl/core/detail/token.hpp>
-#include <spancl/core/error.hpp>
-#include <spancl/core/store.hpp>
 #include <spancl/detail/peers/rendezvous_follower.hpp>
 #include <spancl/detail/peers/rendezvous_leader.hpp>
-#include <spancl/detail/peers/rendezvous_protocol.hpp>
 
 #include <algorithm>
 #include <exception>
@@ -16,52 +10,53 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// Tells the guests why the meeting failed. A store that fails too must not hide that cause.
-inline void announce_failure(meeting_leader& leader, const meeting_verdict& verdict) {
+/// Tells the followers why the rendezvous failed. A store that fails too must not hide that cause.
+inline void announce_failure(rendezvous_leader& leader, const rendezvous_outcome& outcome) {
   try {
-    leader.announce(verdict);
+    leader.announce(outcome);
   } catch (const backend_error&) {  // the caller throws the cause
   }
 }
 
-/// Leads a meeting up to the point where all have come and agree, or throws.
-inline void gather_guests(meeting_leader& leader, store& shared, const invitation& call,
-                          const deadline& limit) {
-  const meeting_verdict verdict = leader.gather();
-  if (verdict.result == meeting_verdict::outcome::agreed) return;
-  announce_failure(leader, verdict);
-  if (leader.displaced() && shared.get(door_key(call.topic), {})) {
-    // Calling on the rival lets it and its guests see the clash too, and it knows more about it.
+/// Leads a rendezvous up to the point where all have come and agree, or throws.
+inline void wait_for_followers(rendezvous_leader& leader, store& shared,
+                               const rendezvous_request& request, const deadline& limit) {
+  const rendezvous_outcome outcome = leader.gather();
+  if (outcome.result == rendezvous_outcome::kind::agreed) return;
+  announce_failure(leader, outcome);
+  if (leader.has_other_leader() && shared.get(leader_key(request.topic), {})) {
+    // Joining the other leader lets it and its followers see the conflict too, and it knows more.
     try {
-      meeting_guest(shared, call, deadline(std::min(limit.remaining(), answer_time))).attend();
-    } catch (const timeout_error&) {  // the rival has gone
+      rendezvous_follower(shared, request, deadline(std::min(limit.remaining(), reply_time)))
+          .join();
+    } catch (const timeout_error&) {  // the other leader has gone
     }
   }
-  verdict.throw_unless_agreed();
+  outcome.throw_unless_agreed();
 }
 
 /// Waits until every member has called with the same topic, and gives all of them the string that
-/// the leader's `make_payload()` returns then. Data that earlier meetings or jobs left in the store
-/// is never taken, and store traffic is linear in the number of members.
+/// the leader's `make_payload()` returns then. Data that earlier rendezvous or jobs left in the
+/// store is never taken, and store traffic is linear in the number of members.
 ///
 /// Throws `mismatch_error` for a repeated member or differing sizes or terms, and `timeout_error`
 /// with the members that never came. If `make_payload` throws, the others throw `backend_error`.
 template <class Make>
-agreement rendezvous(store& shared, const invitation& call, Make make_payload,
-                     const deadline& limit) {
-  if (call.index < 0 || std::cmp_greater_equal(call.index, call.members.size())) {
-    throw argument_error(concat("rank ", call.index, " is not one of ", call.members.size()));
+rendezvous_result rendezvous(store& shared, const rendezvous_request& request, Make make_payload,
+                             const deadline& limit) {
+  if (request.index < 0 || std::cmp_greater_equal(request.index, request.members.size())) {
+    throw argument_error(concat("rank ", request.index, " is not one of ", request.members.size()));
   }
-  if (call.members.size() == 1) return {random_token(), make_payload()};
-  if (call.index != 0) return meeting_guest(shared, call, limit).attend();
+  if (request.members.size() == 1) return {random_token(), make_payload()};
+  if (request.index != 0) return rendezvous_follower(shared, request, limit).join();
 
-  meeting_leader leader(shared, call, limit);
-  gather_guests(leader, shared, call, limit);
+  rendezvous_leader leader(shared, request, limit);
+  wait_for_followers(leader, shared, request, limit);
   const auto pass_on = [&](std::string_view cause) {
-    announce_failure(leader, {meeting_verdict::outcome::failed,
-                              concat("rank ", call.members.front(), " failed: ", cause)});
+    announce_failure(leader, {rendezvous_outcome::kind::failed,
+                              concat("rank ", request.members.front(), " failed: ", cause)});
   };
-  agreement result{leader.token(), {}};
+  rendezvous_result result{leader.token(), {}};
   try {
     result.payload = make_payload();
   } catch (const std::exception& failure) {
@@ -71,7 +66,7 @@ agreement rendezvous(store& shared, const invitation& call, Make make_payload,
     pass_on("an exception that is no std::exception");
     throw;
   }
-  leader.announce({meeting_verdict::outcome::agreed, result.payload});
+  leader.announce({rendezvous_outcome::kind::agreed, result.payload});
   return result;
 }
 

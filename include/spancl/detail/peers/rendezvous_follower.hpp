@@ -1,10 +1,6 @@
 #pragma once
 
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/text.hpp>
-#include <spancl/core/detail/token.hpp>
-#include <spancl/core/error.hpp>
-#include <spancl/core/store.hpp>
 #include <spancl/detail/peers/rendezvous_protocol.hpp>
 
 #include <algorithm>
@@ -17,95 +13,100 @@
 namespace SPANCL_NAMESPACE::detail {
 
 /// The side of a rendezvous that every member but the first one takes.
-class meeting_guest {
+class rendezvous_follower {
  public:
-  meeting_guest(store& shared, const invitation& call, const deadline& limit)
-      : store_(&shared), call_(&call), limit_(limit), door_(door_key(call.topic)) {}
+  rendezvous_follower(store& shared, const rendezvous_request& request, const deadline& limit)
+      : store_(&shared),
+        request_(&request),
+        limit_(limit),
+        leader_key_(leader_key(request.topic)) {}
 
-  agreement attend() {
+  rendezvous_result join() {
     do {
-      std::optional<std::string> token = store_->get(door_, limit_.remaining());
-      if (token && knock(*token)) {
-        meeting_verdict verdict = await_verdict(meeting_keys(*token));
-        verdict.throw_unless_agreed();
-        return {std::move(*token), std::move(verdict.text)};
+      std::optional<std::string> token = store_->get(leader_key_, limit_.remaining());
+      if (token && register_with(*token)) {
+        rendezvous_outcome outcome = await_outcome(rendezvous_keys(*token));
+        outcome.throw_unless_agreed();
+        return {std::move(*token), std::move(outcome.text)};
       }
     } while (!limit_.expired());
     throw timeout_error(concat("timed out after ", limit_.timeout(), ": rank ", leader(),
-                               " never came", call_->members.size() > 2 ? unknown_others : ""));
+                               " never came", request_->members.size() > 2 ? unknown_others : ""));
   }
 
  private:
   static constexpr const char* unknown_others = " (it leads, so others may be missing too)";
 
-  [[nodiscard]] int leader() const { return call_->members.front(); }
+  [[nodiscard]] int leader() const { return request_->members.front(); }
 
-  /// Returns the key that the notice was posted under.
-  std::string post(const meeting_keys& keys, bool leaving) {
-    const meeting_notice notice{.leaving = leaving,
-                                .guest = name_,
-                                .index = call_->index,
-                                .rank = call_->members[static_cast<std::size_t>(call_->index)],
-                                .size = static_cast<int>(call_->members.size()),
-                                .text = leaving ? concat(limit_.timeout()) : call_->terms};
-    std::string key = keys.notice(store_->add(keys.tickets(), 1));
-    store_->set(key, notice.encode());
+  /// Returns the key that the message was posted under.
+  std::string post(const rendezvous_keys& keys, bool leaving) {
+    const follower_message message{
+        .leaving = leaving,
+        .follower = name_,
+        .index = request_->index,
+        .rank = request_->members[static_cast<std::size_t>(request_->index)],
+        .size = static_cast<int>(request_->members.size()),
+        .text = leaving ? concat(limit_.timeout()) : request_->terms};
+    std::string key = keys.message(store_->add(keys.sequence(), 1));
+    store_->set(key, encode(message));
     return key;
   }
 
-  /// Whether a living leader holds `token`. A dead one's door stays until a new one replaces it.
-  bool knock(const std::string& token) {
-    const meeting_keys keys(token);
-    const std::string notice = post(keys, false);
-    const deadline fair_chance(answer_time);
+  /// Whether a living leader holds `token`. A dead one's key stays until a new one replaces it.
+  bool register_with(const std::string& token) {
+    const rendezvous_keys keys(token);
+    const std::string message = post(keys, false);
+    const deadline least_wait(reply_time);
     bool answered = false;
-    bool door_changed = false;
-    // The leader answers its guests in turn, so a larger meeting needs more patience.
-    auto nap = std::chrono::milliseconds(50 + call_->members.size());
-    for (; !answered && !door_changed; nap = std::max(nap, std::min(2 * nap, answer_time / 2))) {
-      const auto left = std::max(limit_.remaining(), fair_chance.remaining());
+    bool leader_changed = false;
+    // The leader answers its followers in turn, so a larger rendezvous needs a longer wait.
+    auto interval = std::chrono::milliseconds(50 + request_->members.size());
+    for (; !answered && !leader_changed;
+         interval = std::max(interval, std::min(2 * interval, reply_time / 2))) {
+      const auto left = std::max(limit_.remaining(), least_wait.remaining());
       if (left.count() == 0) break;
-      answered = store_->get(keys.receipt(name_), std::min(nap, left)).has_value();
-      door_changed = !answered && store_->get(door_, {}) != token;
+      answered = store_->get(keys.acknowledgement(name_), std::min(interval, left)).has_value();
+      leader_changed = !answered && store_->get(leader_key_, {}) != token;
     }
-    // The leader writes its receipts before it removes the door.
-    if (door_changed) answered = store_->get(keys.receipt(name_), {}).has_value();
-    store_->erase(notice);
-    if (answered) store_->erase(keys.receipt(name_));
-    if (door_changed && !answered) store_->erase(keys.tickets());
+    // The leader writes its acknowledgements before it removes its key.
+    if (leader_changed) answered = store_->get(keys.acknowledgement(name_), {}).has_value();
+    store_->erase(message);
+    if (answered) store_->erase(keys.acknowledgement(name_));
+    if (leader_changed && !answered) store_->erase(keys.sequence());
     return answered;
   }
 
-  meeting_verdict await_verdict(const meeting_keys& keys) {
-    std::optional<std::string> record = store_->get(keys.verdict(), limit_.remaining());
-    std::string notice;
+  rendezvous_outcome await_outcome(const rendezvous_keys& keys) {
+    std::optional<std::string> record = store_->get(keys.outcome(), limit_.remaining());
+    std::string message;
     if (!record) {
       // Only the leader knows who is missing.
-      notice = post(keys, true);
-      record = store_->get(keys.verdict(), answer_time);
+      message = post(keys, true);
+      record = store_->get(keys.outcome(), reply_time);
     }
     if (!record) {
       throw timeout_error(concat("timed out after ", limit_.timeout(), ": rank ", leader(),
                                  " came, but then stopped answering"));
     }
-    meeting_verdict verdict = meeting_verdict::decode(*record);
+    rendezvous_outcome outcome = decode<rendezvous_outcome>(*record);
     try {
-      if (!notice.empty()) store_->erase(notice);
-      if (store_->add(keys.readers(), 1) == verdict.readers) {
-        store_->erase(keys.tickets());
-        store_->erase(keys.verdict());
+      if (!message.empty()) store_->erase(message);
+      if (store_->add(keys.readers(), 1) == outcome.readers) {
+        store_->erase(keys.sequence());
+        store_->erase(keys.outcome());
         store_->erase(keys.readers());
-        store_->set(keys.farewell(), "");
+        store_->set(keys.all_read(), "");
       }
-    } catch (const backend_error&) {  // the verdict matters more
+    } catch (const backend_error&) {  // the outcome matters more
     }
-    return verdict;
+    return outcome;
   }
 
   store* store_;
-  const invitation* call_;
+  const rendezvous_request* request_;
   deadline limit_;
-  std::string door_;
+  std::string leader_key_;
   std::string name_ = random_token();
 };
 

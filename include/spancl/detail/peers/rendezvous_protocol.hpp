@@ -1,138 +1,100 @@
 #pragma once
 
 // What the two sides of a rendezvous share. The exchange, with T the leader's random token and N a
-// guest's:
+// follower's:
 //
-//   leader  sets the topic's door to T
-//   guest   reads the door, draws a ticket under T, and posts a notice with N under that ticket
-//   leader  reads the notices in ticket order, and answers each with a receipt under T and N
-//   leader  once all have come: removes the door, and posts one verdict under T
-//   guest   reads the verdict; the last one to do so removes it and says farewell
+//   leader    sets the topic's leader key to T
+//   follower  reads that key, takes the next sequence number under T, and posts a message with N
+//   leader    reads the messages in sequence, and acknowledges each under T and N
+//   leader    once all have come: removes the leader key, and posts one outcome under T
+//   follower  reads the outcome; the last one to do so removes it and tells the leader
 //
-// A reused store may hold anything, but nothing old is named after a fresh token. So a notice under
-// T proves that the guest is of this run, and a receipt for N proves that the leader is.
+// A reused store may hold anything, but nothing old is named after a fresh token. So a message
+// under T proves that the follower is of this run, and an acknowledgement of N proves that the
+// leader is.
 
+#include <spancl/core/detail/codec.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/detail/token.hpp>
-#include <spancl/core/error.hpp>
 #include <spancl/core/store.hpp>
 
-#include <charconv>
 #include <chrono>
-#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// One member's idea of a meeting.
-struct invitation {
+/// What one member asks for.
+struct rendezvous_request {
   std::string topic;             ///< Any text. Members with equal topics meet.
   std::span<const int> members;  ///< The ranks that messages name, in order. The first one leads.
   int index = 0;                 ///< This member's place in `members`.
   std::string terms;             ///< Readable text that must be equal on all members.
 };
 
-/// What every member takes home.
-struct agreement {
-  std::string token;    ///< Short, printable and unique to this meeting.
+/// What every member gets.
+struct rendezvous_result {
+  std::string token;    ///< Short, printable and unique to this rendezvous.
   std::string payload;  ///< Made by the leader.
 };
 
 /// How long a member waits for another one that should be answering right now.
-inline constexpr std::chrono::milliseconds answer_time{2000};
+inline constexpr std::chrono::milliseconds reply_time{2000};
 
-inline std::string door_key(std::string_view topic) {
-  return concat("spancl/door/", digest(topic));
+inline std::string leader_key(std::string_view topic) {
+  return concat("spancl/leader/", digest(topic));
 }
 
-/// The keys of the meeting with a given token.
-class meeting_keys {
+/// The keys of the rendezvous with a given token.
+class rendezvous_keys {
  public:
-  explicit meeting_keys(std::string_view token) : prefix_(concat("spancl/meeting/", token, "/")) {}
+  explicit rendezvous_keys(std::string_view token)
+      : prefix_(concat("spancl/rendezvous/", token, "/")) {}
 
-  [[nodiscard]] std::string tickets() const { return prefix_ + "tickets"; }
-  [[nodiscard]] std::string notice(std::int64_t ticket) const { return concat(prefix_, ticket); }
-  [[nodiscard]] std::string receipt(std::string_view guest) const {
-    return concat(prefix_, "receipt/", guest);
+  [[nodiscard]] std::string sequence() const { return prefix_ + "sequence"; }
+  [[nodiscard]] std::string message(std::int64_t number) const { return concat(prefix_, number); }
+  [[nodiscard]] std::string acknowledgement(std::string_view follower) const {
+    return concat(prefix_, "acknowledgement/", follower);
   }
-  [[nodiscard]] std::string verdict() const { return prefix_ + "verdict"; }
+  [[nodiscard]] std::string outcome() const { return prefix_ + "outcome"; }
   [[nodiscard]] std::string readers() const { return prefix_ + "readers"; }
-  [[nodiscard]] std::string farewell() const { return prefix_ + "farewell"; }
+  [[nodiscard]] std::string all_read() const { return prefix_ + "all_read"; }
 
  private:
   std::string prefix_;
 };
 
-/// Removes the first word from `text`, and the space after it.
-inline std::string_view take_word(std::string_view& text) {
-  const std::size_t space = text.find(' ');
-  if (space == std::string_view::npos) throw backend_error("the store returned a damaged record");
-  const std::string_view word = text.substr(0, space);
-  text.remove_prefix(space + 1);
-  return word;
-}
-
-inline int take_number(std::string_view& text) {
-  const std::string_view word = take_word(text);
-  int number = 0;
-  if (std::from_chars(word.data(), word.data() + word.size(), number).ec != std::errc{}) {
-    throw backend_error("the store returned a damaged record");
-  }
-  return number;
-}
-
-/// From a guest to the leader: "I have come" or "my time is up".
-struct meeting_notice {
+/// From a follower to the leader: "I have come" or "my time is up".
+struct follower_message {
   bool leaving = false;
-  std::string guest;
+  std::string follower;
   int index = 0;
   int rank = 0;
   int size = 0;
-  std::string text;  ///< The guest's terms, or how long it waited.
+  std::string text;  ///< The follower's terms, or how long it waited.
 
-  [[nodiscard]] std::string encode() const {
-    return concat(leaving ? "1 " : "0 ", guest, " ", index, " ", rank, " ", size, " ", text);
-  }
-
-  static meeting_notice decode(std::string_view record) {
-    meeting_notice notice;
-    notice.leaving = take_number(record) != 0;
-    notice.guest = take_word(record);
-    notice.index = take_number(record);
-    notice.rank = take_number(record);
-    notice.size = take_number(record);
-    notice.text = record;
-    return notice;
+  static auto fields(auto& self) {
+    return std::tie(self.leaving, self.follower, self.index, self.rank, self.size, self.text);
   }
 };
 
-/// From the leader to all guests: how the meeting ended.
-struct meeting_verdict {
-  enum class outcome : std::uint8_t { agreed, mismatch, timeout, failed };
+/// From the leader to all followers: how the rendezvous ended.
+struct rendezvous_outcome {
+  enum class kind : std::uint8_t { agreed, mismatch, timeout, failed };
 
-  outcome result = outcome::agreed;
+  kind result = kind::agreed;
   std::string text;  ///< The payload, or what went wrong.
   int readers = 0;
 
-  [[nodiscard]] std::string encode() const {
-    return concat(static_cast<int>(result), " ", readers, " ", text);
-  }
-
-  static meeting_verdict decode(std::string_view record) {
-    meeting_verdict verdict;
-    verdict.result = static_cast<outcome>(take_number(record));
-    verdict.readers = take_number(record);
-    verdict.text = record;
-    return verdict;
-  }
+  static auto fields(auto& self) { return std::tie(self.result, self.text, self.readers); }
 
   void throw_unless_agreed() const {
-    if (result == outcome::mismatch) throw mismatch_error(text);
-    if (result == outcome::timeout) throw timeout_error(text);
-    if (result != outcome::agreed) throw backend_error(text);
+    if (result == kind::mismatch) throw mismatch_error(text);
+    if (result == kind::timeout) throw timeout_error(text);
+    if (result != kind::agreed) throw backend_error(text);
   }
 };
 

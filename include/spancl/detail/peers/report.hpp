@@ -1,8 +1,6 @@
 #pragma once
 
 #include <spancl/detail/peers/disagreement.hpp>
-#include <spancl/detail/peers/wire.hpp>
-#include <spancl/detail/state/history.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -10,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -23,31 +22,21 @@ struct report {
   std::vector<past_call> calls;  // newest first
   std::uint64_t collectives = 0;
 
-  static std::string write(const call_history& history, bool is_closed, std::string_view failure) {
-    std::string wire;
+  static report of(const call_history& history, bool is_closed, std::string_view failure) {
+    report told{is_closed, std::string(failure.substr(0, longest_failure)), {}};
     // If the owner records meanwhile, the numbers shift. A rank that busy is rarely the stuck one.
     for (int attempt = 0; attempt < 3; ++attempt) {
       const std::uint64_t before = history.recorded();
-      wire.clear();
-      put_number(wire, is_closed ? 1 : 0);
-      put_text(wire, failure.substr(0, longest_failure));
-      put_number(wire, history.collectives());
-      const std::size_t bare = wire.size();
-      for (std::size_t age = 0; age < history.kept(); ++age) put_call(wire, history.at(age));
+      told.collectives = history.collectives();
+      for (std::size_t age = 0; age < history.kept(); ++age) told.calls.push_back(history.at(age));
       if (history.recorded() == before) break;
-      wire.resize(bare);
+      told.calls.clear();
     }
-    return wire;
+    return told;
   }
 
-  static report read(std::string_view wire) {
-    wire_reader reader(wire);
-    report told;
-    told.is_closed = reader.number() != 0;
-    told.failure = reader.text();
-    told.collectives = reader.number();
-    while (!reader.done()) told.calls.push_back(reader.call());
-    return told;
+  static auto fields(auto& self) {
+    return std::tie(self.is_closed, self.failure, self.calls, self.collectives);
   }
 
   [[nodiscard]] const past_call* find(std::uint64_t number) const {
@@ -93,7 +82,7 @@ inline std::string find_lag(const report& told, const reports& all, std::uint64_
       break;
     }
   }
-  const auto add = [&](const std::string& deed) { lag += lag.empty() ? deed : ", and " + deed; };
+  const auto add = [&](const std::string& more) { lag += lag.empty() ? more : ", and " + more; };
   // Its history may then hold calls that it never launched.
   if (!told.failure.empty()) add("had failed (" + told.failure + ")");
   if (told.is_closed) add("closed the communicator");
@@ -111,7 +100,7 @@ inline std::string explain_hang(const reports& all) {
                                   ? "did not answer: exited, killed or stopped"
                                   : concat("did not reach call ", furthest,
                                            " or died in it (no answer: exited, killed or stopped)");
-  camps lagging;
+  tally lagging;
   int rank = 0;
   for (const auto& told : all) {
     const std::string lag = told ? find_lag(*told, all, furthest) : silence;

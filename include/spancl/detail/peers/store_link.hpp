@@ -2,12 +2,10 @@
 
 #include <spancl/detail/peers/comparison.hpp>
 #include <spancl/detail/peers/inquiry.hpp>
-#include <spancl/detail/peers/watcher.hpp>
-#include <spancl/detail/state/communicator_state.hpp>
-#include <spancl/detail/state/peer_link.hpp>
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,17 +15,19 @@ namespace SPANCL_NAMESPACE::detail {
 
 /// A communicator's link to its peers through the job's store.
 ///
-/// A comparison is a round: every rank stores its claims and counts itself in. The last to come,
-/// or the first to time out, becomes the judge, reads them all and stores the verdict. So posting
-/// never waits, and a round costs a few store operations per rank.
+/// A comparison is a round. The last rank to post, or the first to time out, reads the entries, so
+/// posting never waits.
 class store_link final : public peer_link {
  public:
-  store_link(std::shared_ptr<job> owner, const communicator_state& state, std::string key)
-      : job_(std::move(owner)), state_(state), key_(std::move(key)), inquiry_(*job_, state, key_) {}
+  store_link(std::shared_ptr<watcher> owner, const communicator_state& state, std::string key)
+      : watcher_(std::move(owner)),
+        state_(state),
+        key_(std::move(key)),
+        inquiry_(*watcher_, state, key_) {}
 
   ~store_link() override {
     try {
-      if (inquiry_.sign_off()) erase_round(round_);
+      if (inquiry_.leave() && rounds_ != 0) round(rounds_).erase_result();
     } catch (...) {  // the store has gone, and nobody can ask
     }
   }
@@ -35,102 +35,85 @@ class store_link final : public peer_link {
   std::string diagnose() override { return inquiry_.conclude(); }
 
   void note_call(const call& c, const operand& in, const operand& out) override {
-    claim::of(state_, c, in, out).write(claims_);
+    summaries_.push_back(call_summary::of(state_, c, in, out));
   }
 
   void note_refusal(const call& c, std::string_view cause) override {
-    claim mine = claim::of(state_, c);
-    mine.refusal = cause;
-    mine.write(claims_);
+    summaries_.emplace_back(call_summary::of(state_, c)).refusal = cause;
   }
 
   void post() override {
-    if (claims_.empty()) return;
-    posted_ = std::exchange(claims_, {});
-    ++round_;
-    shared_store().set(round_key(round_, state_.rank), posted_);
-    if (shared_store().add(round_key(round_, "count"), 1) == state_.size) judge_if_first();
+    if (summaries_.empty()) return;
+    posted_ = summaries_.front().made;
+    const store_round now = round(++rounds_);
+    now.post(state_.rank, encode(std::exchange(summaries_, {})));
+    if (now.arrive()) compare_if_elected(now, posted_->number);
   }
 
-  verdict await() override {
-    if (posted_.empty()) return {};
-    const past_call mine = wire_reader(std::exchange(posted_, {})).call();
-    auto found = shared_store().get(round_key(round_, "verdict"), state_.settings.timeout);
+  comparison await() override {
+    if (!posted_) return {};
+    const past_call mine = *std::exchange(posted_, {});
+    const store_round now = round(rounds_);
+    auto found = now.result(state_.settings.timeout);
     if (!found) {
-      judge_if_first();
-      found = shared_store().get(round_key(round_, "verdict"), 2 * job_->patience());
+      compare_if_elected(now, mine.number);
+      found = now.result(2 * watcher_->answer_time());
     }
     const std::string timed_out = concat("timed out after ", state_.settings.timeout,
                                          " in checked mode; pending: ", describe(mine), "; ");
-    if (!found) return {verdict::outcome::timeout, timed_out + "the rank that compares is gone"};
-    wire_reader reader(*found);
-    const auto result = static_cast<verdict::outcome>(reader.number());
-    return {result, (result == verdict::outcome::timeout ? timed_out : "") + reader.text()};
+    if (!found) return {comparison::outcome::timeout, timed_out + "the rank that compares is gone"};
+    auto told = decode<comparison>(*found);
+    if (told.result == comparison::outcome::timeout) told.text.insert(0, timed_out);
+    return told;
   }
 
-  [[nodiscard]] store& shared_store() const override { return job_->shared_store(); }
+  [[nodiscard]] store& shared_store() const override { return watcher_->shared_store(); }
   [[nodiscard]] const std::string& key() const override { return key_; }
 
   [[nodiscard]] std::unique_ptr<peer_link> link_for(const communicator_state& other,
                                                     std::string key) const override {
-    return std::make_unique<store_link>(job_, other, std::move(key));
+    return std::make_unique<store_link>(watcher_, other, std::move(key));
   }
 
  private:
-  template <class Part>
-  [[nodiscard]] std::string round_key(std::uint64_t round, const Part& part) const {
-    return concat(key_, "/round/", round, "/", part);
+  [[nodiscard]] store_round round(std::uint64_t number) const {
+    return {shared_store(), concat(key_, "/round/", number), state_.size};
   }
 
-  void erase_round(std::uint64_t round) const {
-    if (round == 0) return;
-    for (const char* part : {"count", "judge", "verdict"}) {
-      shared_store().erase(round_key(round, part));
-    }
-  }
-
-  void judge_if_first() {
-    store& shared = shared_store();
-    if (shared.add(round_key(round_, "judge"), 1) != 1) return;
-    std::vector<std::vector<claim>> by_rank;
+  void compare_if_elected(const store_round& now, std::uint64_t number) {
+    if (!now.elect()) return;
+    std::vector<std::vector<call_summary>> by_rank;
     std::vector<int> absent;
-    for (int rank = 0; rank < state_.size; ++rank) {
-      if (const auto wire = shared.get(round_key(round_, rank), {})) {
-        by_rank.push_back(claim::read_all(*wire));
-        shared.erase(round_key(round_, rank));
-      } else {
-        absent.push_back(rank);
-      }
+    for (const auto& entry : now.read(deadline({}))) {
+      if (!entry) absent.push_back(static_cast<int>(by_rank.size()));
+      by_rank.push_back(entry ? decode<std::vector<call_summary>>(*entry)
+                              : std::vector<call_summary>());
     }
-    verdict found;
-    if (absent.empty()) {
-      found = compare_claims(state_.settings.name, by_rank);
-      // Every rank has read the last verdict, or it would not have come to this round.
-      erase_round(round_ - 1);
-    } else {
-      found = {verdict::outcome::timeout,
-               concat(name_ranks(absent), " did not reach call ", by_rank.at(0).at(0).made.number)};
+    now.erase_entries();
+    if (!absent.empty()) {
+      now.publish(encode(comparison{comparison::outcome::timeout,
+                                    concat(name_ranks(absent), " did not reach call ", number)}));
+      return;
     }
-    std::string wire;
-    put_number(wire, static_cast<std::uint64_t>(found.result));
-    put_text(wire, found.text);
-    shared.set(round_key(round_, "verdict"), wire);
+    // Every rank has read the last result, or it would not have come to this round.
+    if (rounds_ > 1) round(rounds_ - 1).erase_result();
+    now.publish(encode(compare_summaries(state_.settings.name, by_rank)));
   }
 
-  const std::shared_ptr<job> job_;
+  const std::shared_ptr<watcher> watcher_;
   const communicator_state& state_;
   const std::string key_;
   inquiry inquiry_;
-  std::string claims_;
-  std::string posted_;
-  std::uint64_t round_ = 0;
+  std::vector<call_summary> summaries_;
+  std::optional<past_call> posted_;  // the first call of the round that is under way
+  std::uint64_t rounds_ = 0;
 };
 
 /// Links the first communicator of a job. `token` is unique to the job and equal on all its ranks.
 inline void link_to_job(communicator_state& state, std::shared_ptr<store> shared,
                         const std::string& token) {
   const std::string key = "spancl/" + token;
-  auto owner = std::make_shared<job>(std::move(shared), key, state.settings.timeout);
+  auto owner = std::make_shared<watcher>(std::move(shared), key, state.settings.timeout);
   state.peers = std::make_unique<store_link>(std::move(owner), state, key + "/world");
 }
 

@@ -28,30 +28,29 @@ class listener {
 
 /// This process's part in a job: the store, and a thread that watches it for alarms. The thread is
 /// what lets a rank that is busy, asleep or stuck still say where it is.
-class job {
+class watcher {
  public:
-  job(std::shared_ptr<store> shared, const std::string& token, std::chrono::milliseconds timeout)
+  watcher(std::shared_ptr<store> shared, const std::string& token,
+          std::chrono::milliseconds timeout)
       : store_(std::move(shared)),
         alarm_key_(token + "/alarm"),
         timeout_(timeout),
         interval_(std::clamp(timeout / 50, std::chrono::milliseconds(50),
                              std::chrono::milliseconds(5000))),
-        watcher_(start_thread([this] { watch(); })) {}
+        thread_(start_thread([this] { watch(); })) {}
 
-  job(const job&) = delete;
-  job(job&&) = delete;
-  job& operator=(const job&) = delete;
-  job& operator=(job&&) = delete;
+  watcher(const watcher&) = delete;
+  watcher& operator=(const watcher&) = delete;
 
-  ~job() {
+  ~watcher() {
     {
       const std::lock_guard lock(mutex_);
       is_over_ = true;
     }
     over_.notify_one();
-    watcher_.join();
+    thread_.join();
     // A rank that waits for this one in vain needs the store just after its timeout, to say so.
-    const auto grace = 2 * patience();
+    const auto grace = 2 * answer_time();
     store_->linger(has_failed_
                        ? std::min(timeout_, grace)
                        : std::min(timeout_, std::chrono::milliseconds::max() - grace) + grace);
@@ -60,7 +59,7 @@ class job {
   [[nodiscard]] store& shared_store() const { return *store_; }
 
   /// How long a live rank may take to answer an alarm.
-  [[nodiscard]] std::chrono::milliseconds patience() const {
+  [[nodiscard]] std::chrono::milliseconds answer_time() const {
     return (2 * interval_) + std::chrono::milliseconds(500);
   }
 
@@ -111,7 +110,7 @@ class job {
   std::string last_alarm_;
   bool must_ask_ = false;
   bool is_over_ = false;
-  std::thread watcher_;
+  std::thread thread_;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

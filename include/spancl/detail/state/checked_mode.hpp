@@ -2,9 +2,6 @@
 
 // This rank's side of checked mode, and of refusing a call.
 
-#include <spancl/core/detail/blocks.hpp>
-#include <spancl/core/detail/call.hpp>
-#include <spancl/core/error.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 
 #include <cstddef>
@@ -20,7 +17,7 @@ inline bool is_compared(const communicator_state& state, const call& c) {
 
 /// Runs one step of a comparison. Without the store there can be none, now or later.
 template <class Step>
-auto consult_peers(communicator_state& state, const call& c, Step step) {
+auto ask_peers(communicator_state& state, const call& c, Step step) {
   try {
     return step(*state.peers);
   } catch (const backend_error& failure) {
@@ -31,23 +28,23 @@ auto consult_peers(communicator_state& state, const call& c, Step step) {
   }
 }
 
-[[gnu::cold, gnu::noinline]] inline void post_claims(communicator_state& state, const call& c) {
-  consult_peers(state, c, [](peer_link& peers) { peers.post(); });
+[[gnu::cold, gnu::noinline]] inline void post_summaries(communicator_state& state, const call& c) {
+  ask_peers(state, c, [](peer_link& peers) { peers.post(); });
 }
 
 /// Waits for the comparison that this rank has posted, and throws unless all ranks agree.
 /// `own_refusal` is this rank's reason to refuse the call, if it has one.
 [[gnu::cold, gnu::noinline]] inline void await_agreement(communicator_state& state, const call& c,
                                                          const std::string& own_refusal = "") {
-  const verdict found = consult_peers(state, c, [](peer_link& peers) { return peers.await(); });
-  if (found.result == verdict::outcome::agreed) return;
-  if (found.result == verdict::outcome::timeout) {
+  const comparison found = ask_peers(state, c, [](peer_link& peers) { return peers.await(); });
+  if (found.result == comparison::outcome::agreed) return;
+  if (found.result == comparison::outcome::timeout) {
     const std::string also = own_refusal.empty() ? "" : "; this rank refused it: " + own_refusal;
     state.mark_failed(state.message(c, found.text + also));
     if (!state.is_in_batch) state.stop();
     throw timeout_error(state.failure);
   }
-  if (found.result == verdict::outcome::refused && !own_refusal.empty()) {
+  if (found.result == comparison::outcome::refused && !own_refusal.empty()) {
     throw argument_error(state.message(c, own_refusal));
   }
   throw mismatch_error(found.text);
@@ -59,20 +56,20 @@ auto consult_peers(communicator_state& state, const call& c, Step step) {
                                      const std::string& cause) {
   if (is_compared(state, c) && state.batch() == nullptr) {
     state.peers->note_refusal(c, cause);
-    post_claims(state, c);
+    post_summaries(state, c);
     await_agreement(state, c, cause);
   }
   throw argument_error(state.message(c, cause));
 }
 
 /// Why the communicator cannot use the memory of `buffers`, or nothing.
-[[gnu::cold, gnu::noinline]] inline std::string judge_operand(const communicator_state& state,
+[[gnu::cold, gnu::noinline]] inline std::string operand_fault(const communicator_state& state,
                                                               const char* role,
                                                               const operand& buffers) {
   for (int rank = 0; rank < (buffers.is_list() ? state.size : 1); ++rank) {
     const input one = buffers[rank];
     if (one.count == 0) continue;
-    const std::string fault = one.data != nullptr ? state.judge_address(one.data) : "is null";
+    const std::string fault = one.data != nullptr ? state.address_fault(one.data) : "is null";
     if (!fault.empty()) {
       return concat(role, buffers.is_list() ? concat(" block ", rank) : "", " ", fault);
     }
@@ -80,20 +77,20 @@ auto consult_peers(communicator_state& state, const call& c, Step step) {
   return "";
 }
 
-/// Checked mode's work for one call. A group's calls are compared at its end.
-[[gnu::cold, gnu::noinline]] inline void inspect_call(communicator_state& state, const call& c,
-                                                      const operand& in, const operand& out) {
-  std::string fault = judge_operand(state, "input", in);
-  if (fault.empty()) fault = judge_operand(state, "output", out);
+/// Checked mode's work for one call. A batch's calls are compared at its end.
+[[gnu::cold, gnu::noinline]] inline void check_call(communicator_state& state, const call& c,
+                                                    const operand& in, const operand& out) {
+  std::string fault = operand_fault(state, "input", in);
+  if (fault.empty()) fault = operand_fault(state, "output", out);
   if (fault.empty() && c.op.device_factor != nullptr) {
     const input factor{static_cast<const std::byte*>(c.op.device_factor), 1};
-    fault = judge_operand(state, "the factor", operand(factor));
+    fault = operand_fault(state, "the factor", operand(factor));
   }
   if (!fault.empty()) refuse_call(state, c, fault);
   if (!is_compared(state, c)) return;
   state.peers->note_call(c, in, out);
   if (state.batch() != nullptr) return;
-  post_claims(state, c);
+  post_summaries(state, c);
   await_agreement(state, c);
 }
 

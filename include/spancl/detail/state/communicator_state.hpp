@@ -1,10 +1,6 @@
 #pragma once
 
-#include <spancl/core/detail/call.hpp>
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/shared_object.hpp>
-#include <spancl/core/detail/text.hpp>
-#include <spancl/core/error.hpp>
 #include <spancl/core/options.hpp>
 #include <spancl/detail/state/history.hpp>
 #include <spancl/detail/state/peer_link.hpp>
@@ -48,8 +44,7 @@ struct address_range {
 class communicator_state : public std::enable_shared_from_this<communicator_state> {
  public:
   communicator_state(membership members, options effective, const communicator_state* parent)
-      : needs_care(effective.checked ? 1 : 0),
-        rank(members.rank),
+      : rank(members.rank),
         size(static_cast<int>(members.global_ranks.size())),
         context(parent != nullptr ? parent->context : std::make_shared<shared_context>()),
         global_ranks(std::move(members.global_ranks)),
@@ -60,9 +55,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   }
 
   communicator_state(const communicator_state&) = delete;
-  communicator_state(communicator_state&&) = delete;
   communicator_state& operator=(const communicator_state&) = delete;
-  communicator_state& operator=(communicator_state&&) = delete;
   virtual ~communicator_state() = default;
 
   // A batch enters every communicator that it meets, then either drops them all, or closes them all
@@ -76,7 +69,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   virtual void stop() noexcept = 0;
 
   /// Why this communicator cannot use the memory at `address`, or nothing. For checked mode.
-  [[nodiscard]] virtual std::string judge_address(const void* address) const = 0;
+  [[nodiscard]] virtual std::string address_fault(const void* address) const = 0;
 
   /// The `grouped` and `capture` calls that this thread is inside, or null.
   [[nodiscard]] open_batch* batch() const { return find_open(&thread_context::batch); }
@@ -88,15 +81,31 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   /// `all_gather_v on "tp" rank 2 of 4 at moe.cu:88: <cause>`.
   [[nodiscard, gnu::cold, gnu::noinline]] std::string message(const call& c,
                                                               std::string_view cause) const {
+    std::string where = c.where.line() != 0 ? concat(c.where) : "";
+    // The fast path does not keep a call's place for errors, since the history has it.
+    if (where.empty() && history.kept() != 0 && history.at(0).what.kind() == c.kind) {
+      where = history.at(0).where;
+    }
     return concat(name_of(c.kind), " on ", quote(settings.name), " rank ", rank, " of ", size,
-                  c.where.line() != 0 ? concat(" at ", c.where) : "", ": ", cause);
+                  where.empty() ? "" : " at ", where, ": ", cause);
   }
 
   /// Makes every later call throw. The first reason is the one that is kept.
   [[gnu::cold, gnu::noinline]] void mark_failed(const std::string& reason) {
     if (!failed()) failure = reason;
     has_failed_ = true;
-    needs_care = 1;
+    force_slow_path();
+  }
+
+  void force_slow_path() noexcept {
+    is_always_slow_ = true;
+    fast_file = nullptr;
+  }
+
+  /// Adds a call to the history, from the slow path.
+  void record(const call& c) noexcept {
+    history.record(c);
+    fast_file = is_always_slow_ ? nullptr : c.where.file_name();
   }
 
   void require_usable(const call& c) const {
@@ -105,19 +114,21 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
 
   /// Fails the communicator because a wait for `c` reached its deadline.
   [[noreturn]] void time_out(const call& c, std::string_view waiting_for = "") {
-    throw timeout_error(give_up(c, concat("timed out after ", settings.timeout, waiting_for)));
+    throw timeout_error(
+        fail_and_explain(c, concat("timed out after ", settings.timeout, waiting_for)));
   }
 
   /// Fails the communicator because of an error that another rank may have caused.
-  [[noreturn]] void break_down(const call& c, std::string_view cause, int code) {
-    throw backend_error(give_up(c, cause), code);
+  [[noreturn]] void fail_with(const call& c, std::string_view cause, int code) {
+    throw backend_error(fail_and_explain(c, cause), code);
   }
 
   /// Notes that every call so far has completed.
   void confirm() noexcept { confirmed = history.recorded(); }
 
   // The fast path reads these.
-  unsigned needs_care;  // non-zero sends every call down the slow path
+  const char* fast_file =
+      nullptr;  // only calls from this file may take it; the history has its name
   const int rank;
   const int size;
   const std::shared_ptr<shared_context> context;
@@ -148,7 +159,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
     return own != nullptr || context->open_scopes == 0 ? own : (context->of_this_thread().*of)();
   }
 
-  [[gnu::cold, gnu::noinline]] std::string give_up(const call& c, std::string_view cause) {
+  [[gnu::cold, gnu::noinline]] std::string fail_and_explain(const call& c, std::string_view cause) {
     std::string text = message(c, cause);
     if (const std::uint64_t pending = history.recorded() - confirmed; pending == 1) {
       text += concat("; pending: ", describe(history.at(0)));
@@ -170,6 +181,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   }
 
   std::atomic<bool> has_failed_ = false;
+  bool is_always_slow_ = settings.checked;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <spancl/core/detail/call.hpp>
-#include <spancl/core/detail/macros.hpp>
 #include <spancl/core/detail/text.hpp>
 
 #include <array>
@@ -12,6 +11,7 @@
 #include <source_location>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -42,6 +42,8 @@ class signature {
             {op()}, root(), route()};
   }
 
+  static auto fields(auto& self) { return std::tie(self.bits_); }
+
  private:
   static constexpr std::uint32_t most_lanes = 0x7fff;
 
@@ -54,6 +56,10 @@ struct past_call {
   signature what;
   std::uint64_t count = 0;
   std::string where;
+
+  static auto fields(auto& self) {
+    return std::tie(self.number, self.what, self.count, self.where);
+  }
 };
 
 /// "all_reduce of 8 float32 with sum".
@@ -99,12 +105,8 @@ class call_history {
   static constexpr std::size_t capacity = 64;
 
   void record(const call& c) noexcept {
-    if (!is_in_last_file(c.where)) copy_file_name(c.where.file_name());
+    if (c.where.file_name() != last_file_) copy_file_name(c.where.file_name());
     record_in_last_file(c);
-  }
-
-  [[nodiscard, SPANCL_DETAIL_INLINE]] bool is_in_last_file(std::source_location where) const {
-    return where.file_name() == last_file_;
   }
 
   [[SPANCL_DETAIL_INLINE]] void record_in_last_file(const call& c) noexcept {

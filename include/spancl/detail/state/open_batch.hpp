@@ -1,9 +1,6 @@
 #pragma once
 
-#include <spancl/core/detail/call.hpp>
-#include <spancl/core/error.hpp>
 #include <spancl/detail/state/checked_mode.hpp>
-#include <spancl/detail/state/communicator_state.hpp>
 
 #include <algorithm>
 #include <memory>
@@ -110,7 +107,7 @@ class open_batch {
   void compare_and_close(const call& c) {
     // All post before any waits, because one thread may drive several ranks of a communicator.
     for_each([&](auto& state) {
-      if (state.settings.checked && state.peers) post_claims(state, c);
+      if (state.settings.checked && state.peers) post_summaries(state, c);
     });
     for_each([&](auto& state) {
       if (state.settings.checked && state.peers) await_agreement(state, c);

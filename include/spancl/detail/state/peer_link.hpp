@@ -8,13 +8,14 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <tuple>
 
 namespace SPANCL_NAMESPACE::detail {
 
 class communicator_state;
 
 /// What the ranks concluded when they compared their calls.
-struct verdict {
+struct comparison {
   enum class outcome : std::uint8_t {
     agreed,
     refused,   // the calls agree, but some rank's arguments are wrong
@@ -23,6 +24,8 @@ struct verdict {
   };
   outcome result = outcome::agreed;
   std::string text;
+
+  static auto fields(auto& self) { return std::tie(self.result, self.text); }
 };
 
 /// What one communicator can learn about its other ranks through the job's store. An interface,
@@ -31,9 +34,7 @@ class peer_link {
  public:
   peer_link() = default;
   peer_link(const peer_link&) = delete;
-  peer_link(peer_link&&) = delete;
   peer_link& operator=(const peer_link&) = delete;
-  peer_link& operator=(peer_link&&) = delete;
   virtual ~peer_link() = default;
 
   /// Why a wait did not end, as far as the other ranks' histories show. Takes bounded time.
@@ -46,7 +47,7 @@ class peer_link {
   /// Hands in what was noted, if anything, without waiting.
   virtual void post() = 0;
   /// Waits for the other ranks to hand in theirs.
-  virtual verdict await() = 0;
+  virtual comparison await() = 0;
 
   [[nodiscard]] virtual store& shared_store() const = 0;
   /// Names this communicator in the store; equal on all its ranks.

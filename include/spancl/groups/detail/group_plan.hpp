@@ -1,8 +1,6 @@
 #pragma once
 
 #include <spancl/collectives/detail/exchange.hpp>
-#include <spancl/core/detail/call.hpp>
-#include <spancl/detail/state/communicator_state.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -65,7 +63,7 @@ using child_t = typename decltype(child_of<Comm>())::type;
 /// Learns every rank's colour and key, and from them this rank's group.
 template <class Backend>
 std::vector<int> ranks_of_color(const Backend& b, const call& c, int color, int key) {
-  constexpr int ungrouped = -1;  // `no_color`
+  constexpr int no_group = -1;  // `no_color`
   constexpr std::int64_t key_range = std::int64_t{1} << 32;
   const auto color_of = [](std::int64_t choice) { return choice >> 32; };
   const auto choices = exchange_values<collective::all_gather>(
@@ -73,12 +71,12 @@ std::vector<int> ranks_of_color(const Backend& b, const call& c, int color, int 
   std::vector<int> members;
   int rank = 0;
   for (const std::int64_t choice : choices) {
-    if (color_of(choice) < ungrouped) {
+    if (color_of(choice) < no_group) {
       throw argument_error(
           b.state().message(c, concat("rank ", rank, " gave the colour ", color_of(choice),
                                       ", but a colour is no_color or not negative")));
     }
-    if (color != ungrouped && color_of(choice) == color) members.push_back(rank);
+    if (color != no_group && color_of(choice) == color) members.push_back(rank);
     ++rank;
   }
   std::sort(members.begin(), members.end(), [&](int left, int right) {

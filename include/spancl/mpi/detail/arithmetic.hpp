@@ -3,7 +3,6 @@
 // NCCL's arithmetic on the host: integers wrap, every result is rounded to the element type, and
 // minimum and maximum ignore NaN.
 
-#include <spancl/core/element.hpp>
 #include <spancl/core/op.hpp>
 #include <spancl/mpi/detail/small_floats.hpp>
 

@@ -1,18 +1,12 @@
 #pragma once
 
 #include <spancl/collectives/all_gather_v.hpp>
-#include <spancl/collectives/all_to_all.hpp>
-#include <spancl/collectives/detail/backend.hpp>
-#include <spancl/collectives/detail/submit.hpp>
 #include <spancl/collectives/gather.hpp>
 #include <spancl/collectives/reduce_scatter_v.hpp>
 #include <spancl/collectives/scatter.hpp>
-#include <spancl/core/detail/macros.hpp>
 #include <spancl/mpi/bool_vector.hpp>
 #include <spancl/mpi/detail/call_queue.hpp>
-#include <spancl/mpi/detail/movements.hpp>
 #include <spancl/mpi/detail/reductions.hpp>
-#include <spancl/mpi/detail/state.hpp>
 
 #include <algorithm>
 #include <array>
@@ -25,7 +19,7 @@
 
 namespace SPANCL_NAMESPACE::detail::host {
 
-/// The backend over MPI. Outside a group, a launch has finished when it returns. What is too large
+/// The backend over MPI. Outside a batch, a launch has finished when it returns. What is too large
 /// for MPI's `int`s is composed from the primitives that go piece by piece.
 class mpi_backend {
  public:
@@ -98,7 +92,7 @@ class mpi_backend {
   status launch(tag<collective::all_to_all_v>, const call& c, packed_input ins,
                 packed_output outs) const {
     const std::size_t larger = std::max(ins.offset(state_.size), outs.offset(state_.size));
-    if (!travels_alone(state_, larger * c.type.size)) {
+    if (!is_sent_separately(state_, larger * c.type.size)) {
       return collect<host::all_to_all_v>(c, ins, outs);
     }
     return launch_long_exchange(c, ins, outs);
@@ -124,14 +118,14 @@ class mpi_backend {
     return attempt(c, [&] { state_.transfers.finish(state_, c); });
   }
 
-  void complete(const call& /*c*/, status result) const {
+  void complete(status result) const {
     if (result != 0) [[unlikely]] {
       std::rethrow_exception(std::exchange(state_.raised, nullptr));
     }
     if (!state_.is_in_batch) state_.confirm();
   }
 
-  [[nodiscard]] const char* objection(const call& /*c*/) const {
+  [[nodiscard]] const char* obstacle(const call& /*c*/) const {
     return state_.mpi_end.is_finalized() ? "MPI_Finalize has been called" : nullptr;
   }
 
@@ -144,7 +138,7 @@ class mpi_backend {
   }
 
   void require_may_block(const call& c) const {
-    if (const char* cause = objection(c)) throw argument_error(state_.message(c, cause));
+    if (const char* cause = obstacle(c)) throw argument_error(state_.message(c, cause));
   }
 
   [[nodiscard]] std::byte* stage(const call& /*c*/, std::size_t bytes) const {
@@ -152,7 +146,7 @@ class mpi_backend {
   }
 
   void run_and_wait(staged_launch<mpi_backend> work, const call& c, input in, output out) const {
-    complete(c, work(*this, c, in, out));
+    complete(work(*this, c, in, out));
   }
 
   void wait(const call& /*c*/) const {}
@@ -187,12 +181,12 @@ class mpi_backend {
 
   [[gnu::noinline]] status launch_long_exchange(const call& c, packed_input ins,
                                                 packed_output outs) const {
-    const auto if_alone = [&]<class Byte>(block<Byte> one) {
-      return travels_alone(state_, bytes_of(c, one)) ? one : block<Byte>{};
+    const auto if_separate = [&]<class Byte>(block<Byte> one) {
+      return is_sent_separately(state_, bytes_of(c, one)) ? one : block<Byte>{};
     };
     begin_batch();
     const status result = batch_over_ranks(*this, c, [&](const call& part, int peer) {
-      return exchange_with(*this, part, if_alone(ins[peer]), if_alone(outs[peer]));
+      return exchange_with(*this, part, if_separate(ins[peer]), if_separate(outs[peer]));
     });
     return end_batch(result != 0 ? result : collect<all_to_all_v_in_part>(c, ins, outs));
   }
@@ -221,7 +215,7 @@ class mpi_backend {
   [[SPANCL_DETAIL_INLINE]] static void run_collective(host_state& state, const call& c, In in,
                                                       Out out) {
     if (state.settings.checked && !state.peers) [[unlikely]] {
-      state.assemble(c);
+      state.wait_for_all(c);
     }
     Run(state, c, in, out);
   }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <spancl/core/detail/blocks.hpp>
-#include <spancl/detail/state/open_batch.hpp>
 #include <spancl/mpi/detail/state.hpp>
 
 #include <cstddef>

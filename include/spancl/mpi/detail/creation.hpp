@@ -4,15 +4,10 @@
 // ranks first meet in a way that has one.
 
 #include <spancl/core/detail/error_context.hpp>
-#include <spancl/core/detail/token.hpp>
 #include <spancl/core/detail/variables.hpp>
-#include <spancl/core/error.hpp>
-#include <spancl/core/options.hpp>
-#include <spancl/core/store.hpp>
 #include <spancl/detail/peers/rendezvous.hpp>
 #include <spancl/detail/peers/store_link.hpp>
 #include <spancl/groups/detail/group_plan.hpp>
-#include <spancl/mpi/detail/runtime.hpp>
 #include <spancl/mpi/detail/state.hpp>
 
 #include <mpi.h>
@@ -32,38 +27,39 @@ inline void require_success(const host_state& state, const call& c, int code,
   throw backend_error(state.message(c, describe_failure(function, code)), class_of(code));
 }
 
-/// Meets `members`, which are ranks of `state`, in the store. Gives the meeting's token.
-inline std::string meet_in_store(const host_state& state, const call& c, store& shared,
-                                 const invitation& meeting) {
+/// Meets `members`, which are ranks of `state`, in the store. Gives the rendezvous's token.
+inline std::string rendezvous_in_store(const host_state& state, const call& c, store& shared,
+                                       const rendezvous_request& request) {
   const auto nothing = [] { return std::string(); };
   return with_context(state.message(c, ""), [&] {
-    return rendezvous(shared, meeting, nothing, state.new_deadline()).token;
+    return rendezvous(shared, request, nothing, state.new_deadline()).token;
   });
 }
 
 /// Waits until the members of `plan` have all come, by empty messages to and from the first.
-class roll_call {
+class member_barrier {
  public:
-  roll_call(const host_state& parent, const group_plan& plan, int tag)
+  member_barrier(const host_state& parent, const group_plan& plan, int tag)
       : parent_(parent), plan_(plan), tag_(tag), limit_(parent.new_deadline()) {}
 
-  void hold() {
+  void wait() {
     const int leader = plan_.members.front();
-    const std::vector<int> guests(plan_.members.begin() + 1, plan_.members.end());
+    const std::vector<int> followers(plan_.members.begin() + 1, plan_.members.end());
     // Twice, because a late rank passes the first round even if the others have given up on it.
     for (int round = 0; round < 2; ++round) {
       if (parent_.rank == leader) {
-        hear(guests, "");
-        for (const int guest : guests) tell(guest);
+        receive_from(followers, "");
+        for (const int follower : followers) send_to(follower);
       } else {
-        tell(leader);
-        hear({leader}, guests.size() > 1 ? ", which may be waiting for another member" : "");
+        send_to(leader);
+        receive_from({leader},
+                     followers.size() > 1 ? ", which may be waiting for another member" : "");
       }
     }
   }
 
  private:
-  void tell(int rank) const {
+  void send_to(int rank) const {
     MPI_Request request = MPI_REQUEST_NULL;
     require_success(parent_, plan_.origin,
                     MPI_Isend(nullptr, 0, MPI_BYTE, rank, tag_, parent_.handle, &request),
@@ -71,7 +67,7 @@ class roll_call {
     MPI_Request_free(&request);
   }
 
-  void hear(const std::vector<int>& ranks, const char* remark) const {
+  void receive_from(const std::vector<int>& ranks, const char* remark) const {
     std::vector<int> absent;
     for (const int rank : ranks) {
       MPI_Request request = MPI_REQUEST_NULL;
@@ -102,15 +98,15 @@ inline void create_among_members(const host_state& parent, const group_plan& pla
                                  host_state& child) {
   const std::string topic = concat(name_of(plan.origin.kind), " ", quote(plan.name), " of ",
                                    join(plan.members, plan.members.size()));
-  const int tag = first_meeting_tag + (2 * static_cast<int>(stable_hash(topic) % 8000));
+  const int tag = first_rendezvous_tag + (2 * static_cast<int>(stable_hash(topic) % 8000));
   if (parent.peers) {
     const std::string& key = parent.peers->key();
     const std::string token =
-        meet_in_store(parent, plan.origin, parent.peers->shared_store(),
-                      {concat(key, "/", topic), plan.members, child.rank, ""});
+        rendezvous_in_store(parent, plan.origin, parent.peers->shared_store(),
+                            {concat(key, "/", topic), plan.members, child.rank, ""});
     child.peers = parent.peers->link_for(child, concat(key, "/", token));
   } else {
-    roll_call(parent, plan, tag).hold();
+    member_barrier(parent, plan, tag).wait();
   }
   MPI_Group all = MPI_GROUP_NULL;
   MPI_Group some = MPI_GROUP_NULL;
@@ -147,20 +143,8 @@ inline std::shared_ptr<host_state> create_child(host_state& parent, const group_
 }
 
 inline membership membership_of(MPI_Comm comm, const call& c) {
-  const auto require = [&](bool condition, const char* otherwise) {
-    if (!condition) throw argument_error(concat(name_of(c.kind), " at ", c.where, ": ", otherwise));
-  };
-  int answer = 0;
-  MPI_Initialized(&answer);
-  require(answer != 0, "MPI_Init has not been called");
-  require(!is_finalized(), "MPI_Finalize has been called");
-  require(comm != MPI_COMM_NULL, "the MPI communicator is MPI_COMM_NULL");
-  require(MPI_Comm_test_inter(comm, &answer) == MPI_SUCCESS, "the MPI communicator is not valid");
-  require(answer == 0, "the MPI communicator is an intercommunicator");
-  int rank = 0;
-  int size = 0;
-  MPI_Comm_rank(comm, &rank);
-  MPI_Comm_size(comm, &size);
+  const auto [rank, size] = with_context(concat(name_of(c.kind), " at ", c.where, ": "),
+                                         [&] { return rank_and_size(comm); });
   return membership::whole_job(rank, size);
 }
 
@@ -201,9 +185,9 @@ inline std::shared_ptr<host_state> create_borrowed(MPI_Comm comm, options given,
   duplicate(comm, *state, c);
   if (shared) {
     const std::string token =
-        meet_in_store(*state, c, *shared,
-                      {"mpi/" + share_token(*state, c), state->global_ranks, state->rank,
-                       state->settings.checked ? "checked mode on" : "checked mode off"});
+        rendezvous_in_store(*state, c, *shared,
+                            {"mpi/" + share_token(*state, c), state->global_ranks, state->rank,
+                             state->settings.checked ? "checked mode on" : "checked mode off"});
     link_to_job(*state, std::move(shared), token);
   }
   return state;

@@ -6,12 +6,8 @@
 // Where MPI_IN_PLACE must be given by all ranks or none, the choice never depends on this rank's
 // pointers alone.
 
-#include <spancl/core/detail/blocks.hpp>
-#include <spancl/core/detail/call.hpp>
-#include <spancl/core/detail/macros.hpp>
 #include <spancl/mpi/detail/reducer.hpp>
 #include <spancl/mpi/detail/shared_steps.hpp>
-#include <spancl/mpi/detail/state.hpp>
 
 #include <mpi.h>
 
@@ -87,7 +83,7 @@ bool all_gather_in_window(host_state& state, const call& c, input in, const Bloc
   if (!shares_memory(state, c)) return false;
   shared_steps steps(state, c, {.bytes = bytes, .blocks = fingerprint(outs, state.size)});
   copy_bytes(in.data, steps.next_slot(), bytes_of(c, in));
-  steps.show_and_wait();
+  steps.publish_and_wait();
   for (int rank = 0; rank < state.size; ++rank) {
     const output to = outs[rank];
     copy_bytes(rank == state.rank ? in.data : steps.data_of(rank), to.data, bytes_of(c, to));
@@ -208,7 +204,7 @@ inline void all_to_all_v(host_state& state, const call& c, packed_input ins, pac
 
 /// In an `all_to_all_v` no rank knows the others' totals, so each pair decides for itself: a block
 /// that could take a total past the limit stays out of MPI_Alltoallv.
-inline bool travels_alone(const host_state& state, std::size_t bytes) {
+inline bool is_sent_separately(const host_state& state, std::size_t bytes) {
   return bytes * static_cast<std::size_t>(state.size) > state.piece_limit;
 }
 
@@ -221,7 +217,7 @@ struct exchange_side : placement {
         is_packed(blocks.offset(state.size) * blocks.element_size > state.piece_limit) {
     for (int rank = 0; rank < state.size; ++rank) {
       std::size_t bytes = blocks.count(rank) * blocks.element_size;
-      if (travels_alone(state, bytes)) bytes = 0;
+      if (is_sent_separately(state, bytes)) bytes = 0;
       counts[rank] = static_cast<int>(bytes);
       offsets[rank] =
           static_cast<int>(is_packed ? packed_bytes : blocks.offset(rank) * blocks.element_size);

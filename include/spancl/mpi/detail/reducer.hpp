@@ -116,9 +116,7 @@ class mpi_step {
   }
 
   mpi_step(const mpi_step&) = delete;
-  mpi_step(mpi_step&&) = delete;
   mpi_step& operator=(const mpi_step&) = delete;
-  mpi_step& operator=(mpi_step&&) = delete;
 
   ~mpi_step() {
     if (is_own_) MPI_Op_free(&op_);

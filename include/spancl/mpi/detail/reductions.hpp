@@ -2,13 +2,8 @@
 
 // The collectives that reduce. The two that scatter need their input to be within the piece limit.
 
-#include <spancl/core/detail/blocks.hpp>
-#include <spancl/core/detail/call.hpp>
 #include <spancl/mpi/detail/movements.hpp>
-#include <spancl/mpi/detail/reducer.hpp>
 #include <spancl/mpi/detail/shared_reduction.hpp>
-#include <spancl/mpi/detail/shared_steps.hpp>
-#include <spancl/mpi/detail/state.hpp>
 
 #include <mpi.h>
 

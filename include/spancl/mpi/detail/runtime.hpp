@@ -4,6 +4,7 @@
 
 #include <spancl/core/detail/deadline.hpp>
 #include <spancl/core/detail/text.hpp>
+#include <spancl/core/error.hpp>
 
 #include <mpi.h>
 
@@ -12,12 +13,12 @@
 #include <chrono>
 #include <string>
 #include <string_view>
-#include <thread>
+#include <utility>
 
 namespace SPANCL_NAMESPACE::detail::host {
 
 // The library's tags are the upper half of those that every MPI has.
-inline constexpr int first_meeting_tag = 16384;
+inline constexpr int first_rendezvous_tag = 16384;
 inline constexpr int composed_tag = 32766;
 inline constexpr int message_tag = 32767;
 
@@ -37,9 +38,7 @@ class finalize_watch {
   }
 
   finalize_watch(const finalize_watch&) = delete;
-  finalize_watch(finalize_watch&&) = delete;
   finalize_watch& operator=(const finalize_watch&) = delete;
-  finalize_watch& operator=(finalize_watch&&) = delete;
 
   ~finalize_watch() {
     if (has_begun_ || host::is_finalized()) return;
@@ -73,36 +72,37 @@ inline int class_of(int code) {
   return error_class;
 }
 
+inline void check_mpi(std::string_view function, int code) {
+  if (code != MPI_SUCCESS) throw backend_error(describe_failure(function, code), class_of(code));
+}
+
+/// This process's rank in `comm`, and its size. Throws `argument_error` if it cannot be used.
+inline std::pair<int, int> rank_and_size(MPI_Comm comm) {
+  const auto require = [](bool condition, const char* otherwise) {
+    if (!condition) throw argument_error(otherwise);
+  };
+  int answer = 0;
+  MPI_Initialized(&answer);
+  require(answer != 0, "MPI_Init has not been called");
+  require(!is_finalized(), "MPI_Finalize has been called");
+  require(comm != MPI_COMM_NULL, "the MPI communicator is MPI_COMM_NULL");
+  require(MPI_Comm_test_inter(comm, &answer) == MPI_SUCCESS, "the MPI communicator is not valid");
+  require(answer == 0, "the MPI communicator is an intercommunicator");
+  std::pair<int, int> found;
+  MPI_Comm_rank(comm, &found.first);
+  MPI_Comm_size(comm, &found.second);
+  return found;
+}
+
 /// Lets MPI move whatever messages this process has in flight, on any communicator.
 inline void make_progress(MPI_Comm comm) noexcept {
   int found = 0;
-  MPI_Iprobe(MPI_ANY_SOURCE, first_meeting_tag - 1, comm, &found, MPI_STATUS_IGNORE);
+  MPI_Iprobe(MPI_ANY_SOURCE, first_rendezvous_tag - 1, comm, &found, MPI_STATUS_IGNORE);
 }
 
-/// Calls `done` until it returns true, or returns false after `timeout`. After `busy_time` it
-/// yields between calls. It never sleeps, because MPI moves data only while it is being called.
-template <class Predicate>
-bool spin_until(std::chrono::milliseconds timeout, std::chrono::microseconds busy_time,
-                Predicate done) {
-  const auto is_done_soon = [&] {
-    for (int tries = 0; tries < 64; ++tries) {
-      if (done()) return true;
-    }
-    return false;
-  };
-  if (busy_time.count() != 0) {
-    if (is_done_soon()) return true;
-    const auto busy_end = deadline::clock::now() + busy_time;
-    while (deadline::clock::now() < busy_end) {
-      if (is_done_soon()) return true;
-    }
-  }
-  const deadline limit(timeout);
-  while (!done()) {
-    if (limit.expired()) return false;
-    std::this_thread::yield();
-  }
-  return true;
+/// It never sleeps, because MPI moves data only while it is being called.
+constexpr backoff spinning_for(std::chrono::microseconds time) {
+  return {.spin_until = time, .yield_until = std::chrono::nanoseconds::max()};
 }
 
 /// What `finish_request` returns at its deadline. No MPI error code is negative.
@@ -112,11 +112,14 @@ inline constexpr int timed_out = -1;
 inline int finish_request(MPI_Request& request, std::chrono::milliseconds timeout,
                           MPI_Status* status = MPI_STATUS_IGNORE) {
   int code = MPI_SUCCESS;
-  const bool has_ended = spin_until(timeout, std::chrono::microseconds(100), [&] {
-    int done = 0;
-    code = MPI_Test(&request, &done, status);
-    return done != 0 || code != MPI_SUCCESS;
-  });
+  const bool has_ended = poll_until(
+      timeout,
+      [&] {
+        int done = 0;
+        code = MPI_Test(&request, &done, status);
+        return done != 0 || code != MPI_SUCCESS;
+      },
+      spinning_for(std::chrono::microseconds(100)));
   return has_ended ? code : timed_out;
 }
 

@@ -1,10 +1,7 @@
 #pragma once
 
-#include <spancl/core/detail/call.hpp>
 #include <spancl/mpi/detail/reducer.hpp>
 #include <spancl/mpi/detail/shared_steps.hpp>
-#include <spancl/mpi/detail/shared_window.hpp>
-#include <spancl/mpi/detail/state.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -28,7 +25,7 @@ class shared_reduction {
   /// Gives every rank all totals, a slot's worth at a time.
   void all_reduce(std::byte* out) {
     for_each_piece(bytes_, slot::capacity, [&](std::size_t at, std::size_t bytes) {
-      show(in_ + at, bytes);
+      publish(in_ + at, bytes);
       if (state_.size == 2 || bytes <= longest_unsliced) {
         add_up(0, bytes, out + at);
       } else {
@@ -39,7 +36,7 @@ class shared_reduction {
 
   /// Gives this rank the totals of the `bytes` at `own`. The input must fit in one slot.
   void reduce_scatter(const std::byte* own, std::size_t bytes, std::byte* out) {
-    show(in_, bytes_);
+    publish(in_, bytes_);
     add_up(static_cast<std::size_t>(own - in_), bytes, out);
   }
 
@@ -48,17 +45,17 @@ class shared_reduction {
   static constexpr std::size_t longest_unsliced = 4096;
   static constexpr std::size_t cache_line = 64;
 
-  void show(const std::byte* chunk, std::size_t bytes) {
+  void publish(const std::byte* chunk, std::size_t bytes) {
     chunk_ = chunk;
     how_.contribute(chunk, steps_.next_slot(), bytes);
-    steps_.show_and_wait();
+    steps_.publish_and_wait();
   }
 
   void add_up(std::size_t at, std::size_t bytes, std::byte* total) const {
     const auto term = [&](int rank) -> const std::byte* {
       if (state_.size != 2 || rank != state_.rank) return steps_.data_of(rank) + at;
       if (!how_.scales()) return chunk_ + at;
-      // What was shown is the other rank's to overwrite, so a scaled input is scaled again.
+      // What was published is the other rank's to overwrite, so a scaled input is scaled again.
       how_.contribute(chunk_ + at, total, bytes);
       return total;
     };
@@ -67,7 +64,7 @@ class shared_reduction {
     how_.finish(total, bytes);
   }
 
-  /// Each rank adds up one slice and shows it, and all copy them all out.
+  /// Each rank adds up one slice and publishes it, and all copy them all out.
   void add_up_in_slices(std::size_t bytes, std::byte* out) {
     const std::size_t round = cache_line * static_cast<std::size_t>(state_.size);
     const std::size_t slice = (bytes + round - 1) / round * cache_line;
@@ -78,7 +75,7 @@ class shared_reduction {
     const int self = state_.rank;
     add_up(start(self), length(self), out + start(self));
     copy_bytes(out + start(self), steps_.next_slot(), length(self));
-    steps_.show_and_wait();
+    steps_.publish_and_wait();
     for (int rank = 0; rank < state_.size; ++rank) {
       if (rank != self) copy_bytes(steps_.data_of(rank), out + start(rank), length(rank));
     }
@@ -89,7 +86,7 @@ class shared_reduction {
   reducer how_;
   const std::byte* in_;
   std::size_t bytes_;
-  const std::byte* chunk_ = nullptr;  // the part of the input that was shown last
+  const std::byte* chunk_ = nullptr;  // the part of the input that was published last
 };
 
 }  // namespace SPANCL_NAMESPACE::detail::host

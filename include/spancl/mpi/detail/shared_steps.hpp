@@ -1,9 +1,5 @@
 #pragma once
 
-#include <spancl/core/detail/call.hpp>
-#include <spancl/core/error.hpp>
-#include <spancl/mpi/detail/runtime.hpp>
-#include <spancl/mpi/detail/shared_window.hpp>
 #include <spancl/mpi/detail/state.hpp>
 
 #include <chrono>
@@ -20,7 +16,7 @@ namespace SPANCL_NAMESPACE::detail::host {
 inline bool shares_memory(host_state& state, const call& c) {
   if (has_deadline(c)) return false;
   if (const auto open = std::exchange(state.open_window, nullptr); open && state.size > 1) {
-    state.assemble(c);
+    state.wait_for_all(c);
     state.window = open(state.handle, state.rank, state.size);
   }
   return state.window && state.window->is_open();
@@ -37,12 +33,12 @@ std::uint64_t fingerprint(const Blocks& blocks, int ranks) {
   return hash;
 }
 
-/// The steps of one call through the window. In each, every rank fills a slot, shows it, waits for
-/// the others, and then reads theirs.
+/// The steps of one call through the window. In each, every rank fills a slot, publishes it, waits
+/// for the others, and then reads theirs.
 class shared_steps {
  public:
-  shared_steps(host_state& state, const call& c, purpose aim)
-      : state_(state), window_(*state.window), call_(c), aim_(aim) {}
+  shared_steps(host_state& state, const call& c, step_terms terms)
+      : state_(state), window_(*state.window), call_(c), terms_(terms) {}
 
   /// Starts a step, and gives the `slot::capacity` bytes that this rank may fill.
   std::byte* next_slot() {
@@ -52,22 +48,22 @@ class shared_steps {
 
   /// Two ranks trade buffers: each fills the one that it has just read. That one is in its cache
   /// and has no other reader, which halves the traffic between the cores. So neither of the two
-  /// may read back what it has shown.
+  /// may read back what it has published.
   [[nodiscard]] std::byte* data_of(int rank) const {
     if (state_.size != 2) return window_.slot_of(rank).data.data();
     return window_.first_slot_of(rank ^ static_cast<int>(window_.step() & 1U)).data.data();
   }
 
-  void show_and_wait() {
+  void publish_and_wait() {
     slot& own = window_.slot_of(state_.rank);
-    own.aim = aim_;
+    own.terms = terms_;
     own.step.store(window_.step(), std::memory_order_release);
     for (int rank = 0; rank < state_.size; ++rank) {
       if (rank == state_.rank) continue;
       const slot& theirs = window_.slot_of(rank);
       wait_for(rank, theirs);
-      if (theirs.aim != aim_) [[unlikely]] {
-        disagree(rank, theirs.aim);
+      if (theirs.terms != terms_) [[unlikely]] {
+        disagree(rank, theirs.terms);
       }
     }
   }
@@ -76,7 +72,7 @@ class shared_steps {
   bool holds_on_any_rank(bool holds_here) {
     window_.advance();
     window_.slot_of(state_.rank).vote = holds_here;
-    show_and_wait();
+    publish_and_wait();
     for (int rank = 0; rank < state_.size; ++rank) {
       if (window_.slot_of(rank).vote) return true;
     }
@@ -92,38 +88,41 @@ class shared_steps {
 
   void wait_for(int rank, const slot& theirs) {
     static const auto cores = static_cast<int>(std::thread::hardware_concurrency());
-    const auto has_shown = [&] {
+    const auto has_published = [&] {
       return theirs.step.load(std::memory_order_acquire) == window_.step();
     };
     // Spinning helps only if the other rank can be running now.
     const bool may_spin = state_.size <= cores;
     for (int spins = may_spin ? 256 : 0; spins > 0; --spins) {
-      if (has_shown()) return;
+      if (has_published()) return;
       relax();
     }
     const std::chrono::microseconds busy_time(may_spin ? 50 : 0);
-    const bool is_in_time = spin_until(state_.settings.timeout, busy_time, [&] {
-      if (has_shown() || window_.is_deserted()) return true;
-      make_progress(state_.handle);
-      return false;
-    });
-    if (has_shown()) return;
+    const bool is_in_time = poll_until(
+        state_.settings.timeout,
+        [&] {
+          if (has_published() || window_.has_lost_a_rank()) return true;
+          make_progress(state_.handle);
+          return false;
+        },
+        spinning_for(busy_time));
+    if (has_published()) return;
     if (!is_in_time) state_.time_out(call_, concat(" waiting for rank ", rank));
-    state_.break_down(call_,
-                      concat("rank ", rank, " has not come, and some rank has failed or has ",
-                             "closed the communicator"),
-                      0);
+    state_.fail_with(call_,
+                     concat("rank ", rank, " has not come, and some rank has failed or has ",
+                            "closed the communicator"),
+                     0);
   }
 
-  static std::string summary(const purpose& aim) {
-    if (aim.op == op_code::none) return concat("gathers ", aim.bytes, " bytes");
-    return concat(aim.blocks == 0 ? "reduces " : "reduces and scatters ", aim.bytes, " bytes of ",
-                  name_of(aim.type), " with ", name_of(aim.op));
+  static std::string summary(const step_terms& terms) {
+    if (terms.op == op_code::none) return concat("gathers ", terms.bytes, " bytes");
+    return concat(terms.blocks == 0 ? "reduces " : "reduces and scatters ", terms.bytes,
+                  " bytes of ", name_of(terms.type), " with ", name_of(terms.op));
   }
 
   // Every rank sees some slot that differs from its own, so all of them throw.
-  [[noreturn, gnu::cold]] void disagree(int rank, const purpose& theirs) {
-    const std::string own = summary(aim_);
+  [[noreturn, gnu::cold]] void disagree(int rank, const step_terms& theirs) {
+    const std::string own = summary(terms_);
     const std::string other = summary(theirs);
     state_.mark_failed(
         state_.message(call_, concat("this rank ", own, ", but rank ", rank, " ", other,
@@ -134,7 +133,7 @@ class shared_steps {
   host_state& state_;
   shared_window& window_;
   const call& call_;
-  purpose aim_;
+  step_terms terms_;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail::host

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <spancl/core/element.hpp>
 #include <spancl/core/op.hpp>
 #include <spancl/mpi/detail/runtime.hpp>
 
@@ -19,21 +18,21 @@
 namespace SPANCL_NAMESPACE::detail::host {
 
 /// What all ranks must agree on in a call through the window.
-struct purpose {
+struct step_terms {
   std::uint64_t bytes = 0;   // of the larger buffer
   std::uint64_t blocks = 0;  // their fingerprint, if that buffer has one for each rank
   scalar type{};             // this and the op only in a reduction
   op_code op = op_code::none;
 
-  bool operator==(const purpose&) const = default;
+  bool operator==(const step_terms&) const = default;
 };
 
-/// One chunk that a rank shows to the others.
+/// One chunk that a rank publishes to the others.
 struct slot {
   static constexpr std::size_t capacity = std::size_t{64} << 10U;
 
   alignas(128) std::atomic<std::uint64_t> step{0};  // the last one that filled this slot
-  purpose aim;
+  step_terms terms;
   bool vote = false;  // on the cache line of the step, so that reading it costs nothing more
   alignas(128) std::array<std::byte, capacity> data;
 };
@@ -66,8 +65,8 @@ class shared_window {
 
   [[nodiscard]] bool is_open() const { return handle_ != MPI_WIN_NULL; }
 
-  /// Starts this rank's next step. A slot is free again two steps later: every rank has then shown
-  /// the step between, so it has finished reading.
+  /// Starts this rank's next step. A slot is free again two steps later: every rank has then
+  /// published the step between, so it has finished reading.
   void advance() { ++step_; }
   [[nodiscard]] std::uint64_t step() const { return step_; }
 
@@ -80,25 +79,28 @@ class shared_window {
     return segments_[static_cast<std::size_t>(rank)]->slots.front();
   }
 
-  /// True once some rank has closed its communicator or failed, and so will show no more steps.
-  [[nodiscard]] bool is_deserted() const { return leavers().load() != 0; }
+  /// True once some rank has closed its communicator or failed, and so will publish no more steps.
+  [[nodiscard]] bool has_lost_a_rank() const { return departures().load() != 0; }
 
   /// Leaves without waiting, and tells the others not to wait.
   void abandon() noexcept {
-    if (is_open() && !std::exchange(has_left_, true)) leavers() |= abandoned;
+    if (is_open() && !std::exchange(has_left_, true)) departures() |= abandoned;
   }
 
   /// Frees the window once all ranks have come. Returns false if they have not in time.
   bool close(MPI_Comm comm, std::chrono::milliseconds timeout) noexcept {
     if (!is_open() || std::exchange(has_left_, true)) return true;
     const std::uint64_t all = segments_.size();
-    std::uint64_t seen = ++leavers();
-    const bool is_decided = spin_until(timeout, {}, [&] {
-      make_progress(comm);
-      seen = leavers().load();
-      return seen >= all;
-    });
-    while (seen < all && !leavers().compare_exchange_weak(seen, seen | abandoned)) {
+    std::uint64_t seen = ++departures();
+    const bool is_decided = poll_until(
+        timeout,
+        [&] {
+          make_progress(comm);
+          seen = departures().load();
+          return seen >= all;
+        },
+        spinning_for({}));
+    while (seen < all && !departures().compare_exchange_weak(seen, seen | abandoned)) {
     }
     if (seen == all) MPI_Comm_delete_attr(MPI_COMM_SELF, key_);
     return is_decided || seen >= all;
@@ -108,7 +110,7 @@ class shared_window {
   static constexpr std::uint64_t abandoned = std::uint64_t{1} << 32U;
 
   struct segment {
-    std::atomic<std::uint64_t> leavers{0};  // only rank 0's is used
+    std::atomic<std::uint64_t> departures{0};  // only rank 0's is used
     std::array<slot, 2> slots;
   };
 
@@ -152,14 +154,16 @@ class shared_window {
 
   static int release(MPI_Comm /*self*/, int key, void* attribute, void* /*extra*/) {
     const auto window = std::move(static_cast<shared_window*>(attribute)->self_);
-    if (!std::exchange(window->has_left_, true)) ++window->leavers();
+    if (!std::exchange(window->has_left_, true)) ++window->departures();
     MPI_Win_free(&window->handle_);
     window->handle_ = MPI_WIN_NULL;
     MPI_Comm_free_keyval(&key);
     return MPI_SUCCESS;
   }
 
-  [[nodiscard]] std::atomic<std::uint64_t>& leavers() const { return segments_.front()->leavers; }
+  [[nodiscard]] std::atomic<std::uint64_t>& departures() const {
+    return segments_.front()->departures;
+  }
 
   MPI_Win handle_ = MPI_WIN_NULL;
   int key_ = MPI_KEYVAL_INVALID;

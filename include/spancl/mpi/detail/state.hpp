@@ -1,9 +1,6 @@
 #pragma once
 
-#include <spancl/core/detail/call.hpp>
-#include <spancl/detail/state/communicator_state.hpp>
 #include <spancl/detail/state/open_batch.hpp>
-#include <spancl/mpi/detail/runtime.hpp>
 #include <spancl/mpi/detail/shared_window.hpp>
 #include <spancl/mpi/detail/transfers.hpp>
 
@@ -67,12 +64,10 @@ class host_state final : public communicator_state {
         counts(4 * static_cast<std::size_t>(size)) {}
 
   host_state(const host_state&) = delete;
-  host_state(host_state&&) = delete;
   host_state& operator=(const host_state&) = delete;
-  host_state& operator=(host_state&&) = delete;
 
   ~host_state() override {
-    if (std::uncaught_exceptions() > uncaught_at_birth_ && window) window->abandon();
+    if (std::uncaught_exceptions() > exceptions_at_creation_ && window) window->abandon();
     try {
       close({.kind = operation::close});
     } catch (const std::exception& failure) {
@@ -111,7 +106,7 @@ class host_state final : public communicator_state {
 
   /// Puts a deadline in front of a blocking MPI call. It takes two barriers, because a late rank
   /// passes the first even if the others have given up on it.
-  [[gnu::cold, gnu::noinline]] void assemble(const call& c) {
+  [[gnu::cold, gnu::noinline]] void wait_for_all(const call& c) {
     barrier(c);
     barrier(c);
   }
@@ -137,7 +132,7 @@ class host_state final : public communicator_state {
     if (window) window->abandon();
   }
 
-  [[nodiscard]] std::string judge_address(const void* /*address*/) const override { return ""; }
+  [[nodiscard]] std::string address_fault(const void* /*address*/) const override { return ""; }
 
   MPI_Comm handle = MPI_COMM_NULL;    // the library's own; it returns its errors
   MPI_Comm borrowed = MPI_COMM_NULL;  // what `handle` is a duplicate of, if anything
@@ -164,13 +159,13 @@ class host_state final : public communicator_state {
 
  private:
   [[noreturn, gnu::cold, gnu::noinline]] void fail(const call& c, int code, const char* function) {
-    break_down(c, describe_failure(function, code), class_of(code));
+    fail_with(c, describe_failure(function, code), class_of(code));
   }
 
-  int uncaught_at_birth_ = std::uncaught_exceptions();
+  int exceptions_at_creation_ = std::uncaught_exceptions();
 };
 
-/// True for the blocking forms. No rank can group them, and they use only staged memory, so they
+/// True for the blocking forms. No rank can batch them, and they use only staged memory, so they
 /// can be MPI's non-blocking collectives and have a deadline.
 inline bool has_deadline(const call& c) {
   return is_any(c.kind, collective::barrier, operation::exchange_layout,

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <spancl/core/detail/call.hpp>
-#include <spancl/core/detail/text.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 #include <spancl/mpi/detail/runtime.hpp>
 
@@ -67,8 +65,8 @@ class transfer_list {
         concat(one.is_send ? "the send of " : "the receive of ", one.bytes,
                one.is_send ? " bytes to rank " : " bytes from rank ", one.peer);
     if (code == timed_out) state.time_out(c, " waiting for " + what);
-    if (code != MPI_SUCCESS) state.break_down(c, describe_failure(what, code), class_of(code));
-    state.break_down(c, concat(what, " got only ", arrived), MPI_ERR_COUNT);
+    if (code != MPI_SUCCESS) state.fail_with(c, describe_failure(what, code), class_of(code));
+    state.fail_with(c, concat(what, " got only ", arrived), MPI_ERR_COUNT);
   }
 
   std::vector<transfer> started_;

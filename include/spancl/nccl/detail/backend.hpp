@@ -1,10 +1,5 @@
 #pragma once
 
-#include <spancl/collectives/detail/backend.hpp>
-#include <spancl/core/detail/macros.hpp>
-#include <spancl/detail/cuda/runtime.hpp>
-#include <spancl/detail/state/open_batch.hpp>
-#include <spancl/nccl/detail/library.hpp>
 #include <spancl/nccl/detail/state.hpp>
 #include <spancl/nccl/device_buffer.hpp>
 #include <spancl/nccl/types.hpp>
@@ -120,12 +115,12 @@ class nccl_backend {
     return result != ncclSuccess ? result : ended;
   }
 
-  [[SPANCL_DETAIL_INLINE]] void complete(const call& c, status result) const {
+  [[SPANCL_DETAIL_INLINE]] void complete(status result) const {
     if (result != ncclSuccess) [[unlikely]]
-      state_->complete(result, c.kind, c.where);
+      state_->complete(result);
   }
 
-  [[nodiscard, SPANCL_DETAIL_INLINE]] const char* objection(const call& c) const {
+  [[nodiscard, SPANCL_DETAIL_INLINE]] const char* obstacle(const call& c) const {
     if (!is_float8(c.type.type) || c.op.code == op_code::none) return nullptr;
     if (!state_->has(since::float8))
       return "reducing FP8 needs NCCL 2.24 or later, in both header and library";
@@ -165,7 +160,7 @@ class nccl_backend {
                                what.bytes, cudaMemcpyDefault, stream);
     }
     if (result != cudaSuccess)
-      state_->break_down(c, describe_cuda_failure("a 2-D copy", result), result);
+      state_->fail_with(c, describe_cuda_failure("a 2-D copy", result), result);
   }
 
   void require_may_block(const call& c) const {
@@ -217,7 +212,7 @@ class nccl_backend {
         is_on_device ? ncclScalarDevice : ncclScalarHostImmediate, state_->handle);
     if (result != ncclSuccess) return result;
     result = launch_with(count, type, op);
-    if (result == ncclInProgress) complete(c, std::exchange(result, ncclSuccess));
+    if (result == ncclInProgress) complete(std::exchange(result, ncclSuccess));
     // The call has copied the op, even if it is only queued in a group.
     const ncclResult_t destroyed = ncclRedOpDestroy(op, state_->handle);
     return result != ncclSuccess ? result : destroyed;

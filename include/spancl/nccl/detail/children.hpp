@@ -35,7 +35,7 @@ inline void derive_handle(
   try {
     run_bounded(parent, c, create, [made] { abort_handles({made}); });
   } catch (const backend_error&) {
-    // A failed job still writes a handle, to be aborted after its parent has stopped.
+    // A call that failed still writes a handle, to be aborted after its parent has stopped.
     if (child != nullptr) {
       take_ownership(*child);
       child->mark_failed("it could not be made");
@@ -62,16 +62,16 @@ inline void split_natively(nccl_state& parent, nccl_state* child, const group_pl
   }
 }
 
-inline appointment meet_in_store(const nccl_state& parent, const nccl_state& child,
-                                 const group_plan& plan, const deadline& limit) {
+inline agreed_id rendezvous_in_store(const nccl_state& parent, const nccl_state& child,
+                                     const group_plan& plan, const deadline& limit) {
   const std::string topic = concat(parent.peers->key(), " ", name_of(plan.origin.kind), " {",
                                    join(plan.members, plan.members.size()), "} ", plan.name);
   return agree_on_id(parent.peers->shared_store(), {topic, plan.members, child.rank, ""}, limit);
 }
 
 /// The parent's handle plays no part in this.
-inline void start_afresh(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
-                         const appointment& agreed, const deadline& limit) {
+inline void initialise_anew(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
+                            const agreed_id& agreed, const deadline& limit) {
   child->peers = parent.peers->link_for(*child, "spancl/" + agreed.token);
   initialise({child}, agreed.id, limit);
 }
@@ -84,7 +84,7 @@ inline void make_new_group(const nccl_state& parent, const std::shared_ptr<nccl_
   }
   with_context(parent.message(plan.origin, quote(plan.name) + ": "), [&] {
     const deadline limit = parent.new_deadline();
-    start_afresh(parent, child, meet_in_store(parent, *child, plan, limit), limit);
+    initialise_anew(parent, child, rendezvous_in_store(parent, *child, plan, limit), limit);
   });
 }
 
@@ -128,16 +128,16 @@ inline void make_shrunk(nccl_state& parent, const std::shared_ptr<nccl_state>& c
   std::string obstacle = "there is no store";
   const auto through_store = [&] {
     const deadline limit = parent.new_deadline();
-    appointment agreed{};
+    agreed_id agreed{};
     try {
       // A stopped server shows at once in a question that does not wait.
       if (child->size > 1) parent.peers->shared_store().get(parent.peers->key(), {});
-      agreed = meet_in_store(parent, *child, plan, limit);
+      agreed = rendezvous_in_store(parent, *child, plan, limit);
     } catch (const backend_error& failure) {
       obstacle = failure.what();
       return false;
     }
-    start_afresh(parent, child, agreed, limit);
+    initialise_anew(parent, child, agreed, limit);
     return true;
   };
   const bool has_met = parent.peers && with_context(parent.message(plan.origin, ""), through_store);

@@ -37,7 +37,7 @@ class nccl_communicator_base : public communicator_base<Pointer> {
   void abort(std::source_location where = std::source_location::current()) const {
     const call c{.kind = operation::abort, .where = where};
     nccl_state& state = this->state(c.kind, where);
-    require_ungrouped(state, c);
+    require_no_batch(state, c);
     state.mark_failed(state.message(c, "it was aborted"));
     state.is_owned = state.is_owned || state.handle != nullptr;
     state.stop();

@@ -1,15 +1,8 @@
 #pragma once
 
-#include <spancl/core/config.hpp>
 #include <spancl/core/detail/error_context.hpp>
-#include <spancl/core/store.hpp>
-#include <spancl/detail/cuda/bounded_call.hpp>
 #include <spancl/detail/peers/rendezvous.hpp>
-#include <spancl/nccl/detail/native_config.hpp>
 #include <spancl/nccl/detail/owner.hpp>
-#include <spancl/nccl/detail/state.hpp>
-#include <spancl/nccl/detail/teardown.hpp>
-#include <spancl/nccl/detail/waiting.hpp>
 #include <spancl/policies/detail/erased.hpp>
 #include <spancl/policies/detail/nccl_variables.hpp>
 
@@ -82,21 +75,21 @@ inline ncclUniqueId new_id() {
 }
 
 /// Where the ranks of a new communicator agreed to meet inside NCCL.
-struct appointment {
+struct agreed_id {
   ncclUniqueId id;
   std::string token;
 };
 
-inline appointment agree_on_id(store& shared, const invitation& call, const deadline& limit) {
+inline agreed_id agree_on_id(store& shared, const rendezvous_request& call, const deadline& limit) {
   const auto make_id = [] {
     const ncclUniqueId id = new_id();
     return std::string(id.internal, sizeof(id));
   };
-  const agreement agreed = rendezvous(shared, call, make_id, limit);
+  const rendezvous_result agreed = rendezvous(shared, call, make_id, limit);
   if (agreed.payload.size() != sizeof(ncclUniqueId)) {
     throw backend_error("the store holds a damaged NCCL id");
   }
-  appointment result{{}, agreed.token};
+  agreed_id result{{}, agreed.token};
   std::memcpy(&result.id, agreed.payload.data(), sizeof(ncclUniqueId));
   return result;
 }
@@ -108,7 +101,7 @@ inline void initialise(const state_list& states, const ncclUniqueId& id, const d
   const auto create = [all, id, first = states.front()->rank, size = states.front()->size] {
     try {
       int rank = first;
-      for_each_grouped("ncclCommInitRankConfig", all, [&](nccl_resources& one) {
+      for_each_in_nccl_group("ncclCommInitRankConfig", all, [&](nccl_resources& one) {
         return ncclCommInitRankConfig(&one.handle, size, id, rank++, one.settings->get());
       });
       for (const auto& one : all) finish_creation("ncclCommInitRankConfig", *one, size);

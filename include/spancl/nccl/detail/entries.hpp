@@ -2,11 +2,9 @@
 
 // The ways into the GPU backend's cold code, which entries.ipp defines.
 
-#include <spancl/core/store.hpp>
 #include <spancl/fwd.hpp>
 #include <spancl/groups/detail/group_plan.hpp>
 #include <spancl/nccl/detail/backend.hpp>
-#include <spancl/nccl/detail/state.hpp>
 #include <spancl/policies/detail/erased.hpp>
 
 #include <nccl.h>

@@ -22,7 +22,7 @@ std::shared_ptr<nccl_state> wrap_handle(const call& c, ncclComm_t handle,
                                         std::optional<std::shared_ptr<store>> shared,
                                         const options& given, const shared_policies& policies) {
   auto state = state_for_handle(handle, given, c);
-  if (shared) meet_peers(*state, std::move(*shared), c);
+  if (shared) link_through_store(*state, std::move(*shared), c);
   apply_policies(*state, policies);
   if (c.kind == operation::adopt) take_ownership(*state);
   return state;

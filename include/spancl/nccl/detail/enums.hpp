@@ -2,7 +2,6 @@
 
 // The library's element types and ops as NCCL's enumerators.
 
-#include <spancl/core/element.hpp>
 #include <spancl/core/op.hpp>
 #include <spancl/nccl/detail/library.hpp>
 

@@ -73,7 +73,7 @@ inline ncclResult_t state_of(ncclComm_t handle) {
 /// Waits, without limit, until a non-blocking communicator has nothing in progress.
 inline void wait_until_ready(const char* function, ncclComm_t handle) {
   ncclResult_t now = ncclSuccess;
-  poll_until(deadline(std::chrono::milliseconds::max()),
+  poll_until(std::chrono::milliseconds::max(),
              [&] { return (now = state_of(handle)) != ncclInProgress; });
   check_nccl(function, now);
 }

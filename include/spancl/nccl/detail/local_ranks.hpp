@@ -43,7 +43,7 @@ inline void run_first_barrier(std::span<nccl_state* const> states, const call& c
   for (nccl_state* state : states) {
     if (!is_compared(*state, c)) continue;
     state->peers->note_call(c, operand(input{}), operand(output{}));
-    post_claims(*state, c);
+    post_summaries(*state, c);
   }
   for (nccl_state* state : states) {
     if (is_compared(*state, c)) await_agreement(*state, c);
@@ -51,14 +51,14 @@ inline void run_first_barrier(std::span<nccl_state* const> states, const call& c
   resource_list all;
   std::vector<stream_share> streams;
   for (nccl_state* state : states) {
-    state->history.record(c);
+    state->record(c);
     state->connected.push_back(launch_key(c));
     all.push_back(state->resources);
     streams.push_back(create_stream(state->device, false));
   }
   run_bounded(states, c, [all, streams] {
     auto stream = streams.begin();
-    for_each_grouped("ncclAllReduce", all, [&](nccl_resources& one) {
+    for_each_in_nccl_group("ncclAllReduce", all, [&](nccl_resources& one) {
       return ncclAllReduce(one.staging, one.staging, 1, ncclUint8, ncclMax, one.handle,
                            (stream++)->get());
     });

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <spancl/core/config.hpp>
 #include <spancl/core/detail/config_fields.hpp>
-#include <spancl/core/detail/text.hpp>
 #include <spancl/nccl/detail/namespace.hpp>
 
 #include <nccl.h>
@@ -32,9 +30,7 @@ class native_config {
   }
 
   native_config(const native_config&) = delete;
-  native_config(native_config&&) = delete;
   native_config& operator=(const native_config&) = delete;
-  native_config& operator=(native_config&&) = delete;
   ~native_config() = default;
 
   [[nodiscard]] ncclConfig_t* get() noexcept { return &native_; }

@@ -1,9 +1,6 @@
 #pragma once
 
 #include <spancl/nccl/detail/backend.hpp>
-#include <spancl/nccl/detail/resources.hpp>
-#include <spancl/nccl/detail/state.hpp>
-#include <spancl/nccl/detail/teardown.hpp>
 #include <spancl/nccl/detail/waiting.hpp>
 
 #include <algorithm>
@@ -37,7 +34,7 @@ class full_state final : public nccl_state {
                     input in, output out) override {
     if (!may_block_in_launch(*this, c)) {
       const nccl_backend backend(*this, stream);
-      backend.complete(c, launch(backend, c, in, out));
+      backend.complete(launch(backend, c, in, out));
       wait(stream, c);
       return;
     }

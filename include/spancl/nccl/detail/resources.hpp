@@ -30,16 +30,16 @@ using resource_list = std::vector<std::shared_ptr<nccl_resources>>;
 
 /// Calls `action` on each with its device current, in one NCCL group if there are several.
 template <class Action>
-void for_each_grouped(const char* function, const resource_list& all, Action action) {
-  const bool is_group = all.size() > 1;
-  if (is_group) check_nccl("ncclGroupStart", ncclGroupStart());
+void for_each_in_nccl_group(const char* function, const resource_list& all, Action action) {
+  const bool is_batch = all.size() > 1;
+  if (is_batch) check_nccl("ncclGroupStart", ncclGroupStart());
   ncclResult_t failure = ncclSuccess;
   for (const auto& one : all) {
     const ncclResult_t result =
         cudaSetDevice(one->device) == cudaSuccess ? action(*one) : ncclUnhandledCudaError;
     if (failure == ncclSuccess && result != ncclInProgress) failure = result;
   }
-  const ncclResult_t ended = is_group ? ncclGroupEnd() : ncclSuccess;
+  const ncclResult_t ended = is_batch ? ncclGroupEnd() : ncclSuccess;
   check_nccl(function, failure != ncclSuccess ? failure : ended);
 }
 

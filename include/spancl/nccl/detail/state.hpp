@@ -35,7 +35,7 @@ class nccl_state : public communicator_state {
  public:
   nccl_state(membership members, options effective, int on_device, const nccl_state* parent)
       : communicator_state(std::move(members), std::move(effective), parent), device(on_device) {
-    if (size == 1) needs_care = 1;  // NCCL's shortcut for one rank does not switch devices
+    if (size == 1) force_slow_path();  // NCCL's shortcut for one rank does not switch devices
   }
 
   /// Waits until `stream` is idle, watching for errors that NCCL finds meanwhile.
@@ -53,7 +53,7 @@ class nccl_state : public communicator_state {
 
   void set_blocking(bool value) {
     is_blocking = value;
-    if (!value) needs_care = 1;
+    if (!value) force_slow_path();
   }
 
   void note_stream(cudaStream_t stream) {
@@ -61,9 +61,8 @@ class nccl_state : public communicator_state {
   }
 
   /// Deals with a result other than success: waits for a launch in progress, or throws.
-  [[gnu::cold, gnu::noinline]] void complete(int result, operation kind,
-                                             std::source_location where) {
-    const call c{.kind = kind, .where = where};
+  [[gnu::cold, gnu::noinline]] void complete(int result) {
+    const call c{.kind = history.at(0).what.kind()};
     if (result == ncclInProgress) {
       finish_launch(c);
       return;
@@ -78,14 +77,14 @@ class nccl_state : public communicator_state {
     if (result == ncclInvalidArgument && state_of(handle) == ncclSuccess) {
       throw backend_error(message(c, cause), result);  // it refused one call, and can go on
     }
-    break_down(c, cause, result);
+    fail_with(c, cause, result);
   }
 
   /// True once NCCL has nothing in progress. Throws if it reports an error.
   bool is_ready(const call& c) {
     const ncclResult_t now = state_of(handle);
     if (now != ncclSuccess && now != ncclInProgress) {
-      break_down(c, describe_nccl_failure("NCCL's work in the background", now), now);
+      fail_with(c, describe_nccl_failure("NCCL's work in the background", now), now);
     }
     return now == ncclSuccess;
   }
@@ -112,7 +111,7 @@ class nccl_state : public communicator_state {
     has_work_in_batch ? finish_launch(c) : await_launch(c);
   }
 
-  [[nodiscard, gnu::cold, gnu::noinline]] std::string judge_address(
+  [[nodiscard, gnu::cold, gnu::noinline]] std::string address_fault(
       const void* address) const override {
     cudaPointerAttributes found{};
     check_cuda("cudaPointerGetAttributes", cudaPointerGetAttributes(&found, address));
@@ -152,7 +151,7 @@ class nccl_state : public communicator_state {
  private:
   /// Until this returns, the kernel may not be on the stream, and the caller may not go on.
   [[gnu::cold, gnu::noinline]] void await_launch(const call& c) {
-    if (!poll_until(new_deadline(), [&] { return is_ready(c); })) {
+    if (!poll_until(settings.timeout, [&] { return is_ready(c); })) {
       time_out(c, " while NCCL was connecting or launching");
     }
   }

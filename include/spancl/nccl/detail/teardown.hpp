@@ -1,9 +1,6 @@
 #pragma once
 
-#include <spancl/core/detail/deadline.hpp>
 #include <spancl/detail/cuda/bounded_call.hpp>
-#include <spancl/detail/cuda/runtime.hpp>
-#include <spancl/nccl/detail/library.hpp>
 #include <spancl/nccl/detail/resources.hpp>
 #include <spancl/nccl/detail/state.hpp>
 
@@ -23,7 +20,7 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
 inline void abort_handles(const resource_list& all) noexcept {
   try {
-    for_each_grouped("ncclCommAbort", all, [](nccl_resources& one) {
+    for_each_in_nccl_group("ncclCommAbort", all, [](nccl_resources& one) {
       return ncclCommAbort(std::exchange(one.handle, nullptr));
     });
   } catch (...) {  // nothing else is left to try
@@ -33,8 +30,8 @@ inline void abort_handles(const resource_list& all) noexcept {
 
 inline void destroy_handles(const resource_list& all) {
   try {
-    for_each_grouped("ncclCommFinalize", all,
-                     [](nccl_resources& one) { return ncclCommFinalize(one.handle); });
+    for_each_in_nccl_group("ncclCommFinalize", all,
+                           [](nccl_resources& one) { return ncclCommFinalize(one.handle); });
     for (const auto& one : all) wait_until_ready("ncclCommFinalize", one->handle);
   } catch (...) {
     abort_handles(all);
@@ -123,7 +120,7 @@ inline void stop_owned(nccl_state& state) noexcept {
 inline void drain(nccl_state& state, const call& c, const deadline& limit) {
   const auto wait = [] { check_cuda("cudaDeviceSynchronize", cudaDeviceSynchronize()); };
   if (!finishes_in_time(limit, state.device, wait)) state.time_out(c);
-  if (!poll_until(limit, [&] { return state.is_ready(c); })) state.time_out(c);
+  if (!poll_until(limit.remaining(), [&] { return state.is_ready(c); })) state.time_out(c);
 }
 
 /// Flushes and frees, or aborts if any has failed. Throws if work was lost or a handle leaked.

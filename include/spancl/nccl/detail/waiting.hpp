@@ -1,10 +1,5 @@
 #pragma once
 
-#include <spancl/core/detail/deadline.hpp>
-#include <spancl/detail/cuda/bounded_call.hpp>
-#include <spancl/detail/cuda/runtime.hpp>
-#include <spancl/detail/state/open_batch.hpp>
-#include <spancl/nccl/detail/state.hpp>
 #include <spancl/nccl/detail/teardown.hpp>
 
 #include <cuda_runtime_api.h>
@@ -22,19 +17,19 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 inline void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& c) {
   const device_guard guard(state.device);
   const capture_exemption exemption;
-  const bool is_idle = poll_until(state.new_deadline(), [&] {
+  const bool is_idle = poll_until(state.settings.timeout, [&] {
     if (!state.is_ready(c)) return false;
     const cudaError_t result = cudaStreamQuery(as_nccl_reads(stream));
     if (result == cudaErrorNotReady) return false;
     if (result != cudaSuccess) {
-      state.break_down(c, describe_cuda_failure("work on the stream", result), result);
+      state.fail_with(c, describe_cuda_failure("work on the stream", result), result);
     }
     // A kernel that gave up also leaves the stream idle.
     return state.is_ready(c);
   });
   if (!is_idle) state.time_out(c);
   if (state.shared_stop && *state.shared_stop) {
-    state.break_down(
+    state.fail_with(
         c,
         "its work was stopped with that of a communicator that shares its resources (split_share)",
         0);
@@ -61,7 +56,7 @@ inline void run_bounded(std::span<nccl_state* const> states, const call& c,
   try {
     if (finishes_in_time(first.new_deadline(), first.device, run, clean_up)) return;
   } catch (const backend_error& failure) {
-    first.break_down(c, failure.what(), failure.code());
+    first.fail_with(c, failure.what(), failure.code());
   }
   for (nccl_state* state : states) abandon(*state);
   keep_loaded(

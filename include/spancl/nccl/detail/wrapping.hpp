@@ -23,7 +23,8 @@ inline std::shared_ptr<nccl_state> state_for_handle(ncclComm_t handle, const opt
     // Any other question would be an error while a non-blocking communicator is busy.
     ncclResult_t now = ncclSuccess;
     const deadline limit(effective.timeout);
-    if (!poll_until(limit, [&] { return (now = state_of(handle)) != ncclInProgress; })) {
+    if (!poll_until(limit.remaining(),
+                    [&] { return (now = state_of(handle)) != ncclInProgress; })) {
       throw timeout_error(concat("the handle was still in progress after ", limit.timeout()));
     }
     check_nccl("earlier work on the handle", now);
@@ -41,12 +42,12 @@ inline std::shared_ptr<nccl_state> state_for_handle(ncclComm_t handle, const opt
   });
 }
 
-inline void meet_peers(nccl_state& state, std::shared_ptr<store> shared, const call& c) {
+inline void link_through_store(nccl_state& state, std::shared_ptr<store> shared, const call& c) {
   with_context(state.message(c, ""), [&] {
     if (!shared) throw argument_error("the store is null");
-    const invitation call{"wrap " + state.settings.name, state.global_ranks, state.rank,
-                          terms_of(state.settings)};
-    const agreement agreed =
+    const rendezvous_request call{"wrap " + state.settings.name, state.global_ranks, state.rank,
+                                  terms_of(state.settings)};
+    const rendezvous_result agreed =
         rendezvous(*shared, call, [] { return std::string(); }, state.new_deadline());
     link_to_job(state, std::move(shared), agreed.token);
   });

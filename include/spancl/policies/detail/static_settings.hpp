@@ -1,6 +1,5 @@
 #pragma once
 
-#include <spancl/core/config.hpp>
 #include <spancl/core/detail/config_fields.hpp>
 
 #include <array>

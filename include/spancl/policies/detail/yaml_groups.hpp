@@ -2,10 +2,7 @@
 
 // From a YAML tree to each group's config.
 
-#include <spancl/core/config.hpp>
 #include <spancl/core/detail/config_fields.hpp>
-#include <spancl/core/detail/text.hpp>
-#include <spancl/policies/detail/yaml_text.hpp>
 #include <spancl/policies/detail/yaml_tree.hpp>
 
 #include <algorithm>

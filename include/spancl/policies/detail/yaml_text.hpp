@@ -51,57 +51,65 @@ inline std::string read_bytes(const std::string& path) {
   return bytes;
 }
 
-inline void append_utf8(std::string& text, unsigned code) {
-  if (code < 0x80) {
-    text += static_cast<char>(code);
-    return;
-  }
-  unsigned tail = 1U + (code >= 0x800 ? 1U : 0U) + (code >= 0x10000 ? 1U : 0U);
-  text += static_cast<char>((0xFF80U >> tail) | (code >> (6 * tail)));
-  while (tail-- > 0) text += static_cast<char>(0x80U | ((code >> (6 * tail)) & 0x3FU));
-}
-
-/// Windows PowerShell writes UTF-16. yaml-cpp can decode it, but only after `clean_text` has run.
-inline std::string to_utf8(std::string_view bytes, std::string_view file) {
-  if (bytes.starts_with("\xEF\xBB\xBF")) return std::string(bytes.substr(3));
-  const bool little_endian = bytes.starts_with("\xFF\xFE");
-  if (!little_endian && !bytes.starts_with("\xFE\xFF")) return std::string(bytes);
-  if (bytes.size() % 2 != 0) refuse({.file = file}, "the UTF-16 text is cut short");
-  const auto unit = [&](std::size_t at) {
-    const unsigned first = static_cast<unsigned char>(bytes[at]);
-    const unsigned second = static_cast<unsigned char>(bytes[at + 1]);
-    return little_endian ? (second << 8U) | first : (first << 8U) | second;
-  };
-  std::string text;
-  for (std::size_t at = 2; at < bytes.size(); at += 2) {
-    unsigned code = unit(at);
-    if ((code & 0xFC00U) == 0xD800 && at + 2 < bytes.size() && (unit(at + 2) & 0xFC00U) == 0xDC00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FFU) << 10U) + (unit(at) & 0x3FFU);
+/// A config file's text, which yaml-cpp decodes. It first has its lines ended with LF alone, and
+/// control characters refused: yaml-cpp takes a lone CR for part of a comment, and some control
+/// characters for the end of the file, and so would skip settings.
+class source {
+ public:
+  source(std::string_view raw, std::string_view file) {
+    for (const std::string_view mark : {"\xEF\xBB\xBF", "\xFF\xFE", "\xFE\xFF"}) {
+      if (!bytes_.empty() || !raw.starts_with(mark)) continue;
+      bytes_ = mark;
+      while (raw.starts_with(mark)) raw.remove_prefix(mark.size());
     }
-    append_utf8(text, code);
+    width_ = bytes_.size() == 2 ? 2 : 1;
+    if (raw.size() % width_ != 0) refuse({.file = file}, "the UTF-16 text is cut short");
+    for (; !raw.empty(); raw.remove_prefix(width_)) take(raw, file);
   }
-  return text;
-}
 
-/// Ends lines with LF alone and refuses control characters. yaml-cpp takes a lone CR for part of
-/// a comment and some control characters for the end of the file, and so would skip settings.
-inline std::string clean_text(std::string_view raw, std::string_view file) {
-  std::string text;
-  int line = 1;
-  for (std::size_t at = 0; at < raw.size(); ++at) {
-    if (raw.substr(at).starts_with("\r\n")) continue;
-    const char letter = raw[at] == '\r' ? '\n' : raw[at];
+  /// The text in the file's encoding, with `ascii` after it.
+  [[nodiscard]] std::string bytes_with(std::string_view ascii) const {
+    std::string all = bytes_;
+    for (const char letter : ascii) all += spelling_of(letter);
+    return all;
+  }
+
+  /// The text for messages. In UTF-16, what is not ASCII is a question mark here.
+  [[nodiscard]] std::string_view outline() const { return outline_; }
+
+ private:
+  [[nodiscard]] bool is_big_endian() const { return bytes_.starts_with('\xFE'); }
+
+  [[nodiscard]] std::string spelling_of(char ascii) const {
+    std::string unit(width_, '\0');
+    unit[width_ == 2 && is_big_endian() ? 1 : 0] = ascii;
+    return unit;
+  }
+
+  void take(std::string_view rest, std::string_view file) {
+    if (rest.starts_with(spelling_of('\r') + spelling_of('\n'))) return;
+    const std::string_view unit = rest.substr(0, width_);
+    char letter = unit[width_ == 2 && is_big_endian() ? 1 : 0];
+    if (unit != spelling_of(letter)) letter = '?';
+    if (letter == '\r') letter = '\n';
     const int code = static_cast<unsigned char>(letter);
     if (code < ' ' && letter != '\n' && letter != '\t') {
+      const auto line = static_cast<int>(std::count(outline_.begin(), outline_.end(), '\n')) + 1;
       refuse({.file = file, .line = line},
              concat("found the control character ", code, "; save the file as UTF-8 text"));
     }
-    if (letter == '\n') ++line;
-    text += letter;
+    // yaml-cpp loses whatever follows half of a surrogate pair, so that must not be a line's end.
+    const bool follows_half =
+        width_ == 2 && (bytes_[bytes_.size() - (is_big_endian() ? 2 : 1)] & 0xFC) == 0xD8;
+    if (letter == '\n' && follows_half) bytes_.resize(bytes_.size() - 2);
+    outline_ += letter;
+    bytes_ += letter == '\n' ? spelling_of(letter) : std::string(unit);
   }
-  return text;
-}
+
+  std::string bytes_;
+  std::string outline_;
+  std::size_t width_ = 1;  // of a code unit
+};
 
 /// The name of a character in `text` that comes from pasting and that nobody means, or nothing.
 inline std::string_view pasted_character(std::string_view text) {
@@ -169,7 +177,8 @@ inline std::optional<int> to_int(std::string_view text, bool quoted) {
   if (!quoted && digits[0] == '0' && digits.find_first_not_of("01234567") == std::string::npos) {
     base = 8;
   }
-  for (const auto& [prefix, radix] : {std::pair{"0x", 16}, {"0o", 8}, {"0b", 2}}) {
+  for (const auto& [prefix, radix] :
+       {std::pair("0x", 16), std::pair("0o", 8), std::pair("0b", 2)}) {
     if (!text.starts_with(prefix)) continue;
     digits.erase(0, 2);
     base = radix;

@@ -3,7 +3,6 @@
 // A YAML document with aliases and merge keys resolved. It is built from yaml-cpp's events because
 // YAML::Node neither merges nor reports repeated keys, and can be limited only once it is built.
 
-#include <spancl/core/detail/text.hpp>
 #include <spancl/policies/detail/yaml_text.hpp>
 
 #include <yaml-cpp/eventhandler.h>
@@ -52,14 +51,14 @@ struct node {
 class tree final : YAML::EventHandler {
  public:
   /// Throws `config_error` for bad syntax, a repeated key or input over a limit.
-  tree(const std::string& text, std::string_view file) : file_(file) {
-    std::istringstream stream(concat(text, "\n", end_comment, "\n"));
+  tree(const source& text, std::string_view file) : file_(file) {
+    std::istringstream stream(text.bytes_with(concat("\n", end_comment, "\n")));
     try {
       YAML::Parser parser(stream);
       while (parser.HandleNextDocument(*this)) {
       }
     } catch (const YAML::Exception& failure) {
-      refuse_syntax(text, failure);
+      refuse_syntax(text.outline(), failure);
     }
   }
 
@@ -120,8 +119,8 @@ class tree final : YAML::EventHandler {
     open_node& top = open_.back();
     node& done = *top.target;
     // The maps to merge are complete and flat already, so nothing here recurses.
-    for (const node* const source : std::views::reverse(top.merges)) {
-      for (const item& merged : source->items) {
+    for (const node* const merged_map : std::views::reverse(top.merges)) {
+      for (const item& merged : merged_map->items) {
         if (top.key_lines.emplace(merged.key, merged.line).second) done.items.push_back(merged);
       }
     }
@@ -175,19 +174,20 @@ class tree final : YAML::EventHandler {
 
   // As in PyYAML, the first map of a list wins, and so does the last of several merge keys.
   void add_merge(open_node& map, const node& value) {
-    const auto take = [&](const node& source) {
-      if (source.kind != shape::map) refuse_at(map.key_line, "<< takes a map or a list of maps");
-      merged_keys_ += std::max(source.items.size(), std::size_t{1});
+    const auto take = [&](const node& merged_map) {
+      if (merged_map.kind != shape::map)
+        refuse_at(map.key_line, "<< takes a map or a list of maps");
+      merged_keys_ += std::max(merged_map.items.size(), std::size_t{1});
       if (merged_keys_ > max_merged_keys) {
         refuse_at(map.key_line, concat("merges are over the limit of ", max_merged_keys, " keys"));
       }
-      map.merges.push_back(&source);
+      map.merges.push_back(&merged_map);
     };
     if (value.kind != shape::list) {
       take(value);
       return;
     }
-    for (const item& source : std::views::reverse(value.items)) take(*source.value);
+    for (const item& merged_map : std::views::reverse(value.items)) take(*merged_map.value);
   }
 
   void OnDocumentStart(const YAML::Mark& mark) override {

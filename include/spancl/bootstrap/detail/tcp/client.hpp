@@ -1,12 +1,7 @@
 #pragma once
 
-#include <spancl/bootstrap/detail/posix.hpp>
 #include <spancl/bootstrap/detail/tcp/protocol.hpp>
 #include <spancl/bootstrap/detail/tcp/socket.hpp>
-#include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/text.hpp>
-#include <spancl/core/detail/token.hpp>
-#include <spancl/core/error.hpp>
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -15,6 +10,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -25,17 +21,20 @@
 namespace SPANCL_NAMESPACE::detail {
 
 /// Connects and says hello, once. Throws `backend_error` with the bare cause.
-inline descriptor greet_server(const endpoint& where, std::string_view job, const deadline& limit) {
+/// `process` gets the `process_id` of the server.
+inline descriptor greet_server(const endpoint& where, std::string_view job_id,
+                               const deadline& limit, std::string* process = nullptr) {
   descriptor socket = dial(where, limit);
   const deadline attempt = attempt_within(limit);
   std::string bytes;
-  append_frame(bytes, {frame_kind::hello, 0, 0, protocol_name, digest(job)});
+  append_frame(bytes, {frame_kind::hello, 0, 0, protocol_name, digest(job_id)});
   send_all(socket, bytes, attempt);
   bytes.clear();
   while (true) {
     receive_more(socket, bytes, attempt);
     const std::optional<frame> reply = parse_frame(bytes, largest_hello);
     if (!reply) continue;
+    if (process != nullptr) *process = reply->value;
     if (reply->kind == frame_kind::done) return socket;
     throw backend_error(reply->kind == frame_kind::refused
                             ? std::string(reply->value)
@@ -44,20 +43,21 @@ inline descriptor greet_server(const endpoint& where, std::string_view job, cons
 }
 
 /// Calls `attempt` until it no longer throws `backend_error`: a server may start after its clients.
-template <class Attempt>
-descriptor keep_dialling(const deadline& limit, std::string_view complaint, Attempt attempt) {
-  const auto start = deadline::clock::now();
-  while (true) {
+inline descriptor keep_dialling(const deadline& limit, std::string_view complaint,
+                                const std::function<descriptor()>& attempt) {
+  descriptor socket;
+  std::string cause;
+  const auto succeeds = [&] {
     try {
-      return attempt();
+      socket = attempt();
     } catch (const backend_error& failure) {
-      if (limit.expired()) {
-        throw timeout_error(concat("timed out after ", limit.timeout(), ": ", complaint, " (",
-                                   failure.what(), ")"));
-      }
+      cause = failure.what();
     }
-    back_off(limit, start);
-  }
+    return static_cast<bool>(socket);
+  };
+  if (poll_until(limit.remaining(), succeeds, remote_backoff)) return socket;
+  throw timeout_error(
+      concat("timed out after ", limit.timeout(), ": ", complaint, " (", cause, ")"));
 }
 
 /// One connection to a store's server, which any number of threads share. It has no thread of its
@@ -69,9 +69,7 @@ class store_client {
       : socket_(std::move(greeted)), title_(std::move(title)) {}
 
   store_client(const store_client&) = delete;
-  store_client(store_client&&) = delete;
   store_client& operator=(const store_client&) = delete;
-  store_client& operator=(store_client&&) = delete;
 
   ~store_client() {
     // The server must see this client go even if a forked child holds a copy of the descriptor.
@@ -94,11 +92,15 @@ class store_client {
 
   void erase(std::string_view key) { call({frame_kind::erase, 0, 0, key, {}}); }
 
-  /// Tells the server that it need not stay for this client.
-  void rest() noexcept {
+  /// Tells the server that it need not stay for this client. Only a client in the server's own
+  /// process gives an `exit_wait`, and it waits until the server has heard it.
+  void go_idle(std::chrono::milliseconds exit_wait = {}) noexcept {
     try {
+      if (::getpid() != process_) return;
       lock_type lock(mutex_);
-      if (::getpid() == process_) send(lock, {frame_kind::rest, 0, 0, {}, {}});
+      send(lock, {frame_kind::idle, 0, exit_wait.count(), {}, {}});
+      lock.unlock();
+      if (exit_wait.count() > 0) get("", {});
     } catch (...) {  // a server that is gone waits for nobody
     }
   }
@@ -136,7 +138,7 @@ class store_client {
       answer = await(lock, request.id, deadline(wait));
       if (!answer) send(lock, {frame_kind::cancel, request.id, 0, {}, {}});
     }
-    if (!answer) answer = await(lock, request.id, deadline(store_patience));
+    if (!answer) answer = await(lock, request.id, deadline(store_timeout));
     if (!answer) {
       abandoned_.push_back(request.id);
       silent_ = true;
@@ -152,7 +154,7 @@ class store_client {
     if (!loss_.empty()) throw_lost();
     std::string bytes;
     append_frame(bytes, request);
-    const deadline limit(store_patience);
+    const deadline limit(store_timeout);
     lock.unlock();
     try {
       const std::lock_guard turn(send_mutex_);
@@ -219,7 +221,7 @@ class store_client {
 
   [[noreturn]] void throw_silent() const {
     if (!loss_.empty()) throw_lost();
-    throw backend_error(concat(title_, " has not answered for ", store_patience), ETIMEDOUT);
+    throw backend_error(concat(title_, " has not answered for ", store_timeout), ETIMEDOUT);
   }
 
   descriptor socket_;

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <spancl/bootstrap/detail/posix.hpp>
 #include <spancl/bootstrap/detail/tcp/service.hpp>
 #include <spancl/bootstrap/detail/tcp/socket.hpp>
-#include <spancl/core/detail/deadline.hpp>
 #include <spancl/core/detail/thread.hpp>
 
 #include <sys/epoll.h>
@@ -14,6 +12,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -32,13 +31,13 @@ namespace SPANCL_NAMESPACE::detail {
 class store_server {
  public:
   /// Connections that have not said hello. The oldest makes way when there are more.
-  static constexpr std::size_t most_strangers = 256;
+  static constexpr std::size_t most_unidentified = 256;
 
   /// Port 0 takes any free one.
-  store_server(const endpoint& where, std::string_view job)
+  store_server(const endpoint& where, std::string_view job_id)
       : listener_(listen_on(where)),
         address_(where.is_local() ? where : own_endpoint(listener_)),
-        service_(job) {
+        service_(job_id) {
     if (!events_ || !stop_ || !watch(EPOLL_CTL_ADD, listener_, EPOLLIN) ||
         !watch(EPOLL_CTL_ADD, stop_, EPOLLIN)) {
       throw_errno("cannot start the store's server");
@@ -47,9 +46,7 @@ class store_server {
   }
 
   store_server(const store_server&) = delete;
-  store_server(store_server&&) = delete;
   store_server& operator=(const store_server&) = delete;
-  store_server& operator=(store_server&&) = delete;
 
   ~store_server() {
     if (!runs_here()) {
@@ -65,9 +62,10 @@ class store_server {
   [[nodiscard]] const endpoint& address() const { return address_; }
   [[nodiscard]] bool runs_here() const { return ::getpid() == process_; }
 
-  /// The clients that are connected and not resting, and those of them that have stored something.
+  /// The clients that are connected and not idle, and those of them that have stored something.
   [[nodiscard]] int clients() const { return clients_; }
   [[nodiscard]] int writers() const { return writers_; }
+  [[nodiscard]] std::chrono::milliseconds exit_wait() const { return service_.exit_wait; }
 
  private:
   struct connection {
@@ -119,22 +117,22 @@ class store_server {
       }
       if (address_.is_local() && !same_user(socket)) continue;
       if (!watch(EPOLL_CTL_ADD, socket, EPOLLIN)) continue;
-      if (strangers_.size() >= most_strangers) disconnect(strangers_.front());
+      if (unidentified_.size() >= most_unidentified) disconnect(unidentified_.front());
       const int name = socket.get();
       connection& client = connections_[name];
       client.socket = std::move(socket);
       client.session.name = name;
-      strangers_.push_back(name);
+      unidentified_.push_back(name);
       serve(name);
     }
   }
 
   /// Out of descriptors. The listener stays readable, so it must be ignored for a moment.
   void make_room() {
-    if (strangers_.empty()) {
+    if (unidentified_.empty()) {
       accepting_ = !watch(EPOLL_CTL_MOD, listener_, 0);
     } else {
-      disconnect(strangers_.front());
+      disconnect(unidentified_.front());
     }
   }
 
@@ -148,10 +146,10 @@ class store_server {
       receive_some(found->second.socket, session.input);
       service_.process(session, answered);
     } catch (const std::exception&) {
-      session.dismissed = true;
+      session.must_close = true;
     }
-    if (session.admitted && !was_admitted) std::erase(strangers_, name);
-    count(found->second, session.admitted && !session.resting);
+    if (session.admitted && !was_admitted) std::erase(unidentified_, name);
+    count(found->second, session.admitted && !session.is_idle);
     for (const int each : answered) flush(each);
   }
 
@@ -177,9 +175,9 @@ class store_server {
         output.substr(std::exchange(client.sent, 0)).swap(output);
       }
     } catch (const std::exception&) {
-      client.session.dismissed = true;
+      client.session.must_close = true;
     }
-    if (client.session.dismissed) {
+    if (client.session.must_close) {
       disconnect(name);
     } else if (client.blocked == output.empty()) {
       client.blocked = !output.empty();
@@ -194,7 +192,7 @@ class store_server {
     watch(EPOLL_CTL_DEL, client.socket, 0);
     ::shutdown(client.socket.get(), SHUT_RDWR);
     service_.forget(client.session);
-    std::erase(strangers_, name);
+    std::erase(unidentified_, name);
     count(client, false);
     connections_.erase(found);
   }
@@ -210,7 +208,7 @@ class store_server {
   // Only the thread uses these.
   store_service service_;
   std::map<int, connection> connections_;
-  std::vector<int> strangers_;  // oldest first
+  std::vector<int> unidentified_;  // oldest first
   bool accepting_ = true;
 
   std::unique_ptr<std::thread> thread_;

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <spancl/bootstrap/detail/posix.hpp>
 #include <spancl/bootstrap/detail/tcp/protocol.hpp>
-#include <spancl/core/detail/codec.hpp>
-#include <spancl/core/detail/token.hpp>
-#include <spancl/core/error.hpp>
 
+#include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -37,30 +37,32 @@ class store_service {
     std::string output;
     bool admitted = false;
     bool has_written = false;
-    bool resting = false;
-    bool dismissed = false;  ///< To be disconnected, after an attempt to send the output.
+    bool is_idle = false;
+    bool must_close = false;  ///< To be disconnected, after an attempt to send the output.
     std::vector<typename wait_list::iterator> waits;
   };
 
-  explicit store_service(std::string_view job, std::size_t capacity = default_capacity)
-      : job_digest_(digest(job)), free_bytes_(capacity) {}
+  explicit store_service(std::string_view job_id, std::size_t capacity = default_capacity)
+      : job_digest_(digest(job_id)), free_bytes_(capacity) {}
 
   /// Consumes the complete frames in the client's input. Adds to `answered` the names of the other
   /// clients that got output because of them.
   void process(session& client, std::vector<int>& answered) {
     std::string_view rest = client.input;
     try {
-      while (!client.dismissed) {
+      while (!client.must_close) {
         const auto request = client.admitted ? parse_frame(rest) : parse_frame(rest, largest_hello);
         if (!request) break;
         rest.remove_prefix(request->size());
         client.admitted ? serve(client, *request, answered) : greet(client, *request);
       }
     } catch (const backend_error&) {
-      client.dismissed = true;
+      client.must_close = true;
     }
     client.input.erase(0, client.input.size() - rest.size());
   }
+
+  std::atomic<std::chrono::milliseconds> exit_wait{};  ///< What `idle` last asked for.
 
   void forget(session& client) {
     for (const auto wait : client.waits) waits_.erase(wait);
@@ -73,8 +75,8 @@ class store_service {
 
   static void reply(session& client, frame_kind kind, std::uint32_t id, std::string_view value = {},
                     std::int64_t number = 0) {
-    client.dismissed = client.dismissed || client.output.size() > largest_backlog;
-    if (!client.dismissed) append_frame(client.output, {kind, id, number, {}, value});
+    client.must_close = client.must_close || client.output.size() > largest_backlog;
+    if (!client.must_close) append_frame(client.output, {kind, id, number, {}, value});
   }
 
   void greet(session& client, const frame& request) const {
@@ -84,11 +86,11 @@ class store_service {
       } else if (request.value != job_digest_) {
         reply(client, frame_kind::refused, request.id, "it belongs to another job");
       } else {
-        reply(client, frame_kind::done, request.id);
+        reply(client, frame_kind::done, request.id, process_);
         client.admitted = true;
       }
     }
-    client.dismissed = !client.admitted;
+    client.must_close = !client.admitted;
   }
 
   void serve(session& client, const frame& request, std::vector<int>& answered) {
@@ -103,8 +105,11 @@ class store_service {
         remove(request.key);
         reply(client, frame_kind::done, request.id);
         break;
-      case frame_kind::rest: client.resting = true; break;
-      default: client.dismissed = true;
+      case frame_kind::idle:
+        client.is_idle = true;
+        if (request.number > 0) exit_wait = std::chrono::milliseconds(request.number);
+        break;
+      default: client.must_close = true;
     }
   }
 
@@ -124,7 +129,7 @@ class store_service {
     values_[std::string(request.key)].swap(copy);
     free_bytes_ = available - needed;
     client.has_written = true;
-    client.resting = false;
+    client.is_idle = false;
     reply(client, frame_kind::done, request.id, {}, result);
     return true;
   }
@@ -178,6 +183,7 @@ class store_service {
   }
 
   std::string job_digest_;
+  std::string process_ = process_id();
   std::size_t free_bytes_;
   std::map<std::string, std::string, std::less<>> values_;
   wait_list waits_;

@@ -3,9 +3,6 @@
 // Non-blocking stream sockets with deadlines. Failures are `backend_error`s with a bare cause.
 
 #include <spancl/bootstrap/detail/posix.hpp>
-#include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/text.hpp>
-#include <spancl/core/error.hpp>
 
 #include <netdb.h>
 #include <netinet/in.h>
@@ -154,7 +151,7 @@ inline int connect_to(const descriptor& socket, socket_address& address, const d
 
 /// The time for one attempt to reach a server: enough to succeed, but leaving room for another.
 inline deadline attempt_within(const deadline& limit) {
-  return deadline(std::clamp(limit.remaining(), store_patience / 4, store_patience));
+  return deadline(std::clamp(limit.remaining(), store_timeout / 4, store_timeout));
 }
 
 /// Tries each of the host's addresses once.

@@ -34,7 +34,7 @@ tcp_store::~tcp_store() = default;
 std::shared_ptr<tcp_store> tcp_store::serve(std::string_view host, int port, std::string_view job) {
   auto server =
       std::make_unique<detail::store_server>(detail::checked_endpoint(host, port, 0), job);
-  auto made = join(server->address().host, server->address().port, job, detail::store_patience);
+  auto made = join(server->address().host, server->address().port, job, detail::store_timeout);
   made->server_ = std::move(server);
   return made;
 }
@@ -65,9 +65,9 @@ std::int64_t tcp_store::add(std::string_view key, std::int64_t amount) {
 void tcp_store::erase(std::string_view key) { client_->erase(key); }
 
 void tcp_store::linger(std::chrono::milliseconds limit) noexcept {
-  client_->rest();
+  client_->go_idle();
   if (!server_ || !server_->runs_here()) return;
-  detail::retry_until(detail::deadline(limit), [this] { return server_->clients() == 0; });
+  detail::poll_until(limit, [this] { return server_->clients() == 0; }, detail::remote_backoff);
 }
 
 }  // namespace SPANCL_NAMESPACE
