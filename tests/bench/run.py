@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SPANCL_BUILD_DIR", ROOT / "build/dev-bench"))
 PROGRAMS = BUILD / "tests/bench"
 
-COMPILE_TURNS = 5
+COMPILE_TURNS = 3
 COMPILED = "-DSPANCL_SEPARATE_COMPILATION"
 # The title, the file in compile/, more flags, and the limits for g++ at -O0 and -O2.
 COMPILE_ROWS = [

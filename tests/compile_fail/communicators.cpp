@@ -26,3 +26,37 @@ void use(cudaStream_t stream) {
 #endif
   spancl::all_reduce(ref, part, spancl::sum);
 }
+
+void derive([[maybe_unused]] ncclComm_t raw, [[maybe_unused]] spancl::communicator_ref comm,
+            [[maybe_unused]] const spancl::mesh& grid) {
+#if defined(SPLIT_OF_HANDLE)
+  // error: the first argument must be a communicator
+  (void)spancl::split(raw, 0, 0);
+#elif defined(SPLIT_BY_MESH_OF_HANDLE)
+  // error: the first argument must be a communicator
+  (void)spancl::split(raw, grid, "tp");
+#elif defined(NEW_GROUP_OF_HANDLE)
+  // error: the first argument must be a communicator
+  (void)spancl::new_group(raw, {0});
+#elif defined(SHRINK_OF_HANDLE)
+  // error: the first argument must be a communicator
+  (void)spancl::shrink(raw, {0});
+#elif defined(CAPTURE_OF_HANDLE)
+  // error: the first argument must be a communicator
+  (void)spancl::capture(raw, [] {});
+#elif defined(OVERLAP_OF_HANDLE)
+  // error: the first argument must be a communicator
+  (void)spancl::overlap(raw, nullptr, [] {});
+#elif defined(WARM_UP_OF_HANDLE)
+  // error: the first argument must be a communicator
+  spancl::warm_up(raw, {8});
+#else
+  (void)spancl::split(comm, 0, 0);
+  (void)spancl::split(comm, grid, "tp");
+  (void)spancl::new_group(comm, {0});
+  (void)spancl::shrink(comm, {0});
+  (void)spancl::capture(comm, [] {});
+  (void)spancl::overlap(comm, nullptr, [] {});
+  spancl::warm_up(comm, {8});
+#endif
+}

@@ -1,5 +1,5 @@
 #include <spancl/mpi.hpp>
-#include <spancl/nccl/device_buffer.hpp>
+#include <spancl/spancl.hpp>
 
 #include <cstddef>
 #include <span>
@@ -35,5 +35,24 @@ void use(const spancl::mpi::communicator& comm, std::vector<float>& host,
   spancl::all_reduce(comm, host, spancl::premul_sum(0.5F));
   spancl::all_gather_v(comm, host, views);
   spancl::recv(comm, host, 0);
+#endif
+}
+
+void use_streams(const spancl::mpi::communicator& comm, [[maybe_unused]] std::span<int> data) {
+#if defined(CAPTURE_ON_HOST)
+  // error: this call needs a GPU communicator
+  (void)spancl::capture(comm, [] {});
+#elif defined(OVERLAP_ON_HOST)
+  // error: this call needs a GPU communicator
+  (void)spancl::overlap(comm, nullptr, [] {});
+#elif defined(WARM_UP_ON_HOST)
+  // error: this call needs a GPU communicator
+  spancl::warm_up(comm, {8});
+#elif defined(REGISTER_ON_HOST)
+  // error: this call needs a GPU communicator
+  (void)spancl::register_buffer(comm, data);
+#else
+  static_assert(spancl::buffer_for<std::vector<int>, spancl::mpi::communicator>);
+  (void)spancl::split(comm, 0, 0);
 #endif
 }

@@ -6,13 +6,16 @@
 
 #include <spancl/spancl.hpp>
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 #include <map>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -159,6 +162,31 @@ void first_barrier_of_set() {
   if (plot.rank != plot.victim) spancl::barrier(set);
 }
 
+/// Tries each thing that needs a thread, when the stack that one would get fits no address space.
+void without_threads() {
+  const auto comm = spancl::connect();
+  pthread_attr_t usual;
+  pthread_attr_t huge;
+  ::pthread_getattr_default_np(&usual);
+  ::pthread_attr_init(&huge);
+  ::pthread_attr_setstacksize(&huge, std::size_t{1} << 60U);
+  ::pthread_setattr_default_np(&huge);
+  for (const auto& attempt : std::vector<std::function<void()>>{
+           [] { spancl::tcp_store::serve("127.0.0.1", 0, "job"); },
+           [&] {
+             static_cast<void>(spancl::borrow(comm.native_handle(), nullptr,
+                                              std::make_shared<spancl::memory_store>()));
+           },
+           [&] { static_cast<void>(spancl::new_group(comm, {0})); }}) {
+    try {
+      attempt();
+    } catch (const spancl::error& failure) {
+      tell_error(failure);
+    }
+  }
+  ::pthread_setattr_default_np(&usual);
+}
+
 void show_options() {
   const auto comm = spancl::connect({.timeout = std::chrono::seconds(77), .checked = true});
   const auto child = spancl::split(comm, 0, 0);
@@ -174,6 +202,7 @@ int main(int argc, char** argv) {
                                                   {"recover", recover},
                                                   {"skip", skip_last_call},
                                                   {"set", first_barrier_of_set},
+                                                  {"no-threads", without_threads},
                                                   {"options", show_options}};
   if (const char* rank = std::getenv("RANK")) plot.rank = std::stoi(rank);
   if (words.size() == 5) {

@@ -64,6 +64,12 @@ def first_barrier_of_a_set() -> None:
     expect(ranks, 1, "error", "timeout_error: barrier", "ranks 2, 3 did not reach call 1")
 
 
+def without_threads() -> None:
+    errors = run_job(PROGRAM, "no-threads", 1)[0].said("error")
+    assert len(errors) == 3, errors
+    assert all(e.startswith("backend_error") and "cannot start a thread" in e for e in errors)
+
+
 def variables_override() -> None:
     for timeout, check, options in (
         ("", "", "77000 ms, checked"),
@@ -103,6 +109,7 @@ CHECKS: dict[str, Callable[[], None]] = {
     "rank 0 skips a call and leaves": partial(skips_a_call, 0),
     "rank 2 skips a call and leaves": partial(skips_a_call, 2),
     "a set's first barrier has a deadline": first_barrier_of_a_set,
+    "a thread that cannot start is a backend_error": without_threads,
     "the variables override the options": variables_override,
     "bad variables are named": bad_variables,
 }

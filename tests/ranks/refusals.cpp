@@ -289,6 +289,35 @@ TEST_CASE_METHOD(wrong_calls, "an exception from a group that holds no work cost
   check_unharmed();
 }
 
+TEST_CASE_METHOD(wrong_calls, "sends to oneself must match their receives one by one") {
+  const communicator doomed = spare_world("doomed");
+  const auto crossed = [&] {
+    spancl::send(doomed, slice(memory, 0, 2), rank);
+    spancl::send(doomed, slice(memory, 10, 1), rank);
+    spancl::recv(doomed, slice(memory, 20, 1), rank);
+    spancl::recv(doomed, slice(memory, 30, 2), rank);
+  };
+  CHECK_THAT(refusal_of([&] { spancl::grouped(doomed, crossed); }),
+             ContainsSubstring("sends itself 8 bytes, but receives 4"));
+  check_unharmed();
+}
+
+TEST_CASE_METHOD(wrong_calls, "a send to oneself that was refused does not count") {
+  const auto from = upload<int>({5});
+  auto to = upload<int>({0});
+  // Checked mode refuses the null buffer, which the other modes would take at its word.
+  const std::span<const int> wrong(static_cast<const int*>(nullptr), 3);
+  const communicator alone = spancl::new_group(comm, {rank});
+  CHECK_THROWS_AS(spancl::send(alone, from, 0), spancl::argument_error);
+  spancl::grouped(alone, [&] {
+    if (alone.options().checked)
+      CHECK_THROWS_AS(spancl::send(alone, wrong, 0), spancl::argument_error);
+    spancl::send(alone, from, 0);
+    spancl::recv(alone, to, 0);
+  });
+  CHECK(download(to) == std::vector{5});
+}
+
 TEST_CASE_METHOD(wrong_calls, "an empty communicator is refused") {
   const communicator empty;
   CHECK(refusal_of([&] { spancl::all_reduce(empty, a(2), sum); }) ==

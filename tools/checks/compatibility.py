@@ -107,7 +107,7 @@ def steps(scratch: Path) -> Steps:
         ),
         **{name: functools.partial(succeed, *command) for name, command in commands.items()},
     }
-    for umbrella in ("spancl.hpp", "mpi.hpp"):
+    for umbrella in ("spancl.hpp", "collectives.hpp", "mpi.hpp"):
         old = scratch / f"cxx17-{umbrella}.cpp"
         old.write_text(f"#include <spancl/{umbrella}>\n")
         found[f"{umbrella} as C++17"] = functools.partial(_refuses_cxx17, [tools.cxx, *flags], old)

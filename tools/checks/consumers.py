@@ -36,11 +36,12 @@ def _meson_subproject(shop: Workshop) -> None:
     shop.add_submodule(project, "subprojects/spancl")
     succeed("meson", "setup", "--wrap-mode=nodownload", "build", cwd=project)
     targets = json.loads(succeed("meson", "introspect", "--targets", "build", cwd=project))
-    if [target["name"] for target in targets] != ["app"]:
+    if [each["name"] for each in targets if each["build_by_default"]] != ["app", "compiled_app"]:
         raise CheckError(f"the subproject should build nothing, but the targets are {targets}")
     succeed("meson", "configure", "build", "-Dspancl:simulator=true", cwd=project)
     succeed("ninja", "-C", "build", "-j1", cwd=project)
-    shop.run_on_two_ranks(project / "build/app", next(project.rglob("libspancl_sim.so")))
+    for app in ("app", "compiled_app"):
+        shop.run_on_two_ranks(project / "build" / app, next(project.rglob("libspancl_sim.so")))
 
 
 def _cmake_subdirectory(shop: Workshop) -> None:
@@ -126,6 +127,7 @@ def steps(scratch: Path) -> Steps:
         **{f"plain {name}": step(_plain, shop, name) for name in ("nvcc", "g++", "clang++")},
         "pkg-config, moved prefix": step(_pkg_config, shop, prefix),
         "find_package, moved prefix": step(_find_package, shop, prefix, "cmake_package"),
+        "compiled mode": step(_find_package, shop, prefix, "cmake_compiled"),
         "C++17 program": step(_find_package, shop, prefix, "cxx17"),
         "host backend alone": step(_find_package, shop, prefix, "host_only"),
         "finding NCCL": step(_finding_nccl, shop, prefix),

@@ -12,6 +12,7 @@ import re
 from pathlib import Path
 
 from checks.step import INCLUDE_DIR, NVCC_WARNINGS, WARNINGS, Steps, Toolchain, headers, succeed
+from developing.project import ROOT
 
 FIRST_INCLUDE = re.compile(r"#pragma once\s+(?://.*\s+)*#include <(spancl/.*)>")
 
@@ -34,4 +35,9 @@ def steps(scratch: Path) -> Steps:
         source.write_text(f"#include <{name}>\n")
         found[f"host {name}"] = functools.partial(succeed, *host, source)
         found[f"nvcc {name}"] = functools.partial(succeed, *nvcc, source, "-o", f"{source}.ptx")
+    compiled = ["-DSPANCL_SEPARATE_COMPILATION", ROOT / "packaging/compiled/spancl.cpp"]
+    found["host spancl/src.hpp"] = functools.partial(succeed, *host, *compiled)
+    found["nvcc spancl/src.hpp"] = functools.partial(
+        succeed, *nvcc, *compiled, "-o", scratch / "src.ptx"
+    )
     return found

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from checks.step import INCLUDE_DIR, CheckError, Steps, headers
+from checks.step import INCLUDE_DIR, CheckError, Steps
 from developing.project import ROOT
 
 LIBRARY = INCLUDE_DIR / "spancl"
@@ -19,11 +19,8 @@ ORDER = (
 NEUTRAL = ORDER[:5]
 CUDA = r"cuda|nccl|driver_types|vector_types|thrust/|cub/"
 MPI = r"mpi\.h"
-# These would take spancl.hpp over its budget for compile time.
-SLOW = (
-    r"(filesystem|ranges|fstream|sstream|iostream|regex|future"
-    r"|random|complex|variant|unordered_map|deque)$"
-)
+# What starts a job or tears it down.
+COLD = r"spancl/(detail/peers/|bootstrap/|nccl/detail/(entries|creation|teardown|waiting))"
 
 
 def includes_of(file: Path) -> list[str]:
@@ -40,14 +37,14 @@ def _reached_from(header: Path) -> set[Path]:
 
 
 def _folder(header: Path) -> str:
-    if header.name == "version.hpp":
-        return "core"
+    if header.name in ("version.hpp", "fwd.hpp"):
+        return "core" if header.name == "version.hpp" else "nccl"
     folders = header.relative_to(LIBRARY).parts[:-1]
     return "/".join(folders[: 2 if folders[:1] == ("detail",) else 1]) or "."
 
 
 def _wrong_order() -> Iterator[str]:
-    for header in headers():
+    for header in LIBRARY.rglob("*.[hi]pp"):
         if _folder(header) not in ORDER:
             yield f"{header} is in a folder that has no place in the order"
             continue
@@ -63,6 +60,15 @@ def _reaching(pattern: str, *starts: str) -> Iterator[str]:
         for header in sorted({each for first in firsts for each in _reached_from(first)}):
             for name in filter(re.compile(pattern).match, includes_of(header)):
                 yield f"{start} reaches <{name}> through {header}"
+
+
+def _misplaced() -> Iterator[str]:
+    """An umbrella header opens no namespace, and so may be anywhere."""
+    for header in LIBRARY.rglob("*.hpp"):
+        spaces = re.findall(r"^namespace (SPANCL_\S+)", header.read_text(), re.MULTILINE)
+        is_public = any("detail" not in name.lower() for name in spaces)
+        if spaces and is_public == ("detail" in header.relative_to(LIBRARY).parts):
+            yield f"{header} is {'public' if is_public else 'private'}"
 
 
 def _library_in_simulator() -> Iterator[str]:
@@ -85,6 +91,8 @@ def steps(_scratch: Path) -> Steps:
         "no CUDA on the host side": step(_reaching, CUDA, *NEUTRAL, "mpi", "mpi.hpp"),
         "MPI is opt-in": step(_reaching, MPI, *NEUTRAL, "spancl.hpp"),
         "yaml-cpp is opt-in": step(_reaching, "yaml-cpp/", "spancl.hpp", "mpi.hpp"),
-        "spancl.hpp avoids slow standard headers": step(_reaching, SLOW, "spancl.hpp"),
+        "collectives.hpp has no cold code": step(_reaching, COLD, "collectives.hpp"),
+        "only private headers are in detail folders": step(_misplaced),
+        "no private header of libstdc++": step(_reaching, "bits/", "spancl.hpp", "mpi.hpp"),
         "the simulator and its judges do not use spancl": step(_library_in_simulator),
     }

@@ -45,7 +45,8 @@ def fail_saying(
 
 
 def headers() -> list[Path]:
-    return sorted(INCLUDE_DIR.rglob("*.hpp"))
+    """All but src.hpp, which is for one file of a program in compiled mode."""
+    return sorted(set(INCLUDE_DIR.rglob("*.hpp")) - {INCLUDE_DIR / "spancl/src.hpp"})
 
 
 class Toolchain:

@@ -3,3 +3,4 @@ project('app', 'cpp', default_options: ['cpp_std=c++20'])
 
 spancl = dependency('spancl', fallback: 'spancl')
 executable('app', '../app.cpp', dependencies: spancl)
+executable('compiled_app', '../app.cpp', dependencies: dependency('spancl-compiled', fallback: 'spancl'))

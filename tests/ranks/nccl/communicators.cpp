@@ -444,3 +444,43 @@ TEST_CASE_METHOD(job, "a send to self that is longer than its receive launches n
   ok(cudaStreamSynchronize(comm.stream()));
   CHECK(to.to_host() == ints{7, 7});
 }
+
+TEST_CASE("a reference throws once its communicator is closed, whatever held the handle") {
+  auto comm = spancl::connect(patient(), spancl::owned_stream{});
+  const spancl::communicator_ref ref = comm;
+  buffer data = holding({1});
+  SECTION("a graph") {
+    spancl::warm_up(comm, {4});
+    const auto held = spancl::capture(comm, [&] { spancl::all_reduce(comm, data, spancl::sum); });
+    comm.close();
+    held.launch();
+    ref.synchronize();
+    CHECK(data.to_host() == ints{ref.size()});
+  }
+  SECTION("a cache, whose groups are closed too") {
+    spancl::communicator_cache cache(comm);
+    const spancl::communicator_ref group = cache.get({comm.rank()});
+    comm.close();
+    cache.close();
+    CHECK_FAILS(spancl::barrier(group), backend_error, "it was closed");
+  }
+  CHECK_FAILS(spancl::all_reduce(ref, data, spancl::sum), backend_error, "it was closed");
+  CHECK_FAILS(spancl::overlap(ref, nullptr), backend_error, "it was closed");
+  CHECK(ref.native_handle() == nullptr);
+}
+
+TEST_CASE("a reference to a member of a closed set throws") {
+  int device = 0;
+  ok(cudaGetDevice(&device));
+  auto set = spancl::connect_all({device}, patient());
+  const spancl::communicator_ref ref = set[0];
+  set.close();
+  CHECK_FAILS(spancl::barrier(ref), backend_error, "it was closed");
+}
+
+TEST_CASE("closing a child that shares resources leaves its parent working") {
+  const spancl::config_table table{{"world", {.split_share = true}}};
+  const auto world = spancl::connect(patient(), spancl::owned_stream{}, table);
+  spancl::split(world, 0, 0)->close();
+  CHECK(head_count(world) == world.size());
+}

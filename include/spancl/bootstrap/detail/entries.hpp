@@ -5,8 +5,6 @@
 #include <spancl/core/detail/error_context.hpp>
 #include <spancl/nccl/detail/entries.hpp>
 
-#include <nccl.h>
-
 #include <functional>
 #include <memory>
 #include <source_location>

@@ -4,8 +4,6 @@
 #include <spancl/detail/peers/store_link.hpp>
 #include <spancl/nccl/detail/creation.hpp>
 
-#include <nccl.h>
-
 #include <functional>
 #include <memory>
 #include <optional>

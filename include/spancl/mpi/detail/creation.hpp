@@ -10,8 +10,6 @@
 #include <spancl/groups/detail/group_plan.hpp>
 #include <spancl/mpi/detail/state.hpp>
 
-#include <mpi.h>
-
 #include <cstddef>
 #include <memory>
 #include <string>

@@ -4,8 +4,6 @@
 #include <spancl/nccl/device_buffer.hpp>
 #include <spancl/nccl/types.hpp>
 
-#include <nccl.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <limits>

@@ -5,8 +5,6 @@
 #include <spancl/groups/detail/group_plan.hpp>
 #include <spancl/nccl/detail/creation.hpp>
 
-#include <nccl.h>
-
 #include <algorithm>
 #include <atomic>
 #include <functional>

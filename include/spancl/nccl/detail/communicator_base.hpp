@@ -4,8 +4,6 @@
 #include <spancl/collectives/detail/submit.hpp>
 #include <spancl/nccl/detail/backend.hpp>
 
-#include <nccl.h>
-
 #include <source_location>
 
 namespace SPANCL_NAMESPACE::detail::bases {

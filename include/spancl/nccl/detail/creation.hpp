@@ -6,8 +6,6 @@
 #include <spancl/policies/detail/erased.hpp>
 #include <spancl/policies/detail/nccl_variables.hpp>
 
-#include <nccl.h>
-
 #include <cstring>
 #include <memory>
 #include <string>

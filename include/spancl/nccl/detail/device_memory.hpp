@@ -3,8 +3,6 @@
 #include <spancl/detail/cuda/runtime.hpp>
 #include <spancl/nccl/detail/library.hpp>
 
-#include <nccl.h>
-
 #include <cstddef>
 #include <utility>
 

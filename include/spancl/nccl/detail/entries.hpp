@@ -7,8 +7,6 @@
 #include <spancl/nccl/detail/backend.hpp>
 #include <spancl/policies/detail/erased.hpp>
 
-#include <nccl.h>
-
 #include <cstddef>
 #include <memory>
 #include <optional>

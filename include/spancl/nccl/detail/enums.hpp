@@ -5,8 +5,6 @@
 #include <spancl/core/op.hpp>
 #include <spancl/nccl/detail/library.hpp>
 
-#include <nccl.h>
-
 namespace SPANCL_NAMESPACE::detail {
 
 static_assert(static_cast<int>(scalar::int8) == ncclInt8 &&

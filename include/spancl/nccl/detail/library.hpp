@@ -5,8 +5,6 @@
 #include <spancl/core/error.hpp>
 #include <spancl/nccl/detail/namespace.hpp>
 
-#include <nccl.h>
-
 #include <chrono>
 #include <string>
 

@@ -6,8 +6,6 @@
 #include <spancl/nccl/detail/backend.hpp>
 #include <spancl/nccl/detail/waiting.hpp>
 
-#include <nccl.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <functional>

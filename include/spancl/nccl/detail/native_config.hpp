@@ -3,8 +3,6 @@
 #include <spancl/core/detail/config_fields.hpp>
 #include <spancl/nccl/detail/namespace.hpp>
 
-#include <nccl.h>
-
 #include <optional>
 #include <string>
 #include <string_view>

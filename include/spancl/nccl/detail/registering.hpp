@@ -5,8 +5,6 @@
 #include <spancl/nccl/detail/backend.hpp>
 #include <spancl/nccl/detail/waiting.hpp>
 
-#include <nccl.h>
-
 #include <cstddef>
 #include <cstdint>
 #include <memory>

@@ -4,8 +4,6 @@
 #include <spancl/nccl/detail/library.hpp>
 #include <spancl/nccl/detail/native_config.hpp>
 
-#include <nccl.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>

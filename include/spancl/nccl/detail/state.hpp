@@ -5,8 +5,6 @@
 #include <spancl/detail/state/open_batch.hpp>
 #include <spancl/nccl/detail/library.hpp>
 
-#include <nccl.h>
-
 #include <atomic>
 #include <cstddef>
 #include <exception>

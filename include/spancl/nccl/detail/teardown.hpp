@@ -4,8 +4,6 @@
 #include <spancl/nccl/detail/resources.hpp>
 #include <spancl/nccl/detail/state.hpp>
 
-#include <nccl.h>
-
 #include <algorithm>
 #include <chrono>
 #include <exception>

@@ -2,8 +2,6 @@
 
 #include <spancl/nccl/detail/teardown.hpp>
 
-#include <cuda_runtime_api.h>
-
 #include <algorithm>
 #include <functional>
 #include <span>

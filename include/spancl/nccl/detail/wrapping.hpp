@@ -6,8 +6,6 @@
 #include <spancl/detail/peers/store_link.hpp>
 #include <spancl/nccl/detail/creation.hpp>
 
-#include <nccl.h>
-
 #include <memory>
 #include <string>
 #include <utility>
