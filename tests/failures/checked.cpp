@@ -175,6 +175,89 @@ TEST_CASE("a group is compared at its end, and none of it is launched", "[any-ra
   });
 }
 
+TEST_CASE("a call that one rank refuses in a group fails on all ranks", "[any-ranks]") {
+  on_checked_ranks(2, [](comm_ref parent) {
+    const auto comm = spancl::split(parent, 0, 0).value();
+    ints data = filled(2, comm.rank() + 1);
+    const action step = [&] {
+      grouped(comm, [&] { broadcast(comm, data, comm.rank() == 0 ? 9 : 1); });
+    };
+    if (comm.rank() == 0) {
+      expect_error<argument_error>(step, {"root is 9"});
+    } else {
+      expect_error<mismatch_error>(step, {"rank 0 refused it", "root is 9"});
+    }
+    expect_filled(data, comm.rank() + 1);
+    // The next calls of the two ranks belong together, if the communicator still takes any.
+    if (all_reduce_value(parent, comm.failed() ? 1 : 0, spancl::maximum) == 0) expect_working(comm);
+  });
+}
+
+TEST_CASE("both ends of a transfer learn that their sizes differ", "[any-ranks]") {
+  on_checked_ranks(2, [](comm_ref comm) {
+    ints data = filled(comm.rank() == 0 ? 3 : 5, 7);
+    const site place;
+    const action transfer = [&] {
+      comm.rank() == 0 ? send(comm, data, 1, place.where) : recv(comm, data, 0, place.where);
+    };
+    expect_mismatch(comm, transfer,
+                    {"rank 0 called send of 3 int32 to rank 1 at " + place.text(),
+                     "rank 1 called recv of 5 int32 from rank 0"});
+    expect_filled(data, 7);
+  });
+}
+
+TEST_CASE("a transfer does not wait for its other end, and is still compared") {
+  const int first = GENERATE(0, 1);
+  on_threads(2, [&](const seat& me) {
+    const auto comm = me.connect(checked);
+    warm_up(comm, {8}, {1 - me.rank});
+    ints data = filled(5, me.rank);
+    const auto in_turn = [&](std::size_t sent) {
+      if (me.rank != first) me.meet();
+      me.rank == 0 ? send(comm, data.subspan(0, sent), 1) : recv(comm, data, 0);
+      if (me.rank == first) me.meet();
+      comm.synchronize();
+    };
+    in_turn(5);
+    expect_filled(data, 0);
+    expect_error<mismatch_error>([&] { in_turn(3); }, {"send of 3 int32", "recv of 5 int32"});
+    expect(comm.failed());
+  });
+}
+
+TEST_CASE("a buffer that is freed before its group ends is refused") {
+  on_threads(2, [](const seat& me) {
+    const auto comm = me.connect(checked);
+    const site place;
+    const action helper = [&] {
+      ints local = filled(2, 1);
+      all_reduce(comm, local, spancl::sum, place.where);
+    };
+    const action body = [&] {
+      helper();
+      const ints at_the_same_address = filled(2, 1);
+    };
+    expect_error<argument_error>([&] { grouped(comm, body); },
+                                 {place.text(), "was freed before grouped() ended"});
+  });
+}
+
+TEST_CASE("a send and a receive of one buffer in a group are refused", "[any-ranks]") {
+  on_checked_ranks(2, [](comm_ref parent) {
+    const auto comm = spancl::split(parent, 0, 0).value();
+    ints data = filled(4, comm.rank());
+    const site sending;
+    const action swap = [&] {
+      send(comm, data.subspan(0, 3), 1 - comm.rank(), sending.where);
+      recv(comm, data.subspan(1, 3), 1 - comm.rank());
+    };
+    expect_error<argument_error>([&] { grouped(comm, swap); },
+                                 {"overlaps that of the send at " + sending.text()});
+    expect_filled(data, comm.rank());
+  });
+}
+
 TEST_CASE("host memory is refused, and the other ranks hear why", "[any-ranks]") {
   on_checked_ranks(2, [](comm_ref comm) {
     std::vector<int> host(2, 1);

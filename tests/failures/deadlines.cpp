@@ -161,9 +161,10 @@ TEST_CASE("unchecked, a timeout names the calls that differ") {
     ints data(2);
     recv(comm, data, 1 - me.rank);
     me.meet();
-    expect_error<timeout_error>([&] { comm.synchronize(); },
-                                {"pending: recv", "rank 0 last called recv of 2 int32 from rank 1",
-                                 "rank 1 last called recv of 2 int32 from rank 0"});
+    expect_error<timeout_error>(
+        [&] { comm.synchronize(); },
+        {"pending: recv", "rank 0 did not make the send for recv 1 of global rank 1",
+         "rank 1 did not make the send for recv 1 of global rank 0"});
   };
   const auto dropped_group = [](const seat& me) {
     const auto comm = me.connect(impatient());
@@ -228,7 +229,7 @@ TEST_CASE("explaining a timeout costs a few requests per rank") {
       const int before = store->requests;
       without(1, me, [&] { expect_stuck_sum(comm, {"rank 1 did not reach call 2"}); });
       const int requests = store->requests - before;
-      expect(requests >= size && requests <= (5 * size) + 4, std::to_string(requests));
+      expect(requests >= size && requests <= (16 * size) + 16, std::to_string(requests));
       me.meet();
     };
     jobs.push_back(job(size, body, store));

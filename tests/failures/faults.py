@@ -1,4 +1,4 @@
-"""Kills, stops or makes throw one of four ranks at a seeded point of a job's life.
+"""Makes one of four ranks go wrong at a seeded point of a job's life, and requires that it is named.
 
 faults.py RANK_PROGRAM runs a few seeds; SPANCL_FAULT_SEEDS=200 runs that many.
 """
@@ -7,17 +7,34 @@ from __future__ import annotations
 
 import os
 import random
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from job import BOUND, TIMEOUT, Fault, run_checks, run_job
+from job import BOUND, JOBS_AT_ONCE, TIMEOUT, Fault, Job, run_checks, run_job
 
 PROGRAM = os.path.abspath(sys.argv[1])
 SIZE = 4
 # The numbers of rank.cpp's points in each phase.
-PHASES = {"connect": [0], "split": [2, 3], "collective": [1, *range(4, 10)], "teardown": [10, 11]}
+PHASES = {
+    "connect": [0],
+    "split": [2, 3],
+    "collective": [1, 4, 5, 6, 9, 10, 11],
+    "sub-group": [7, 8],
+    "teardown": [12, 13],
+}
+BEFORE_A_SUM = [5, 7]
+# The suite runs one seed for each of these.
+FAULTS = [
+    *((fate, points) for fate in ("kill", "stop", "throw") for points in PHASES.values()),
+    *((fate, [point]) for fate in ("skip", "change") for point in BEFORE_A_SUM),
+]
+ACCUSATION = re.compile(
+    r"ranks? ([\d, ]+?)(?: \(ranks? [\d, ]+ there\))? "
+    r"(?:did not|had failed|closed the|never came|called|left)"
+)
 
 tally: Counter[str] = Counter()
 delays: dict[str, list[float]] = {"error": [0], "exit": [0]}
@@ -30,44 +47,72 @@ def without_fault() -> None:
         assert {name: [i for i, p in enumerate(phases) if p == name] for name in PHASES} == PHASES
 
 
+def accused(message: str) -> list[str]:
+    """The lists of ranks that a message blames, in its order."""
+    named = ACCUSATION.findall(message)
+    return named or (["0"] if re.search("rank 0's store|global rank 0 serves it", message) else [])
+
+
+def require_named(job: Job, fault: Fault) -> None:
+    messages = job.findings() + [text for rank in job.ranks for text in rank.said("error")]
+    if fault.fate in ("skip", "change"):
+        # Of two ranks that differ, no program can tell which is right.
+        assert any(str(fault.victim) in accused(text) for text in messages), job
+    elif messages:
+        assert any(accused(text)[:1] == [str(fault.victim)] for text in messages), job
+
+
 def with_fault(seed: int) -> None:
     dice = random.Random(seed)
-    # Twelve seeds in a row cover every fate in every phase.
-    fate = ("kill", "stop", "throw")[seed % 3]
-    point = dice.choice(list(PHASES.values())[seed % 4])
-    fault = Fault(dice.randrange(SIZE), fate, point, int(10 ** dice.uniform(1, 4.3)))
+    fate, points = FAULTS[seed % len(FAULTS)]
+    fault = Fault(dice.randrange(SIZE), fate, dice.choice(points), int(10 ** dice.uniform(1, 4.3)))
+    waits_in_cuda = dice.random() < 0.5
+    is_checked = dice.choice([False, False, True])
     variables = {
         "SPANCL_SIM_SEED": seed,
         "SPANCL_SIM_NCCL_VERSION": dice.choice([22809, 22809, 22703, 22203]),
         "NCCL_COMM_BLOCKING": dice.choice([1, 1, 0]),
-        "SPANCL_CHECK": dice.choice([0, 0, 1]),
+        "SPANCL_CHECK": int(is_checked),
+        "SPANCL_ON_HANG": "terminate" if waits_in_cuda else "report",
     }
     own_hosts = dice.random() < 0.3
+    survivors = fault.survivors(SIZE)
     try:
-        ranks = run_job(PROGRAM, "life", SIZE, fault, variables, own_hosts)
-        victim = ranks.pop(fault.victim)
-        assert all(rank.said("finished") or rank.said("error") for rank in ranks), ranks
-        assert not any(text.startswith("other") for r in ranks for text in r.said("error")), ranks
+        with Job([PROGRAM, "life", *fault.words()], SIZE, variables, own_hosts) as job:
+            # Unchecked, NCCL pairs a wrong call with whatever the other ranks have made.
+            statuses = job.wait_for_exit(survivors, is_checked or fate not in ("skip", "change"))
+        for number, status in zip(survivors, statuses, strict=True):
+            rank = job.ranks[number]
+            has_returned = rank.said("finished") or rank.said("error") or rank.said("threw")
+            assert (status == 0 and has_returned) or (status == 1 and waits_in_cuda), job
+            assert not any(text.startswith("other") for text in rank.said("error")), job
+        require_named(job, fault)
     except AssertionError as failure:
         raise AssertionError(f"{fault}, {variables}, own hosts: {own_hosts}") from failure
+    count(job, fault, waits_in_cuda)
 
+
+def count(job: Job, fault: Fault, waits_in_cuda: bool) -> None:
+    victim = job.ranks[fault.victim]
     struck = victim.time_of("fault")
     if struck is None:
         tally["the job was over first"] += 1
         return
     phase = [text for event, when, text in victim.events if event == "point" and when <= struck][-1]
-    tally.update([fate, f"in {phase}", *(["on rank 0"] if fault.victim == 0 else [])])
-    for rank in ranks:
-        tally["survivors that threw" if rank.said("error") else "survivors that finished"] += 1
+    tally.update([fault.fate, f"in {phase}", "CUDA's waits" if waits_in_cuda else "own waits"])
+    tally.update(["on rank 0"] if fault.victim == 0 else [])
+    for rank in (rank for rank in job.ranks if rank is not victim):
+        end = "threw" if rank.said("error") else "finished" if rank.said("finished") else "were ended"
+        tally[f"others that {end}"] += 1
         delays["error"].append((rank.time_of("error") or struck) - struck)
         delays["exit"].append((rank.ended or struck) - struck)
 
 
 def main() -> int:
     checks: dict[str, Callable[[], None]] = {"no fault": without_fault}
-    for seed in range(int(os.environ.get("SPANCL_FAULT_SEEDS", "12"))):
+    for seed in range(int(os.environ.get("SPANCL_FAULT_SEEDS", len(FAULTS)))):
         checks[f"seed {seed}"] = partial(with_fault, seed)
-    status = run_checks(checks)
+    status = run_checks(checks, int(os.environ.get("SPANCL_FAULT_JOBS", JOBS_AT_ONCE)))
     print(f"# {dict(sorted(tally.items()))}")
     for event, seconds in delays.items():
         print(

@@ -1,4 +1,4 @@
-"""Runs a job of rank.cpp's processes to its end, and runs many such checks at once as TAP."""
+"""Runs a job of processes that use events.hpp, and runs many such checks at once as TAP."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import threading
 import time
 import traceback
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,12 +42,19 @@ class Fault:
     point: int = 0
     delay_us: int = 0
 
+    def words(self) -> list[str]:
+        return [str(self.victim), self.fate, str(self.point), str(self.delay_us)]
+
+    def survivors(self, size: int) -> list[int]:
+        return [r for r in range(size) if r != self.victim or self.fate not in ("kill", "stop")]
+
 
 @dataclass
 class Rank:
     """What one process said, as (event, time, text), and when it was seen to have exited."""
 
     events: list[tuple[str, float, str]] = field(default_factory=list)
+    stderr: str = ""
     ended: float | None = None
 
     def said(self, event: str) -> list[str]:
@@ -57,17 +64,136 @@ class Rank:
         return next((when for name, when, _ in self.events if name == event), None)
 
 
-def _listen(process: subprocess.Popen[bytes], rank: Rank, gate: threading.Barrier) -> None:
-    assert process.stdin and process.stdout
-    for line in process.stdout:
-        event, when, text = line.decode().rstrip("\n").split(" ", 2)
-        rank.events.append((event, float(when), text))
-        if event in ("ready", "warm"):
-            with contextlib.suppress(threading.BrokenBarrierError):
-                gate.wait(BOUND)
-            os.write(process.stdin.fileno(), b"\n")
-    gate.abort()
-    rank.ended = time.monotonic()
+class Job:
+    """Running processes. Leaving the `with` block kills them, and requires that no file is left."""
+
+    def __init__(
+        self,
+        command: list[str],
+        size: int,
+        variables: Mapping[str, object] | None = None,
+        own_hosts: bool = False,
+    ) -> None:
+        self.ranks = [Rank() for _ in range(size)]
+        self._command = command
+        self._variables = variables or {}
+        self._own_hosts = own_hosts or not IS_SIMULATED
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._listeners: list[threading.Thread] = []
+        self._waiting: set[int] = set()
+        self._lock = threading.Lock()
+        self._cleanup = contextlib.ExitStack()
+
+    def __repr__(self) -> str:
+        return "\n".join(f"rank {number}: {rank}" for number, rank in enumerate(self.ranks))
+
+    def __enter__(self) -> Job:
+        self._folder = self._cleanup.enter_context(tempfile.TemporaryDirectory())
+        # Bound but not listening, so that rank 0 can have the port and no other job gets it.
+        reservation = self._cleanup.enter_context(socket.socket())
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind(("127.0.0.1", 0))
+        shared = {
+            "WORLD_SIZE": len(self.ranks),
+            "MASTER_ADDR": "127.0.0.1",
+            "MASTER_PORT": reservation.getsockname()[1],
+            "TORCHELASTIC_RUN_ID": uuid.uuid4().hex,
+            "SPANCL_TIMEOUT": TIMEOUT,
+            **dict.fromkeys(("HOME", "TMPDIR", "XDG_RUNTIME_DIR"), self._folder),
+            **({} if IS_SIMULATED else ON_A_GPU),
+            **self._variables,
+        }
+        for number in range(len(self.ranks)):
+            own = {"RANK": number, "LOCAL_RANK": number, "NCCL_HOSTID": self._own_hosts * number}
+            process = subprocess.Popen(
+                self._command,
+                env=os.environ | {name: str(value) for name, value in (shared | own).items()},
+                cwd=self._folder,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+            _alive.add(process)
+            self._processes.append(process)
+        for number in range(len(self.ranks)):
+            self._listeners.append(threading.Thread(target=self._listen, args=(number,)))
+            self._listeners[-1].start()
+        self._limit = time.monotonic() + BOUND
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        with self._cleanup:
+            for process in self._processes:
+                process.kill()
+                process.wait()
+                _alive.discard(process)
+            for listener in self._listeners:
+                listener.join()
+            left = list(Path(self._folder).iterdir())
+        assert failure or not left, f"files are left: {left}"
+
+    def findings(self) -> list[str]:
+        """What the library has printed on any rank's standard error."""
+        return [text for rank in self.ranks for text in rank.stderr.split("spancl: ")[1:]]
+
+    def wait_until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            assert time.monotonic() < self._limit, f"hung:\n{self}"
+            time.sleep(0.02)
+
+    def wait_for_exit(self, numbers: Sequence[int] | None = None, exact: bool = True) -> list[int]:
+        """The exit statuses. With `exact`, no rank may have seen wrong data."""
+        numbers = range(len(self.ranks)) if numbers is None else numbers
+        self.wait_until(lambda: all(self.ranks[number].ended for number in numbers))
+        statuses = [self._processes[number].wait() for number in numbers]
+        left = [number for number in numbers if _has_members(self._processes[number].pid)]
+        assert not left, f"ranks {left} left a process:\n{self}"
+        assert not (exact and any(r.said("wrong") for r in self.ranks)), f"wrong data:\n{self}"
+        return statuses
+
+    def signal(self, number: int, which: int) -> None:
+        self._processes[number].send_signal(which)
+
+    def release(self, number: int) -> None:
+        """Lets one rank leave `meet` by itself."""
+        self.wait_until(lambda: number in self._waiting)
+        with self._lock:
+            self._let_go({number})
+
+    def _let_go(self, numbers: set[int]) -> None:
+        self._waiting = self._waiting - numbers
+        for number in numbers:
+            stdin = self._processes[number].stdin
+            assert stdin
+            with contextlib.suppress(BrokenPipeError):
+                os.write(stdin.fileno(), b"\n")
+
+    def _arrive(self, numbers: set[int]) -> None:
+        with self._lock:
+            self._waiting = self._waiting | numbers
+            if all(rank.ended or number in self._waiting for number, rank in enumerate(self.ranks)):
+                self._let_go(self._waiting)
+
+    def _listen(self, number: int) -> None:
+        process, rank = self._processes[number], self.ranks[number]
+        assert process.stdout
+
+        def read_stderr() -> None:
+            assert process.stderr
+            while text := os.read(process.stderr.fileno(), 1 << 16):
+                rank.stderr += text.decode(errors="replace")
+
+        reader = threading.Thread(target=read_stderr)
+        reader.start()
+        for line in process.stdout:
+            event, when, text = line.decode().rstrip("\n").split(" ", 2)
+            rank.events.append((event, float(when), text.replace("\t", "\n")))
+            if event == "meet":
+                self._arrive({number})
+        reader.join()
+        rank.ended = time.monotonic()
+        self._arrive(set())
 
 
 def run_job(
@@ -79,61 +205,10 @@ def run_job(
     own_hosts: bool = False,
 ) -> list[Rank]:
     """Requires that all but the victim exit normally, with no wrong data and nothing left over."""
-    command = [program, script]
-    if fault:
-        command += [str(fault.victim), fault.fate, str(fault.point), str(fault.delay_us)]
-    own_hosts = own_hosts or not IS_SIMULATED
-    ranks = [Rank() for _ in range(size)]
-    survivors = [r for r in range(size) if not fault or r != fault.victim or fault.fate == "throw"]
-    processes = []
-    gate = threading.Barrier(size)
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as reservation:
-        # Bound but not listening, so that rank 0 can have the port and no other job gets it.
-        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reservation.bind(("127.0.0.1", 0))
-        shared = {
-            "WORLD_SIZE": size,
-            "MASTER_ADDR": "127.0.0.1",
-            "MASTER_PORT": reservation.getsockname()[1],
-            "TORCHELASTIC_RUN_ID": uuid.uuid4().hex,
-            "SPANCL_TIMEOUT": TIMEOUT,
-            **dict.fromkeys(("HOME", "TMPDIR", "XDG_RUNTIME_DIR"), folder),
-            **({} if IS_SIMULATED else ON_A_GPU),
-            **(variables or {}),
-        }
-        listeners = []
-        try:
-            for number, rank in enumerate(ranks):
-                own = {"RANK": number, "LOCAL_RANK": number, "NCCL_HOSTID": own_hosts * number}
-                process = subprocess.Popen(
-                    command,
-                    env=os.environ | {name: str(value) for name, value in (shared | own).items()},
-                    cwd=folder,
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    start_new_session=True,
-                )
-                _alive.add(process)
-                processes.append(process)
-                listeners.append(threading.Thread(target=_listen, args=(process, rank, gate)))
-                listeners[-1].start()
-            limit = time.monotonic() + BOUND
-            for number in survivors:
-                listeners[number].join(max(0, limit - time.monotonic()))
-                story = f"rank {number} of {ranks}"
-                assert ranks[number].ended, f"hung: {story}"
-                assert processes[number].wait() == 0, f"{processes[number].returncode}: {story}"
-                assert not _has_members(processes[number].pid), f"a process is left: {story}"
-        finally:
-            for process in processes:
-                process.kill()
-                process.wait()
-                _alive.discard(process)
-            for listener in listeners:
-                listener.join()
-        assert not any(rank.said("wrong") for rank in ranks), f"wrong data: {ranks}"
-        assert not (left := list(Path(folder).iterdir())), f"files are left: {left}"
-    return ranks
+    survivors = fault.survivors(size) if fault else list(range(size))
+    with Job([program, script, *(fault.words() if fault else [])], size, variables, own_hosts) as job:
+        assert not any(job.wait_for_exit(survivors)), job
+    return job.ranks
 
 
 def _has_members(group: int) -> bool:
@@ -150,11 +225,11 @@ def _give_up(*_: object) -> None:
     os._exit(1)
 
 
-def run_checks(checks: Mapping[str, Callable[[], None]]) -> int:
+def run_checks(checks: Mapping[str, Callable[[], None]], at_once: int = JOBS_AT_ONCE) -> int:
     signal.signal(signal.SIGTERM, _give_up)
     signal.signal(signal.SIGINT, _give_up)
     print(f"1..{len(checks)}", flush=True)
-    with ThreadPoolExecutor(JOBS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(at_once) as pool:
         outcomes = {name: pool.submit(check) for name, check in checks.items()}
         for number, (name, outcome) in enumerate(outcomes.items(), start=1):
             if failure := outcome.exception():

@@ -2,6 +2,7 @@ failures = executable(
   'failures',
   'checked.cpp',
   'deadlines.cpp',
+  'watchdog.cpp',
   dependencies: [spancl_compiled_dep, catch2_dep],
   override_options: as_one_unit,
 )
@@ -17,9 +18,11 @@ runs += [
 ]
 
 failing_rank = executable('failing_rank', 'rank.cpp', dependencies: spancl_compiled_dep)
+hanging_rank = executable('hanging_rank', 'hanging_rank.cpp', dependencies: spancl_compiled_dep)
 with_processes = {'args': [failing_rank], 'gpu': 'simulator', 'tap': true}
 runs += [
   with_processes + {'name': 'lost-ranks', 'program': files('scenarios.py')},
+  with_processes + {'name': 'hangs', 'program': files('hangs.py'), 'args': [hanging_rank]},
   with_processes + {
     'name': 'faults',
     'program': files('faults.py'),

@@ -1,10 +1,10 @@
 // One rank of the jobs that scenarios.py and faults.py start: rank SCRIPT [VICTIM FATE POINT
 // DELAY].
 //
-// At its POINT-th point, the rank VICTIM meets its FATE: it throws, or DELAY microseconds later it
-// is killed or stopped. Every line of output is an event, the time and some text.
+// At its POINT-th point, the rank VICTIM meets its FATE. It throws, or it skips or changes the sum
+// that follows, or DELAY microseconds later it is killed or stopped.
 
-#include <spancl/spancl.hpp>
+#include "events.hpp"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -15,7 +15,6 @@
 #include <cstdlib>
 #include <functional>
 #include <map>
-#include <memory>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -23,23 +22,9 @@
 
 namespace {
 
+using namespace test;
 using ints = spancl::device_buffer<int>;
 using comm_ref = spancl::communicator_ref;
-
-void tell(const char* event, const std::string& text = "") {
-  const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
-  std::printf("%s %f %s\n", event, now.count(), text.c_str());
-  std::fflush(stdout);
-}
-
-void tell_error(const spancl::error& failure) {
-  const auto* backend = dynamic_cast<const spancl::backend_error*>(&failure);
-  const bool is_timeout = dynamic_cast<const spancl::timeout_error*>(&failure) != nullptr;
-  const std::string kind = backend != nullptr ? "backend_error " + std::to_string(backend->code())
-                           : is_timeout       ? "timeout_error"
-                                              : "other";
-  tell("error", kind + ": " + failure.what());
-}
 
 struct {
   int rank = 0;
@@ -50,9 +35,14 @@ struct {
   std::jthread timer;
 } plot;
 
-void point(const char* phase) {
+/// True if the next call is to be skipped or changed.
+bool point(const char* phase) {
   tell("point", phase);
-  if (plot.rank != plot.victim || plot.points_left-- != 0) return;
+  if (plot.rank != plot.victim || plot.points_left-- != 0) return false;
+  if (plot.fate == "skip" || plot.fate == "change") {
+    tell("fault");
+    return true;
+  }
   if (plot.fate == "throw") {
     tell("fault");
     throw std::logic_error("the rank's own");
@@ -64,9 +54,10 @@ void point(const char* phase) {
   };
   if (plot.delay.count() == 0) {
     strike();
-    return;
+  } else {
+    plot.timer = std::jthread(strike);
   }
-  plot.timer = std::jthread(strike);
+  return false;
 }
 
 /// The library asks its config policy in the middle of making a communicator.
@@ -77,15 +68,23 @@ struct point_in_creation {
   }
 };
 
-void verify(bool is_right) {
-  if (!is_right) tell("wrong");
+/// A job that asks to be terminated waits as other people's programs do.
+void wait(comm_ref comm) {
+  if (comm.options().on_hang == spancl::on_hang::terminate) {
+    verify(cudaStreamSynchronize(nullptr) == cudaSuccess);
+  } else {
+    comm.synchronize();
+  }
 }
 
 void sum_ranks(comm_ref comm, int step) {
+  const char* phase = comm.name() == "half" ? "sub-group" : "collective";
   ints data(std::vector<int>(64, comm.to_global(comm.rank()) + step));
-  spancl::all_reduce(comm, data, spancl::sum);
-  point("collective");
-  comm.synchronize();
+  const bool is_spoilt = point(phase);
+  if (is_spoilt && plot.fate == "skip") return;
+  spancl::all_reduce(comm, data.subspan(0, is_spoilt ? 32 : 64), spancl::sum);
+  point(phase);
+  wait(comm);
   int total = 0;
   for (const int rank : comm.global_ranks()) total += rank + step;
   verify(data.to_host() == std::vector<int>(64, total));
@@ -108,7 +107,7 @@ void pass_round(comm_ref comm) {
     point("collective");
     spancl::recv(comm, out, previous);
   });
-  comm.synchronize();
+  wait(comm);
   verify(out.to_host() == std::vector{previous});
 }
 
@@ -138,9 +137,7 @@ void recover() {
   spancl::warm_up(comm, {256});
   try {
     // The victim cannot know that the others have finished warming up, unless they tell it.
-    tell("warm");
-    static_cast<void>(std::getchar());
-    point("collective");
+    meet();
     sum_ranks(comm, 1);
   } catch (const spancl::error& failure) {
     tell_error(failure);
@@ -175,7 +172,7 @@ void without_threads() {
            [] { spancl::tcp_store::serve("127.0.0.1", 0, "job"); },
            [&] {
              static_cast<void>(spancl::borrow(comm.native_handle(), nullptr,
-                                              std::make_shared<spancl::memory_store>()));
+                                              {.watch = spancl::watch::completion}));
            },
            [&] { static_cast<void>(spancl::new_group(comm, {0})); }}) {
     try {
@@ -211,15 +208,5 @@ int main(int argc, char** argv) {
     plot.points_left = std::stoi(words[3]);
     plot.delay = std::chrono::microseconds(std::stoi(words[4]));
   }
-  // Loading may be slow on a busy machine, and must not count against the timeout.
-  tell("ready");
-  static_cast<void>(std::getchar());
-  try {
-    scripts.at(words.at(0))();
-    tell("finished");
-  } catch (const spancl::error& failure) {
-    tell_error(failure);
-  } catch (const std::logic_error& failure) {
-    tell("threw", failure.what());
-  }
+  run_script(scripts.at(words.at(0)));
 }

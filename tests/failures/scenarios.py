@@ -85,6 +85,8 @@ def bad_variables() -> None:
     bad = {
         "SPANCL_TIMEOUT": ("0", "-1", "5s", "1e3", ".", "0.0001", "1.2.3"),
         "SPANCL_CHECK": ("yes", "2"),
+        "SPANCL_WATCH": ("1", "all"),
+        "SPANCL_ON_HANG": ("abort",),
     }
     for name, values in bad.items():
         for value in values:

@@ -24,10 +24,7 @@ class watched_store final : public spancl::store {
 
   std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) override {
     require_alive();
-    // Each process looks for an alarm at intervals. That grows with time, not with events.
-    const bool is_poll =
-        wait.count() == 0 && (key.ends_with("/alarm") || key.ends_with("/inquiry/result"));
-    if (!is_poll) ++requests;
+    ++requests;
     return inner_.get(key, wait);
   }
 

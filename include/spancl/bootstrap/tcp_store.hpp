@@ -20,7 +20,8 @@ class store_server;
 /// encryption: anyone who can reach the address and knows the job's name can read and write it.
 ///
 /// A server that stays silent for 4 s longer than a call was asked to wait makes that call throw
-/// `backend_error`. Later calls then throw at once, until it answers again.
+/// `backend_error`. Later calls then throw at once, until it answers again. Once a job uses the
+/// store, the job's timeout takes the place of the 4 s if it is longer.
 class tcp_store final : public store {
  public:
   /// Starts a server that listens on `host`'s address and no other. Port 0 takes any free one.
@@ -43,6 +44,8 @@ class tcp_store final : public store {
                                                      std::chrono::milliseconds wait) override;
   SPANCL_DETAIL_ENTRY std::int64_t add(std::string_view key, std::int64_t amount) override;
   SPANCL_DETAIL_ENTRY void erase(std::string_view key) override;
+
+  SPANCL_DETAIL_ENTRY void allow_pauses(std::chrono::milliseconds longest) noexcept override;
 
   /// On the serving process, waits until every other client has destroyed its `tcp_store`, or has
   /// called `linger` and stored nothing since.

@@ -21,8 +21,8 @@ template <class Comm, class In, class Out, detail::not_a_location Op>
     const auto to = detail::output_of(out);
     auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, 0, op);
     // The commonest call has one way off its fast path, which keeps that path's registers free.
-    if (from.count == to.count && !detail::overlaps(call, from, to, from.data == to.data) &&
-        detail::is_fast_path(backend, call)) [[likely]] {
+    if (detail::is_usual_pair(call, from, to) && detail::is_fast_path(backend, call)) [[likely]] {
+      if (from.count == 0) __builtin_unreachable();  // saves the backend its own test
       detail::submit_fast<kind>(backend, call, from, to);
     } else {
       detail::all_reduce_slowly<detail::value_t<In>>(backend, from, to, op, where);

@@ -2,6 +2,7 @@
 
 #include <spancl/collectives/detail/submit.hpp>
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <source_location>
@@ -19,6 +20,19 @@ void barrier(const Comm& comm, std::source_location where = std::source_location
     std::byte* token = backend.stage(call, 1);
     *token = std::byte{0};
     detail::submit_and_wait<collective::barrier>(backend, call, {token, 1}, {token, 1});
+  }
+}
+
+/// The same, with a limit of its own in place of the timeout: for a rank that is known to be slow,
+/// as while it loads a model. The watchdog allows this process that long too.
+template <class Comm>
+void barrier(const Comm& comm, std::chrono::milliseconds limit,
+             std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm>) {
+    const detail::call call{.kind = detail::operation_of(collective::barrier), .where = where};
+    const detail::limit_scope scope(detail::backend_of(comm, call.kind, where).state(), call,
+                                    limit);
+    spancl::barrier(comm, where);
   }
 }
 

@@ -35,6 +35,10 @@ class store {
   /// Removes a value or a counter, if it exists.
   virtual void erase(std::string_view key) = 0;
 
+  /// Called when a job starts to use the store, with the job's timeout. A store that would give up
+  /// on a silent server sooner should now wait that long, since the server may only be paused.
+  virtual void allow_pauses(std::chrono::milliseconds /*longest*/) noexcept {}
+
   /// Called when this process's last communicator lets go of the store. A store that this process
   /// serves to others waits here, for at most the given time, until they have finished with it.
   virtual void linger(std::chrono::milliseconds /*limit*/) noexcept {}

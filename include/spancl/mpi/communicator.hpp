@@ -8,6 +8,7 @@
 
 #include <mpi.h>
 
+#include <chrono>
 #include <memory>
 #include <source_location>
 #include <utility>
@@ -49,16 +50,26 @@ class communicator
   void synchronize(std::source_location where = std::source_location::current()) const {
     const detail::call call{.kind = detail::operation::synchronize, .where = where};
     detail::begin_blocking(backend(call.kind, where), call);
+    state_->check_transfers();
+  }
+
+  /// The same. The limit is only checked, since there is nothing to wait for.
+  void synchronize(std::chrono::milliseconds limit,
+                   std::source_location where = std::source_location::current()) const {
+    const detail::call call{.kind = detail::operation::synchronize, .where = where};
+    const detail::limit_scope scope(state(call.kind, where), call, limit);
+    synchronize(where);
   }
 
   /// Fails the communicator on this rank, so that later calls throw and teardown waits for nobody.
-  /// It does not call `MPI_Abort`. Cannot be grouped.
+  /// It does not call `MPI_Abort`. Another thread may call it, and a wait that has a deadline then
+  /// throws. Cannot be grouped.
   void abort(std::source_location where = std::source_location::current()) const {
     const detail::call call{.kind = detail::operation::abort, .where = where};
     auto& aborted = state(call.kind, where);
     detail::require_no_batch(aborted, call);
-    aborted.mark_failed(aborted.message(call, "it was aborted"));
-    aborted.stop();
+    aborted.interrupt(aborted.message(call, "it was aborted"));
+    aborted.leave_window();
   }
 
   /// Frees what the library made, and leaves this empty, also if it throws. All ranks call it, for

@@ -4,6 +4,7 @@
 #include <spancl/collectives/grouped.hpp>
 #include <spancl/nccl/communicator.hpp>
 
+#include <chrono>
 #include <cstddef>
 #include <source_location>
 #include <utility>
@@ -60,6 +61,13 @@ class communicator_set {
                             where);
   }
 
+  /// The same, with a limit of its own in place of the timeout.
+  void synchronize(std::chrono::milliseconds limit,
+                   std::source_location where = std::source_location::current()) const {
+    detail::synchronize_all(detail::backends_of(members_, detail::operation::synchronize, where),
+                            where, limit);
+  }
+
   /// Closes all members together, as `communicator::close` does one, and leaves this empty.
   void close(std::source_location where = std::source_location::current()) {
     detail::state_list states;
@@ -93,6 +101,15 @@ void barrier(const communicator_set<StreamPolicy, ConfigPolicy>& set,
              std::source_location where = std::source_location::current()) {
   detail::barrier_on_all(detail::backends_of(set, detail::operation_of(collective::barrier), where),
                          where);
+}
+
+/// The same, with a limit of its own in place of the timeout.
+template <class StreamPolicy, class ConfigPolicy>
+void barrier(const communicator_set<StreamPolicy, ConfigPolicy>& set,
+             std::chrono::milliseconds limit,
+             std::source_location where = std::source_location::current()) {
+  detail::barrier_on_all(detail::backends_of(set, detail::operation_of(collective::barrier), where),
+                         where, limit);
 }
 
 }  // namespace SPANCL_NCCL_NAMESPACE

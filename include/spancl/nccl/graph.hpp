@@ -36,17 +36,26 @@ class graph {
               std::source_location where = std::source_location::current()) const {
     const detail::call call{.kind = detail::operation::graph_launch, .where = where};
     if (!contents_) detail::refuse_value("graph::launch", where, "the graph is empty");
-    const auto& first = *contents_->members.front().state;
+    auto& first = *contents_->members.front().state;
     detail::require_no_batch(first, call);
     for (const auto& member : contents_->members) member.state->require_usable(call);
     const detail::device_guard guard(contents_->device);
+    // Recorded first, since the launch blocks if the queue is full.
+    for (const auto& member : contents_->members) {
+      if (member.has_collective) member.state->record(call);
+      for (const auto& [what, count] : member.transfers)
+        member.state->history.count_transfer(what, count);
+    }
+    const detail::activity_scope scope(first, detail::activity::launching);
     if (const cudaError_t result = cudaGraphLaunch(native_handle(), stream);
         result != cudaSuccess) {
       throw backend_error(
           first.message(call, detail::describe_cuda_failure("cudaGraphLaunch", result)), result);
     }
     for (const auto& member : contents_->members) {
-      if (member.has_collective) member.state->record(call);
+      auto& state = static_cast<detail::nccl_state&>(*member.state);
+      state.note_stream(stream);
+      if (state.settings.watch == watch::completion) state.track(stream);
     }
   }
 

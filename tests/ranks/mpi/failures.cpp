@@ -5,13 +5,17 @@
 #include <spancl/bootstrap/detail/mpi_store.hpp>
 
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <unistd.h>
 
 #include <chrono>
+#include <cstdio>
 #include <functional>
 #include <span>
 #include <stdexcept>
 #include <string>
+#include <thread>
 #include <vector>
 
 namespace {
@@ -43,11 +47,12 @@ std::shared_ptr<spancl::store> new_store() {
 communicator impatient(spancl::options settings = {}, std::shared_ptr<spancl::store> shared = {}) {
   namespace detail = spancl::detail;
   settings.timeout = 100ms;
-  auto state = detail::host::host_state::make(detail::host::membership_of(world(), {}), settings);
+  auto state = detail::host::make_state(detail::host::membership_of(world(), {}), settings);
   MPI_Comm_dup(world(), &state->handle);
   state->window = detail::host::shared_window::open(state->handle, state->rank, state->size);
   state->open_window = nullptr;
-  if (shared) detail::link_to_job(*state, std::move(shared), "impatient");
+  if (shared) detail::link_to_job(*state, shared, "impatient");
+  detail::watch_without_store(*state, nullptr);
   MPI_Barrier(world());
   return detail::access::make<communicator>(std::move(state));
 }
@@ -268,6 +273,77 @@ TEST_CASE("with a store, checked mode compares calls, in groups too", "[failures
                (void)spancl::mpi::borrow(world(), new_store(), {.checked = comm.rank() == 1});
              }),
              ContainsSubstring("checked mode on"));
+}
+
+TEST_CASE("checked mode needs no store", "[failures]") {
+  const auto comm = spancl::mpi::borrow(world(), {.timeout = 60s, .checked = true});
+  ints data(comm.rank() == 0 ? 3 : 5, comm.rank());
+  const ints before = data;
+  CHECK_THAT(message_of<spancl::mismatch_error>([&] { spancl::broadcast(comm, data, 0); }),
+             ContainsSubstring("the counts are 3, 5, 5"));
+  CHECK(data == before);
+
+  const auto step = [&] {
+    spancl::grouped(
+        comm, [&] { spancl::broadcast(comm, std::span(data).first(3), comm.rank() == 1 ? 9 : 0); });
+  };
+  CHECK_THAT(message_of<spancl::error>(step), ContainsSubstring("root is 9"));
+  CHECK(data == before);
+  end_together(comm);
+}
+
+TEST_CASE("checked mode tells both ends of a transfer that their sizes differ", "[failures]") {
+  const auto comm = spancl::mpi::borrow(world(), {.timeout = 60s, .checked = true});
+  ints data(comm.rank() == 0 ? 3 : 5);
+  const auto step = [&] {
+    comm.rank() == 0 ? spancl::send(comm, data, 1) : spancl::recv(comm, data, 0);
+    spancl::barrier(comm);
+  };
+  if (comm.rank() < 2) {
+    CHECK_THAT(message_of<spancl::mismatch_error>(step),
+               ContainsSubstring("send of 3 int32") && ContainsSubstring("recv of 5 int32"));
+  }
+  end_together(comm);
+}
+
+TEST_CASE("the watchdog reports a rank that is stuck inside MPI", "[failures]") {
+  const bool has_store = GENERATE(false, true);
+  const auto comm = impatient({}, has_store ? new_store() : nullptr);
+  std::FILE* const printed = std::tmpfile();
+  const int usual = ::dup(STDERR_FILENO);
+  ::dup2(::fileno(printed), STDERR_FILENO);
+  ints data(1 << 20, comm.rank());  // too much for MPI to send ahead
+  if (comm.rank() != 0) std::this_thread::sleep_for(1500ms);
+  spancl::broadcast(comm, data, 0);
+  ::dup2(usual, STDERR_FILENO);
+  ::close(usual);
+
+  std::string text(4096, '\0');
+  std::rewind(printed);
+  text.resize(std::fread(text.data(), 1, text.size(), printed));
+  std::fclose(printed);
+  if (comm.rank() == 0) {
+    CHECK_THAT(text,
+               ContainsSubstring(has_store ? "spancl: global ranks 1, 2 did not reach call 1"
+                                           : "spancl: global rank 0 cannot finish call 1") &&
+                   ContainsSubstring("broadcast of 1048576 int32 from root 0 at failures.cpp"));
+  }
+  CHECK(data.back() == 0);
+  end_together(comm);
+}
+
+TEST_CASE("abort on another thread ends a wait", "[failures]") {
+  const auto comm = borrow_world();
+  ints data(1);
+  if (comm.rank() == 0) {
+    const std::jthread watchdog([&] {
+      std::this_thread::sleep_for(100ms);
+      comm.abort();
+    });
+    CHECK_THAT(message_of<spancl::backend_error>([&] { spancl::recv(comm, data, 1); }),
+               ContainsSubstring("it was aborted"));
+  }
+  end_together(comm);
 }
 
 TEST_CASE("a communicator may outlive MPI_Finalize", "[failures]") {

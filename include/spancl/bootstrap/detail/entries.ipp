@@ -49,6 +49,7 @@ std::shared_ptr<nccl_state> connect_by_exchange(
     if (std::all_of(std::begin(id.internal), std::end(id.internal), std::logical_not<>())) {
       throw argument_error("the exchange callback did not deliver rank 0's id");
     }
+    watch_without_store(*state, nullptr);
     initialise({state}, id, state->new_deadline());
     return state;
   });

@@ -8,9 +8,11 @@
 
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -37,7 +39,10 @@ class job_server {
     if (!server_.runs_here()) return;
     // A client that has written nothing is waiting for a rendezvous that this process will not
     // open.
-    poll_until(server_.exit_wait(), [this] { return server_.writers() == 0; }, remote_backoff);
+    poll_until(
+        has_process_failed ? std::min(server_.exit_wait(), wait_after_failure)
+                           : server_.exit_wait(),
+        [this] { return server_.writers() == 0; }, remote_backoff);
   }
 
   /// This shared object's server for `job_id` at `where`, which is started if there is none.
@@ -45,6 +50,9 @@ class job_server {
                                                    const std::string& job_id) {
     static std::mutex mutex;
     static std::vector<std::shared_ptr<job_server>> running;
+    // Registered after the list, and so called before its servers wait.
+    [[maybe_unused]] static const int registered =
+        ::on_exit([](int status, void* /*data*/) { has_process_failed = status != 0; }, nullptr);
     const std::lock_guard lock(mutex);
     for (const auto& known : running) {
       if (known->requested_ == where.text() && known->job_id_ == job_id &&
@@ -58,6 +66,11 @@ class job_server {
   [[nodiscard]] const endpoint& address() const { return server_.address(); }
 
  private:
+  // The launcher learns of a failure only when the process has gone. This is long enough for a rank
+  // that waits for this one to find out why.
+  static constexpr std::chrono::milliseconds wait_after_failure{8000};
+  static inline bool has_process_failed = false;
+
   std::string requested_;
   std::string job_id_;
   store_server server_;
@@ -140,6 +153,10 @@ class job_store final : public store {
   }
 
   void erase(std::string_view key) override { client()->erase(concat(prefix_, key)); }
+
+  void allow_pauses(std::chrono::milliseconds longest) noexcept override {
+    client()->allow_pauses(longest);
+  }
 
   void linger(std::chrono::milliseconds limit) noexcept override {
     client()->go_idle(is_served_here_ ? limit : std::chrono::milliseconds(0));

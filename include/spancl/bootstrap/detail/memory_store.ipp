@@ -28,7 +28,7 @@ std::optional<std::string> memory_store::get(std::string_view key, std::chrono::
   if (wait.count() > 0 && !values_.contains(key)) {
     std::condition_variable changed;
     const auto entry = waiters_.emplace(key, &changed);
-    changed.wait_until(lock, limit.end(), [&] { return values_.contains(key); });
+    changed.wait_for(lock, limit.remaining(), [&] { return values_.contains(key); });
     waiters_.erase(entry);
   }
   const auto found = values_.find(key);

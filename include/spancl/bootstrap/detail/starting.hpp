@@ -8,7 +8,6 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
@@ -66,16 +65,17 @@ inline state_list start_job(
     states.push_back(
         prepare_state(membership::whole_job(rank, processes * local), effective, device, policies));
   }
-  std::shared_ptr<store> shared = open_store(limit);
+  const std::shared_ptr<store> shared = open_store(limit);
   if (!shared) throw argument_error("the store is null");
+  shared->allow_pauses(effective.timeout);
   const std::vector<int> everyone = membership::whole_job(process, processes).global_ranks;
   const std::string terms = concat(local, " devices per process, ", terms_of(effective));
   const agreed_id agreed =
       agree_on_id(*shared, {"connect " + effective.name, everyone, process, terms}, limit);
-  link_to_job(*states.front(), std::move(shared), agreed.token);
+  link_to_job(*states.front(), shared, agreed.token, local);
   const peer_link& first = *states.front()->peers;
   for (const auto& state : states) {
-    if (!state->peers) state->peers = first.link_for(*state, first.key());
+    if (!state->peers) first.link(*state, first.key());
   }
   initialise(states, agreed.id, limit);
   return states;

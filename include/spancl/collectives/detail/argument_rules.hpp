@@ -8,8 +8,25 @@
 #include <cstddef>
 #include <cstdint>
 #include <source_location>
+#include <string>
 
 namespace SPANCL_NAMESPACE::detail {
+
+/// Throws `argument_error`. In checked mode the other ranks hear of it, since the true cause may be
+/// that their calls differ, and they would otherwise pair their call with this rank's next one.
+[[noreturn, gnu::cold]] inline void refuse_call(communicator_state& state, const call& c,
+                                                const std::string& cause) {
+  if (is_compared(state, c) && !is_point_to_point(c.kind)) {
+    open_batch* const batch = state.batch();
+    if (batch != nullptr) batch->add(state);
+    state.checker->note_refusal(c, cause);
+    if (batch == nullptr) {
+      post_summaries(state, c);
+      await_agreement(state, c, cause);
+    }
+  }
+  throw argument_error(state.message(c, cause));
+}
 
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_out_of_line(communicator_state& state,
@@ -135,6 +152,18 @@ template <class Byte, class OtherByte>
   return one.count != 0 && other.count != 0;
 }
 
+/// True if the buffers have one size, are not empty, and are the same or lie apart.
+[[SPANCL_DETAIL_INLINE]] inline bool is_usual_pair(const call& c, input in, output out) {
+  if (in.count != out.count) return false;
+  // As in `overlaps`. For empty buffers the bound wraps around, so they need no test of their own.
+  const std::size_t bytes = in.count * c.type.size;
+  const std::uintptr_t distance_to_end = address_of(in) + bytes - address_of(out);
+  if (distance_to_end > (2 * bytes) - 1) [[likely]]
+    return true;
+  keep_branch();
+  return in.count != 0 && (in.data == out.data || distance_to_end == 0);
+}
+
 /// For a call that cannot run in place.
 template <class Byte, class OtherByte>
 [[SPANCL_DETAIL_INLINE]] inline void require_apart(communicator_state& state, const call& c,
@@ -164,10 +193,10 @@ template <class PartByte, class WholeByte>
 }
 
 /// For the calls that block the host or order streams, which a batch would do too late.
-inline void require_no_batch(const communicator_state& state, const call& c) {
+inline void require_no_batch(communicator_state& state, const call& c) {
   if (state.batch() != nullptr) {
-    throw argument_error(state.message(
-        c, "cannot be called inside grouped(), whose work is launched only when it ends"));
+    refuse_call(state, c,
+                "cannot be called inside grouped(), whose work is launched only when it ends");
   }
 }
 

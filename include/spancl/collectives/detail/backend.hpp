@@ -63,6 +63,7 @@ concept backend =
       { b.obstacle(c) } -> std::same_as<const char*>;
       // The slow path calls this before it commits to `c`, and keeps the result while launching.
       b.prepare(c);
+      b.launched();  // and this afterwards
       b.copy(c, copy);
       // Blocking forms: refuse where the host may not wait; lend memory that both the host and
       // the primitives can reach; launch `work` on this rank, and wait for it.
@@ -122,9 +123,10 @@ template <class Comm, class Kind>
   return access::backend_of(comm, static_cast<operation>(kind), where);
 }
 
-[[noreturn, gnu::cold, gnu::noinline]] inline void refuse_empty(operation kind,
-                                                                std::source_location where) {
-  throw argument_error(concat(name_of(kind), where.line() != 0 ? concat(" at ", where) : "",
+[[noreturn, gnu::cold, gnu::noinline]] inline void refuse_empty(operation kind, const char* file,
+                                                                unsigned line) {
+  throw argument_error(concat(name_of(kind),
+                              line != 0 ? concat(" at ", without_folder(file), ":", line) : "",
                               ": the communicator is empty (never set, moved from or closed)"));
 }
 

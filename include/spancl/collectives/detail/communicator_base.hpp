@@ -67,7 +67,7 @@ class communicator_base {
   [[SPANCL_DETAIL_INLINE]] auto& state(operation kind = operation::query,
                                        std::source_location where = {}) const {
     if (!state_) [[unlikely]]
-      refuse_empty(kind, where);
+      refuse_empty(kind, where.file_name(), where.line());
     return *state_;
   }
 

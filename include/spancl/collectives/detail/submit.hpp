@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <source_location>
+#include <string>
 #include <type_traits>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -56,11 +57,10 @@ template <collective Kind, class Backend, class In, class Out>
 template <class Backend, class Step>
 [[SPANCL_DETAIL_INLINE]] inline status batch_over_ranks(const Backend& b, const call& c,
                                                         Step step) {
-  const int size = b.state().size;
   call part = c;
   status result = 0;
   b.begin_batch();
-  for (int rank = 0; rank < size; ++rank) {
+  for (int rank = 0; rank < b.state().size; ++rank) {
     part.root = rank;
     result = step(part, rank);
     if (result != 0) [[unlikely]]
@@ -77,6 +77,27 @@ status exchange_with(const Backend& b, const call& part, input in, output out) {
   const status sent = in.count != 0 ? b.launch(tag<collective::send>{}, part, in, output{}) : 0;
   if (sent != 0 || out.count == 0) return sent;
   return b.launch(tag<collective::recv>{}, part, input{}, out);
+}
+
+/// Checked mode's work for one call. A batch's calls are compared at its end.
+[[gnu::cold, gnu::noinline]] inline void check_call(communicator_state& state, const call& c,
+                                                    const operand& in, const operand& out) {
+  open_batch* const batch = state.batch();
+  std::string fault = memory_fault(state, c, in, out);
+  if (fault.empty() && batch != nullptr && is_point_to_point(c.kind)) {
+    fault =
+        batch->buffers.transfer_fault(state, c, is_any(c.kind, collective::send) ? in[0] : out[0]);
+  }
+  if (!fault.empty()) refuse_call(state, c, fault);
+  if (batch != nullptr) {
+    batch->add(state);
+    batch->buffers.add(state, c, in, out);
+  }
+  if (!is_compared(state, c)) return;
+  state.checker->note_call(c, in, out);
+  if (batch != nullptr) return;
+  post_summaries(state, c);
+  await_agreement(state, c);
 }
 
 /// What the fast path leaves out: a failed communicator, checked mode, a batch, a capture.
@@ -117,7 +138,9 @@ template <collective Kind, class Backend, class In, class Out>
   b.state().require_usable(c);
   [[maybe_unused]] const auto prepared = b.prepare(c);
   admit(b.state(), c, operand(in), operand(out));
+  const activity_scope scope(b.state(), activity::launching);
   b.complete(dispatch<Kind>(b, c, in, out));
+  b.launched();
 }
 
 /// True if `c` needs nothing but to be recorded and launched.
@@ -131,8 +154,12 @@ template <class Backend>
 
 template <collective Kind, class Backend, class In, class Out>
 [[SPANCL_DETAIL_INLINE]] inline void submit_fast(const Backend& b, const call& c, In in, Out out) {
-  b.state().history.record_in_last_file(c);
-  b.complete(dispatch<Kind>(b, c, in, out));
+  communicator_state& state = b.state();
+  state.doing.store(activity::launching, std::memory_order_relaxed);
+  state.history.record_in_last_file(c);
+  const status result = dispatch<Kind>(b, c, in, out);
+  state.doing.store(activity::none, std::memory_order_relaxed);
+  b.complete(result);
 }
 
 /// Records and launches a call whose buffers have been checked.
@@ -164,6 +191,7 @@ void submit_and_wait(const Backend& b, const call& c, input in, output out) {
                                            output to) {
     return dispatch<Kind>(on, what, from, to);
   };
+  const activity_scope scope(b.state(), activity::waiting);
   b.run_and_wait(launch, c, in, out);
 }
 

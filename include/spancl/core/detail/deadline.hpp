@@ -8,7 +8,10 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// The end of a wait that starts now.
+/// The end of a wait that starts now. Only one thread may use it.
+///
+/// A wait that goes in `slice`s does not count the time for which the process was suspended: the
+/// ranks that it waits for were probably suspended too.
 class deadline {
  public:
   using clock = std::chrono::steady_clock;
@@ -17,12 +20,30 @@ class deadline {
       : timeout_(timeout), end_(clock::now() + (timeout < longest ? timeout : longest)) {}
 
   [[nodiscard]] std::chrono::milliseconds timeout() const { return timeout_; }
-  [[nodiscard]] clock::time_point end() const { return end_; }
-  [[nodiscard]] bool expired() const { return clock::now() >= end_; }
+  [[nodiscard]] bool expired() const { return remaining().count() == 0; }
 
   [[nodiscard]] std::chrono::milliseconds remaining() const {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(end_ - clock::now());
-    return left.count() > 0 ? left : std::chrono::milliseconds(0);
+    const auto now = clock::now();
+    if (now - std::chrono::milliseconds(500) > slice_end_) end_ += now - slice_end_;
+    slice_end_ = clock::time_point::max();
+    return std::max(std::chrono::ceil<std::chrono::milliseconds>(end_ - now), {});
+  }
+
+  /// How long to wait before asking again. A slice that overruns counts only for its length.
+  [[nodiscard]] std::chrono::milliseconds slice() const {
+    const auto length =
+        std::min(remaining(), std::max(timeout_ / 8, std::chrono::milliseconds(100)));
+    slice_end_ = clock::now() + length;
+    return length;
+  }
+
+  /// Calls `wait(slice)` until it gives something true or the time is up, and returns that.
+  template <class Wait>
+  auto wait(Wait wait_for) const {
+    while (true) {
+      auto result = wait_for(slice());
+      if (expired() || result) return result;
+    }
   }
 
  private:
@@ -30,7 +51,8 @@ class deadline {
   static constexpr std::chrono::milliseconds longest = std::chrono::hours(24 * 365 * 10);
 
   std::chrono::milliseconds timeout_;
-  clock::time_point end_;
+  mutable clock::time_point end_;
+  mutable clock::time_point slice_end_ = clock::time_point::max();
 };
 
 /// How a wait passes the time between looks. It spins, then yields, and then sleeps for a sixteenth
@@ -53,19 +75,21 @@ bool poll_until(std::chrono::milliseconds timeout, Predicate done, const backoff
     return false;
   };
   if (look(pace.spin_until.count() != 0)) return true;
-  const deadline limit(timeout);
   const auto start = deadline::clock::now();
-  for (auto now = start; now < limit.end(); now = deadline::clock::now()) {
-    const auto waited = now - start;
-    if (waited >= pace.yield_until) {
-      const auto sleep = std::clamp(waited / 16, pace.shortest_sleep, pace.longest_sleep);
-      std::this_thread::sleep_for(std::min(sleep, limit.end() - now));
-    } else if (waited >= pace.spin_until) {
-      std::this_thread::yield();
+  return deadline(timeout).wait([&](std::chrono::milliseconds slice) {
+    const auto end = deadline::clock::now() + slice;
+    for (auto now = end - slice; now < end; now = deadline::clock::now()) {
+      const auto waited = now - start;
+      if (waited >= pace.yield_until) {
+        const auto sleep = std::clamp(waited / 16, pace.shortest_sleep, pace.longest_sleep);
+        std::this_thread::sleep_for(std::min(sleep, end - now));
+      } else if (waited >= pace.spin_until) {
+        std::this_thread::yield();
+      }
+      if (look(waited < pace.spin_until)) return true;
     }
-    if (look(waited < pace.spin_until)) return true;
-  }
-  return false;
+    return false;
+  });
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -1,10 +1,16 @@
 #pragma once
 
+#include <spancl/core/detail/deadline.hpp>
 #include <spancl/core/detail/shared_object.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
 
+#include <chrono>
+#include <condition_variable>
+#include <exception>
 #include <functional>
+#include <memory>
+#include <mutex>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -19,6 +25,50 @@ inline std::thread start_thread(std::function<void()> work) {
   } catch (const std::system_error& failure) {
     throw backend_error(concat("cannot start a thread: ", failure.what()), failure.code().value());
   }
+}
+
+/// Runs `work`, which may never return, on a thread of its own. Returns true if it finished in
+/// time, and rethrows what it threw. Otherwise the thread is left behind, and runs `undo` if `work`
+/// does end; so both must own all that they use.
+inline bool finishes_in_time(const deadline& limit, std::function<void()> work,
+                             std::function<void()> undo = {}) {
+  struct task {
+    std::function<void()> work;
+    std::function<void()> undo;
+    std::mutex mutex{};
+    std::condition_variable ended{};
+    std::exception_ptr failure{};
+    bool is_done = false;
+    bool is_abandoned = false;
+  };
+  const std::shared_ptr<task> shared(new task{std::move(work), std::move(undo)});
+  std::thread worker = start_thread([shared] {
+    const auto attempt = [&](const std::function<void()>& step) {
+      try {
+        if (step) step();
+      } catch (...) {
+        shared->failure = std::current_exception();
+      }
+    };
+    attempt(shared->work);
+    const std::lock_guard lock(shared->mutex);
+    shared->is_done = true;
+    shared->ended.notify_one();
+    if (shared->is_abandoned) attempt(shared->undo);
+  });
+
+  std::unique_lock lock(shared->mutex);
+  shared->is_abandoned = !limit.wait([&](std::chrono::milliseconds slice) {
+    return shared->ended.wait_for(lock, slice, [&] { return shared->is_done; });
+  });
+  if (shared->is_abandoned) {
+    worker.detach();
+    return false;
+  }
+  lock.unlock();
+  worker.join();
+  if (shared->failure) std::rethrow_exception(shared->failure);
+  return true;
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

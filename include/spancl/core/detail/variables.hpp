@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 
@@ -38,6 +39,19 @@ inline std::chrono::milliseconds parse_timeout(std::string_view seconds) {
   return timeout;
 }
 
+/// If the variable is set, `value` becomes the index of its word among `words`.
+template <class Value>
+void override_with(const char* variable, std::initializer_list<std::string_view> words,
+                   const char* allowed, Value& value) {
+  const std::string_view word = read_variable(variable);
+  if (word.empty()) return;
+  const auto found = std::find(words.begin(), words.end(), word);
+  if (found == words.end()) {
+    throw config_error(concat(variable, " is ", quote(word), ", but must be ", allowed));
+  }
+  value = static_cast<Value>(found - words.begin());
+}
+
 /// `given`, checked, with the environment's overrides.
 inline options effective_options(options given) {
   if (given.timeout.count() <= 0) {
@@ -47,12 +61,10 @@ inline options effective_options(options given) {
   if (const auto timeout = read_variable("SPANCL_TIMEOUT"); !timeout.empty()) {
     given.timeout = parse_timeout(timeout);
   }
-  if (const auto check = read_variable("SPANCL_CHECK"); !check.empty()) {
-    if (check != "0" && check != "1") {
-      throw config_error(concat("SPANCL_CHECK is ", quote(check), ", but must be 0 or 1"));
-    }
-    given.checked = check == "1";
-  }
+  override_with("SPANCL_CHECK", {"0", "1"}, "0 or 1", given.checked);
+  override_with("SPANCL_WATCH", {"off", "calls", "completion"}, "off, calls or completion",
+                given.watch);
+  override_with("SPANCL_ON_HANG", {"report", "terminate"}, "report or terminate", given.on_hang);
   return given;
 }
 

@@ -101,15 +101,17 @@ inline bool is_capturing(cudaStream_t stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
-/// For destructors, which have no other way to tell.
+/// For destructors, which have no other way to tell. With `is_watched`, it leaves out the lines
+/// after the first: they hold the finding, which the watchdog prints once for the whole job.
 template <class Action>
-void report_instead_of_throwing(Action action) noexcept {
+void report_instead_of_throwing(Action action, bool is_watched = false) noexcept {
   try {
     action();
   } catch (const std::exception& failure) {
     // At exit the CUDA runtime may have gone first, and the process is about to free it all.
     if (int device = 0; cudaGetDevice(&device) == cudaErrorCudartUnloading) return;
-    static_cast<void>(std::fprintf(stderr, "spancl: %s\n", failure.what()));
+    const auto length = static_cast<int>(std::strcspn(failure.what(), is_watched ? "\n" : ""));
+    static_cast<void>(std::fprintf(stderr, "spancl: %.*s\n", length, failure.what()));
   }
 }
 

@@ -5,7 +5,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstddef>
 #include <memory>
+#include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -14,6 +16,7 @@ namespace SPANCL_NAMESPACE::detail {
 struct graph_member {
   std::shared_ptr<communicator_state> state;
   bool has_collective = false;  // all its ranks then replay, so a replay is a numbered call
+  std::vector<std::pair<signature, std::size_t>> transfers = {};  // counted at each replay
 };
 
 /// Captures a stream for a scope, and ends the capture however the scope is left.
@@ -60,6 +63,7 @@ class stream_capture final : open_capture {
     while (member != members_.end() && member->state.get() != &state) ++member;
     if (member == members_.end()) member = members_.insert(member, {state.owner.lock()});
     member->has_collective = member->has_collective || !is_point_to_point(c.kind);
+    if (is_point_to_point(c.kind)) member->transfers.emplace_back(signature(c), c.count);
   }
 
   cudaStream_t stream_;

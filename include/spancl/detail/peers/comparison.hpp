@@ -7,8 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <string>
-#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -23,9 +23,7 @@ struct call_summary {
   std::vector<std::uint64_t> receives;  // likewise
 
   static call_summary of(const communicator_state& state, const call& c) {
-    call_summary mine;
-    mine.made = {state.history.collectives() + 1, signature(c), c.count, concat(c.where)};
-    return mine;
+    return {state.history.upcoming(c), {}, {}, {}, {}};
   }
 
   static call_summary of(const communicator_state& state, const call& c, const operand& in,
@@ -56,7 +54,8 @@ struct call_summary {
   }
 };
 
-inline std::string find_unequal_pair(const std::vector<const call_summary*>& by_rank) {
+inline std::string find_unequal_pair(const std::vector<const call_summary*>& by_rank,
+                                     std::span<const int> global_ranks) {
   for (const call_summary* one : by_rank) {
     if (one->sends.size() != by_rank.size() || one->receives.size() != by_rank.size()) return "";
   }
@@ -65,17 +64,21 @@ inline std::string find_unequal_pair(const std::vector<const call_summary*>& by_
       const call_summary& sender = *by_rank[from];
       const call_summary& receiver = *by_rank[to];
       if (sender.sends[to] == receiver.receives[from]) continue;
-      return concat("in ", describe_arguments(sender.made), ", rank ", from, " sends ",
-                    sender.sends[to], " elements to rank ", to, " at ", sender.made.where,
-                    ", but rank ", to, " expects ", receiver.receives[from], " at ",
-                    receiver.made.where);
+      return concat(" in ", describe_arguments(sender.made), ",",
+                    indented({concat("rank ", from, " sends ", sender.sends[to],
+                                     " elements to rank ", to, " at ", sender.made.where, ","),
+                              concat("but rank ", to, " expects ", receiver.receives[from], " at ",
+                                     receiver.made.where),
+                              concat("the sender is global rank ", global_ranks[from],
+                                     ", and the receiver global rank ", global_ranks[to])}));
     }
   }
   return "";
 }
 
 /// Compares all ranks' versions of one call. The text does not yet say which call it is.
-inline comparison compare_call(const std::vector<const call_summary*>& by_rank) {
+inline comparison compare_call(const std::vector<const call_summary*>& by_rank,
+                               std::span<const int> global_ranks) {
   std::vector<const past_call*> calls;
   tally refusals;
   tally layouts;
@@ -88,29 +91,32 @@ inline comparison compare_call(const std::vector<const call_summary*>& by_rank) 
       refusals.add(rank, "refused it at " + one->made.where + ": " + one->refusal);
     }
   }
-  std::string text = find_disagreement(calls);
+  std::string text = find_disagreement(calls, global_ranks);
   const bool has_layouts =
       layouts.size() > 1 && std::all_of(calls.begin(), calls.end(), [&](auto* one) {
         return one->what.kind() == calls[0]->what.kind();
       });
   if (has_layouts) {
-    if (text.empty()) text = "in " + describe_arguments(*calls[0]) + " at " + calls[0]->where;
-    text += "; " + layouts.print();
+    if (text.empty()) text = " in " + describe_arguments(*calls[0]) + " at " + calls[0]->where;
+    text += indented(layouts.lines(global_ranks));
   }
-  if (text.empty()) text = find_unequal_pair(by_rank);
+  if (text.empty()) text = find_unequal_pair(by_rank, global_ranks);
   if (refusals.size() == 0) {
     return {text.empty() ? comparison::outcome::agreed : comparison::outcome::mismatch, text};
   }
-  if (!text.empty()) return {comparison::outcome::mismatch, text + "; " + refusals.print()};
-  return {comparison::outcome::refused, describe_arguments(*calls[0]) + "; " + refusals.print()};
+  const std::string who = indented(refusals.lines(global_ranks));
+  if (!text.empty()) return {comparison::outcome::mismatch, text + who};
+  // Each has had its own error then, and they are still in step.
+  if (layouts.size() == 0) return {};
+  return {comparison::outcome::refused, " " + describe_arguments(*calls[0]) + who};
 }
 
 /// Compares what each rank is about to launch: one call, or a batch's.
-inline comparison compare_summaries(std::string_view group,
+inline comparison compare_summaries(const communicator_state& state,
                                     const std::vector<std::vector<call_summary>>& by_rank) {
   const auto about = [&](const call_summary& subject) {
-    return concat("the ranks of ", quote(group), " disagree about call ", subject.made.number,
-                  ": ");
+    return concat("the ranks of ", quote(state.settings.name), " disagree about call ",
+                  subject.made.number, ":");
   };
   tally lengths;
   std::size_t shortest = std::numeric_limits<std::size_t>::max();
@@ -122,15 +128,15 @@ inline comparison compare_summaries(std::string_view group,
     std::vector<const call_summary*> versions;
     versions.reserve(by_rank.size());
     for (const auto& summaries : by_rank) versions.push_back(&summaries[index]);
-    const comparison found = compare_call(versions);
+    const comparison found = compare_call(versions, state.global_ranks);
     if (found.result != comparison::outcome::agreed) {
       return {found.result, about(*versions[0]) + found.text};
     }
   }
   if (lengths.size() == 1 || shortest == 0) return {};
   return {comparison::outcome::mismatch,
-          about(by_rank[0][0]) + "their groups hold different numbers of collectives, from " +
-              describe(by_rank[0][0].made) + ": " + lengths.print()};
+          about(by_rank[0][0]) + " their groups hold different numbers of collectives, from " +
+              describe(by_rank[0][0].made) + indented(lengths.lines(state.global_ranks))};
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

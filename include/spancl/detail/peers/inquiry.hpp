@@ -1,110 +1,237 @@
 #pragma once
 
 #include <spancl/core/detail/codec.hpp>
-#include <spancl/detail/peers/report.hpp>
+#include <spancl/detail/peers/diagnosis.hpp>
 #include <spancl/detail/peers/store_round.hpp>
-#include <spancl/detail/peers/watcher.hpp>
-#include <spancl/detail/state/communicator_state.hpp>
+#include <spancl/detail/peers/watch_list.hpp>
 
-#include <exception>
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
-#include <string_view>
+#include <thread>
+#include <tuple>
 #include <utility>
+#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// Finds out, once per communicator, why it hangs. The first rank to give up raises the alarm,
-/// reads every rank's report and publishes what it concludes; the others only read that.
-class inquiry final : listener {
+/// This process's place in its job.
+struct job_place {
+  std::string key;  // names the job in the store
+  int process = 0;
+  int processes = 1;
+  int ranks_per_process = 1;
+};
+
+/// How the processes of a job ask each other how far they have got.
+///
+/// Each has an inbox in the store, on which a thread waits, so an idle job makes no requests. The
+/// process that wins the election for the next inquiry wakes them all, reads their statuses, and
+/// publishes one finding. If ranks differ, it first asks a few of them for their whole histories.
+/// A process that leaves the job posts a last status instead.
+class inquiry {
  public:
-  inquiry(watcher& owner, const communicator_state& state, std::string key)
-      : watcher_(owner),
-        state_(state),
-        key_(std::move(key)),
-        round_(owner.shared_store(), key_ + "/inquiry", state.size) {
-    watcher_.add(*this);
-  }
+  using milliseconds = std::chrono::milliseconds;
+  /// Gets each finding, and whether this process has led the inquiry.
+  using handler = std::function<void(const finding&, bool is_leader)>;
 
-  inquiry(const inquiry&) = delete;
-  inquiry& operator=(const inquiry&) = delete;
+  inquiry(store& shared, job_place place, watch_list& list, milliseconds answer_time,
+          handler on_finding)
+      : store_(shared),
+        place_(std::move(place)),
+        list_(list),
+        answer_time_(answer_time),
+        on_finding_(std::move(on_finding)) {}
 
-  ~inquiry() { watcher_.remove(*this); }
-
-  /// Ends this rank's part. The last rank to do so clears up the store, and gets true.
-  bool leave() {
-    watcher_.remove(*this);
-    if (state_.failed() || std::uncaught_exceptions() > 0) watcher_.note_failure();
-    // A rank that skipped a call and left can then be told from one that crashed.
-    if (!has_reported_) publish_report(true);
-    if (!round_.arrive()) return false;
-    round_.erase_entries();
-    round_.erase_result();
-    watcher_.shared_store().erase(key_ + "/alarm");
-    return true;
-  }
-
-  std::string conclude() {
-    try {
-      if (!known_finding()) remember(lead_or_follow());
-    } catch (const std::exception& failure) {
-      if (!known_finding()) {
-        return concat("the store is gone, so the other ranks cannot be asked (", failure.what(),
-                      ")");
-      }
+  /// Leads an inquiry, or waits for another process's, until none `is_needed`.
+  void run(const std::function<bool()>& is_needed) {
+    std::uint64_t number = 0;
+    for (int attempt = 0; attempt < 4; ++attempt) {
+      std::unique_lock lock(mutex_);
+      ended_.wait_for(lock, 2 * answer_time_,
+                      [&] { return last_ended_ >= std::max(number, last_begun_); });
+      number = std::max(number, last_begun_) + 1;
+      lock.unlock();
+      if (!is_needed()) return;
+      if (statuses(number).elect() && begin(number)) lead(number);
     }
-    return known_finding().value_or("another rank gave up first, and died before it could say why");
+  }
+
+  /// Answers the other processes until `stop`.
+  void listen() {
+    const std::lock_guard lock(listening_);
+    while (!is_stopped_) {
+      if (!inboxes_.entry(place_.process, std::chrono::hours(24))) {
+        std::this_thread::sleep_for(milliseconds(10));  // in case the store does not wait
+        continue;
+      }
+      inboxes_.erase_entry(place_.process);
+      if (is_stopped_) return;
+      if (const auto last = place_.process != 0 && !list_.departed() ? last_statuses_.entry(0, {})
+                                                                     : std::nullopt) {
+        list_.note_departure(decode<process_status>(*last));
+      }
+      // The inboxes' result is the number of the latest inquiry.
+      const auto number =
+          decode<std::uint64_t>(inboxes_.result({}).value_or(encode(std::uint64_t{0})));
+      if (begin(number)) answer(number);
+    }
+  }
+
+  /// Returns once `listen` has.
+  void stop() {
+    is_stopped_ = true;
+    inboxes_.post(place_.process, "");
+    const std::lock_guard lock(listening_);
+  }
+
+  /// Process 0 usually serves the store, so the others take a copy of its last status at once.
+  void post_last_status() {
+    last_statuses_.post(place_.process, encode(list_.last_status()));
+    if (place_.process == 0) inboxes_.post_for_all("");
+  }
+
+  /// The last process to leave clears up the store.
+  void leave() {
+    if (!last_statuses_.arrive()) return;
+    if (const auto latest = inboxes_.result({})) erase_results(decode<std::uint64_t>(*latest));
+    for (const store_round* round : {&inboxes_, &last_statuses_}) {
+      round->erase_entries();
+      round->erase_result();
+    }
   }
 
  private:
-  bool on_alarm() override {
-    store& shared = watcher_.shared_store();
-    if (known_finding() || !shared.get(key_ + "/alarm", {})) return false;
-    if (!has_reported_) publish_report(false);
-    has_reported_ = true;
-    // Kept here, because the rank that serves the store may leave before this one times out.
-    remember(round_.result({}));
-    return !known_finding();
+  /// The leader's answer to the statuses: the finding, or whom it wants to hear more from.
+  struct first_result {
+    finding found;
+    std::vector<int> witnesses;
+
+    static auto fields(auto& self) { return std::tie(self.found, self.witnesses); }
+  };
+
+  [[nodiscard]] store_round round(const std::string& name) const {
+    return {store_, concat(place_.key, "/", name), place_.processes};
+  }
+  [[nodiscard]] store_round statuses(std::uint64_t number) const {
+    return round(concat("inquiry/", number));
+  }
+  [[nodiscard]] store_round histories(std::uint64_t number) const {
+    return round(concat("histories/", number));
   }
 
-  std::optional<std::string> lead_or_follow() {
-    publish_report(false);
-    if (!round_.elect()) return round_.result(2 * watcher_.answer_time());
-    watcher_.shared_store().set(key_ + "/alarm", "");
-    watcher_.raise_alarm(key_);
-    reports all;
-    for (const auto& told : round_.read(deadline(watcher_.answer_time()))) {
-      all.push_back(told ? std::optional(decode<report>(*told)) : std::nullopt);
+  void erase_results(std::uint64_t number) const {
+    statuses(number).erase_result();
+    histories(number).erase_result();
+  }
+
+  bool begin(std::uint64_t number) {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(last_begun_, std::max(last_begun_, number)) < number;
+  }
+
+  void end(std::uint64_t number) {
+    const std::lock_guard lock(mutex_);
+    last_ended_ = std::max(last_ended_, number);
+    ended_.notify_all();
+  }
+
+  void lead(std::uint64_t number) {
+    job_status job{
+        std::vector<std::optional<process_status>>(static_cast<std::size_t>(place_.processes)),
+        place_.ranks_per_process,
+        {}};
+    const auto own = static_cast<std::size_t>(place_.process);
+    // Reads the entries of those of `processes` that have one by the deadline, and gives the
+    // others.
+    const auto read = [&](const store_round& from, const std::vector<int>& processes,
+                          milliseconds wait) {
+      std::vector<int> missing;
+      auto process = processes.begin();
+      for (const auto& entry : from.read(processes, deadline(wait))) {
+        if (entry)
+          job.processes[static_cast<std::size_t>(*process)] = decode<process_status>(*entry);
+        if (!entry) missing.push_back(*process);
+        ++process;
+      }
+      return missing;
+    };
+    inboxes_.publish(encode(number));
+    inboxes_.post_for_all("");
+    std::vector<int> others = inboxes_.all_ranks();
+    std::erase(others, place_.process);
+    const std::vector<int> present = read(last_statuses_, others, {});
+    read(last_statuses_, read(statuses(number), present, answer_time_), {});
+    job.processes[own] = list_.status();
+
+    first_result first;
+    {
+      const diagnosis quick(job);
+      first = {quick.result(), quick.witnesses()};
     }
-    std::string finding = concat("when rank ", state_.rank, " gave up: ", explain_hang(all));
-    remember(finding);
-    round_.publish(finding);
-    return finding;
+    finding found = first.found;
+    if (!first.witnesses.empty()) {
+      statuses(number).publish(encode(first));
+      std::vector<int> asked;
+      for (const int process : first.witnesses) {
+        if (std::binary_search(present.begin(), present.end(), process)) asked.push_back(process);
+      }
+      read(histories(number), asked, answer_time_);
+      job.processes[own] = list_.status(found.explained);
+      found = diagnosis(job).result();
+    }
+    found.leader = place_.process * place_.ranks_per_process;
+    // Printed before it is published, since the other processes may end the job on hearing it.
+    on_finding_(found, true);
+    first.witnesses.empty() ? statuses(number).publish(encode(first_result{found, {}}))
+                            : histories(number).publish(encode(found));
+    end(number);
+    if (number > 1) erase_results(number - 1);
   }
 
-  void publish_report(bool is_closed) {
-    const std::string_view failure = state_.failed() ? state_.failure : std::string_view();
-    round_.post(state_.rank, encode(report::of(state_.history, is_closed, failure)));
+  void answer(std::uint64_t number) {
+    // The leader may first wait for a silent process.
+    const auto result_of = [&](const store_round& from) { return from.result(2 * answer_time_); };
+    statuses(number).post(place_.process, encode(list_.status()));
+    std::optional<finding> found;
+    if (const auto result = result_of(statuses(number))) {
+      const auto [quick, witnesses] = decode<first_result>(*result);
+      const bool is_witness =
+          std::binary_search(witnesses.begin(), witnesses.end(), place_.process);
+      if (is_witness) histories(number).post(place_.process, encode(list_.status(quick.explained)));
+      if (witnesses.empty()) {
+        found = quick;
+      } else if (const auto last = result_of(histories(number))) {
+        found = decode<finding>(*last);
+      }
+      if (found) on_finding_(*found, false);
+      if (is_witness) histories(number).erase_entry(place_.process);
+    }
+    end(number);
+    statuses(number).erase_entry(place_.process);
   }
 
-  std::optional<std::string> known_finding() {
-    const std::lock_guard lock(mutex_);
-    return finding_;
-  }
+  store& store_;
+  const job_place place_;
+  watch_list& list_;
+  const milliseconds answer_time_;
+  const handler on_finding_;
+  const store_round inboxes_ = round("inbox");
+  const store_round last_statuses_ = round("left");
+  std::atomic<bool> is_stopped_ = false;
+  std::mutex listening_;
 
-  void remember(std::optional<std::string> finding) {
-    const std::lock_guard lock(mutex_);
-    if (finding) finding_ = std::move(finding);
-  }
-
-  watcher& watcher_;
-  const communicator_state& state_;
-  const std::string key_;
-  const store_round round_;
-  bool has_reported_ = false;  // the job's thread alone uses it, until it is removed
   std::mutex mutex_;
-  std::optional<std::string> finding_;
+  std::condition_variable ended_;
+  std::uint64_t last_begun_ = 0;
+  std::uint64_t last_ended_ = 0;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -1,121 +1,143 @@
 #pragma once
 
-#include <spancl/detail/peers/disagreement.hpp>
+// What the ranks tell each other in an inquiry.
 
-#include <algorithm>
-#include <cstddef>
+#include <spancl/detail/state/communicator_state.hpp>
+
 #include <cstdint>
-#include <optional>
+#include <map>
 #include <string>
-#include <string_view>
 #include <tuple>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// One rank's history, as it tells it to the rank that explains a hang.
-struct report {
-  static constexpr std::size_t longest_failure = 300;
+/// Ranks as arithmetic runs, which keeps a mesh's groups short however large they are.
+struct rank_run {
+  int first = 0;
+  int step = 0;
+  int count = 0;
 
-  bool is_closed = false;
-  std::string failure;           // why its communicator had failed, if it had
-  std::vector<past_call> calls;  // newest first
-  std::uint64_t collectives = 0;
+  static auto fields(auto& self) { return std::tie(self.first, self.step, self.count); }
+};
 
-  static report of(const call_history& history, bool is_closed, std::string_view failure) {
-    report told{is_closed, std::string(failure.substr(0, longest_failure)), {}};
-    // If the owner records meanwhile, the numbers shift. A rank that busy is rarely the stuck one.
-    for (int attempt = 0; attempt < 3; ++attempt) {
-      const std::uint64_t before = history.recorded();
-      told.collectives = history.collectives();
-      for (std::size_t age = 0; age < history.kept(); ++age) told.calls.push_back(history.at(age));
-      if (history.recorded() == before) break;
-      told.calls.clear();
+inline std::vector<rank_run> to_runs(const std::vector<int>& ranks) {
+  std::vector<rank_run> runs;
+  for (const int rank : ranks) {
+    if (!runs.empty() && runs.back().count == 1) runs.back().step = rank - runs.back().first;
+    if (runs.empty() || rank != runs.back().first + (runs.back().step * runs.back().count)) {
+      runs.push_back({rank, 0, 0});
     }
-    return told;
+    ++runs.back().count;
   }
+  return runs;
+}
+
+inline std::vector<int> from_runs(const std::vector<rank_run>& runs) {
+  std::vector<int> ranks;
+  for (const rank_run& run : runs) {
+    for (int index = 0; index < run.count; ++index) ranks.push_back(run.first + (index * run.step));
+  }
+  return ranks;
+}
+
+/// One end of all the transfers from one rank to another.
+struct transfer_total {
+  int peer = 0;
+  bool is_send = false;
+  std::uint64_t count = 0;
+  std::uint64_t checksum = 0;
 
   static auto fields(auto& self) {
-    return std::tie(self.is_closed, self.failure, self.calls, self.collectives);
+    return std::tie(self.peer, self.is_send, self.count, self.checksum);
+  }
+};
+
+/// How far one rank has got on one communicator.
+struct report {
+  std::string key;  // equal on all ranks of the communicator
+  std::string name;
+  int rank = 0;
+  std::vector<rank_run> members;
+
+  std::vector<past_call> calls;  // the last ones, newest first
+  std::vector<transfer_total> transfers;
+
+  std::int64_t still_ms = 0;  // since it last made or finished a call
+  std::int64_t limit_ms = 0;
+  bool may_be_waiting = false;  // it has calls that are not known to have finished
+  bool is_overdue = false;
+  std::string stuck_in;  // the call that it is known not to have finished, if there is one
+  watch_link::reason giving_up = watch_link::reason::none;
+
+  bool is_batch_open = false;
+  bool is_closed = false;
+  bool has_given_up = false;  // its failure followed from another rank's
+  std::string failure;
+
+  bool is_reported = false;  // a finding has been printed since it last moved
+
+  /// The number of its last collective, and the checksum up to there.
+  [[nodiscard]] std::uint64_t reached() const { return calls.empty() ? 0 : calls.front().number; }
+  [[nodiscard]] std::uint64_t checksum() const {
+    return calls.empty() ? 0 : calls.front().checksum;
   }
 
-  [[nodiscard]] const past_call* find(std::uint64_t number) const {
+  [[nodiscard]] const past_call* collective_numbered(std::uint64_t number) const {
     for (const past_call& past : calls) {
       if (past.number == number && !is_point_to_point(past.what.kind())) return &past;
     }
     return nullptr;
   }
+
+  [[nodiscard]] transfer_total total_with(int peer, bool is_send) const {
+    for (const transfer_total& total : transfers) {
+      if (total.peer == peer && total.is_send == is_send) return total;
+    }
+    return {peer, is_send};
+  }
+
+  /// The transfers of `total` that are still kept, by their number from 1.
+  [[nodiscard]] std::map<std::uint64_t, const past_call*> kept_of(
+      const transfer_total& total) const {
+    std::map<std::uint64_t, const past_call*> kept;
+    const operation kind = operation_of(total.is_send ? collective::send : collective::recv);
+    for (const past_call& past : calls) {
+      // A replayed transfer is counted but not in the history, so the numbers before it are
+      // unknown.
+      if (past.what.kind() == operation::graph_launch || kept.size() == total.count) break;
+      if (past.what.kind() == kind && past.what.root() == total.peer)
+        kept.emplace(total.count - kept.size(), &past);
+    }
+    return kept;
+  }
+
+  static auto fields(auto& self) {
+    return std::tie(self.key, self.name, self.rank, self.members, self.calls, self.transfers,
+                    self.still_ms, self.limit_ms, self.may_be_waiting, self.is_overdue,
+                    self.stuck_in, self.giving_up, self.is_batch_open, self.is_closed,
+                    self.has_given_up, self.failure, self.is_reported);
+  }
 };
 
-/// One entry per rank; empty for a rank that did not answer.
-using reports = std::vector<std::optional<report>>;
+/// What one process says of all its communicators in a job, the ones that it closed lately too.
+using process_status = std::vector<report>;
 
-inline std::vector<const past_call*> calls_numbered(const reports& all, std::uint64_t number) {
-  std::vector<const past_call*> by_rank;
-  for (const auto& told : all) by_rank.push_back(told ? told->find(number) : nullptr);
-  return by_rank;
-}
+/// What the leader of an inquiry concluded.
+struct finding {
+  std::string text;                     // empty unless some rank is stuck or is giving up
+  std::vector<std::string> explained;   // the keys of the communicators that it is about
+  std::vector<std::string> uneven;      // those whose ranks differ, but not for long enough
+  std::vector<std::string> mismatched;  // those with a transfer that checked mode has refused
+  bool is_hang = false;                 // and not only the account of an error
+  bool is_new = false;                  // it has not been printed before
+  bool is_certain = false;  // it rests on more than a rank's silence, which may be a pause
+  int leader = 0;           // a global rank
 
-inline std::string first_disagreement(const reports& all) {
-  std::vector<std::uint64_t> numbers;
-  for (const auto& told : all) {
-    if (!told) continue;
-    for (const past_call& past : told->calls) numbers.push_back(past.number);
+  static auto fields(auto& self) {
+    return std::tie(self.text, self.explained, self.uneven, self.mismatched, self.is_hang,
+                    self.is_new, self.is_certain, self.leader);
   }
-  std::sort(numbers.begin(), numbers.end());
-  numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
-  for (const std::uint64_t number : numbers) {
-    const std::string found = find_disagreement(calls_numbered(all, number));
-    if (!found.empty()) return concat("the ranks disagree about call ", number, ": ", found);
-  }
-  return "";
-}
-
-/// What a rank that answered contributes to a hang, or nothing.
-inline std::string find_lag(const report& told, const reports& all, std::uint64_t furthest) {
-  std::string lag;
-  if (told.collectives < furthest) {
-    lag = concat("did not reach call ", told.collectives + 1);
-    for (const past_call* missed : calls_numbered(all, told.collectives + 1)) {
-      if (missed == nullptr) continue;
-      lag = "did not reach " + describe(*missed);
-      break;
-    }
-  }
-  const auto add = [&](const std::string& more) { lag += lag.empty() ? more : ", and " + more; };
-  // Its history may then hold calls that it never launched.
-  if (!told.failure.empty()) add("had failed (" + told.failure + ")");
-  if (told.is_closed) add("closed the communicator");
-  if (told.calls.empty()) return lag;
-  const past_call& last = told.calls.front();
-  if (!lag.empty()) return lag + " (last made: " + describe(last) + ")";
-  return is_point_to_point(last.what.kind()) ? "last called " + describe(last) : "";
-}
-
-/// Why the ranks that gave these reports may be stuck.
-inline std::string explain_hang(const reports& all) {
-  std::uint64_t furthest = 0;
-  for (const auto& told : all) furthest = std::max(furthest, told ? told->collectives : 0);
-  const std::string silence = furthest == 0
-                                  ? "did not answer: exited, killed or stopped"
-                                  : concat("did not reach call ", furthest,
-                                           " or died in it (no answer: exited, killed or stopped)");
-  tally lagging;
-  int rank = 0;
-  for (const auto& told : all) {
-    const std::string lag = told ? find_lag(*told, all, furthest) : silence;
-    if (!lag.empty()) lagging.add(rank, lag);
-    ++rank;
-  }
-  const std::string disagreement = first_disagreement(all);
-  if (lagging.size() == 0 && disagreement.empty()) {
-    if (furthest == 0) return "all ranks answered, so look at their streams or the network";
-    return concat("all ranks answered, and their calls agree up to call ", furthest,
-                  ", so look at their layouts, their other communicators, other work on their "
-                  "streams, their own errors, or the network");
-  }
-  return disagreement + (!disagreement.empty() && lagging.size() != 0 ? "; " : "") +
-         lagging.print();
-}
+};
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -6,7 +6,9 @@
 
 #include <chrono>
 #include <cstddef>
+#include <numeric>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -23,20 +25,37 @@ class store_round {
 
   void post(int rank, std::string_view entry) const { store_.set(concat(key_, rank), entry); }
 
+  void post_for_all(std::string_view entry) const {
+    for (int rank = 0; rank < ranks_; ++rank) post(rank, entry);
+  }
+
+  [[nodiscard]] std::optional<std::string> entry(int rank, std::chrono::milliseconds wait) const {
+    return store_.get(concat(key_, rank), wait);
+  }
+
+  void erase_entry(int rank) const { store_.erase(concat(key_, rank)); }
+
   /// True for the last of the ranks to call it.
   [[nodiscard]] bool arrive() const { return store_.add(key_ + "arrived", 1) == ranks_; }
 
   /// True for the first rank to call it.
   [[nodiscard]] bool elect() const { return store_.add(key_ + "elected", 1) == 1; }
 
-  /// By rank, with nothing for one that has not posted by the deadline.
-  [[nodiscard]] std::vector<std::optional<std::string>> read(const deadline& limit) const {
+  /// The entries of `ranks`, with nothing for one that has not posted by the deadline.
+  [[nodiscard]] std::vector<std::optional<std::string>> read(std::span<const int> ranks,
+                                                             const deadline& limit) const {
     std::vector<std::optional<std::string>> entries;
-    entries.reserve(static_cast<std::size_t>(ranks_));
-    for (int rank = 0; rank < ranks_; ++rank) {
-      entries.push_back(store_.get(concat(key_, rank), limit.remaining()));
+    entries.reserve(ranks.size());
+    for (const int rank : ranks) {
+      entries.push_back(limit.wait([&](auto slice) { return entry(rank, slice); }));
     }
     return entries;
+  }
+
+  [[nodiscard]] std::vector<int> all_ranks() const {
+    std::vector<int> ranks(static_cast<std::size_t>(ranks_));
+    std::iota(ranks.begin(), ranks.end(), 0);
+    return ranks;
   }
 
   void publish(std::string_view result) const { store_.set(key_ + "result", result); }
@@ -46,7 +65,7 @@ class store_round {
   }
 
   void erase_entries() const {
-    for (int rank = 0; rank < ranks_; ++rank) store_.erase(concat(key_, rank));
+    for (int rank = 0; rank < ranks_; ++rank) erase_entry(rank);
   }
 
   void erase_result() const {

@@ -3,6 +3,7 @@
 #include <spancl/core/detail/call.hpp>
 #include <spancl/core/detail/text.hpp>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -12,6 +13,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -56,9 +58,10 @@ struct past_call {
   signature what;
   std::uint64_t count = 0;
   std::string where;
+  std::uint64_t checksum = 0;  // of all collectives up to here, in order
 
   static auto fields(auto& self) {
-    return std::tie(self.number, self.what, self.count, self.where);
+    return std::tie(self.number, self.what, self.count, self.where, self.checksum);
   }
 };
 
@@ -97,31 +100,77 @@ struct past_call {
   return concat(text, describe_arguments(past), " at ", past.where);
 }
 
+/// What one call adds to a checksum. It is cheap enough for the fast path, and spreads the
+/// signature's bits so that another op is not mistaken for another count.
+[[SPANCL_DETAIL_INLINE]] constexpr std::uint64_t checksum_term(signature what,
+                                                               std::uint64_t count) {
+  return count + (what.bits() * 8191);
+}
+
+[[SPANCL_DETAIL_INLINE]] constexpr std::uint64_t next_checksum(std::uint64_t last,
+                                                               std::uint64_t term) {
+  return (last * 0x2545f491) + term;  // odd, and too irregular for anything but one multiplication
+}
+
+/// The transfers in one direction between this rank and one other.
+struct transfer_count {
+  std::atomic<std::uint64_t> count{0};
+  std::atomic<std::uint64_t> checksum{0};
+};
+
+/// What both ends of a transfer must agree on.
+inline std::uint64_t transfer_term(signature what, std::uint64_t count) {
+  return (count * what.lanes() * 16) + static_cast<std::uint64_t>(what.type());
+}
+
 /// The last calls of a communicator. One thread records; any thread may read.
 ///
 /// It keeps copies of the files' names, since the shared object that made a call may be unloaded.
 class call_history {
  public:
-  static constexpr std::size_t capacity = 64;
+  static constexpr std::size_t capacity = 2048;
 
-  void record(const call& c) noexcept {
+  explicit call_history(int ranks) : pairs_(2 * static_cast<std::size_t>(ranks)) {}
+
+  /// A captured transfer is not counted now, but at each replay.
+  void record(const call& c, bool is_captured) noexcept {
     if (c.where.file_name() != last_file_) copy_file_name(c.where.file_name());
-    record_in_last_file(c);
+    record_in_last_file(c, is_captured);
   }
 
-  [[SPANCL_DETAIL_INLINE]] void record_in_last_file(const call& c) noexcept {
-    const std::uint64_t position = position_.load(std::memory_order_relaxed);
-    put(places_, position, last_name_ | c.where.line());
-    put(counts_, position, c.count);
-    put(signatures_, position, signature(c).bits());
+  [[SPANCL_DETAIL_INLINE]] void record_in_last_file(const call& c,
+                                                    bool is_captured = false) noexcept {
+    constexpr auto relaxed = std::memory_order_relaxed;
+    const std::uint64_t position = position_.load(relaxed);
+    // Positions count bytes, so that finding the entry takes one instruction.
+    auto& to = *reinterpret_cast<entry*>(reinterpret_cast<std::byte*>(&entries_) +
+                                         (position % sizeof entries_));
+    std::uint64_t checksum = checksum_;
     if (is_point_to_point(c.kind)) {
-      transfers_.store(transfers_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+      transfers_.store(transfers_.load(relaxed) + 1, relaxed);
+      if (!is_captured) count_transfer(signature(c), c.count);
+      to.count.store(c.count, relaxed);
+    } else {
+      checksum_ = checksum = next_checksum(checksum, checksum_term(signature(c), c.count));
     }
-    position_.store(position + sizeof(word), std::memory_order_release);
+    to.place.store(last_name_ | c.where.line(), relaxed);
+    to.what.store(signature(c).bits(), relaxed);
+    to.checksum.store(checksum, relaxed);
+    position_.store(position + sizeof(entry), std::memory_order_release);
+  }
+
+  void count_transfer(signature what, std::uint64_t count) noexcept {
+    transfer_count& pair = pairs_[index_of(what.root(), is_any(what.kind(), collective::send))];
+    pair.checksum = next_checksum(pair.checksum, transfer_term(what, count));
+    ++pair.count;
+  }
+
+  [[nodiscard]] const transfer_count& transfers_with(int peer, bool is_send) const {
+    return pairs_[index_of(peer, is_send)];
   }
 
   /// Calls of every kind so far.
-  [[nodiscard]] std::uint64_t recorded() const noexcept { return position_.load() / sizeof(word); }
+  [[nodiscard]] std::uint64_t recorded() const noexcept { return position_.load() / sizeof(entry); }
 
   /// Calls that every rank makes, so far. Ranks share this numbering.
   [[nodiscard]] std::uint64_t collectives() const noexcept {
@@ -130,45 +179,70 @@ class call_history {
     return all > transfers ? all - transfers : 0;
   }
 
-  /// The call `age` calls before the last. `age` is less than `kept()`.
-  [[nodiscard, gnu::cold, gnu::noinline]] past_call at(std::size_t age) const {
-    const std::uint64_t last = recorded() - 1;
-    std::uint64_t number = collectives();
-    for (std::size_t newer = 0; newer < age; ++newer) {
-      const signature what(signatures_[(last - newer) % capacity].load());
-      if (!is_point_to_point(what.kind())) --number;
-    }
-    const std::size_t slot = (last - age) % capacity;
-    return {number, signature(signatures_[slot].load()), counts_[slot].load(), place(slot)};
+  [[nodiscard]] operation last_kind() const noexcept {
+    const std::uint64_t all = recorded();
+    return all == 0 ? operation::query : signature(entries_[(all - 1) % capacity].what).kind();
   }
 
-  /// One slot is held back, since the recording thread may be half way through it.
-  [[nodiscard]] std::size_t kept() const noexcept {
-    const std::uint64_t all = recorded();
-    return all < capacity ? all : capacity - 1;
+  /// `c` as it would be recorded next. Only the recording thread may ask.
+  [[nodiscard]] past_call upcoming(const call& c) const {
+    return {collectives() + 1, signature(c), c.count, concat(c.where),
+            next_checksum(checksum_, checksum_term(signature(c), c.count))};
+  }
+
+  /// At most `most` of the last calls, newest first.
+  [[nodiscard, gnu::cold, gnu::noinline]] std::vector<past_call> last(std::size_t most) const {
+    std::uint64_t end = 0;
+    std::uint64_t transfers = 0;
+    do {
+      transfers = transfers_;
+      end = recorded();
+    } while (transfers != transfers_);
+    std::uint64_t number = end - std::min(end, transfers);
+    std::vector<past_call> calls;
+    // Two entries are held back: the recording thread may be half way through one, and the other
+    // has the checksum before the oldest call.
+    while (calls.size() < std::min({most, capacity - 2, std::size_t{end}})) {
+      const std::uint64_t index = end - 1 - calls.size();
+      const entry& from = entries_[index % capacity];
+      const std::uint64_t before =
+          index != 0 ? entries_[(index - 1) % capacity].checksum.load() : 0;
+      const signature what(from.what);
+      const std::uint64_t place = from.place;
+      const bool is_transfer = is_point_to_point(what.kind());
+      const std::uint64_t count =
+          is_transfer ? from.count.load()
+                      : from.checksum - next_checksum(before, checksum_term(what, 0));
+      calls.push_back({number, what, count,
+                       concat(&names_[place >> 32U], ":", static_cast<std::uint32_t>(place)),
+                       from.checksum});
+      if (!is_transfer) --number;
+    }
+    // Calls that were recorded meanwhile have overwritten the oldest.
+    const std::size_t intact = capacity - 2 - std::min(recorded() - end, capacity - 2);
+    calls.resize(std::min(calls.size(), intact));
+    return calls;
   }
 
   /// One line per call, oldest first.
   [[nodiscard]] std::string print() const {
     std::string text;
-    for (std::size_t age = kept(); age-- > 0;) text += concat(describe(at(age)), "\n");
+    for (const past_call& one : last(63)) text.insert(0, describe(one) + "\n");
     return text;
   }
 
  private:
   using word = std::atomic<std::uint64_t>;
-  using column = std::array<word, capacity>;
 
-  // Positions count bytes, and each field has its own column, so that a store is one instruction.
-  [[SPANCL_DETAIL_INLINE]] static void put(column& to, std::uint64_t position,
-                                           std::uint64_t value) {
-    auto* slot = reinterpret_cast<std::byte*>(&to) + (position % sizeof(column));
-    reinterpret_cast<word*>(slot)->store(value, std::memory_order_relaxed);
-  }
+  struct entry {
+    word place;  // the offset of the file's name, then the line
+    word count;  // of a transfer; a collective's follows from the checksums, which saves a store
+    word what;
+    word checksum;
+  };
 
-  [[nodiscard]] std::string place(std::size_t slot) const {
-    const std::uint64_t bits = places_[slot].load();
-    return concat(&names_[bits >> 32U], ":", static_cast<std::uint32_t>(bits));
+  static std::size_t index_of(int peer, bool is_send) {
+    return (2 * static_cast<std::size_t>(peer)) + (is_send ? 1 : 0);
   }
 
   [[gnu::noinline]] void copy_file_name(const char* path) noexcept {
@@ -185,9 +259,9 @@ class call_history {
   std::uint64_t last_name_ = 0;      // where its name is in `names_`, in the upper half
   word position_{0};
   word transfers_{0};
-  column places_{};
-  column counts_{};
-  column signatures_{};
+  std::uint64_t checksum_ = 0;
+  std::vector<transfer_count> pairs_;
+  std::array<entry, capacity> entries_{};
   std::array<char, 4096> names_{"?"};  // end to end; the first is for those that do not fit
 };
 

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <spancl/detail/state/batch_buffers.hpp>
 #include <spancl/detail/state/checked_mode.hpp>
 
 #include <algorithm>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -39,7 +41,9 @@ class open_batch {
       unclosed_->drop_batch();
     }
     while (first_) {
-      first_->is_in_batch = false;
+      first_->is_in_batch = first_->is_batch_open = false;
+      first_->doing = activity::none;
+      if (first_->checker && !is_launched_) drop_comparison(*first_);
       // Other ranks may have launched their half of what was dropped.
       if (std::exchange(first_->has_work_in_batch, false) && !is_launched_) {
         if (first_->failed()) first_->stop();  // which it could not be while the batch was open
@@ -52,7 +56,7 @@ class open_batch {
   void add(communicator_state& state) {
     if (state.is_in_batch) return;
     state.enter_batch();
-    state.is_in_batch = true;
+    state.is_in_batch = state.is_batch_open = true;
     for (auto& sizes : state.self_transfers) sizes.clear();
     state.next_in_batch = std::exchange(first_, state.owner.lock());
     unclosed_ = &state;
@@ -73,6 +77,12 @@ class open_batch {
       if (state.has_work_in_batch) state.require_usable(c);
       require_self_transfers_match(state, c);
     });
+    buffers.require_alive(
+        [](communicator_state& state, const call& made, const std::string& cause) {
+          if (is_compared(state, made) && !is_point_to_point(made.kind))
+            state.checker->note_refusal(made, cause);
+          throw argument_error(state.message(made, cause));
+        });
     try {
       compare_and_close(c);
     } catch (const timeout_error& failure) {
@@ -85,6 +95,7 @@ class open_batch {
     is_launched_ = true;
   }
 
+  batch_buffers buffers;
   std::unique_ptr<queued_calls> host_calls;
   std::optional<bool> is_nccl_blocking;  // of the communicators with work here, where it is known
   bool is_nccl_in_progress = false;      // as ncclGroupEnd returned
@@ -104,13 +115,24 @@ class open_batch {
                         "itself (", receives.size(), ") do not pair up")));
   }
 
+  static void drop_comparison(communicator_state& state) noexcept {
+    try {
+      state.checker->drop();
+    } catch (...) {  // the exception that dropped the batch is the cause
+    }
+  }
+
   void compare_and_close(const call& c) {
     // All post before any waits, because one thread may drive several ranks of a communicator.
     for_each([&](auto& state) {
-      if (state.settings.checked && state.peers) post_summaries(state, c);
+      if (state.checker) post_summaries(state, c);
     });
     for_each([&](auto& state) {
-      if (state.settings.checked && state.peers) await_agreement(state, c);
+      if (state.checker) await_agreement(state, c);
+    });
+    for_each([](auto& state) {
+      state.is_batch_open = false;
+      if (state.has_work_in_batch) state.doing = activity::launching;
     });
     while (unclosed_ != nullptr) {
       std::exchange(unclosed_, unclosed_->next_in_batch.get())->close_batch(*this, c);

@@ -1,11 +1,13 @@
 #pragma once
 
+// What a communicator can learn about its other ranks. These are interfaces, so that the
+// collectives compile none of what is behind them.
+
 #include <spancl/core/detail/blocks.hpp>
-#include <spancl/core/detail/call.hpp>
 #include <spancl/core/store.hpp>
+#include <spancl/detail/state/history.hpp>
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -18,9 +20,10 @@ class communicator_state;
 struct comparison {
   enum class outcome : std::uint8_t {
     agreed,
-    refused,   // the calls agree, but some rank's arguments are wrong
-    mismatch,  // the calls differ
-    timeout,   // some rank never came
+    refused,        // the calls agree, but some rank's arguments are wrong
+    mismatch,       // the calls differ
+    late_mismatch,  // a transfer differs from its other end, which has been launched
+    timeout,        // some rank never came
   };
   outcome result = outcome::agreed;
   std::string text;
@@ -28,33 +31,49 @@ struct comparison {
   static auto fields(auto& self) { return std::tie(self.result, self.text); }
 };
 
-/// What one communicator can learn about its other ranks through the job's store. An interface,
-/// so that a program without a store compiles none of what is behind it.
-class peer_link {
+/// Compares a communicator's calls with those of its other ranks, in checked mode.
+class call_checker {
  public:
-  peer_link() = default;
-  peer_link(const peer_link&) = delete;
-  peer_link& operator=(const peer_link&) = delete;
-  virtual ~peer_link() = default;
-
-  /// Why a wait did not end, as far as the other ranks' histories show. Takes bounded time.
-  virtual std::string diagnose() = 0;
+  virtual ~call_checker() = default;
 
   /// Adds a call, not yet in the history, to the next comparison.
   virtual void note_call(const call& c, const operand& in, const operand& out) = 0;
-  /// Adds a call that this rank refuses to the next comparison.
+  /// Adds a collective that this rank refuses to the next comparison.
   virtual void note_refusal(const call& c, std::string_view cause) = 0;
   /// Hands in what was noted, if anything, without waiting.
   virtual void post() = 0;
   /// Waits for the other ranks to hand in theirs.
   virtual comparison await() = 0;
+  /// What was noted will not be launched. If it holds a refusal, the other ranks still hear of it.
+  virtual void drop() = 0;
+};
+
+/// A communicator's place under the watchdog.
+class watch_link {
+ public:
+  virtual ~watch_link() = default;
+
+  enum class reason : std::uint8_t { none, error, mismatch, timeout };
+
+  /// Why this rank is giving up, as far as the ranks' histories show. It takes bounded time, and
+  /// ends the process if the options say so.
+  virtual std::string explain(reason why) = 0;
+  /// Tells of a call that waits in checked mode, and so is not in the history yet.
+  virtual void note_comparing(const past_call& next) = 0;
+  /// Watches another communicator of the same job. `key` is equal on all its ranks.
+  virtual void add(communicator_state& other, std::string key) = 0;
+};
+
+/// A communicator's way to the job's store.
+class peer_link {
+ public:
+  virtual ~peer_link() = default;
 
   [[nodiscard]] virtual store& shared_store() const = 0;
   /// Names this communicator in the store; equal on all its ranks.
   [[nodiscard]] virtual const std::string& key() const = 0;
-  /// A link for another communicator of the same job.
-  [[nodiscard]] virtual std::unique_ptr<peer_link> link_for(const communicator_state& other,
-                                                            std::string key) const = 0;
+  /// Gives another communicator of the same job its links.
+  virtual void link(communicator_state& other, std::string key) const = 0;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -43,7 +43,7 @@ class thread_context {
 /// A version script or `RTLD_LOCAL` gives a shared object a `this_thread` of its own. So an open
 /// `grouped` or `capture` is also entered here, where code in any object can find it.
 struct shared_context {
-  std::atomic<unsigned> open_scopes = 0;  // on any thread
+  std::atomic<unsigned> open_scopes = 0;  // on any thread; an interruption counts as one
   thread_context& (*of_this_thread)() = []() -> thread_context& { return this_thread; };
 };
 

@@ -131,6 +131,8 @@ class mpi_backend {
 
   [[nodiscard]] absent prepare(const call& /*c*/) const { return {}; }
 
+  void launched() const {}
+
   void copy(const call& /*c*/, const strided_copy& rows) const {
     for (std::size_t row = 0; row < rows.rows; ++row) {
       copy_bytes(rows.from + (row * rows.from_pitch), rows.to + (row * rows.to_pitch), rows.bytes);
@@ -210,23 +212,13 @@ class mpi_backend {
     state_.mark_failed(state_.message(c, failure.what()));
   }
 
-  /// Without a store checked mode can compare nothing, but can still end the wait for a rank.
-  template <auto Run, class In, class Out>
-  [[SPANCL_DETAIL_INLINE]] static void run_collective(host_state& state, const call& c, In in,
-                                                      Out out) {
-    if (state.settings.checked && !state.peers) [[unlikely]] {
-      state.wait_for_all(c);
-    }
-    Run(state, c, in, out);
-  }
-
   template <auto Run, class In, class Out>
   status collect(const call& c, const In& in, const Out& out) const {
     return attempt(c, [&] {
       if (state_.is_in_batch) {
-        call_queue::add(state_, run_collective<Run, In, Out>, c, in, out, false);
+        call_queue::add(state_, Run, c, in, out, false);
       } else {
-        run_collective<Run>(state_, c, in, out);
+        Run(state_, c, in, out);
       }
     });
   }

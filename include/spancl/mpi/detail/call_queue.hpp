@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail::host {
@@ -43,13 +44,16 @@ class call_queue final : public queued_calls {
   [[gnu::noinline]] static void add(host_state& state,
                                     void (*start)(host_state&, const call&, In, Out), const call& c,
                                     In in, Out out, bool is_transfer) {
+    add(state, is_transfer,
+        [start, c, on = &state, from = kept<In>(in, state.size), to = kept<Out>(out, state.size)] {
+          start(*on, c, from.get(), to.get());
+        });
+  }
+
+  static void add(host_state& state, bool is_transfer, std::function<void()> start) {
     auto& queue = state.batch()->host_calls;
     if (!queue) queue = std::make_unique<call_queue>();
-    static_cast<call_queue&>(*queue).calls_.push_back(
-        {&state, is_transfer,
-         [start, c, on = &state, from = kept<In>(in, state.size), to = kept<Out>(out, state.size)] {
-           start(*on, c, from.get(), to.get());
-         }});
+    static_cast<call_queue&>(*queue).calls_.push_back({&state, is_transfer, std::move(start)});
   }
 
   void run() override {

@@ -8,6 +8,7 @@
 #include <spancl/detail/peers/rendezvous.hpp>
 #include <spancl/detail/peers/store_link.hpp>
 #include <spancl/groups/detail/group_plan.hpp>
+#include <spancl/mpi/detail/checker.hpp>
 #include <spancl/mpi/detail/state.hpp>
 
 #include <cstddef>
@@ -102,7 +103,7 @@ inline void create_among_members(const host_state& parent, const group_plan& pla
     const std::string token =
         rendezvous_in_store(parent, plan.origin, parent.peers->shared_store(),
                             {concat(key, "/", topic), plan.members, child.rank, ""});
-    child.peers = parent.peers->link_for(child, concat(key, "/", token));
+    parent.peers->link(child, concat(key, "/", token));
   } else {
     member_barrier(parent, plan, tag).wait();
   }
@@ -116,11 +117,20 @@ inline void create_among_members(const host_state& parent, const group_plan& pla
   require_success(parent, plan.origin, code, "MPI_Comm_create_group");
 }
 
+inline std::shared_ptr<host_state> make_state(membership members, options effective,
+                                              const host_state* parent = nullptr) {
+  auto state = std::make_shared<host_state>(std::move(members), std::move(effective), parent);
+  state->owner = state;
+  if (state->settings.checked && state->size > 1)
+    state->checker = std::make_unique<mpi_checker>(*state);
+  return state;
+}
+
 /// Null for a rank that takes part in a split but joins no group.
 inline std::shared_ptr<host_state> create_child(host_state& parent, const group_plan& plan) {
   std::shared_ptr<host_state> child;
   if (!plan.members.empty()) {
-    child = host_state::make(plan.membership_in(parent), plan.options_from(parent), &parent);
+    child = make_state(plan.membership_in(parent), plan.options_from(parent), &parent);
     child->piece_limit = parent.piece_limit;
   }
   if (plan.origin.kind == operation::split) {
@@ -132,11 +142,12 @@ inline std::shared_ptr<host_state> create_child(host_state& parent, const group_
                  "MPI_Comm_split");
     if (!child) return nullptr;
     child->handle = made;
-    if (parent.peers) child->peers = parent.peers->link_for(*child, plan.split_key(parent));
+    if (parent.peers) parent.peers->link(*child, plan.split_key(parent));
   } else {
     create_among_members(parent, plan, *child);
   }
   MPI_Comm_set_errhandler(child->handle, MPI_ERRORS_RETURN);
+  watch_without_store(*child, &parent);
   return child;
 }
 
@@ -179,15 +190,16 @@ inline std::string share_token(host_state& state, const call& c) {
 
 inline std::shared_ptr<host_state> create_borrowed(MPI_Comm comm, options given,
                                                    std::shared_ptr<store> shared, const call& c) {
-  auto state = host_state::make(membership_of(comm, c), effective_options(std::move(given)));
+  auto state = make_state(membership_of(comm, c), effective_options(std::move(given)));
   duplicate(comm, *state, c);
   if (shared) {
     const std::string token =
         rendezvous_in_store(*state, c, *shared,
                             {"mpi/" + share_token(*state, c), state->global_ranks, state->rank,
                              state->settings.checked ? "checked mode on" : "checked mode off"});
-    link_to_job(*state, std::move(shared), token);
+    link_to_job(*state, shared, token);
   }
+  watch_without_store(*state, nullptr);
   return state;
 }
 

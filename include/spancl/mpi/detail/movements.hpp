@@ -255,6 +255,8 @@ template <class Start>
 void start_message(host_state& state, const call& c, std::size_t total, const char* function,
                    Start start) {
   const int tag = is_point_to_point(c.kind) ? message_tag : composed_tag;
+  if (tag == message_tag && is_compared(state, c))
+    state.transfers.checks.start(state, c, state.handle);
   for (std::size_t at = 0; at <= total; at += state.piece_limit) {
     state.check(c, start(at, static_cast<int>(std::min(state.piece_limit, total - at)), tag),
                 function);

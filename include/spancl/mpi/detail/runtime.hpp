@@ -7,18 +7,22 @@
 #include <spancl/core/error.hpp>
 
 #include <mpi.h>
+#include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <chrono>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 namespace SPANCL_NAMESPACE::detail::host {
 
 // The library's tags are the upper half of those that every MPI has.
 inline constexpr int first_rendezvous_tag = 16384;
+inline constexpr int receive_summary_tag = 32764;
+inline constexpr int send_summary_tag = 32765;
 inline constexpr int composed_tag = 32766;
 inline constexpr int message_tag = 32767;
 
@@ -41,7 +45,7 @@ class finalize_watch {
   finalize_watch& operator=(const finalize_watch&) = delete;
 
   ~finalize_watch() {
-    if (has_begun_ || host::is_finalized()) return;
+    if (has_begun_ || host::is_finalized() || ::getpid() != process_) return;
     MPI_Comm_delete_attr(MPI_COMM_SELF, key_);
     MPI_Comm_free_keyval(&key_);
   }
@@ -55,6 +59,7 @@ class finalize_watch {
   }
 
   int key_ = MPI_KEYVAL_INVALID;
+  pid_t process_ = ::getpid();
   std::atomic<bool> has_begun_ = false;
 };
 
@@ -108,15 +113,17 @@ constexpr backoff spinning_for(std::chrono::microseconds time) {
 /// What `finish_request` returns at its deadline. No MPI error code is negative.
 inline constexpr int timed_out = -1;
 
-/// `MPI_Wait` with a deadline. Returns MPI's code, or `timed_out`.
-inline int finish_request(MPI_Request& request, std::chrono::milliseconds timeout,
-                          MPI_Status* status = MPI_STATUS_IGNORE) {
+/// `MPI_Wait` with a deadline. Returns MPI's code, or `timed_out`, also once `gives_up()`.
+template <class GivesUp = std::false_type>
+int finish_request(MPI_Request& request, std::chrono::milliseconds timeout, GivesUp gives_up = {},
+                   MPI_Status* status = MPI_STATUS_IGNORE) {
   int code = MPI_SUCCESS;
   const bool has_ended = poll_until(
       timeout,
       [&] {
         int done = 0;
         code = MPI_Test(&request, &done, status);
+        if (done == 0 && code == MPI_SUCCESS && gives_up()) code = timed_out;
         return done != 0 || code != MPI_SUCCESS;
       },
       spinning_for(std::chrono::microseconds(100)));

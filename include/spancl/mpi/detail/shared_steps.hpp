@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <string>
 #include <thread>
 #include <utility>
@@ -17,7 +18,9 @@ inline bool shares_memory(host_state& state, const call& c) {
   if (has_deadline(c)) return false;
   if (const auto open = std::exchange(state.open_window, nullptr); open && state.size > 1) {
     state.wait_for_all(c);
-    state.window = open(state.handle, state.rank, state.size);
+    auto window = open(state.handle, state.rank, state.size);
+    const std::lock_guard lock(state.mutex);
+    state.window = std::move(window);
   }
   return state.window && state.window->is_open();
 }
@@ -99,9 +102,9 @@ class shared_steps {
     }
     const std::chrono::microseconds busy_time(may_spin ? 50 : 0);
     const bool is_in_time = poll_until(
-        state_.settings.timeout,
+        state_.timeout(),
         [&] {
-          if (has_published() || window_.has_lost_a_rank()) return true;
+          if (has_published() || window_.has_lost_a_rank() || state_.failed()) return true;
           make_progress(state_.handle);
           return false;
         },

@@ -84,12 +84,12 @@ class shared_window {
 
   /// Leaves without waiting, and tells the others not to wait.
   void abandon() noexcept {
-    if (is_open() && !std::exchange(has_left_, true)) departures() |= abandoned;
+    if (is_open() && !has_left_.exchange(true)) departures() |= abandoned;
   }
 
   /// Frees the window once all ranks have come. Returns false if they have not in time.
   bool close(MPI_Comm comm, std::chrono::milliseconds timeout) noexcept {
-    if (!is_open() || std::exchange(has_left_, true)) return true;
+    if (!is_open() || has_left_.exchange(true)) return true;
     const std::uint64_t all = segments_.size();
     std::uint64_t seen = ++departures();
     const bool is_decided = poll_until(
@@ -154,7 +154,7 @@ class shared_window {
 
   static int release(MPI_Comm /*self*/, int key, void* attribute, void* /*extra*/) {
     const auto window = std::move(static_cast<shared_window*>(attribute)->self_);
-    if (!std::exchange(window->has_left_, true)) ++window->departures();
+    if (!window->has_left_.exchange(true)) ++window->departures();
     MPI_Win_free(&window->handle_);
     window->handle_ = MPI_WIN_NULL;
     MPI_Comm_free_keyval(&key);
@@ -169,7 +169,7 @@ class shared_window {
   int key_ = MPI_KEYVAL_INVALID;
   std::vector<segment*> segments_;
   std::uint64_t step_ = 0;
-  bool has_left_ = false;
+  std::atomic<bool> has_left_ = false;
   std::shared_ptr<shared_window> self_;  // the attribute's share
 };
 

@@ -12,8 +12,10 @@
 #include <cstdio>
 #include <exception>
 #include <memory>
+#include <mutex>
 #include <new>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -52,13 +54,6 @@ class arena {
 /// One rank of a host communicator.
 class host_state final : public communicator_state {
  public:
-  static std::shared_ptr<host_state> make(membership members, options effective,
-                                          const host_state* parent = nullptr) {
-    auto state = std::make_shared<host_state>(std::move(members), std::move(effective), parent);
-    state->owner = state;
-    return state;
-  }
-
   host_state(membership members, options effective, const host_state* parent)
       : communicator_state(std::move(members), std::move(effective), parent),
         counts(4 * static_cast<std::size_t>(size)) {}
@@ -67,22 +62,43 @@ class host_state final : public communicator_state {
   host_state& operator=(const host_state&) = delete;
 
   ~host_state() override {
-    if (std::uncaught_exceptions() > exceptions_at_creation_ && window) window->abandon();
+    if (is_inherited()) {
+      leak(std::tuple(std::move(watch), std::move(peers), std::move(window)));
+      return;
+    }
+    if (std::uncaught_exceptions() > exceptions_at_creation_) stop();
     try {
       close({.kind = operation::close});
-    } catch (const std::exception& failure) {
+    } catch (const mismatch_error& failure) {
       std::fprintf(stderr, "spancl: %s\n", failure.what());
+    } catch (const std::exception& failure) {
+      // The watchdog prints the finding of a timeout, once for the whole job.
+      const bool is_printed = settings.watch != spancl::watch::off;
+      const auto length = static_cast<int>(std::strcspn(failure.what(), is_printed ? "\n" : ""));
+      std::fprintf(stderr, "spancl: %.*s\n", length, failure.what());
     }
+    unlink();
   }
 
   void close(const call& c) {
-    if (handle == MPI_COMM_NULL || is_finalized()) return;
+    if (handle == MPI_COMM_NULL || is_finalized() || is_inherited()) return;
+    const activity_scope scope(*this, activity::waiting);
+    if (!failed() && !poll_until(
+                         timeout(), [&] { return check_transfers(), transfers.checks.empty(); },
+                         spinning_for({}))) {
+      time_out(c, " waiting for the receives of its sends");
+    }
     // After a failure messages may still come, and would match in whatever reused the context.
     if (failed()) stop();
     if (window && !window->close(handle, settings.timeout)) {
       time_out(c, " waiting for the other ranks to close the communicator");
     }
     if (!failed()) check(c, MPI_Comm_free(&handle), "MPI_Comm_free");
+  }
+
+  /// In checked mode, throws if an earlier send has turned out not to match its receive.
+  void check_transfers() {
+    if (!transfers.checks.empty()) transfers.checks.compare(*this);
   }
 
   void check(const call& c, int code, const char* function) {
@@ -92,7 +108,7 @@ class host_state final : public communicator_state {
 
   /// Waits, with the deadline, for a collective that uses no memory but `staging`.
   void await(const call& c, MPI_Request request, const char* function) {
-    const int code = finish_request(request, settings.timeout);
+    const int code = finish_request(request, timeout(), [&] { return failed(); });
     if (code != MPI_SUCCESS) staging.leak();
     if (code == timed_out) time_out(c);
     check(c, code, function);
@@ -129,7 +145,13 @@ class host_state final : public communicator_state {
   void stop() noexcept override {
     if (is_finalized()) return;
     transfers.abandon(settings.timeout);
-    if (window) window->abandon();
+    leave_window();
+  }
+
+  /// Tells the ranks that wait there. Any thread may call it.
+  void leave_window() noexcept {
+    const std::lock_guard lock(mutex);
+    if (window && !is_finalized()) window->abandon();
   }
 
   [[nodiscard]] std::string address_fault(const void* /*address*/) const override { return ""; }

@@ -2,6 +2,7 @@
 
 #include <spancl/detail/state/communicator_state.hpp>
 #include <spancl/mpi/detail/runtime.hpp>
+#include <spancl/mpi/detail/transfer_checks.hpp>
 
 #include <mpi.h>
 
@@ -32,7 +33,11 @@ class transfer_list {
   void finish(communicator_state& state, const call& c) {
     for (transfer& one : started_) {
       MPI_Status status;
-      const int code = finish_request(one.request, state.settings.timeout, &status);
+      const int code =
+          finish_request(one.request, state.timeout(), [&] { return state.failed(); }, &status);
+      if (!checks.empty()) [[unlikely]] {
+        compare(state, code == timed_out || one.is_send);
+      }
       int arrived = one.bytes;
       if (code == MPI_SUCCESS && !one.is_send) MPI_Get_count(&status, MPI_BYTE, &arrived);
       if (code != MPI_SUCCESS || arrived != one.bytes) [[unlikely]] {
@@ -42,6 +47,8 @@ class transfer_list {
     started_.clear();
   }
 
+  transfer_checks checks;
+
   /// MPI cannot take back a send, so those are only let go of.
   void abandon(std::chrono::milliseconds timeout) noexcept {
     for (transfer& one : started_) {
@@ -49,9 +56,21 @@ class transfer_list {
       if (one.request != MPI_REQUEST_NULL) MPI_Request_free(&one.request);
     }
     started_.clear();
+    checks.abandon(timeout);
   }
 
  private:
+  /// After a receive it waits for the summaries, which say more than MPI's own error would.
+  void compare(communicator_state& state, bool is_hurried) {
+    poll_until(
+        state.timeout(),
+        [&] {
+          checks.compare(state);
+          return is_hurried || !checks.lacks_a_sender();
+        },
+        spinning_for({}));
+  }
+
   struct transfer {
     MPI_Request request;
     int peer;

@@ -139,7 +139,18 @@ class nccl_backend {
       }
       batch->is_nccl_blocking = is_blocking;
     }
+    if (state_->capture() != nullptr || c.route == strategy::send_recv || uses_transfers(c.kind))
+      state_->may_have_unseen_transfers = true;
     return device_guard(state_->size == 1 ? state_->device : device_guard::leave_alone);
+  }
+
+  void launched() const {
+    if (state_->settings.watch != watch::completion) return;
+    if (state_->is_in_batch) {
+      state_->stream_in_batch = stream_;
+    } else {
+      state_->track(stream_);
+    }
   }
 
   void copy(const call& c, const strided_copy& what) const {
@@ -187,6 +198,12 @@ class nccl_backend {
   }
 
  private:
+  static bool uses_transfers(operation kind) {
+    return is_any(kind, collective::gather, collective::scatter, collective::all_to_all,
+                  collective::gather_v, collective::scatter_v, collective::all_to_all_v,
+                  operation::transpose_layout);
+  }
+
   [[nodiscard, SPANCL_DETAIL_INLINE]] bool is_root(const call& c) const {
     return c.root == state_->rank;
   }

@@ -53,7 +53,7 @@ inline void split_natively(nccl_state& parent, nccl_state* child, const group_pl
                   return ncclCommSplit(from, color, key, made, settings);
                 });
   if (child == nullptr) return;
-  if (parent.peers) child->peers = parent.peers->link_for(*child, plan.split_key(parent));
+  if (parent.peers) parent.peers->link(*child, plan.split_key(parent));
   if (parent.shares_with_children) {
     if (!parent.shared_stop) parent.shared_stop = std::make_shared<std::atomic<bool>>();
     child->shared_stop = parent.shared_stop;
@@ -70,7 +70,7 @@ inline agreed_id rendezvous_in_store(const nccl_state& parent, const nccl_state&
 /// The parent's handle plays no part in this.
 inline void initialise_anew(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
                             const agreed_id& agreed, const deadline& limit) {
-  child->peers = parent.peers->link_for(*child, "spancl/" + agreed.token);
+  parent.peers->link(*child, "spancl/" + agreed.token);
   initialise({child}, agreed.id, limit);
 }
 
@@ -113,7 +113,7 @@ inline void shrink_natively(nccl_state& parent, [[maybe_unused]] nccl_state& chi
                   return weak_shrink(from, sorted_in_place.data(), static_cast<int>(lost.size()),
                                      made, settings, NCCL_SHRINK_ABORT);
                 });
-  if (parent.peers) child.peers = parent.peers->link_for(child, parent.peers->key() + "/shrunk");
+  if (parent.peers) parent.peers->link(child, parent.peers->key() + "/shrunk");
 #endif
 }
 

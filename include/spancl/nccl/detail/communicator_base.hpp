@@ -4,6 +4,8 @@
 #include <spancl/collectives/detail/submit.hpp>
 #include <spancl/nccl/detail/backend.hpp>
 
+#include <chrono>
+#include <mutex>
 #include <source_location>
 
 namespace SPANCL_NAMESPACE::detail::bases {
@@ -30,15 +32,27 @@ class nccl_communicator_base : public communicator_base<Pointer> {
     backend.wait(c);
   }
 
+  /// The same, with a limit of its own in place of the timeout. The watchdog allows this process
+  /// that long too.
+  void synchronize(std::chrono::milliseconds limit,
+                   std::source_location where = std::source_location::current()) const {
+    const call c{.kind = operation::synchronize, .where = where};
+    const limit_scope scope(this->state(c.kind, where), c, limit);
+    synchronize(where);
+  }
+
   /// Stops the work in flight and fails the communicator, without waiting for other ranks.
   /// A borrowed handle passes to the library, which frees it: do not use or destroy it again.
+  /// Another thread may call it, such as a watchdog of yours; a wait of the library's then throws.
   void abort(std::source_location where = std::source_location::current()) const {
     const call c{.kind = operation::abort, .where = where};
     nccl_state& state = this->state(c.kind, where);
     require_no_batch(state, c);
-    state.mark_failed(state.message(c, "it was aborted"));
+    const std::lock_guard lock(state.mutex);
     state.is_owned = state.is_owned || state.handle != nullptr;
-    state.stop();
+    state.interrupt(state.message(c, "it was aborted"));
+    // An NCCL that cannot revoke frees the handle, which no thread may be using then.
+    if (state.has(since::revoke) || state.doing == activity::none) state.stop();
   }
 
  private:

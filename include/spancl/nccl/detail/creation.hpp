@@ -109,12 +109,12 @@ inline void initialise(const state_list& states, const ncclUniqueId& id, const d
     }
   };
   if (!finishes_in_time(limit, all.front()->device, create, [all] { abort_handles(all); })) {
-    const auto& peers = states.front()->peers;
+    const auto& watch = states.front()->watch;
     throw timeout_error(
         concat("timed out after ", limit.timeout(),
                " inside ncclCommInitRankConfig: a rank died or stopped while "
                "starting, or the ranks cannot reach each other (try NCCL_DEBUG=INFO)",
-               peers ? "; " + peers->diagnose() : ""));
+               watch ? "\n" + watch->explain(watch_link::reason::timeout) : ""));
   }
   for (const auto& state : states) take_ownership(*state);
 }

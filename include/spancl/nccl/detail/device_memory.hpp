@@ -16,6 +16,7 @@ class device_memory {
   device_memory(std::size_t bytes, bool from_nccl) : is_from_nccl_(from_nccl) {
     if (bytes == 0) return;
     device_ = current_device();
+    bytes_ = bytes;
     try {
       if (from_nccl) {
         check_nccl("ncclMemAlloc", ncclMemAlloc(&data_, bytes));
@@ -34,12 +35,14 @@ class device_memory {
 
   device_memory(device_memory&& other) noexcept
       : data_(std::exchange(other.data_, nullptr)),
+        bytes_(other.bytes_),
         device_(other.device_),
         is_from_nccl_(other.is_from_nccl_) {}
 
   device_memory& operator=(device_memory&& other) noexcept {
     device_memory taken(std::move(other));
     std::swap(data_, taken.data_);
+    std::swap(bytes_, taken.bytes_);
     std::swap(device_, taken.device_);
     std::swap(is_from_nccl_, taken.is_from_nccl_);
     return *this;
@@ -59,6 +62,7 @@ class device_memory {
 
  private:
   void* data_ = nullptr;
+  std::size_t bytes_ = 0;
   int device_ = 0;
   bool is_from_nccl_ = false;
 };

@@ -7,6 +7,7 @@
 #include <spancl/nccl/detail/backend.hpp>
 #include <spancl/policies/detail/erased.hpp>
 
+#include <chrono>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -33,9 +34,11 @@ SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> make_child_state(nccl_state& par
 SPANCL_DETAIL_ENTRY void close_states(const state_list& states, std::source_location where);
 
 SPANCL_DETAIL_ENTRY void synchronize_all(std::span<const nccl_backend> ranks,
-                                         std::source_location where);
+                                         std::source_location where,
+                                         std::optional<std::chrono::milliseconds> limit = {});
 SPANCL_DETAIL_ENTRY void barrier_on_all(std::span<const nccl_backend> ranks,
-                                        std::source_location where);
+                                        std::source_location where,
+                                        std::optional<std::chrono::milliseconds> limit = {});
 
 SPANCL_DETAIL_ENTRY void make_connections(const nccl_backend& b, const call& c,
                                           std::span<const std::size_t> sizes,

@@ -7,6 +7,7 @@
 #include <spancl/nccl/detail/warming_up.hpp>
 #include <spancl/nccl/detail/wrapping.hpp>
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -23,6 +24,7 @@ std::shared_ptr<nccl_state> wrap_handle(const call& c, ncclComm_t handle,
                                         const options& given, const shared_policies& policies) {
   auto state = state_for_handle(handle, given, c);
   if (shared) link_through_store(*state, std::move(*shared), c);
+  watch_without_store(*state, nullptr);
   apply_policies(*state, policies);
   if (c.kind == operation::adopt) take_ownership(*state);
   return state;
@@ -50,19 +52,22 @@ std::shared_ptr<nccl_state> make_child_state(nccl_state& parent, const group_pla
   } else {
     make_new_group(parent, child, plan);
   }
+  if (child) watch_without_store(*child, &parent);
   return child;
 }
 
 void close_states(const state_list& states, std::source_location where) {
   std::vector<nccl_state*> unshared;
   for (const auto& state : states) {
-    if (state.use_count() == 1) unshared.push_back(state.get());
+    if (state.use_count() == 1 && !state->is_inherited()) unshared.push_back(state.get());
   }
   if (!unshared.empty()) tear_down(unshared, where);
 }
 
-void synchronize_all(std::span<const nccl_backend> ranks, std::source_location where) {
+void synchronize_all(std::span<const nccl_backend> ranks, std::source_location where,
+                     std::optional<std::chrono::milliseconds> limit) {
   const call c{.kind = operation::synchronize, .where = where};
+  const auto scopes = limit_all(ranks, c, limit);
   fail_together(states_of(ranks), [&] {
     for (const nccl_backend& one : ranks) {
       begin_blocking(one, c);
@@ -71,9 +76,11 @@ void synchronize_all(std::span<const nccl_backend> ranks, std::source_location w
   });
 }
 
-void barrier_on_all(std::span<const nccl_backend> ranks, std::source_location where) {
+void barrier_on_all(std::span<const nccl_backend> ranks, std::source_location where,
+                    std::optional<std::chrono::milliseconds> limit) {
   if (ranks.empty()) throw argument_error(concat("barrier at ", where, ": the set is empty"));
   const call c = make_call<std::uint8_t>(collective::barrier, where, 1, 0, maximum);
+  const auto scopes = limit_all(ranks, c, limit);
   for (const nccl_backend& one : ranks) begin_blocking(one, c);
   const bool is_first = may_block_in_launch(ranks.front().state(), c);
   if (!is_first) enqueue_barrier(ranks, c);
@@ -93,7 +100,8 @@ void* register_memory(const nccl_backend& b, const call& c, input memory) {
 }
 
 void deregister_memory(nccl_state& state, void* handle, bool is_window) noexcept {
-  if (state.failed()) return;  // aborting the communicator frees its registrations
+  // Aborting a communicator frees its registrations.
+  if (state.failed() || state.is_inherited()) return;
   report_instead_of_throwing([&] {
     run_bounded(state, {.kind = operation::close}, [comm = state.handle, handle, is_window] {
       check_nccl("deregistering", deregister_handle(comm, handle, is_window));

@@ -7,8 +7,11 @@
 #include <spancl/nccl/detail/waiting.hpp>
 
 #include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <functional>
+#include <list>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -19,6 +22,15 @@ inline std::vector<nccl_state*> states_of(std::span<const nccl_backend> ranks) {
   states.reserve(ranks.size());
   for (const nccl_backend& one : ranks) states.push_back(&one.state());
   return states;
+}
+
+inline std::list<limit_scope> limit_all(std::span<const nccl_backend> ranks, const call& c,
+                                        std::optional<std::chrono::milliseconds> limit) {
+  std::list<limit_scope> scopes;
+  for (const nccl_backend& one : ranks) {
+    if (limit) scopes.emplace_back(one.state(), c, *limit);
+  }
+  return scopes;
 }
 
 /// Runs `action`. If that fails one of the communicators, all are failed and stopped.
@@ -40,7 +52,7 @@ inline void fail_together(std::span<nccl_state* const> states,
 inline void run_first_barrier(std::span<nccl_state* const> states, const call& c) {
   for (nccl_state* state : states) {
     if (!is_compared(*state, c)) continue;
-    state->peers->note_call(c, operand(input{}), operand(output{}));
+    state->checker->note_call(c, operand(input{}), operand(output{}));
     post_summaries(*state, c);
   }
   for (nccl_state* state : states) {

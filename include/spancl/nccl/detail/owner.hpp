@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/nccl/detail/backend.hpp>
+#include <spancl/nccl/detail/completion_tracker.hpp>
 #include <spancl/nccl/detail/waiting.hpp>
 
 #include <algorithm>
@@ -17,6 +18,12 @@ class full_state final : public nccl_state {
 
   void stop() noexcept override { stop_owned(*this); }
   void wait(cudaStream_t stream, const call& c) override { wait_for_stream(*this, stream, c); }
+
+  void track(cudaStream_t stream) override {
+    const device_guard guard(device);
+    if (!completions) completions = std::make_shared<completion_tracker>(*this);
+    completions->record(stream, history.recorded());
+  }
 
   std::byte* stage(cudaStream_t stream, const call& c, std::size_t bytes) override {
     if (resources->staging_bytes < bytes) {
@@ -76,7 +83,12 @@ class handle_owner {
 
   ~handle_owner() {
     nccl_state* const only = state_.get();
-    if (!only->is_closed) report_instead_of_throwing([&] { tear_down({&only, 1}, {}); });
+    if (only->is_inherited()) {
+      leak(std::move(state_));
+    } else if (!only->is_closed) {
+      report_instead_of_throwing([&] { tear_down({&only, 1}, {}); },
+                                 only->settings.watch != watch::off);
+    }
   }
 
  private:

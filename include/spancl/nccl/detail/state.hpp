@@ -9,8 +9,8 @@
 #include <cstddef>
 #include <exception>
 #include <memory>
+#include <mutex>
 #include <optional>
-#include <source_location>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,6 +23,7 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
 class nccl_backend;
 struct nccl_resources;
+class completion_tracker;
 
 /// Equal for blocking forms that use the same connections. They have no root.
 inline int launch_key(const call& c) { return static_cast<int>(signature(c).bits()); }
@@ -33,7 +34,9 @@ class nccl_state : public communicator_state {
  public:
   nccl_state(membership members, options effective, int on_device, const nccl_state* parent)
       : communicator_state(std::move(members), std::move(effective), parent), device(on_device) {
-    if (size == 1) force_slow_path();  // NCCL's shortcut for one rank does not switch devices
+    is_on_gpu = true;
+    // NCCL's shortcut for one rank does not switch devices.
+    if (size == 1 || settings.watch == spancl::watch::completion) force_slow_path();
   }
 
   /// Waits until `stream` is idle, watching for errors that NCCL finds meanwhile.
@@ -43,6 +46,9 @@ class nccl_state : public communicator_state {
   /// Launches a blocking form, and waits for it.
   virtual void run_and_wait(cudaStream_t stream, staged_launch<nccl_backend> launch, const call& c,
                             input in, output out) = 0;
+
+  /// With `watch::completion`, marks the end of the calls so far on `stream`.
+  virtual void track(cudaStream_t stream) = 0;
 
   /// True if both the header and the loaded library are at least that version.
   [[nodiscard]] bool has(int version) const {
@@ -56,11 +62,14 @@ class nccl_state : public communicator_state {
 
   void note_stream(cudaStream_t stream) {
     if (stream == cudaStreamPerThread) has_met_per_thread_stream = true;
+    if (!first_stream_) first_stream_ = stream;
+    if (stream != first_stream_ || stream == cudaStreamPerThread)
+      has_several_streams.store(true, std::memory_order_relaxed);
   }
 
   /// Deals with a result other than success: waits for a launch in progress, or throws.
   [[gnu::cold, gnu::noinline]] void complete(int result) {
-    const call c{.kind = history.at(0).what.kind()};
+    const call c{.kind = history.last_kind()};
     if (result == ncclInProgress) {
       finish_launch(c);
       return;
@@ -80,7 +89,10 @@ class nccl_state : public communicator_state {
 
   /// True once NCCL has nothing in progress. Throws if it reports an error.
   bool is_ready(const call& c) {
+    std::unique_lock lock(mutex);
+    if (is_interrupted()) require_usable(c);
     const ncclResult_t now = state_of(handle);
+    lock.unlock();
     if (now != ncclSuccess && now != ncclInProgress) {
       fail_with(c, describe_nccl_failure("NCCL's work in the background", now), now);
     }
@@ -104,9 +116,14 @@ class nccl_state : public communicator_state {
   }
 
   void finish_batch(const open_batch& batch, const call& c) override {
-    if (!batch.is_nccl_in_progress || handle == nullptr) return;
     // Even with no work of ours there, raw calls in the batch may have used it.
-    has_work_in_batch ? finish_launch(c) : await_launch(c);
+    if (batch.is_nccl_in_progress && handle != nullptr)
+      has_work_in_batch ? finish_launch(c) : await_launch(c);
+    if (has_work_in_batch && settings.watch == spancl::watch::completion) track(stream_in_batch);
+  }
+
+  [[nodiscard]] bool may_be_connected(int peer, bool is_send) const override {
+    return may_have_unseen_transfers || history.transfers_with(peer, is_send).count != 0;
   }
 
   [[nodiscard, gnu::cold, gnu::noinline]] std::string address_fault(
@@ -137,6 +154,9 @@ class nccl_state : public communicator_state {
   // Set once any communicator that shares NCCL's resources with this one has been stopped, which
   // stops them all. Null unless the config has `split_share`.
   std::shared_ptr<std::atomic<bool>> shared_stop;
+  std::shared_ptr<completion_tracker> completions;
+  cudaStream_t stream_in_batch = nullptr;  // NCCL makes all streams of a batch wait for its kernel
+  bool may_have_unseen_transfers = false;  // inside collectives, graphs, a warm-up or raw calls
   bool shares_with_children = false;
   int exceptions_at_creation = std::uncaught_exceptions();
   bool is_owned = false;
@@ -149,7 +169,7 @@ class nccl_state : public communicator_state {
  private:
   /// Until this returns, the kernel may not be on the stream, and the caller may not go on.
   [[gnu::cold, gnu::noinline]] void await_launch(const call& c) {
-    if (!poll_until(settings.timeout, [&] { return is_ready(c); })) {
+    if (!poll_until(timeout(), [&] { return is_ready(c); })) {
       time_out(c, " while NCCL was connecting or launching");
     }
   }
@@ -163,6 +183,8 @@ class nccl_state : public communicator_state {
       throw backend_error(failure);
     }
   }
+
+  std::optional<cudaStream_t> first_stream_;
 };
 
 using state_list = std::vector<std::shared_ptr<nccl_state>>;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <chrono>
 #include <exception>
+#include <mutex>
 #include <source_location>
 #include <span>
 #include <utility>
@@ -43,6 +44,7 @@ inline void destroy_handles(const resource_list& all) {
 
 /// Gives up a handle that another thread may be using. NCCL may not be told from this one.
 inline void abandon(nccl_state& state) noexcept {
+  const std::lock_guard lock(state.mutex);
   state.handle = nullptr;
   state.resources.reset();
 }
@@ -51,6 +53,7 @@ inline void abandon(nccl_state& state) noexcept {
 inline resource_list take_resources(std::span<nccl_state* const> states) {
   resource_list taken;
   for (nccl_state* state : states) {
+    const std::lock_guard lock(state->mutex);
     if (state->resources) taken.push_back(state->resources);
     abandon(*state);
   }
@@ -105,6 +108,7 @@ inline bool try_revoke([[maybe_unused]] nccl_state& state) {
 }
 
 inline void stop_owned(nccl_state& state) noexcept {
+  const std::lock_guard lock(state.mutex);
   if (!state.is_owned || state.handle == nullptr || std::exchange(state.is_stopped, true)) return;
   try {
     nccl_state* const only = &state;
@@ -116,9 +120,11 @@ inline void stop_owned(nccl_state& state) noexcept {
 /// Waits for the work in flight without entering NCCL, so that it can still be stopped. The
 /// caller's streams may have been destroyed by now, so this waits for the whole device.
 inline void drain(nccl_state& state, const call& c, const deadline& limit) {
+  const activity_scope scope(state, activity::waiting);
   const auto wait = [] { check_cuda("cudaDeviceSynchronize", cudaDeviceSynchronize()); };
   if (!finishes_in_time(limit, state.device, wait)) state.time_out(c);
   if (!poll_until(limit.remaining(), [&] { return state.is_ready(c); })) state.time_out(c);
+  state.confirm();
 }
 
 /// Flushes and frees, or aborts if any has failed. Throws if work was lost or a handle leaked.
@@ -160,7 +166,8 @@ inline void tear_down(std::span<nccl_state* const> states, std::source_location 
       state->is_closed = true;
       state->policy_stream.reset();
       state->root_policies.reset();
-      state->peers.reset();
+      state->completions.reset();
+      state->unlink();
       state->mark_failed("it was closed");
     }
   };

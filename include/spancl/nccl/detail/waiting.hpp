@@ -13,9 +13,10 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
 /// Waits until `stream` is idle, watching for errors that NCCL finds meanwhile.
 inline void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& c) {
+  const activity_scope scope(state, activity::waiting);
   const device_guard guard(state.device);
   const capture_exemption exemption;
-  const bool is_idle = poll_until(state.settings.timeout, [&] {
+  const bool is_idle = poll_until(state.timeout(), [&] {
     if (!state.is_ready(c)) return false;
     const cudaError_t result = cudaStreamQuery(as_nccl_reads(stream));
     if (result == cudaErrorNotReady) return false;
@@ -40,6 +41,7 @@ inline void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& 
 inline void run_bounded(std::span<nccl_state* const> states, const call& c,
                         std::function<void()> work, std::function<void()> undo = {}) {
   nccl_state& first = *states.front();
+  const activity_scope scope(first, activity::waiting);
   resource_list held;
   for (const nccl_state* state : states) held.push_back(state->resources);
   const auto run = [held, task = std::move(work)] {
@@ -57,8 +59,8 @@ inline void run_bounded(std::span<nccl_state* const> states, const call& c,
     first.fail_with(c, failure.what(), failure.code());
   }
   for (nccl_state* state : states) abandon(*state);
-  keep_loaded(
-      c.where.file_name());  // the thread may be running the caller's instance of a template
+  // The thread may be running the caller's instance of a template.
+  keep_loaded(c.where.file_name());
   first.time_out(c, " inside NCCL, which still holds the handle, so it is leaked");
 }
 

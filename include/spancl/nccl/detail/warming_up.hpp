@@ -81,6 +81,7 @@ inline void run_warm_up(const nccl_backend& b, call c, std::span<const std::size
                       device_buffer<float>(2 * *std::max_element(counts.begin(), counts.end()))});
   });
   std::sort(plan->peers.begin(), plan->peers.end());
+  state.may_have_unseen_transfers = state.may_have_unseen_transfers || !peers.empty();
   admit(state, c, operand(input{}), operand(output{}));
   run_bounded(state, c, [plan] { plan->launch(); });
   wait_for_stream(state, plan->stream.get(), c);

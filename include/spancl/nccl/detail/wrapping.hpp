@@ -35,6 +35,7 @@ inline std::shared_ptr<nccl_state> state_for_handle(ncclComm_t handle, const opt
     auto state = handle_owner::make(membership::whole_job(rank, size), std::move(effective), device,
                                     nullptr);
     state->handle = state->resources->handle = handle;
+    state->may_have_unseen_transfers = true;
     if (read_variable("NCCL_COMM_BLOCKING") == "0") state->set_blocking(false);
     return state;
   });
@@ -47,7 +48,7 @@ inline void link_through_store(nccl_state& state, std::shared_ptr<store> shared,
                                   terms_of(state.settings)};
     const rendezvous_result agreed =
         rendezvous(*shared, call, [] { return std::string(); }, state.new_deadline());
-    link_to_job(state, std::move(shared), agreed.token);
+    link_to_job(state, shared, agreed.token);
   });
 }
 

@@ -6,6 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <condition_variable>
@@ -47,15 +49,15 @@ inline descriptor keep_dialling(const deadline& limit, std::string_view complain
                                 const std::function<descriptor()>& attempt) {
   descriptor socket;
   std::string cause;
-  const auto succeeds = [&] {
+  const auto is_over = [&] {
     try {
       socket = attempt();
     } catch (const backend_error& failure) {
       cause = failure.what();
     }
-    return static_cast<bool>(socket);
+    return socket || limit.expired();  // a slow attempt is no suspension
   };
-  if (poll_until(limit.remaining(), succeeds, remote_backoff)) return socket;
+  if (poll_until(limit.remaining(), is_over, remote_backoff) && socket) return socket;
   throw timeout_error(
       concat("timed out after ", limit.timeout(), ": ", complaint, " (", cause, ")"));
 }
@@ -105,6 +107,10 @@ class store_client {
     }
   }
 
+  void allow_pauses(std::chrono::milliseconds longest) noexcept {
+    silence_limit_ = std::max(silence_limit_.load(), longest);
+  }
+
   /// Whether the connection has ended. A server that is merely silent may come back.
   [[nodiscard]] bool lost() {
     const std::lock_guard lock(mutex_);
@@ -138,7 +144,7 @@ class store_client {
       answer = await(lock, request.id, deadline(wait));
       if (!answer) send(lock, {frame_kind::cancel, request.id, 0, {}, {}});
     }
-    if (!answer) answer = await(lock, request.id, deadline(store_timeout));
+    if (!answer) answer = await(lock, request.id, deadline(silence_limit_));
     if (!answer) {
       abandoned_.push_back(request.id);
       silent_ = true;
@@ -154,7 +160,7 @@ class store_client {
     if (!loss_.empty()) throw_lost();
     std::string bytes;
     append_frame(bytes, request);
-    const deadline limit(store_timeout);
+    const deadline limit(silence_limit_);
     lock.unlock();
     try {
       const std::lock_guard turn(send_mutex_);
@@ -186,7 +192,7 @@ class store_client {
   void receive(lock_type& lock, const deadline& limit) {
     if (!loss_.empty()) throw_lost();
     if (reading_) {
-      changed_.wait_until(lock, limit.end());
+      changed_.wait_for(lock, limit.slice());
       return;
     }
     reading_ = true;
@@ -221,12 +227,13 @@ class store_client {
 
   [[noreturn]] void throw_silent() const {
     if (!loss_.empty()) throw_lost();
-    throw backend_error(concat(title_, " has not answered for ", store_timeout), ETIMEDOUT);
+    throw backend_error(concat(title_, " has not answered for ", silence_limit_.load()), ETIMEDOUT);
   }
 
   descriptor socket_;
   std::string title_;
   pid_t process_ = ::getpid();
+  std::atomic<std::chrono::milliseconds> silence_limit_{store_timeout};
   std::mutex send_mutex_;
 
   std::mutex mutex_;  // guards the rest

@@ -126,7 +126,7 @@ inline bool wait_ready(const descriptor& socket, short events, const deadline& l
   constexpr std::chrono::milliseconds longest_poll = std::chrono::hours(1);
   pollfd request{.fd = socket.get(), .events = events, .revents = 0};
   do {
-    const auto time = std::min(limit.remaining(), longest_poll);
+    const auto time = std::min(limit.slice(), longest_poll);
     if (::poll(&request, 1, static_cast<int>(time.count())) > 0) return true;
   } while (!limit.expired());
   return false;

@@ -64,6 +64,10 @@ std::int64_t tcp_store::add(std::string_view key, std::int64_t amount) {
 
 void tcp_store::erase(std::string_view key) { client_->erase(key); }
 
+void tcp_store::allow_pauses(std::chrono::milliseconds longest) noexcept {
+  client_->allow_pauses(longest);
+}
+
 void tcp_store::linger(std::chrono::milliseconds limit) noexcept {
   client_->go_idle();
   if (!server_ || !server_->runs_here()) return;

@@ -1,0 +1,256 @@
+#pragma once
+
+#include <spancl/detail/peers/group_progress.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace SPANCL_NAMESPACE::detail {
+
+/// What is known of a job's processes at one moment.
+struct job_status {
+  std::vector<std::optional<process_status>> processes;  // nothing for one that did not answer
+  int ranks_per_process = 1;
+  std::string obstacle;          // why the others could not be asked, if they could not
+  bool is_obstacle_new = false;  // it may then be the cause of the hang
+};
+
+/// Works out from all ranks' reports whether the job hangs, and because of whom. It states only
+/// what it has compared.
+class diagnosis {
+ public:
+  explicit diagnosis(const job_status& job) : job_(job) {
+    for (const auto& status : job.processes) {
+      if (!status) continue;
+      for (const report& told : *status) {
+        auto& by_rank = groups_.try_emplace(told.key, told).first->second.by_rank;
+        if (std::cmp_less(told.rank, by_rank.size()))
+          by_rank[static_cast<std::size_t>(told.rank)] = &told;
+      }
+    }
+    for (auto& [key, group] : groups_) compare(group);
+    for (const auto& [key, group] : groups_) {
+      // A wait that began much later than the first overdue one is no part of that hang.
+      const auto is_long = [&](const report* one) {
+        return is_due(*one) || 2 * one->still_ms >= shortest_limit_;
+      };
+      if (std::any_of(group.waiters.begin(), group.waiters.end(), is_long) &&
+          shortest_limit_ != none) {
+        include(group);
+      } else if (differs(group)) {
+        found_.uneven.push_back(key);
+      }
+    }
+    if (!included_.empty()) found_.text = describe_hang();
+  }
+
+  [[nodiscard]] const finding& result() const { return found_; }
+
+  /// A few processes whose whole histories would name the calls at fault. The others' would mostly
+  /// repeat them, and are too long to fetch from a large job.
+  [[nodiscard]] std::vector<int> witnesses() const {
+    constexpr std::size_t most = 64;
+    std::set<int> chosen;
+    const auto choose = [&](int global_rank) {
+      if (chosen.size() < most) chosen.insert(global_rank / job_.ranks_per_process);
+    };
+    for (const bool is_needed : {true, false}) {
+      for (const group_progress* group : included_) {
+        if (!differs(*group)) continue;
+        for (const report* told : group->answered) {
+          const int global = group->global_of(told->rank);
+          if (!is_needed || group->witnesses.contains(global)) choose(global);
+        }
+      }
+    }
+    return {chosen.begin(), chosen.end()};
+  }
+
+ private:
+  static constexpr std::int64_t none = std::numeric_limits<std::int64_t>::max();
+  static constexpr std::size_t most_paragraphs = 12;
+  using reason = watch_link::reason;
+
+  static bool differs(const group_progress& group) {
+    return !group.disagreement.empty() || !group.delays.empty();
+  }
+  static bool is_due(const report& told) {
+    return told.is_overdue || told.giving_up != reason::none;
+  }
+
+  void compare(group_progress& group) {
+    group.compare([&](int global_rank) {
+      const auto process = static_cast<std::size_t>(global_rank / job_.ranks_per_process);
+      return job_.obstacle.empty() && !job_.processes[process];
+    });
+    for (const report* told : group.answered) {
+      const bool is_unexplained =
+          !told->stuck_in.empty() || (job_.is_obstacle_new && told->may_be_waiting);
+      if (told->giving_up != reason::none || (is_unexplained && !differs(group)))
+        group.waiters.insert(told);
+    }
+    for (const report* waiter : group.waiters) {
+      if (!is_due(*waiter)) continue;
+      // A rank that is behind but still making calls is only slow.
+      const auto is_stalled = [&](const group_progress::delay& late) {
+        return late.told == nullptr || late.told->is_closed ||
+               4 * late.told->still_ms >= 3 * waiter->limit_ms;
+      };
+      if (waiter->giving_up == reason::none && group.disagreement.empty() &&
+          !group.delays.empty() &&
+          std::none_of(group.delays.begin(), group.delays.end(), is_stalled)) {
+        continue;
+      }
+      shortest_limit_ = std::min(shortest_limit_, waiter->limit_ms);
+      if (waiter->giving_up == reason::error) continue;
+      found_.is_hang = true;
+      found_.is_certain = found_.is_certain || is_proven(group, *waiter);
+      found_.is_new = found_.is_new || !waiter->is_reported || has_moved(group);
+    }
+  }
+
+  /// Silence alone may be a pause, until it has lasted for a second timeout.
+  static bool is_proven(const group_progress& group, const report& waiter) {
+    const auto is_behind = [&](const group_progress::delay& late) {
+      return late.told != nullptr &&
+             (late.told->failure.empty() || late.told->reached() < group.furthest);
+    };
+    return waiter.giving_up != reason::none || !waiter.stuck_in.empty() || waiter.is_reported ||
+           !group.disagreement.empty() ||
+           std::any_of(group.delays.begin(), group.delays.end(), is_behind);
+  }
+
+  static bool has_moved(const group_progress& group) {
+    return std::any_of(group.delays.begin(), group.delays.end(), [](const auto& late) {
+      return late.told != nullptr && !late.told->is_reported && !late.told->is_closed;
+    });
+  }
+
+  void include(const group_progress& group) {
+    included_.push_back(&group);
+    found_.explained.push_back(group.key);
+    for (const report* waiter : group.waiters) {
+      if (differs(group)) held_on_.emplace(group.global_of(waiter->rank), &group);
+      if (waiter->giving_up == reason::mismatch) {
+        found_.mismatched.push_back(group.key);
+        mismatch_ = waiter->failure;
+      }
+    }
+  }
+
+  /// The causes come first: ranks that differ, then those that are late and wait for nobody.
+  [[nodiscard]] std::string describe_hang() const {
+    if (!mismatch_.empty()) return mismatch_;
+    std::vector<std::string> causes;
+    std::vector<std::string> effects;
+    for (const group_progress* group : included_) {
+      if (!group->disagreement.empty()) causes.push_back(group->disagreement);
+    }
+    for (const group_progress* group : included_) {
+      std::array<tally, 2> late;
+      for (const auto& [rank, text, told] : group->delays) {
+        const auto held = held_on_.find(group->global_of(rank));
+        const bool is_cause = held == held_on_.end() && group->disagreement.empty() &&
+                              !(told != nullptr && told->has_given_up);
+        late[is_cause ? 0 : 1].add(
+            rank, held == held_on_.end()
+                      ? text
+                      : concat(text, "; it is itself waiting on ", quote(held->second->name)));
+      }
+      append(causes, late[0].lines(group->global_ranks));
+      append(effects, late[1].lines(group->global_ranks));
+    }
+    const bool is_explained = !causes.empty() || !effects.empty();
+    if (causes.empty() && is_explained)
+      causes.emplace_back("every rank that is late is itself waiting:");
+    if (job_.is_obstacle_new && !is_explained) causes.push_back(job_.obstacle);
+    append(causes, effects);
+    for (const group_progress* group : included_)
+      append(causes, describe_waiters(*group, is_explained));
+    if (!job_.obstacle.empty() && !job_.is_obstacle_new && !is_explained)
+      causes.push_back(job_.obstacle);
+    if (causes.size() > most_paragraphs) {
+      const std::size_t more = causes.size() - most_paragraphs;
+      causes.resize(most_paragraphs);
+      causes.push_back(concat("and ", more, " more lines"));
+    }
+    return causes.front() + indented({causes.begin() + 1, causes.end()});
+  }
+
+  [[nodiscard]] std::vector<std::string> describe_waiters(const group_progress& group,
+                                                          bool is_explained) const {
+    tally waiting;
+    for (const report* told : group.answered) {
+      if (group.waiters.contains(told)) {
+        const std::string last =
+            told->calls.empty() ? "" : "; the last call made is " + describe(told->calls.front());
+        const bool is_sure = told->giving_up != reason::none;
+        waiting.add(told->rank,
+                    told->stuck_in.empty()
+                        ? concat(is_sure ? "is" : "may be", " waiting on ", quote(group.name), last)
+                        : concat("cannot finish ", told->stuck_in, " on ", quote(group.name)));
+      } else if (!is_explained && (told->is_closed || !told->failure.empty())) {
+        waiting.add(told->rank, told->is_closed ? "closed the communicator"
+                                                : "had failed (" + told->failure + ")");
+      }
+    }
+    std::vector<std::string> lines = waiting.lines(group.global_ranks);
+    if (is_explained) return lines;
+    if (group.answered.size() == group.by_rank.size() && group.by_rank.size() > 1 &&
+        group.furthest != 0) {
+      lines.push_back(concat(
+          "all ranks have made calls 1 to ", group.furthest,
+          " there with the same kinds, counts, types, ops and roots, ",
+          "and every send has its receive; layouts and the order of transfers were not compared"));
+    }
+    append(lines, describe_other_calls(group));
+    return lines;
+  }
+
+  /// Kernels on one stream run in order, so a call on one communicator can hold up another's.
+  [[nodiscard]] std::vector<std::string> describe_other_calls(const group_progress& stuck) const {
+    const std::set<int> members(stuck.global_ranks.begin(), stuck.global_ranks.end());
+    std::vector<std::string> lines;
+    for (const auto& [key, group] : groups_) {
+      if (std::find(included_.begin(), included_.end(), &group) != included_.end()) continue;
+      tally open;
+      for (const report* told : group.answered) {
+        if (!told->may_be_waiting || told->calls.empty() ||
+            !members.contains(group.global_of(told->rank)))
+          continue;
+        open.add(told->rank, concat("also made ", describe(told->calls.front()), " on ",
+                                    quote(group.name), ", which is not known to have finished"));
+      }
+      append(lines, open.lines(group.global_ranks));
+    }
+    if (&stuck == included_.back() && (!lines.empty() || included_.size() > 1)) {
+      lines.emplace_back(
+          "calls on several communicators wait for each other if the ranks make them in different "
+          "orders");
+    }
+    return lines;
+  }
+
+  static void append(std::vector<std::string>& lines, const std::vector<std::string>& more) {
+    lines.insert(lines.end(), more.begin(), more.end());
+  }
+
+  const job_status& job_;
+  std::map<std::string, group_progress> groups_;
+  std::vector<const group_progress*> included_;
+  std::map<int, const group_progress*> held_on_;  // by global rank
+  std::int64_t shortest_limit_ = none;            // of the overdue waits
+  std::string mismatch_;
+  finding found_;
+};
+
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,0 +1,201 @@
+#pragma once
+
+#include <spancl/core/detail/codec.hpp>
+#include <spancl/core/detail/thread.hpp>
+#include <spancl/detail/peers/comparison.hpp>
+#include <spancl/detail/peers/store_round.hpp>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+namespace SPANCL_NAMESPACE::detail {
+
+/// Checked mode through the job's store.
+///
+/// Collectives are compared in a round. The last rank to post, or the first to time out, reads the
+/// entries, so posting never waits. The two ends of a transfer each post a summary, and the second
+/// compares them, so a correct transfer does not wait for its peer.
+class store_checker final : public call_checker {
+ public:
+  store_checker(communicator_state& state, std::shared_ptr<store> shared, std::string key)
+      : state_(state), store_(std::move(shared)), key_(std::move(key)) {}
+
+  store_checker(const store_checker&) = delete;
+  store_checker& operator=(const store_checker&) = delete;
+
+  /// The last rank to leave erases the last result.
+  ~store_checker() override {
+    if (rounds_ == 0 || state_.failed()) return;
+    try {
+      finishes_in_time(state_.new_deadline(),
+                       [held = store_, last = round(rounds_), end = round(0)] {
+                         if (!end.arrive()) return;
+                         last.erase_result();
+                         end.erase_result();
+                       });
+    } catch (...) {  // the store has gone
+    }
+  }
+
+  void note_call(const call& c, const operand& in, const operand& out) override {
+    if (!is_point_to_point(c.kind)) {
+      summaries_.push_back(call_summary::of(state_, c, in, out));
+      return;
+    }
+    // NCCL waits for the peer inside a transfer that makes a connection, where no error could
+    // reach this rank any more. So that one waits here instead.
+    const bool is_send = is_any(c.kind, collective::send);
+    transfers_.push_back(
+        {{state_.history.upcoming(c), !state_.may_be_connected(c.root, is_send)}, {}});
+  }
+
+  void note_refusal(const call& c, std::string_view cause) override {
+    summaries_.emplace_back(call_summary::of(state_, c)).refusal = cause;
+  }
+
+  void post() override {
+    for (transfer& one : transfers_) post_transfer(one);
+    if (summaries_.empty()) return;
+    posted_ = summaries_.front().made;
+    state_.watch->note_comparing(*posted_);
+    const store_round now = round(++rounds_);
+    now.post(state_.rank, encode(std::exchange(summaries_, {})));
+    if (now.arrive()) compare_if_elected(now);
+  }
+
+  comparison await() override {
+    const deadline limit = state_.new_deadline();
+    comparison found = std::exchange(found_, {});
+    const std::vector<transfer> transfers = std::exchange(transfers_, {});
+    const std::optional<past_call> posted = std::exchange(posted_, {});
+    if (posted && found.result == outcome::agreed)
+      found = await_result(round(rounds_), *posted, limit);
+    for (const transfer& one : transfers) {
+      if (one.key.empty() || found.result != outcome::agreed) continue;
+      found = await_result(pair_round(one.key), one.end.made, limit);
+      pair_round(one.key).erase_result();
+    }
+    return found;
+  }
+
+  void drop() override {
+    transfers_.clear();
+    const auto is_refused = [](const call_summary& one) { return !one.refusal.empty(); };
+    const auto refused = std::find_if(summaries_.begin(), summaries_.end(), is_refused);
+    if (refused != summaries_.end()) {
+      const std::string cause = concat("its group was dropped, because the call at ",
+                                       refused->made.where, " was refused: ", refused->refusal);
+      for (call_summary& one : summaries_) one.refusal = is_refused(one) ? one.refusal : cause;
+      post();
+    }
+    summaries_.clear();
+    posted_.reset();
+    found_ = {};
+  }
+
+ private:
+  using outcome = comparison::outcome;
+
+  struct transfer_end {
+    past_call made;
+    bool is_waiting = false;  // and so not launched
+
+    static auto fields(auto& self) { return std::tie(self.made, self.is_waiting); }
+  };
+
+  struct transfer {
+    transfer_end end;
+    std::string key;  // of its round, while it waits for the other end
+  };
+
+  [[nodiscard]] store_round round(std::uint64_t number) const {
+    return {*store_, concat(key_, "/round/", number), state_.size};
+  }
+  [[nodiscard]] store_round pair_round(const std::string& key) const { return {*store_, key, 2}; }
+
+  void post_transfer(transfer& one) {
+    const past_call& own = one.end.made;
+    const bool is_send = is_any(own.what.kind(), collective::send);
+    const int peer = own.what.root();
+    const std::string key =
+        concat(key_, "/transfer/", is_send ? state_.rank : peer, "/", is_send ? peer : state_.rank,
+               "/", ++transfers_posted_[{peer, is_send}]);
+    const store_round pair = pair_round(key);
+    pair.post(is_send ? 0 : 1, encode(one.end));
+    if (!pair.arrive()) {
+      if (one.end.is_waiting) one.key = key;
+      return;
+    }
+    const auto other = decode<transfer_end>(pair.entry(is_send ? 1 : 0, {}).value_or(""));
+    pair.erase_entries();
+    pair.erase_result();
+    const std::string fault =
+        find_unequal_ends(is_send ? own : other.made, is_send ? other.made : own,
+                          state_.settings.name, state_.global_ranks);
+    const comparison found{fault.empty()      ? outcome::agreed
+                           : other.is_waiting ? outcome::mismatch
+                                              : outcome::late_mismatch,
+                           fault};
+    if (other.is_waiting) pair.publish(encode(found));
+    if (found.result > found_.result) found_ = found;
+  }
+
+  comparison await_result(const store_round& from, const past_call& own, const deadline& limit) {
+    std::optional<std::string> result;
+    limit.wait([&](std::chrono::milliseconds slice) {
+      result = from.result(std::min(slice, longest_interruption));
+      return result || state_.failed();
+    });
+    // Winning the election keeps a late rank from launching its half.
+    if (!result && !is_point_to_point(own.what.kind())) {
+      compare_if_elected(from);
+      result = from.result(longest_interruption);
+    }
+    auto found = result ? decode<comparison>(*result) : comparison{outcome::timeout, ""};
+    if (found.result == outcome::timeout) {
+      found.text =
+          concat("timed out after ", limit.timeout(), " in checked mode; pending: ", describe(own));
+    }
+    return found;
+  }
+
+  void compare_if_elected(const store_round& now) {
+    if (!now.elect()) return;
+    std::vector<std::vector<call_summary>> by_rank;
+    for (const auto& entry : now.read(now.all_ranks(), deadline({}))) {
+      if (entry) by_rank.push_back(decode<std::vector<call_summary>>(*entry));
+    }
+    now.erase_entries();
+    if (std::cmp_less(by_rank.size(), state_.size)) {
+      now.publish(encode(comparison{outcome::timeout, ""}));
+      return;
+    }
+    // Every rank has read the last result, or it would not have come to this round.
+    if (rounds_ > 1) round(rounds_ - 1).erase_result();
+    now.publish(encode(compare_summaries(state_, by_rank)));
+  }
+
+  // How long `abort` on another thread may take to end a wait.
+  static constexpr std::chrono::milliseconds longest_interruption{2000};
+
+  communicator_state& state_;
+  const std::shared_ptr<store> store_;
+  const std::string key_;
+  std::vector<call_summary> summaries_;
+  std::optional<past_call> posted_;  // the first call of the round that is under way
+  std::uint64_t rounds_ = 0;
+  std::vector<transfer> transfers_;
+  std::map<std::pair<int, bool>, std::uint64_t> transfers_posted_;  // by peer and direction
+  comparison found_;  // about the transfers that were posted
+};
+
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,0 +1,290 @@
+// One rank of the jobs that hangs.py starts: hanging_rank SCRIPT [NUMBER].
+//
+// These programs wait as other people's do, in CUDA's calls. A comment that ends a line marks it
+// for hangs.py, which looks for that line's number in the messages.
+
+#include "events.hpp"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
+#include <map>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace {
+
+using namespace test;
+using ints = spancl::device_buffer<int>;
+using comm_ref = spancl::communicator_ref;
+
+int number = 0;
+int exit_status = EXIT_SUCCESS;
+
+[[noreturn]] void stay() {
+  for (;;) ::pause();
+}
+
+void sleep_for_timeouts(comm_ref comm, double count) {
+  std::this_thread::sleep_for(count * comm.options().timeout);
+}
+
+void wait_in_cuda(cudaStream_t stream = nullptr) {
+  verify(cudaStreamSynchronize(stream) == cudaSuccess);
+}
+
+spancl::communicator<> connect_warm() {
+  auto comm = spancl::connect();
+  spancl::warm_up(comm, {32});
+  return comm;
+}
+
+void sum_ones(comm_ref comm) {
+  ints data(std::vector<int>(8, 1));
+  spancl::all_reduce(comm, data, spancl::sum);  // ones
+  wait_in_cuda();
+  verify(data.to_host() == std::vector<int>(8, comm.size()));
+}
+
+void different_sums() {
+  const auto comm = spancl::connect();
+  ints data(8);
+  if (comm.rank() == 0) spancl::all_reduce(comm, data, spancl::sum);                // eight
+  if (comm.rank() == 1) spancl::all_reduce(comm, data.subspan(0, 4), spancl::sum);  // four
+  wait_in_cuda();
+  stay();
+}
+
+void broadcast_alone(comm_ref comm) {
+  ints data(8);
+  if (comm.rank() == 0) spancl::broadcast(comm, data, 0);  // alone
+  stay();
+}
+
+void first_call_alone() {
+  const auto comm = spancl::connect();
+  broadcast_alone(comm);
+}
+
+void first_call_without_store() {
+  const auto owner = spancl::connect();
+  const auto comm = spancl::borrow(owner.native_handle(), nullptr);
+  broadcast_alone(comm);
+}
+
+void in_a_destructor() {
+  const auto comm = connect_warm();
+  if (comm.rank() == 1) stay();
+  ints data(8);
+  spancl::all_reduce(comm, data, spancl::sum);  // freed
+}
+
+void many_queued() {
+  const auto comm = connect_warm();
+  ints data(8);
+  for (int call = 2; call <= number; ++call) {
+    const std::size_t count = call == 4 && comm.rank() == 1 ? 4 : 8;
+    spancl::all_reduce(comm, data.subspan(0, count), spancl::sum);  // queued
+  }
+  wait_in_cuda();
+  stay();
+}
+
+void short_ring() {
+  const auto comm = spancl::connect();
+  const ints in(8);
+  ints out(8);
+  for (int round = 0; round < (comm.rank() == 1 ? 5 : 6); ++round) {
+    spancl::grouped(comm, [&] {
+      spancl::send(comm, in, (comm.rank() + 1) % comm.size());  // ring
+      spancl::recv(comm, out, (comm.rank() + comm.size() - 1) % comm.size());
+    });
+  }
+  wait_in_cuda();
+  stay();
+}
+
+struct mesh {
+  spancl::communicator<> world = spancl::connect();
+  spancl::communicator<> tp = spancl::split(world, world.rank() / 2, 0, "tp").value();
+  spancl::communicator<> dp = spancl::split(world, world.rank() % 2, 0, "dp").value();
+};
+
+/// With NUMBER 1 the ranks use the library's waits.
+void sleeper_in_a_mesh() {
+  const mesh job;
+  for (const int step : {0, 1}) {
+    if (step == 1 && job.world.rank() == 3) stay();
+    for (const comm_ref comm : {comm_ref(job.tp), comm_ref(job.dp), comm_ref(job.world)})
+      number == 1 ? spancl::barrier(comm) : sum_ones(comm);
+  }
+}
+
+/// With NUMBER 1 the ranks use the library's wait.
+void opposite_orders() {
+  const auto world = spancl::connect();
+  const auto tp = spancl::new_group(world, {0, 1}, "tp");
+  const auto dp = spancl::new_group(world, {0, 1}, "dp");
+  spancl::warm_up(tp, {32});
+  spancl::warm_up(dp, {32});
+  ints data(8);
+  const auto on_tp = [&] { spancl::all_reduce(tp, data, spancl::sum); };  // tp
+  const auto on_dp = [&] { spancl::all_reduce(dp, data, spancl::sum); };  // dp
+  if (world.rank() == 0) on_tp();
+  on_dp();
+  if (world.rank() == 1) on_tp();
+  number == 1 ? tp.synchronize() : wait_in_cuda();
+}
+
+void late_twice() {
+  const auto comm = connect_warm();
+  for (int step = 0; step < 2; ++step) {
+    if (comm.rank() == 1) meet();  // hangs.py lets it go once it has been reported
+    sum_ones(comm);
+  }
+}
+
+void longer_limits() {
+  const auto comm = connect_warm();
+  const auto limit = 10 * comm.options().timeout;
+  if (comm.rank() == 1) sleep_for_timeouts(comm, 2.5);
+  spancl::barrier(comm, limit);
+  ints data(8);
+  if (comm.rank() == 0) sleep_for_timeouts(comm, 1.5);
+  spancl::all_reduce(comm, data, spancl::sum);
+  comm.synchronize(limit);
+}
+
+void idle() {
+  const auto comm = spancl::connect();
+  sum_ones(comm);
+  sleep_for_timeouts(comm, 2.5);
+  sum_ones(comm);
+}
+
+void idle_members() {
+  const mesh job;
+  sum_ones(job.dp);
+  sum_ones(job.world);
+  for (int step = 0; step < 10; ++step) {
+    sleep_for_timeouts(job.world, 0.25);
+    if (job.world.rank() < 2) sum_ones(job.tp);
+  }
+  meet();
+}
+
+cudaStream_t new_stream() {
+  cudaStream_t stream = nullptr;
+  verify(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
+  return stream;
+}
+
+void block_stream(cudaStream_t stream) {
+  verify(cudaLaunchHostFunc(stream, [](void*) { stay(); }, nullptr) == cudaSuccess);
+}
+
+/// All ranks agree, but rank 1's work is queued behind other work that never ends.
+void never_finishes() {
+  const auto world = connect_warm();
+  cudaStream_t stream = new_stream();
+  const comm_ref comm = world.on(stream);
+  ints data(8);
+  const auto sum = [&] { spancl::all_reduce(comm, data, spancl::sum); };  // stuck
+  if (number == 0) {
+    if (comm.rank() == 1) block_stream(stream);
+    sum();
+  } else {
+    auto step = spancl::capture(comm, sum);
+    if (comm.rank() == 1) block_stream(stream);
+    step.launch(stream);  // replayed
+    wait_in_cuda(stream);
+  }
+  wait_in_cuda(stream);
+}
+
+/// The strictest capture stays open while an earlier call's event is being queried.
+void long_capture() {
+  const auto world = connect_warm();
+  cudaStream_t stream = new_stream();
+  const comm_ref comm = world.on(stream);
+  ints data(std::vector<int>(8, 1));
+  if (comm.rank() == 1) sleep_for_timeouts(comm, 0.2);
+  spancl::all_reduce(comm, data, spancl::sum);
+  verify(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
+  if (comm.rank() == 0) sleep_for_timeouts(comm, 0.2);
+  spancl::all_reduce(comm, data, spancl::sum);
+  sleep_for_timeouts(comm, 1.5);
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t runnable = nullptr;
+  verify(cudaStreamEndCapture(stream, &graph) == cudaSuccess &&
+         cudaGraphInstantiate(&runnable, graph, 0) == cudaSuccess &&
+         cudaGraphLaunch(runnable, stream) == cudaSuccess);
+  wait_in_cuda(stream);
+  verify(data.to_host() == std::vector<int>(8, 4));
+  verify(cudaGraphExecDestroy(runnable) == cudaSuccess && cudaGraphDestroy(graph) == cudaSuccess);
+}
+
+void forked_worker() {
+  static const auto comm = connect_warm();
+  const pid_t worker = ::fork();
+  if (worker == 0) std::exit(0);
+  int status = -1;
+  verify(::waitpid(worker, &status, 0) == worker && status == 0);
+  sum_ones(comm);
+  spancl::barrier(spancl::new_group(comm, {1, 0}));
+}
+
+/// With NUMBER 1 the other rank uses the library's wait.
+void rank_0_fails() {
+  const auto comm = connect_warm();
+  if (comm.rank() != 0) number == 1 ? spancl::barrier(comm) : sum_ones(comm);
+  exit_status = EXIT_FAILURE;
+}
+
+void rank_0_finishes_first() {
+  const auto world = connect_warm();
+  if (world.rank() == 0) return;
+  std::this_thread::sleep_for(std::chrono::seconds(10));
+  const auto rest = spancl::new_group(world, {1, 2});
+  sum_ones(rest);
+}
+
+/// hangs.py stops some ranks while all but rank 1 are in the barrier.
+void paused() {
+  const auto comm = connect_warm();
+  tell("warm");
+  if (comm.rank() == 1) meet();
+  spancl::barrier(comm);
+  sum_ones(comm);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  const std::map<std::string, void (*)()> scripts{{"different-sums", different_sums},
+                                                  {"first-call-alone", first_call_alone},
+                                                  {"without-store", first_call_without_store},
+                                                  {"in-a-destructor", in_a_destructor},
+                                                  {"many-queued", many_queued},
+                                                  {"short-ring", short_ring},
+                                                  {"sleeper", sleeper_in_a_mesh},
+                                                  {"opposite-orders", opposite_orders},
+                                                  {"late-twice", late_twice},
+                                                  {"longer-limits", longer_limits},
+                                                  {"idle", idle},
+                                                  {"idle-members", idle_members},
+                                                  {"never-finishes", never_finishes},
+                                                  {"long-capture", long_capture},
+                                                  {"forked-worker", forked_worker},
+                                                  {"rank-0-fails", rank_0_fails},
+                                                  {"rank-0-first", rank_0_finishes_first},
+                                                  {"paused", paused}};
+  if (words.size() == 2) number = std::stoi(words[1]);
+  run_script(scripts.at(words.at(0)));
+  return exit_status;
+}

@@ -1,0 +1,174 @@
+"""What the watchdog says of whole processes, and when it says nothing: hangs.py RANK_PROGRAM."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from job import BOUND, TIMEOUT, Job, run_checks
+
+PROGRAM = os.path.abspath(sys.argv[1])
+SOURCE = Path(__file__).with_name("hanging_rank.cpp")
+
+
+def line(mark: str) -> str:
+    """The place of the source line that ends in the comment `mark`."""
+    lines = SOURCE.read_text(encoding="utf-8").splitlines()
+    (number,) = (n for n, text in enumerate(lines, start=1) if text.endswith(f"  // {mark}"))
+    return f"{SOURCE.name}:{number}"
+
+
+def start(script: str, size: int, **variables: object) -> Job:
+    return Job([PROGRAM, *script.split()], size, variables)
+
+
+def require(text: str, cause: str, *parts: str) -> None:
+    assert cause in text.splitlines()[0], f"the first line lacks {cause!r}: {text}"
+    assert all(part in text for part in parts), f"{parts} not in: {text}"
+
+
+def reports(script: str, size: int, cause: str, *parts: str, **variables: object) -> None:
+    """One process prints the finding, once, and none is ended."""
+    with start(script, size, **variables) as job:
+        job.wait_until(job.findings)
+        time.sleep(1.5 * TIMEOUT)
+        assert len(job.findings()) == 1, job
+        require(job.findings()[0], cause, *parts)
+        assert not any(rank.ended for rank in job.ranks), job
+
+
+def is_silent(script: str, size: int, **variables: object) -> None:
+    with start(script, size, **{"SPANCL_ON_HANG": "terminate", **variables}) as job:
+        require_quiet_end(job)
+
+
+def require_quiet_end(job: Job) -> None:
+    assert job.wait_for_exit() == [0] * len(job.ranks), job
+    assert all(rank.said("finished") for rank in job.ranks) and not job.findings(), job
+
+
+def stays_silent(script: str, **variables: object) -> None:
+    with start(script, 2, **variables) as job:
+        time.sleep(3 * TIMEOUT)
+        assert not job.findings() and not any(rank.ended for rank in job.ranks), job
+
+
+def terminates(script: str, size: int, cause: str, **variables: object) -> None:
+    with start(script, size, SPANCL_ON_HANG="terminate", **variables) as job:
+        assert job.wait_for_exit() == [1] * size, job
+        in_full = [text for text in job.findings() if not text.startswith("the job hangs")]
+        assert len(in_full) == 1, job
+        require(in_full[0], cause)
+
+
+def every_error_leads_to_the_sleeper(**variables: object) -> None:
+    with start("sleeper 1", 4, **variables) as job:
+        job.wait_until(lambda: all(rank.said("error") for rank in job.ranks[:3]))
+        for rank in job.ranks[:3]:
+            require(rank.said("error")[0].partition("\n")[2], "global rank 3 ")
+
+
+def one_error_has_both_communicators() -> None:
+    with start("opposite-orders 1", 2) as job:
+        job.wait_until(lambda: any(rank.said("error") for rank in job.ranks))
+        require(next(text for rank in job.ranks for text in rank.said("error")), *CROSSED)
+
+
+def fires_again() -> None:
+    with start("late-twice", 2) as job:
+        for count in (1, 2):
+            job.wait_until(lambda count=count: len(job.findings()) == count)
+            job.release(1)
+        assert job.wait_for_exit() == [0, 0], job
+        calls = sorted(text.partition(", all_reduce")[0] for text in job.findings())
+        assert calls == [f"global rank 1 did not reach call {n}" for n in (2, 3)], job
+
+
+def rank_0_fails(script: str) -> None:
+    """The timeout is far beyond the job's limit."""
+    with start(script, 2, SPANCL_TIMEOUT=600) as job:
+        job.wait_until(lambda: job.ranks[0].ended)
+        job.wait_until(job.findings)
+        require(job.findings()[0], "global rank 0 did not reach call 2", "and closed")
+
+
+def goes_on_after_a_pause(stopped: list[int], seconds: float, timeout: float) -> None:
+    variables = {"SPANCL_CHECK": 1, "SPANCL_TIMEOUT": timeout, "SPANCL_ON_HANG": "terminate"}
+    with start("paused", 3, **variables) as job:
+        job.wait_until(lambda: all(rank.said("warm") for rank in job.ranks))
+        for rank in stopped:
+            job.signal(rank, signal.SIGSTOP)
+        job.release(1)
+        time.sleep(seconds)
+        for rank in stopped:
+            job.signal(rank, signal.SIGCONT)
+        require_quiet_end(job)
+
+
+ALONE = f"call 1, broadcast of 8 int32 from root 0 at {line('alone')}"
+FOURTH = (
+    "the ranks disagree about call 4",
+    f"global rank 1 called all_reduce of 4 int32 with sum at {line('queued')}",
+)
+CROSSED = ("", '"tp"', '"dp"', line("tp"), line("dp"), "in different orders")
+CHECKS: dict[str, Callable[[], None]] = {
+    "a rank 0 that finishes first still serves": partial(
+        is_silent, "rank-0-first", 3, SPANCL_TIMEOUT=600
+    ),
+    "a failing rank 0 leaves soon, CUDA's wait": partial(rank_0_fails, "rank-0-fails"),
+    "a failing rank 0 leaves soon, own wait": partial(rank_0_fails, "rank-0-fails 1"),
+    "rank 0 is paused": partial(goes_on_after_a_pause, [0], 6, BOUND),
+    "the job is suspended": partial(goes_on_after_a_pause, [0, 1, 2], 3 * TIMEOUT, 2 * TIMEOUT),
+    "sums of different lengths": partial(
+        reports,
+        "different-sums",
+        2,
+        "the ranks disagree about call 1",
+        f"global rank 0 called all_reduce of 8 int32 with sum at {line('eight')}",
+        f"global rank 1 called all_reduce of 4 int32 with sum at {line('four')}",
+    ),
+    "NCCL's first connection": partial(
+        reports, "first-call-alone", 2, f"global rank 1 did not reach {ALONE}"
+    ),
+    "no store": partial(reports, "without-store", 2, f"cannot finish {ALONE}", "without a store"),
+    "a destructor": partial(
+        reports, "in-a-destructor", 2, "global rank 1 did not reach call 2", line("freed")
+    ),
+    "148 calls queued": partial(reports, "many-queued 148", 2, *FOURTH),
+    "2,000 calls queued": partial(reports, "many-queued 2004", 2, *FOURTH),
+    "a missing transfer": partial(
+        reports, "short-ring", 3, "global rank 1 did not make the", "send 6", line("ring")
+    ),
+    "a sleeper in a mesh": partial(reports, "sleeper", 4, "global rank 3 "),
+    "a sleeper in a mesh, own waits": every_error_leads_to_the_sleeper,
+    "a sleeper in a mesh, checked": partial(every_error_leads_to_the_sleeper, SPANCL_CHECK=1),
+    "opposite orders": partial(reports, "opposite-orders", 2, *CROSSED, SPANCL_WATCH="completion"),
+    "opposite orders, own waits": one_error_has_both_communicators,
+    "it fires again": fires_again,
+    "waits with longer limits": partial(is_silent, "longer-limits", 2),
+    "an idle job": partial(is_silent, "idle", 3),
+    "an idle job, watching completion": partial(is_silent, "idle", 3, SPANCL_WATCH="completion"),
+    "idle members": partial(is_silent, "idle-members", 4),
+    "watch::off": partial(stays_silent, "different-sums", SPANCL_WATCH="off"),
+    "watch::calls does not see unfinished work": partial(stays_silent, "never-finishes"),
+    "unfinished work": partial(
+        reports, "never-finishes", 2, "cannot finish", line("stuck"), SPANCL_WATCH="completion"
+    ),
+    "an unfinished graph": partial(
+        reports, "never-finishes 1", 2, "cannot finish", line("replayed"), SPANCL_WATCH="completion"
+    ),
+    "a capture is left alone": partial(is_silent, "long-capture", 2, SPANCL_WATCH="completion"),
+    "terminate ends all ranks": partial(terminates, "sleeper", 4, "global rank 3 "),
+    "terminate while CUDA is stuck": partial(
+        terminates, "never-finishes", 2, "cannot finish", SPANCL_WATCH="completion"
+    ),
+    "a forked worker": partial(is_silent, "forked-worker", 2),
+}
+
+if __name__ == "__main__":
+    sys.exit(run_checks(CHECKS, at_once=12))
