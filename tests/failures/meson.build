@@ -27,7 +27,7 @@ runs += [
     'name': 'faults',
     'program': files('faults.py'),
     'gpu': 'any',
-    'timeout': 600,
+    'timeout': 3600,  # for thousands of seeds; each job has a limit of its own
     'bundle': true,
     'data': ['tests/failures/job.py'],
   },
