@@ -1,6 +1,7 @@
-"""Makes one of four ranks go wrong at a seeded point of a job's life, and requires that it is named.
+"""Makes one of four ranks go wrong at a seeded point of a job, and requires that it is named.
 
-faults.py RANK_PROGRAM runs a few seeds; SPANCL_FAULT_SEEDS=200 runs that many.
+faults.py RANK_PROGRAM runs a few seeds; SPANCL_FAULT_SEEDS=200 runs that many, and
+SPANCL_FAULT_JOBS says how many at a time.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
-from job import BOUND, JOBS_AT_ONCE, TIMEOUT, Fault, Job, run_checks, run_job
+from job import BOUND, IS_SIMULATED, JOBS_AT_ONCE, TIMEOUT, Fault, Job, run_checks, run_job
 
 PROGRAM = os.path.abspath(sys.argv[1])
 SIZE = 4
@@ -67,7 +68,9 @@ def with_fault(seed: int) -> None:
     fate, points = FAULTS[seed % len(FAULTS)]
     fault = Fault(dice.randrange(SIZE), fate, dice.choice(points), int(10 ** dice.uniform(1, 4.3)))
     waits_in_cuda = dice.random() < 0.5
-    is_checked = dice.choice([False, False, True])
+    is_wrong_call = fate in ("skip", "change")
+    # What a real NCCL does with calls that differ is undefined, so there they must not reach it.
+    is_checked = dice.choice([False, False, True]) or (is_wrong_call and not IS_SIMULATED)
     variables = {
         "SPANCL_SIM_SEED": seed,
         "SPANCL_SIM_NCCL_VERSION": dice.choice([22809, 22809, 22703, 22203]),
@@ -80,7 +83,7 @@ def with_fault(seed: int) -> None:
     try:
         with Job([PROGRAM, "life", *fault.words()], SIZE, variables, own_hosts) as job:
             # Unchecked, NCCL pairs a wrong call with whatever the other ranks have made.
-            statuses = job.wait_for_exit(survivors, is_checked or fate not in ("skip", "change"))
+            statuses = job.wait_for_exit(survivors, is_checked or not is_wrong_call)
         for number, status in zip(survivors, statuses, strict=True):
             rank = job.ranks[number]
             has_returned = rank.said("finished") or rank.said("error") or rank.said("threw")
@@ -102,7 +105,9 @@ def count(job: Job, fault: Fault, waits_in_cuda: bool) -> None:
     tally.update([fault.fate, f"in {phase}", "CUDA's waits" if waits_in_cuda else "own waits"])
     tally.update(["on rank 0"] if fault.victim == 0 else [])
     for rank in (rank for rank in job.ranks if rank is not victim):
-        end = "threw" if rank.said("error") else "finished" if rank.said("finished") else "were ended"
+        end = (
+            "threw" if rank.said("error") else "finished" if rank.said("finished") else "were ended"
+        )
         tally[f"others that {end}"] += 1
         delays["error"].append((rank.time_of("error") or struck) - struck)
         delays["exit"].append((rank.ended or struck) - struck)

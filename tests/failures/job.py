@@ -206,7 +206,9 @@ def run_job(
 ) -> list[Rank]:
     """Requires that all but the victim exit normally, with no wrong data and nothing left over."""
     survivors = fault.survivors(size) if fault else list(range(size))
-    with Job([program, script, *(fault.words() if fault else [])], size, variables, own_hosts) as job:
+    with Job(
+        [program, script, *(fault.words() if fault else [])], size, variables, own_hosts
+    ) as job:
         assert not any(job.wait_for_exit(survivors)), job
     return job.ranks
 
