@@ -66,7 +66,7 @@ class store_checker final : public call_checker {
     for (transfer& one : transfers_) post_transfer(one);
     if (summaries_.empty()) return;
     posted_ = summaries_.front().made;
-    state_.watch->note_comparing(*posted_);
+    state_.watch->note_comparing(posted_);
     const store_round now = round(++rounds_);
     now.post(state_.rank, encode(std::exchange(summaries_, {})));
     if (now.arrive()) compare_if_elected(now);
@@ -98,7 +98,7 @@ class store_checker final : public call_checker {
       post();
     }
     summaries_.clear();
-    posted_.reset();
+    if (std::exchange(posted_, {})) state_.watch->note_comparing({});
     found_ = {};
   }
 

@@ -35,7 +35,7 @@ class watch_list {
     if (closed_.size() > most_closed) closed_.erase(closed_.begin());
   }
 
-  void note_comparing(communicator_state& state, const past_call& next) {
+  void note_comparing(communicator_state& state, const std::optional<past_call>& next) {
     const std::lock_guard lock(mutex_);
     entry& own = entries_[&state];
     own.comparing = next;
@@ -189,8 +189,7 @@ class watch_list {
   }
 
   static bool is_comparing(const communicator_state& state, const entry& own) {
-    return own.comparing && own.comparing->number > state.history.collectives() &&
-           (state.doing == activity::waiting || own.has_given_up);
+    return own.comparing && own.comparing->number > state.history.collectives();
   }
 
   static bool is_stuck(const communicator_state& state) {
@@ -201,7 +200,7 @@ class watch_list {
     if (own.giving_up != watch_link::reason::none) return true;
     if (state.failed() || (state.is_batch_open && state.doing == activity::none)) return false;
     return state.confirmed != state.history.recorded() || state.has_several_streams ||
-           state.doing != activity::none;
+           state.doing != activity::none || is_comparing(state, own);
   }
 
   static milliseconds waited(const communicator_state& state, const entry& own) {

@@ -5,6 +5,7 @@
 
 #include <exception>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -46,7 +47,7 @@ class watched final : public watch_link {
     return text;
   }
 
-  void note_comparing(const past_call& next) override {
+  void note_comparing(const std::optional<past_call>& next) override {
     (*watcher_)->list.note_comparing(state_, next);
   }
 

@@ -46,6 +46,7 @@ auto ask_peers(communicator_state& state, const call& c, Step step) {
     throw timeout_error(
         state.fail_and_explain(state.message(c, found.text + also), watch_link::reason::timeout));
   }
+  state.watch->note_comparing({});
   if (found.result == outcome::late_mismatch)
     state.fail_and_explain(found.text, watch_link::reason::mismatch);
   if (found.result == outcome::refused && !own_refusal.empty())

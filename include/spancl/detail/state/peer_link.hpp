@@ -8,6 +8,7 @@
 #include <spancl/detail/state/history.hpp>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -58,8 +59,9 @@ class watch_link {
   /// Why this rank is giving up, as far as the ranks' histories show. It takes bounded time, and
   /// ends the process if the options say so.
   virtual std::string explain(reason why) = 0;
-  /// Tells of a call that waits in checked mode, and so is not in the history yet.
-  virtual void note_comparing(const past_call& next) = 0;
+  /// Tells of a call that waits in checked mode, and so is not in the history yet, or that it has
+  /// been turned down.
+  virtual void note_comparing(const std::optional<past_call>& next) = 0;
   /// Watches another communicator of the same job. `key` is equal on all its ranks.
   virtual void add(communicator_state& other, std::string key) = 0;
 };
