@@ -193,6 +193,40 @@ TEST_CASE("a call that one rank refuses in a group fails on all ranks", "[any-ra
   });
 }
 
+TEST_CASE("a transfer that is refused in a group never pairs with a later one") {
+  on_threads(2, [](const seat& me) {
+    const auto comm = me.connect(checked);
+    warm_up(comm, {8}, {1 - me.rank});
+    ints data = filled(2, me.rank);
+    if (me.rank == 0) {
+      std::vector<int> host(2);
+      expect_error<argument_error>([&] { grouped(comm, [&] { send(comm, std::span(host), 1); }); },
+                                   {"host memory"});
+      expect_error<spancl::backend_error>([&] { send(comm, data, 1); }, {"failed earlier"});
+    } else {
+      const action receive = [&] {
+        recv(comm, data, 0);
+        comm.synchronize();
+      };
+      expect_error<mismatch_error>(receive, {"send on", "host memory"});
+    }
+    me.meet();
+  });
+}
+
+TEST_CASE("a first transfer that waits in vain names its peer") {
+  on_threads(2, [](const seat& me) {
+    const auto comm = me.connect(impatient(true));
+    expect_working(comm);
+    ints data(2);
+    if (me.rank == 0) {
+      expect_error<spancl::timeout_error>([&] { recv(comm, data, 1); },
+                                          {"global rank 1 did not make the send for recv 1"});
+    }
+    me.meet();
+  });
+}
+
 TEST_CASE("both ends of a transfer learn that their sizes differ", "[any-ranks]") {
   on_checked_ranks(2, [](comm_ref comm) {
     ints data = filled(comm.rank() == 0 ? 3 : 5, 7);
@@ -252,8 +286,9 @@ TEST_CASE("a send and a receive of one buffer in a group are refused", "[any-ran
       send(comm, data.subspan(0, 3), 1 - comm.rank(), sending.where);
       recv(comm, data.subspan(1, 3), 1 - comm.rank());
     };
-    expect_error<argument_error>([&] { grouped(comm, swap); },
-                                 {"overlaps that of the send at " + sending.text()});
+    // Either rank may hear of the other's refusal before it comes to its own.
+    expect_error<spancl::error>([&] { grouped(comm, swap); },
+                                {"overlaps that of the send at " + sending.text()});
     expect_filled(data, comm.rank());
   });
 }

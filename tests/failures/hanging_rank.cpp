@@ -228,6 +228,54 @@ void long_capture() {
   verify(cudaGraphExecDestroy(runnable) == cudaSuccess && cudaGraphDestroy(graph) == cudaSuccess);
 }
 
+/// With NUMBER 1 one rank makes a replay too few.
+void replayed_transfers() {
+  const auto world = spancl::connect();
+  cudaStream_t stream = new_stream();
+  const comm_ref comm = world.on(stream);
+  const int peer = 1 - comm.rank();
+  spancl::warm_up(comm, {32}, {peer});
+  const ints in(8);
+  ints out(8);
+  const auto halo = spancl::capture(comm, [&] {
+    spancl::grouped(comm, [&] {
+      spancl::send(comm, in, peer);
+      spancl::recv(comm, out, peer);
+    });
+  });
+  for (int step = 0; step < 10; ++step) {
+    if (number == 1 && step == 1 && comm.rank() == 1) stay();
+    if (comm.rank() == 1) sleep_for_timeouts(comm, 0.2);
+    halo.launch();  // halo
+    wait_in_cuda(stream);
+  }
+}
+
+void group_on_another_communicator() {
+  const mesh job;
+  sum_ones(job.world);
+  ints data(8);
+  for (int step = 0; step < 10; ++step) {
+    spancl::grouped(job.world, [&] {
+      spancl::all_reduce(job.tp, data, spancl::sum);
+      if (job.world.rank() == 1) sleep_for_timeouts(job.world, 0.2);
+    });
+    wait_in_cuda();
+  }
+}
+
+void idle_after_shrink() {
+  const auto world = connect_warm();
+  const auto sibling = spancl::split(world, 0, 0, "sibling").value();
+  sum_ones(sibling);
+  meet();
+  if (world.rank() == 2) std::_Exit(0);
+  const auto rest = spancl::shrink(world, {2});
+  sleep_for_timeouts(rest, 3);
+  sum_ones(rest);
+  sibling.abort();
+}
+
 void forked_worker() {
   static const auto comm = connect_warm();
   const pid_t worker = ::fork();
@@ -266,24 +314,28 @@ void paused() {
 
 int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
-  const std::map<std::string, void (*)()> scripts{{"different-sums", different_sums},
-                                                  {"first-call-alone", first_call_alone},
-                                                  {"without-store", first_call_without_store},
-                                                  {"in-a-destructor", in_a_destructor},
-                                                  {"many-queued", many_queued},
-                                                  {"short-ring", short_ring},
-                                                  {"sleeper", sleeper_in_a_mesh},
-                                                  {"opposite-orders", opposite_orders},
-                                                  {"late-twice", late_twice},
-                                                  {"longer-limits", longer_limits},
-                                                  {"idle", idle},
-                                                  {"idle-members", idle_members},
-                                                  {"never-finishes", never_finishes},
-                                                  {"long-capture", long_capture},
-                                                  {"forked-worker", forked_worker},
-                                                  {"rank-0-fails", rank_0_fails},
-                                                  {"rank-0-first", rank_0_finishes_first},
-                                                  {"paused", paused}};
+  const std::map<std::string, void (*)()> scripts{
+      {"different-sums", different_sums},
+      {"first-call-alone", first_call_alone},
+      {"without-store", first_call_without_store},
+      {"in-a-destructor", in_a_destructor},
+      {"many-queued", many_queued},
+      {"short-ring", short_ring},
+      {"sleeper", sleeper_in_a_mesh},
+      {"opposite-orders", opposite_orders},
+      {"late-twice", late_twice},
+      {"longer-limits", longer_limits},
+      {"idle", idle},
+      {"idle-members", idle_members},
+      {"never-finishes", never_finishes},
+      {"long-capture", long_capture},
+      {"replayed-transfers", replayed_transfers},
+      {"other-communicator", group_on_another_communicator},
+      {"idle-after-shrink", idle_after_shrink},
+      {"forked-worker", forked_worker},
+      {"rank-0-fails", rank_0_fails},
+      {"rank-0-first", rank_0_finishes_first},
+      {"paused", paused}};
   if (words.size() == 2) number = std::stoi(words[1]);
   run_script(scripts.at(words.at(0)));
   return exit_status;

@@ -52,6 +52,12 @@ def require_quiet_end(job: Job) -> None:
     assert all(rank.said("finished") for rank in job.ranks) and not job.findings(), job
 
 
+def lost_rank_is_no_news() -> None:
+    with start("idle-after-shrink", 3, SPANCL_ON_HANG="terminate") as job:
+        assert job.wait_for_exit() == [0, 0, 0] and not job.findings(), job
+        assert job.ranks[0].said("finished") and job.ranks[1].said("finished"), job
+
+
 def stays_silent(script: str, **variables: object) -> None:
     with start(script, 2, **variables) as job:
         time.sleep(3 * TIMEOUT)
@@ -89,9 +95,9 @@ def fires_again() -> None:
         assert calls == [f"global rank 1 did not reach call {n}" for n in (2, 3)], job
 
 
-def rank_0_fails(script: str) -> None:
+def rank_0_fails(script: str, timeout: str) -> None:
     """The timeout is far beyond the job's limit."""
-    with start(script, 2, SPANCL_TIMEOUT=600) as job:
+    with start(script, 2, SPANCL_TIMEOUT=timeout) as job:
         job.wait_until(lambda: job.ranks[0].ended)
         job.wait_until(job.findings)
         require(job.findings()[0], "global rank 0 did not reach call 2", "and closed")
@@ -120,8 +126,8 @@ CHECKS: dict[str, Callable[[], None]] = {
     "a rank 0 that finishes first still serves": partial(
         is_silent, "rank-0-first", 3, SPANCL_TIMEOUT=600
     ),
-    "a failing rank 0 leaves soon, CUDA's wait": partial(rank_0_fails, "rank-0-fails"),
-    "a failing rank 0 leaves soon, own wait": partial(rank_0_fails, "rank-0-fails 1"),
+    "a failing rank 0 leaves soon, CUDA's wait": partial(rank_0_fails, "rank-0-fails", "600"),
+    "a failing rank 0 leaves soon, own wait": partial(rank_0_fails, "rank-0-fails 1", "9" * 30),
     "rank 0 is paused": partial(goes_on_after_a_pause, [0], 6, BOUND),
     "the job is suspended": partial(goes_on_after_a_pause, [0, 1, 2], 3 * TIMEOUT, 2 * TIMEOUT),
     "sums of different lengths": partial(
@@ -154,6 +160,12 @@ CHECKS: dict[str, Callable[[], None]] = {
     "an idle job": partial(is_silent, "idle", 3),
     "an idle job, watching completion": partial(is_silent, "idle", 3, SPANCL_WATCH="completion"),
     "idle members": partial(is_silent, "idle-members", 4),
+    "a graph of transfers": partial(is_silent, "replayed-transfers", 2, SPANCL_WATCH="completion"),
+    "a missing replay": partial(
+        reports, "replayed-transfers 1", 2, "global rank 1 did not make the", line("halo")
+    ),
+    "a group that has no calls here": partial(is_silent, "other-communicator", 4),
+    "a rank that was given up": lost_rank_is_no_news,
     "watch::off": partial(stays_silent, "different-sums", SPANCL_WATCH="off"),
     "watch::calls does not see unfinished work": partial(stays_silent, "never-finishes"),
     "unfinished work": partial(

@@ -6,6 +6,7 @@
 #include <source_location>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace SPANCL_NAMESPACE {
 /// Makes a communicator of `ranks` of `comm`, in that order. Only they call it, all with the same
@@ -57,9 +58,13 @@ template <class Comm>
           state.message(call, "only survivors call, but this rank is listed as lost"));
     }
     detail::group_plan plan{call, state.settings.name, {}};
+    std::vector<int> lost;
     for (int rank = 0; rank < state.size; ++rank) {
-      if (is_lost[static_cast<std::size_t>(rank)] == 0) plan.members.push_back(rank);
+      const auto index = static_cast<std::size_t>(rank);
+      is_lost[index] == 0 ? plan.members.push_back(rank)
+                          : lost.push_back(state.global_ranks[index]);
     }
+    if (state.watch) state.watch->note_loss(lost);
     state.mark_failed(state.message(call, "it lost " + detail::name_ranks(lost_ranks)));
     state.stop();
     return detail::access::make_child(comm, plan);

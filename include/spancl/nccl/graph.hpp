@@ -42,9 +42,9 @@ class graph {
     const detail::device_guard guard(contents_->device);
     // Recorded first, since the launch blocks if the queue is full.
     for (const auto& member : contents_->members) {
-      if (member.has_collective) member.state->record(call);
       for (const auto& [what, count] : member.transfers)
-        member.state->history.count_transfer(what, count);
+        member.state->record(what.to_call(where, count));
+      if (member.has_collective) member.state->record(call);
     }
     const detail::activity_scope scope(first, detail::activity::launching);
     if (const cudaError_t result = cudaGraphLaunch(native_handle(), stream);

@@ -151,6 +151,7 @@ class store_folder {
     if (::mkdirat(parent_.get(), name_.c_str(), S_IRWXU) < 0 && errno != EEXIST) {
       throw_errno("cannot create ", path_);
     }
+    folder_ = descriptor();  // closing it later would overwrite errno
     folder_ = open_at(parent_.get(), name_, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
     if (!folder_ && errno == ENOENT) return false;
     struct stat status{};

@@ -16,14 +16,12 @@ namespace SPANCL_NAMESPACE::detail {
 /// that their calls differ, and they would otherwise pair their call with this rank's next one.
 [[noreturn, gnu::cold]] inline void refuse_call(communicator_state& state, const call& c,
                                                 const std::string& cause) {
-  if (is_compared(state, c) && !is_point_to_point(c.kind)) {
-    open_batch* const batch = state.batch();
-    if (batch != nullptr) batch->add(state);
+  if (open_batch* const batch = state.batch(); batch != nullptr && is_compared(state, c)) {
+    batch->note_refusal(state, c, cause);
+  } else if (is_compared(state, c) && !is_point_to_point(c.kind)) {
     state.checker->note_refusal(c, cause);
-    if (batch == nullptr) {
-      post_summaries(state, c);
-      await_agreement(state, c, cause);
-    }
+    post_summaries(state, c);
+    await_agreement(state, c, cause);
   }
   throw argument_error(state.message(c, cause));
 }

@@ -126,8 +126,8 @@ inline std::string allowed_values(const config_field& field) {
   if (field.flag != nullptr) return "true or false";
   if (field.text != nullptr) return "a name";
   const config_range& range = field.range;
-  std::string text = concat("an integer from ", range.least, " to ", range.most);
-  return range.or_int_max ? text + concat(", or ", INT_MAX) : text;
+  return concat("an integer from ", range.least, " to ", range.most,
+                range.or_int_max ? concat(", or ", INT_MAX) : "");
 }
 
 /// The first thing wrong with `settings` under any NCCL version.

@@ -22,6 +22,11 @@ struct call_summary {
   std::vector<std::uint64_t> sends;     // by peer; empty where a pair's size is not the pair's own
   std::vector<std::uint64_t> receives;  // likewise
 
+  [[nodiscard]] std::string as_cause_of_drop() const {
+    return concat("its group was dropped, because the call at ", made.where,
+                  " was refused: ", refusal);
+  }
+
   static call_summary of(const communicator_state& state, const call& c) {
     return {state.history.upcoming(c), {}, {}, {}, {}};
   }

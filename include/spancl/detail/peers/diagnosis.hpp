@@ -41,10 +41,9 @@ class diagnosis {
     for (const auto& [key, group] : groups_) {
       // A wait that began much later than the first overdue one is no part of that hang.
       const auto is_long = [&](const report* one) {
-        return is_due(*one) || 2 * one->still_ms >= shortest_limit_;
+        return is_due(*one) || one->still_ms >= *shortest_limit_ / 2;
       };
-      if (std::any_of(group.waiters.begin(), group.waiters.end(), is_long) &&
-          shortest_limit_ != none) {
+      if (shortest_limit_ && std::any_of(group.waiters.begin(), group.waiters.end(), is_long)) {
         include(group);
       } else if (differs(group)) {
         found_.uneven.push_back(key);
@@ -76,7 +75,6 @@ class diagnosis {
   }
 
  private:
-  static constexpr std::int64_t none = std::numeric_limits<std::int64_t>::max();
   static constexpr std::size_t most_paragraphs = 12;
   using reason = watch_link::reason;
 
@@ -103,14 +101,14 @@ class diagnosis {
       // A rank that is behind but still making calls is only slow.
       const auto is_stalled = [&](const group_progress::delay& late) {
         return late.told == nullptr || late.told->is_closed ||
-               4 * late.told->still_ms >= 3 * waiter->limit_ms;
+               late.told->still_ms >= waiter->limit_ms / 4 * 3;
       };
       if (waiter->giving_up == reason::none && group.disagreement.empty() &&
           !group.delays.empty() &&
           std::none_of(group.delays.begin(), group.delays.end(), is_stalled)) {
         continue;
       }
-      shortest_limit_ = std::min(shortest_limit_, waiter->limit_ms);
+      shortest_limit_ = std::min(shortest_limit_.value_or(waiter->limit_ms), waiter->limit_ms);
       if (waiter->giving_up == reason::error) continue;
       found_.is_hang = true;
       found_.is_certain = found_.is_certain || is_proven(group, *waiter);
@@ -248,7 +246,7 @@ class diagnosis {
   std::map<std::string, group_progress> groups_;
   std::vector<const group_progress*> included_;
   std::map<int, const group_progress*> held_on_;  // by global rank
-  std::int64_t shortest_limit_ = none;            // of the overdue waits
+  std::optional<std::int64_t> shortest_limit_;    // of the overdue waits
   std::string mismatch_;
   finding found_;
 };

@@ -120,10 +120,16 @@ class group_progress {
   }
 
   [[nodiscard]] std::string silence() const {
-    const std::string what = furthest == 0
-                                 ? "did not answer"
-                                 : concat("did not reach call ", furthest, " or died in it");
-    return concat(what, " (no answer: exited, killed or stopped) on ", quote(name));
+    const bool is_collective_stuck =
+        std::any_of(answered.begin(), answered.end(), [&](const report* told) {
+          return (told->giving_up != watch_link::reason::none || !told->stuck_in.empty()) &&
+                 furthest != 0 && told->reached() == furthest &&
+                 !is_point_to_point(told->calls.front().what.kind());
+        });
+    const std::string what =
+        is_collective_stuck ? concat("did not reach call ", furthest, " or died in it (no answer: ")
+                            : "did not answer (";
+    return concat(what, "exited, killed or stopped) on ", quote(name));
   }
 
   void find_lag(const report& told) {

@@ -93,8 +93,8 @@ class inquiry {
   }
 
   /// Process 0 usually serves the store, so the others take a copy of its last status at once.
-  void post_last_status() {
-    last_statuses_.post(place_.process, encode(list_.last_status()));
+  void post_last_status(bool is_exiting = false) {
+    last_statuses_.post(place_.process, encode(list_.last_status(is_exiting)));
     if (place_.process == 0) inboxes_.post_for_all("");
   }
 

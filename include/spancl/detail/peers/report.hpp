@@ -72,6 +72,7 @@ struct report {
 
   bool is_batch_open = false;
   bool is_closed = false;
+  bool is_exiting = false;    // in good order, so a static destructor may still make calls
   bool has_given_up = false;  // its failure followed from another rank's
   std::string failure;
 
@@ -103,10 +104,8 @@ struct report {
     std::map<std::uint64_t, const past_call*> kept;
     const operation kind = operation_of(total.is_send ? collective::send : collective::recv);
     for (const past_call& past : calls) {
-      // A replayed transfer is counted but not in the history, so the numbers before it are
-      // unknown.
-      if (past.what.kind() == operation::graph_launch || kept.size() == total.count) break;
-      if (past.what.kind() == kind && past.what.root() == total.peer)
+      if (kept.size() == total.count) break;
+      if (past.what.kind() == kind && past.what.root() == total.peer && !past.is_captured)
         kept.emplace(total.count - kept.size(), &past);
     }
     return kept;
@@ -116,7 +115,7 @@ struct report {
     return std::tie(self.key, self.name, self.rank, self.members, self.calls, self.transfers,
                     self.still_ms, self.limit_ms, self.may_be_waiting, self.is_overdue,
                     self.stuck_in, self.giving_up, self.is_batch_open, self.is_closed,
-                    self.has_given_up, self.failure, self.is_reported);
+                    self.is_exiting, self.has_given_up, self.failure, self.is_reported);
   }
 };
 

@@ -92,8 +92,7 @@ class store_checker final : public call_checker {
     const auto is_refused = [](const call_summary& one) { return !one.refusal.empty(); };
     const auto refused = std::find_if(summaries_.begin(), summaries_.end(), is_refused);
     if (refused != summaries_.end()) {
-      const std::string cause = concat("its group was dropped, because the call at ",
-                                       refused->made.where, " was refused: ", refused->refusal);
+      const std::string cause = refused->as_cause_of_drop();
       for (call_summary& one : summaries_) one.refusal = is_refused(one) ? one.refusal : cause;
       post();
     }
@@ -133,6 +132,7 @@ class store_checker final : public call_checker {
     pair.post(is_send ? 0 : 1, encode(one.end));
     if (!pair.arrive()) {
       if (one.end.is_waiting) one.key = key;
+      if (one.end.is_waiting && !state_.is_in_batch) state_.watch->note_comparing(own);
       return;
     }
     const auto other = decode<transfer_end>(pair.entry(is_send ? 1 : 0, {}).value_or(""));

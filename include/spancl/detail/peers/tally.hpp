@@ -42,6 +42,7 @@ class tally {
   /// "global ranks 0, 1 did this" for each answer.
   [[nodiscard]] std::vector<std::string> lines(std::span<const int> global_ranks) const {
     std::vector<std::string> all;
+    all.reserve(answers_.size() + 1);
     for (const auto& [answer, ranks] : answers_)
       all.push_back(name_globally(ranks, global_ranks) + " " + answer);
     if (others_ != 0) all.push_back(concat("and so on for ", others_, " more ranks"));

@@ -39,6 +39,7 @@ class watch_list {
     const std::lock_guard lock(mutex_);
     entry& own = entries_[&state];
     own.comparing = next;
+    own.comparing_after = state.history.recorded();
     own.restart();
   }
 
@@ -49,6 +50,17 @@ class watch_list {
     if (why == watch_link::reason::mismatch) own.finding.clear();
     own.giving_up = why;
     own.has_given_up = own.has_given_up || why == watch_link::reason::timeout;
+  }
+
+  /// The program knows that these global ranks are gone, so their silence is no news.
+  void note_loss(const std::vector<int>& lost) {
+    const std::lock_guard lock(mutex_);
+    for (auto& [state, own] : entries_) {
+      const std::vector<int>& members = state->global_ranks;
+      if (std::find_first_of(members.begin(), members.end(), lost.begin(), lost.end()) !=
+          members.end())
+        own.given_up_after = state->history.recorded();
+    }
   }
 
   /// A call that a departed process never made need not be given the whole timeout.
@@ -99,11 +111,13 @@ class watch_list {
     return all;
   }
 
-  [[nodiscard]] process_status last_status() const {
+  [[nodiscard]] process_status last_status(bool is_exiting) const {
     const std::lock_guard lock(mutex_);
     process_status all = closed_;
-    for (const auto& [state, own] : entries_)
+    for (const auto& [state, own] : entries_) {
       as_closed(all.emplace_back(report_of(*state, own, calls_kept_after_close)));
+      all.back().is_exiting = is_exiting;
+    }
     return all;
   }
 
@@ -115,7 +129,7 @@ class watch_list {
       if (!std::exchange(own.is_in_inquiry, false)) continue;
       const milliseconds timeout = state->settings.timeout;
       own.is_agreed = !has(found.explained, own.key) && !has(found.uneven, own.key);
-      own.has_been_late = own.has_been_late && !own.is_agreed;
+      if (own.is_agreed) own.has_been_late = own.is_reported = false;
       own.next_look = waited(*state, own) + (timeout / 4);
       if (!has(found.explained, own.key)) continue;
       own.finding = found.text;
@@ -157,6 +171,8 @@ class watch_list {
     milliseconds allowed{};    // the part of those that does not count
     milliseconds next_look{};  // how long it must have waited before it asks again
     std::optional<past_call> comparing;
+    std::uint64_t comparing_after = 0;            // how many calls had been recorded
+    std::optional<std::uint64_t> given_up_after;  // the same, when it lost a rank
     std::string finding;
     deadline::clock::time_point found_at;
     watch_link::reason giving_up = watch_link::reason::none;
@@ -189,7 +205,24 @@ class watch_list {
   }
 
   static bool is_comparing(const communicator_state& state, const entry& own) {
-    return own.comparing && own.comparing->number > state.history.collectives();
+    if (!own.comparing) return false;
+    return is_point_to_point(own.comparing->what.kind())
+               ? own.comparing_after == state.history.recorded()
+               : own.comparing->number > state.history.collectives();
+  }
+
+  /// With the one that waits in checked mode.
+  static transfer_total transfers_of(const communicator_state& state, const entry& own, int peer,
+                                     bool is_send) {
+    const transfer_count& made = state.history.transfers_with(peer, is_send);
+    transfer_total total{peer, is_send, made.count, made.checksum};
+    if (is_comparing(state, own) && own.comparing->what.root() == peer &&
+        is_any(own.comparing->what.kind(), is_send ? collective::send : collective::recv)) {
+      ++total.count;
+      total.checksum =
+          next_checksum(total.checksum, transfer_term(own.comparing->what, own.comparing->count));
+    }
+    return total;
   }
 
   static bool is_stuck(const communicator_state& state) {
@@ -199,8 +232,11 @@ class watch_list {
   static bool may_be_waiting(const communicator_state& state, const entry& own) {
     if (own.giving_up != watch_link::reason::none) return true;
     if (state.failed() || (state.is_batch_open && state.doing == activity::none)) return false;
-    return state.confirmed != state.history.recorded() || state.has_several_streams ||
-           state.doing != activity::none || is_comparing(state, own);
+    if (state.doing != activity::none || state.unfinished != 0 || is_comparing(state, own))
+      return true;
+    const std::uint64_t recorded = state.history.recorded();
+    return own.given_up_after != recorded &&
+           (state.confirmed != recorded || state.has_several_streams);
   }
 
   static milliseconds waited(const communicator_state& state, const entry& own) {
@@ -218,12 +254,13 @@ class watch_list {
     if (!departed_) return false;
     return std::any_of(departed_->begin(), departed_->end(), [&](const report& last) {
       const auto is_ahead = [&](bool is_send) {
-        return state.history.transfers_with(last.rank, is_send).count >
+        return transfers_of(state, own, last.rank, is_send).count >
                last.total_with(state.rank, !is_send).count;
       };
       const std::uint64_t reached =
-          state.history.collectives() + (is_comparing(state, own) ? 1 : 0);
-      return last.key == own.key && (reached > last.reached() || is_ahead(true) || is_ahead(false));
+          is_comparing(state, own) ? own.comparing->number : state.history.collectives();
+      return last.key == own.key && !last.is_exiting &&
+             (reached > last.reached() || is_ahead(true) || is_ahead(false));
     });
   }
 
@@ -238,9 +275,8 @@ class watch_list {
     if (is_comparing(state, own)) told.calls.insert(told.calls.begin(), *own.comparing);
     for (int peer = 0; peer < state.size; ++peer) {
       for (const bool is_send : {true, false}) {
-        const transfer_count& total = state.history.transfers_with(peer, is_send);
-        if (total.count != 0)
-          told.transfers.push_back({peer, is_send, total.count, total.checksum});
+        const transfer_total total = transfers_of(state, own, peer, is_send);
+        if (total.count != 0) told.transfers.push_back(total);
       }
     }
     told.still_ms = waited(state, own).count();
@@ -254,8 +290,8 @@ class watch_list {
       if (!since.empty()) told.stuck_in = describe(since.back());
     }
     told.giving_up = own.giving_up;
-    told.is_batch_open = state.is_batch_open && state.doing == activity::none &&
-                         own.giving_up == watch_link::reason::none;
+    told.is_batch_open = state.is_batch_open && state.has_work_in_batch &&
+                         state.doing == activity::none && own.giving_up == watch_link::reason::none;
     told.has_given_up = own.has_given_up;
     if (state.failed()) {
       const bool is_whole = own.giving_up == watch_link::reason::mismatch;

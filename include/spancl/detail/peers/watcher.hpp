@@ -185,16 +185,17 @@ class watcher : public std::enable_shared_from_this<watcher> {
     struct unfinished_jobs {
       std::mutex mutex;
       std::vector<std::weak_ptr<watcher>> all;
-
-      ~unfinished_jobs() {
-        for (const auto& weak : all) {
-          const auto one = weak.lock();
-          if (!one || one->process_ != ::getpid() || one->is_stopped_) continue;
-          within(one->answer_time_, [one] { one->inquiry_->post_last_status(); });
-        }
-      }
     };
     static unfinished_jobs jobs;
+    const auto tell = [](int status, void* /*data*/) {
+      for (const auto& weak : jobs.all) {
+        const auto one = weak.lock();
+        if (!one || one->process_ != ::getpid() || one->is_stopped_) continue;
+        within(one->answer_time_, [one, status] { one->inquiry_->post_last_status(status == 0); });
+      }
+    };
+    // Registered after the list, and so called before it is destroyed.
+    [[maybe_unused]] static const int registered = ::on_exit(tell, nullptr);
     const std::lock_guard lock(jobs.mutex);
     std::erase_if(jobs.all, [](const auto& weak) { return weak.expired(); });
     jobs.all.push_back(weak_from_this());

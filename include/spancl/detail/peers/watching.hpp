@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -50,6 +51,8 @@ class watched final : public watch_link {
   void note_comparing(const std::optional<past_call>& next) override {
     (*watcher_)->list.note_comparing(state_, next);
   }
+
+  void note_loss(const std::vector<int>& lost) override { (*watcher_)->list.note_loss(lost); }
 
   void add(communicator_state& other, std::string key) override {
     other.watch = std::make_unique<watched>(watcher_, other, std::move(key));

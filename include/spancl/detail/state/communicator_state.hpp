@@ -217,7 +217,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   // The thread's open batch is a list through these, which also keeps its members open.
   std::shared_ptr<communicator_state> next_in_batch;
   bool is_in_batch = false;
-  bool has_work_in_batch = false;
+  std::atomic<bool> has_work_in_batch = false;
   std::array<std::vector<std::size_t>, 2> self_transfers;  // its sends, then its receives, in bytes
 
   // The watchdog reads these too.

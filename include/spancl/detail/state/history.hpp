@@ -59,9 +59,11 @@ struct past_call {
   std::uint64_t count = 0;
   std::string where;
   std::uint64_t checksum = 0;  // of all collectives up to here, in order
+  bool is_captured = false;
 
   static auto fields(auto& self) {
-    return std::tie(self.number, self.what, self.count, self.where, self.checksum);
+    return std::tie(self.number, self.what, self.count, self.where, self.checksum,
+                    self.is_captured);
   }
 };
 
@@ -96,7 +98,8 @@ struct past_call {
 
 /// "call 17, all_reduce of 8 float32 with sum at moe.cu:88".
 [[gnu::cold, gnu::noinline]] inline std::string describe(const past_call& past) {
-  std::string text = is_point_to_point(past.what.kind()) ? "" : concat("call ", past.number, ", ");
+  const std::string text =
+      is_point_to_point(past.what.kind()) ? "" : concat("call ", past.number, ", ");
   return concat(text, describe_arguments(past), " at ", past.where);
 }
 
@@ -132,7 +135,7 @@ class call_history {
 
   explicit call_history(int ranks) : pairs_(2 * static_cast<std::size_t>(ranks)) {}
 
-  /// A captured transfer is not counted now, but at each replay.
+  /// A captured transfer is not counted. Each replay records it again.
   void record(const call& c, bool is_captured) noexcept {
     if (c.where.file_name() != last_file_) copy_file_name(c.where.file_name());
     record_in_last_file(c, is_captured);
@@ -153,16 +156,10 @@ class call_history {
     } else {
       checksum_ = checksum = next_checksum(checksum, checksum_term(signature(c), c.count));
     }
-    to.place.store(last_name_ | c.where.line(), relaxed);
+    to.place.store(last_name_ | c.where.line() | (is_captured ? captured : 0), relaxed);
     to.what.store(signature(c).bits(), relaxed);
     to.checksum.store(checksum, relaxed);
     position_.store(position + sizeof(entry), std::memory_order_release);
-  }
-
-  void count_transfer(signature what, std::uint64_t count) noexcept {
-    transfer_count& pair = pairs_[index_of(what.root(), is_any(what.kind(), collective::send))];
-    pair.checksum = next_checksum(pair.checksum, transfer_term(what, count));
-    ++pair.count;
   }
 
   [[nodiscard]] const transfer_count& transfers_with(int peer, bool is_send) const {
@@ -186,6 +183,8 @@ class call_history {
 
   /// `c` as it would be recorded next. Only the recording thread may ask.
   [[nodiscard]] past_call upcoming(const call& c) const {
+    if (is_point_to_point(c.kind))
+      return {collectives(), signature(c), c.count, concat(c.where), checksum_};
     return {collectives() + 1, signature(c), c.count, concat(c.where),
             next_checksum(checksum_, checksum_term(signature(c), c.count))};
   }
@@ -213,9 +212,10 @@ class call_history {
       const std::uint64_t count =
           is_transfer ? from.count.load()
                       : from.checksum - next_checksum(before, checksum_term(what, 0));
-      calls.push_back({number, what, count,
-                       concat(&names_[place >> 32U], ":", static_cast<std::uint32_t>(place)),
-                       from.checksum});
+      calls.push_back(
+          {number, what, count,
+           concat(&names_[(place & ~captured) >> 32U], ":", static_cast<std::uint32_t>(place)),
+           from.checksum, (place & captured) != 0});
       if (!is_transfer) --number;
     }
     // Calls that were recorded meanwhile have overwritten the oldest.
@@ -234,8 +234,10 @@ class call_history {
  private:
   using word = std::atomic<std::uint64_t>;
 
+  static constexpr std::uint64_t captured = std::uint64_t{1} << 63U;
+
   struct entry {
-    word place;  // the offset of the file's name, then the line
+    word place;  // `captured`, the offset of the file's name, and the line
     word count;  // of a transfer; a collective's follows from the checksums, which saves a store
     word what;
     word checksum;
@@ -243,6 +245,12 @@ class call_history {
 
   static std::size_t index_of(int peer, bool is_send) {
     return (2 * static_cast<std::size_t>(peer)) + (is_send ? 1 : 0);
+  }
+
+  void count_transfer(signature what, std::uint64_t count) noexcept {
+    transfer_count& pair = pairs_[index_of(what.root(), is_any(what.kind(), collective::send))];
+    pair.checksum = next_checksum(pair.checksum, transfer_term(what, count));
+    ++pair.count;
   }
 
   [[gnu::noinline]] void copy_file_name(const char* path) noexcept {

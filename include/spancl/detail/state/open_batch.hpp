@@ -45,7 +45,7 @@ class open_batch {
       first_->doing = activity::none;
       if (first_->checker && !is_launched_) drop_comparison(*first_);
       // Other ranks may have launched their half of what was dropped.
-      if (std::exchange(first_->has_work_in_batch, false) && !is_launched_) {
+      if (first_->has_work_in_batch.exchange(false) && !is_launched_) {
         if (first_->failed()) first_->stop();  // which it could not be while the batch was open
         first_->mark_failed("a group that held its work was dropped because of an exception");
       }
@@ -64,6 +64,17 @@ class open_batch {
     state.context->of_this_thread().enter(this);
   }
 
+  /// For checked mode, which tells the other ranks.
+  void note_refusal(communicator_state& state, const call& c, const std::string& cause) {
+    add(state);
+    if (!is_point_to_point(c.kind)) {
+      state.checker->note_refusal(c, cause);
+    } else if (refused_on_ == nullptr) {
+      refused_on_ = &state;
+      refused_transfer_ = state.message(c, cause);
+    }
+  }
+
   /// Called when an exception leaves an inner `grouped` body, whose calls cannot be taken back.
   void invalidate() noexcept { is_invalid_ = true; }
 
@@ -78,9 +89,8 @@ class open_batch {
       require_self_transfers_match(state, c);
     });
     buffers.require_alive(
-        [](communicator_state& state, const call& made, const std::string& cause) {
-          if (is_compared(state, made) && !is_point_to_point(made.kind))
-            state.checker->note_refusal(made, cause);
+        [this](communicator_state& state, const call& made, const std::string& cause) {
+          if (is_compared(state, made)) note_refusal(state, made, cause);
           throw argument_error(state.message(made, cause));
         });
     try {
@@ -115,9 +125,14 @@ class open_batch {
                         "itself (", receives.size(), ") do not pair up")));
   }
 
-  static void drop_comparison(communicator_state& state) noexcept {
+  void drop_comparison(communicator_state& state) const noexcept {
     try {
       state.checker->drop();
+      // The other end may have been launched, and would pair with this rank's next transfer.
+      if (&state == refused_on_) {
+        state.fail_and_explain("a group was dropped because of " + refused_transfer_,
+                               watch_link::reason::mismatch);
+      }
     } catch (...) {  // the exception that dropped the batch is the cause
     }
   }
@@ -167,6 +182,8 @@ class open_batch {
   std::shared_ptr<communicator_state> first_;
   communicator_state* unclosed_ = nullptr;
   bool is_invalid_ = false;
+  const communicator_state* refused_on_ = nullptr;
+  std::string refused_transfer_;
   bool is_launched_ = false;
   bool has_left_ = false;
 };

@@ -12,6 +12,7 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -62,6 +63,8 @@ class watch_link {
   /// Tells of a call that waits in checked mode, and so is not in the history yet, or that it has
   /// been turned down.
   virtual void note_comparing(const std::optional<past_call>& next) = 0;
+  /// Tells of global ranks that the program has given up.
+  virtual void note_loss(const std::vector<int>& lost) = 0;
   /// Watches another communicator of the same job. `key` is equal on all its ranks.
   virtual void add(communicator_state& other, std::string key) = 0;
 };

@@ -5,6 +5,7 @@
 #include <spancl/mpi/detail/call_queue.hpp>
 #include <spancl/mpi/detail/state.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <deque>
 #include <memory>
@@ -42,11 +43,12 @@ class mpi_checker final : public call_checker {
   /// The others get the refusal in place of the first call that was not run.
   void drop() override {
     auto noted = std::exchange(noted_, {});
-    for (auto& [c, summary] : noted) {
-      if (summary.refusal.empty() || state_.failed() || is_finalized()) continue;
-      require_agreement(state_, c, compare(c, summary));
-      return;
-    }
+    const auto refused = std::find_if(noted.begin(), noted.end(),
+                                      [](const auto& one) { return !one.second.refusal.empty(); });
+    if (refused == noted.end() || state_.failed() || is_finalized()) return;
+    auto& [c, first] = noted.front();
+    if (refused != noted.begin()) first.refusal = refused->second.as_cause_of_drop();
+    require_agreement(state_, c, compare(c, first));
   }
 
  private:

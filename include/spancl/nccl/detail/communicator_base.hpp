@@ -52,7 +52,8 @@ class nccl_communicator_base : public communicator_base<Pointer> {
     state.is_owned = state.is_owned || state.handle != nullptr;
     state.interrupt(state.message(c, "it was aborted"));
     // An NCCL that cannot revoke frees the handle, which no thread may be using then.
-    if (state.has(since::revoke) || state.doing == activity::none) state.stop();
+    if (state.has(since::revoke) || (state.doing == activity::none && !state.is_batch_open))
+      state.stop();
   }
 
  private:
