@@ -62,11 +62,15 @@ int checked(int result, const char* call) {
   return result;
 }
 
-// Calls bind or connect with a process's abstract address.
+// Calls bind or connect with a process's address. An abstract one leaves no file, but cannot be
+// reached from another network namespace.
 int at_address(decltype(&connect) call, int socket, process_id id) {
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   const std::string name = "spancl-sim-" + std::to_string(id);
-  name.copy(&address.sun_path[1], name.size());
+  const std::string folder = variable("SPANCL_SIM_SOCKET_DIR").value_or("");
+  const std::string path = (folder.empty() ? std::string(1, '\0') : folder + "/") + name;
+  if (path.size() >= sizeof address.sun_path) die("SPANCL_SIM_SOCKET_DIR is too long");
+  path.copy(&address.sun_path[0], path.size());
   return call(socket, reinterpret_cast<const sockaddr*>(&address), sizeof address);
 }
 

@@ -1,4 +1,4 @@
-// Messages between ranks. Processes talk through abstract Unix sockets, which leave no files.
+// Messages between ranks. Processes talk through Unix sockets.
 #pragma once
 
 #include <compare>

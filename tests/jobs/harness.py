@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 
@@ -67,7 +68,14 @@ def expect(text: str, *parts: str) -> None:
     assert all(part in text for part in parts), f"expected {parts} in:\n{text}"
 
 
-def run_tests(tests: Sequence[Callable[[], None]]) -> int:
+def wait_until(condition: Callable[[], bool]) -> None:
+    end = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < end, "waited in vain"
+        time.sleep(0.01)
+
+
+def run_tests(tests: Sequence[Callable[[], None]], reason_to_skip: str = "") -> int:
     """Runs the tests whose names contain one of the arguments after the first, or all."""
     words = sys.argv[2:] or [""]
     tests = [test for test in tests if any(word in test.__name__ for word in words)]
@@ -78,7 +86,8 @@ def run_tests(tests: Sequence[Callable[[], None]]) -> int:
     for number, test in enumerate(tests, start=1):
         status = "ok"
         try:
-            test()
+            if not reason_to_skip:
+                test()
         except Exception:
             traceback.print_exc()
             status = "not ok"
@@ -86,5 +95,6 @@ def run_tests(tests: Sequence[Callable[[], None]]) -> int:
         finally:
             while _running:
                 _running.pop().kill()
-        print(f"{status} {number} - {test.__name__.replace('_', ' ')}", flush=True)
+        skip = f" # SKIP {reason_to_skip}" if reason_to_skip else ""
+        print(f"{status} {number} - {test.__name__.replace('_', ' ')}{skip}", flush=True)
     return int(failures > 0)

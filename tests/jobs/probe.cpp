@@ -1,6 +1,6 @@
-// One rank of a job that starting.py or torchrun.py starts. The first argument picks the way in.
+// One rank of a job that a script of this folder starts. The first argument picks the way in.
 
-#include <spancl/bootstrap/detail/environment.hpp>
+#include <spancl/bootstrap/detail/variables.hpp>
 #include <spancl/spancl.hpp>
 
 #include <chrono>
@@ -77,6 +77,16 @@ void often() {
   once();
 }
 
+/// Sums, and again after a line of input, by when rank PROBE_LOST has gone; then without that rank.
+void survive() {
+  auto comm = spancl::connect();
+  report_sum(comm);
+  std::cin.get();
+  run([&] { report_sum(comm); });
+  auto survivors = spancl::shrink(comm, {spancl::detail::int_variable("PROBE_LOST", 0).value()});
+  report_sum(survivors);
+}
+
 void with_tcp_store() {
   const spancl::placement place = placement_from_variables();
   auto comm = spancl::connect(place, tcp_store_for(place.rank));
@@ -106,6 +116,7 @@ void count_lines() {
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)()> ways = {{"once", once},
                                                   {"often", often},
+                                                  {"survive", survive},
                                                   {"tcp_store", with_tcp_store},
                                                   {"exchange", with_exchange},
                                                   {"count_lines", count_lines}};

@@ -5,18 +5,15 @@ Usage: starting.py PROBE [WORD...]
 
 from __future__ import annotations
 
-import contextlib
-import socketserver
-import struct
 import sys
 import tempfile
-import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from harness import PATIENCE, Process, expect, free_port, run_tests
+from agent import agent
+from harness import Process, expect, free_port, run_tests, wait_until
 
 
 def new_job(size: int, **more: object) -> dict[str, object]:
@@ -45,13 +42,6 @@ def expect_sums(ranks: Sequence[Process], total: int, times: int = 1) -> None:
         output = process.output()
         assert output.splitlines() == [line] * times, output
         assert process.process.returncode == 0
-
-
-def wait_until(condition: Callable[[], bool]) -> None:
-    end = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < end, "waited in vain"
-        time.sleep(0.01)
 
 
 def a_program_without_a_launcher_is_one_rank() -> None:
@@ -84,40 +74,20 @@ def slurm_variables_are_enough() -> None:
         expect_sums(ranks, 2)
 
 
+def the_variables_of_flux_and_pals_are_enough() -> None:
+    flux = {"FLUX_JOB_ID": uuid.uuid4().hex, "FLUX_JOB_SIZE": 2, "FLUX_JOB_NNODES": 1}
+    pals = {"PALS_APID": uuid.uuid4().hex, "PMI_SIZE": 2, "PALS_LOCAL_SIZE": 2}
+    for job, rank, local_rank in (
+        (flux, "FLUX_TASK_RANK", "FLUX_TASK_LOCAL_ID"),
+        (pals, "PALS_RANKID", "PALS_LOCAL_RANKID"),
+    ):
+        expect_sums([start_with({**job, rank: i, local_rank: i}) for i in range(2)], 2)
+
+
 def a_placement_works_with_a_store_or_a_callback() -> None:
     for way in ("tcp_store", "exchange"):
         job = new_job(2)
         expect_sums([start(job, rank, way) for rank in range(2)], 2)
-
-
-@contextlib.contextmanager
-def agent(values: dict[bytes, bytes]) -> Iterator[int]:
-    """Stands in for the store of torchrun's agent. torchrun.py tests against the real one."""
-
-    class Handler(socketserver.StreamRequestHandler):
-        def text(self) -> bytes:
-            return self.rfile.read(struct.unpack("<Q", self.rfile.read(8))[0])
-
-        def handle(self) -> None:
-            assert self.rfile.read(5) == struct.pack("<BI", 0, 0x3C85F7CE)
-            while request := self.rfile.read(1):
-                if request == b"\1":
-                    key = self.text()
-                    values[key] = self.text()
-                elif request == b"\3":
-                    value = values[self.text()]
-                    self.wfile.write(struct.pack("<Q", len(value)) + value)
-                else:
-                    assert request + self.rfile.read(8) == struct.pack("<BQ", 5, 1)
-                    self.wfile.write(b"\0" if self.text() in values else b"\1")
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        try:
-            yield server.server_address[1]
-        finally:
-            server.shutdown()
 
 
 def an_agent_may_hold_the_port_across_restarts() -> None:
@@ -162,7 +132,11 @@ def a_timeout_names_rank_0_if_it_never_comes() -> None:
 def a_timeout_lists_who_never_came() -> None:
     job = new_job(4)
     for process in [start(job, 2), start(job, 0, SPANCL_TIMEOUT=2)]:
-        expect(process.output(), "timeout_error", "ranks 1, 3 never came")
+        expect(
+            process.output(),
+            "timeout_error",
+            "ranks 1, 3 never came; rank 0 listened on 127.0.0.1:",
+        )
 
 
 def two_jobs_in_one_directory_never_meet() -> None:
@@ -206,6 +180,12 @@ def too_few_descriptors_are_named() -> None:
     expect(output, "config_error", "1000 ranks", "ulimit -n")
 
 
+def a_low_soft_limit_on_descriptors_is_raised() -> None:
+    script = ["sh", "-c", 'ulimit -S -n 100 && exec "$0"', sys.argv[1]]
+    output = Process(script, new_job(200, RANK=0, LOCAL_RANK=0, SPANCL_TIMEOUT=0.1)).output()
+    expect(output, "timeout_error", "never came")
+
+
 def a_stopped_server_gives_errors_until_it_continues() -> None:
     job = new_job(2)
     server, client = (start(job, rank, "count_lines") for rank in range(2))
@@ -228,6 +208,7 @@ if __name__ == "__main__":
                 several_connects_in_one_job_work,
                 one_program_can_follow_another_in_a_job,
                 slurm_variables_are_enough,
+                the_variables_of_flux_and_pals_are_enough,
                 a_placement_works_with_a_store_or_a_callback,
                 an_agent_may_hold_the_port_across_restarts,
                 a_rerun_ignores_what_a_killed_job_left_and_cleans_up,
@@ -239,6 +220,7 @@ if __name__ == "__main__":
                 a_differing_world_size_is_named,
                 a_missing_variable_is_named,
                 too_few_descriptors_are_named,
+                a_low_soft_limit_on_descriptors_is_raised,
                 a_stopped_server_gives_errors_until_it_continues,
             ]
         )

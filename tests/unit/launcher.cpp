@@ -1,6 +1,7 @@
 #include <spancl/bootstrap/detail/launcher.hpp>
 
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include <future>
@@ -77,6 +78,63 @@ TEST_CASE("each launcher's variables give the rank, the size and the store") {
   CHECK(summary("SLURM_PROCID=2 SLURM_NTASKS=3 SLURM_LOCALID=2" + master()) == "2/3 2 head:29500");
 }
 
+TEST_CASE("Flux, Cray PALS and other PMI launchers give their own local rank") {
+  const std::string flux = " FLUX_TASK_RANK=2 FLUX_JOB_SIZE=4 FLUX_TASK_LOCAL_ID=0 FLUX_JOB_ID=f2 ";
+  CHECK(summary("FLUX_JOB_NNODES=1" + flux) == "2/4 0 local");
+  CHECK(summary("FLUX_JOB_NNODES=2" + flux + master() + srun()) == "2/4 0 head:29500");
+
+  const std::string pals = " PALS_RANKID=3 PALS_LOCAL_RANKID=1 PALS_LOCAL_SIZE=2 PALS_APID=a ";
+  CHECK(summary("PMI_RANK=3 PMI_SIZE=4" + pals + master()) == "3/4 1 head:29500");
+  CHECK(summary("PMIX_RANK=3 WORLD_SIZE=4" + pals + master()) == "3/4 1 head:29500");
+  CHECK(summary("WORLD_SIZE=4 PALS_LOCAL_SIZE=4" + pals) == "3/4 1 local");
+
+  CHECK(summary("PMI_RANK=3 PMI_SIZE=4 PMI_LOCAL_RANK=1" + master()) == "3/4 1 head:29500");
+  CHECK(summary("PMI_RANK=3 PMI_SIZE=4 LOCAL_RANK=2" + master()) == "3/4 2 head:29500");
+  // srun's plugin for Cray's MPI imitates PALS.
+  CHECK_THAT(summary("PALS_RANKID=1 PMI_RANK=1 PMI_SIZE=2" + srun()), StartsWith("1/2 0 gpu03:"));
+}
+
+TEST_CASE("no launcher's processes each take themselves for a whole job") {
+  // Rank 0, alone and inside the one task of a Slurm step, which is the hardest to tell.
+  const std::string step = GENERATE("", " SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 SLURM_STEP_ID=0");
+  const std::string pals = "PALS_RANKID=0 PALS_LOCAL_RANKID=0 PALS_LOCAL_SIZE=1";
+  for (const char* more : {"", " PMIX_RANK=0"}) {
+    CHECK(summary(pals + more + step) ==
+          "PALS_RANKID is set but WORLD_SIZE is not; set it to the number of ranks");
+  }
+  const std::string port_mode = "PMI_PORT=head:1 PMI_ID=0 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=2";
+  CHECK_THAT(summary(port_mode + step), ContainsSubstring("Hydra in its port mode (PMI_ID is 0)"));
+  CHECK_THAT(summary("MV2_COMM_WORLD_RANK=0 MV2_COMM_WORLD_SIZE=2" + step),
+             ContainsSubstring("MVAPICH") && ContainsSubstring("set RANK, WORLD_SIZE"));
+  CHECK_THAT(summary("PMI_RANK=0 PMI_SIZE=2" + step), StartsWith("PMI_SIZE is 2 but MASTER_ADDR"));
+  CHECK_THAT(summary("JSM_NAMESPACE_RANK=0 JSM_NAMESPACE_SIZE=2"), ContainsSubstring("jsrun"));
+
+  CHECK(summary("RANK=3 WORLD_SIZE=4" + master() + port_mode + step) == "3/4 1 head:29500");
+  CHECK(summary("MV2_COMM_WORLD_RANK=0 MV2_COMM_WORLD_SIZE=1" + step) == "0/1 -1 none");
+}
+
+TEST_CASE("a program typed into the shell of srun --pty does not wait for the step's other tasks") {
+  const std::string task_0 = " SLURM_PTY_PORT=1 SLURM_PROCID=0" + srun();
+  CHECK_THAT(summary("SLURM_TASK_PID=-1" + task_0),
+             ContainsSubstring("srun --pty") && EndsWith("RANK=0 and WORLD_SIZE=1 to run alone"));
+  CHECK(summary("RANK=0 WORLD_SIZE=1" + task_0) == "0/1 0 none");
+  CHECK(summary("SLURM_STEP_NUM_TASKS=1" + task_0) == "0/1 0 none");
+  // An srun that is typed there passes the variable on to real tasks, which may be scripts.
+  for (const pid_t task : {::getpid(), ::getpgrp()}) {
+    CHECK_THAT(summary(detail::concat("SLURM_TASK_PID=", task, task_0)), StartsWith("0/2 0 gpu03"));
+  }
+}
+
+TEST_CASE("rank 0 of a Slurm step need not be on the first node of its list") {
+  CHECK_THAT(summary("SLURM_JOB_NODELIST_HET_GROUP_0=gpu04" + srun()), StartsWith("1/2 0 gpu04:"));
+  CHECK_THAT(summary("SLURM_JOB_NODELIST_HET_GROUP_0=cpu1" + srun()), StartsWith("1/2 0 gpu03:"));
+  for (const char* task :
+       {"SLURMD_NODENAME=gpu04 SLURM_PROCID=0", "SLURMD_NODENAME=gpu03 SLURM_GTIDS=1"}) {
+    CHECK_THAT(summary(task + srun()), ContainsSubstring("MASTER_ADDR is not set; set it"));
+  }
+  CHECK_THAT(summary("SLURMD_NODENAME=gpu03 SLURM_GTIDS=0,1" + srun()), StartsWith("1/2 0 gpu03:"));
+}
+
 TEST_CASE("the innermost launcher counts") {
   CHECK(summary(torchrun() + open_mpi(2) + srun()) == "5/8 1 head:29500");
   CHECK(summary(open_mpi(4) + srun()) == "3/4 1 local");
@@ -99,6 +157,8 @@ TEST_CASE("the first host of a Slurm node list") {
   CHECK(detail::first_slurm_host("cpu1,gpu[1-2]") == "cpu1");
   CHECK(detail::first_slurm_host("rack[2-3]-n[05]-ib,x") == "rack2-n05-ib");
   CHECK(detail::first_slurm_host("gpu[1").empty());
+  CHECK(detail::first_slurm_host("gpu[2-1]").empty());
+  CHECK(detail::join(detail::slurm_hosts("a[1-2]b[09-10],c")) == "a1b09, a1b10, a2b09, a2b10, c");
 }
 
 TEST_CASE("SPANCL_STORE overrides the launcher's store") {

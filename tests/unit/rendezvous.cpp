@@ -217,6 +217,33 @@ TEST_CASE("a guest that dies with its ticket hides nobody else") {
   CHECK_THAT(leader.get(), EndsWith(": rank 11 never came"));
 }
 
+TEST_CASE("what a guest leaves that dies at any point is cleared") {
+  watched_store shared;
+  const int calls = GENERATE(2, 3);  // it has taken a number, or posted its message too
+  auto leader = start(shared, {0, 3, 500ms});
+  REQUIRE(start(shared, {1, 3, forever, "plain", "id", calls}).get() == "killed");
+  CHECK_THAT(leader.get(), EndsWith("never came"));
+  CHECK(shared.keys().empty());
+}
+
+TEST_CASE("a leader that is slow is not said to be lost") {
+  watched_store shared;
+  const std::vector<int> ranks{10, 11};
+  std::promise<void> follower_left;
+  auto leader = std::async(std::launch::async, [&] {
+    const auto make_slowly = [&] {
+      follower_left.get_future().wait();
+      return std::string();
+    };
+    return detail::rendezvous(shared, {"../any\ntopic", ranks, 0, "plain"}, make_slowly,
+                              detail::deadline(forever));
+  });
+  CHECK_THAT(attend(shared, {1, 2, 500ms}), EndsWith("it is slow, or the store is"));
+  follower_left.set_value();
+  shared.erase_many(leader.get().leftovers);
+  CHECK(shared.keys().empty());
+}
+
 TEST_CASE("a disagreement is named on every rank, and the next meeting works") {
   watched_store shared;
   SECTION("a repeated rank") {

@@ -10,6 +10,7 @@
 
 #include <concepts>
 #include <source_location>
+#include <string>
 #include <utility>
 
 namespace SPANCL_NCCL_NAMESPACE {
@@ -28,8 +29,8 @@ template <std::same_as<MPI_Comm> Handle, class StreamPolicy = fixed_stream,
   const auto start = [&] {
     const detail::launcher_environment place = detail::place_in(ranks);
     const int device = detail::select_device(place.local_rank);
-    const auto open_store = [&](const detail::deadline& limit) {
-      return detail::open_mpi_store(ranks, place, limit);
+    const auto open_store = [&](const detail::deadline& limit, std::string& listening) {
+      return detail::open_mpi_store(ranks, place, limit, listening);
     };
     return detail::start_job(place.rank, place.size, {device}, settings, policies, open_store)
         .front();

@@ -5,8 +5,11 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 namespace SPANCL_NAMESPACE {
 
@@ -42,6 +45,27 @@ class store {
   /// Called when this process's last communicator lets go of the store. A store that this process
   /// serves to others waits here, for at most the given time, until they have finished with it.
   virtual void linger(std::chrono::milliseconds /*limit*/) noexcept {}
+
+  // One rank reads and erases an entry for each of the others. A store across a network should
+  // override these three with few round trips. They need not be atomic.
+
+  /// What `get` without a wait gives for each key, in their order.
+  virtual std::vector<std::optional<std::string>> get_many(std::span<const std::string> keys) {
+    std::vector<std::optional<std::string>> values;
+    values.reserve(keys.size());
+    for (const std::string& key : keys) values.push_back(get(key, {}));
+    return values;
+  }
+
+  /// `set` for each pair of a key and a value, in their order.
+  virtual void set_many(std::span<const std::pair<std::string, std::string>> entries) {
+    for (const auto& [key, value] : entries) set(key, value);
+  }
+
+  /// `erase` for each key.
+  virtual void erase_many(std::span<const std::string> keys) {
+    for (const std::string& key : keys) erase(key);
+  }
 };
 
 }  // namespace SPANCL_NAMESPACE

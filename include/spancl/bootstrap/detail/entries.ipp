@@ -8,6 +8,7 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
@@ -17,8 +18,8 @@ std::shared_ptr<nccl_state> connect_to_launcher(const connect_request& request) 
     const auto launch = read_launcher_environment();
     const int device =
         select_device(launch.size == 1 ? launch.local_rank.value_or(0) : launch.local_rank);
-    const auto open_store = [&](const deadline& limit) {
-      return open_launcher_store(launch, limit);
+    const auto open_store = [&](const deadline& limit, std::string& listening) {
+      return open_launcher_store(launch, limit, &listening);
     };
     return start_job(launch.rank, launch.size, {device}, request.settings, request.policies,
                      open_store)
@@ -30,7 +31,9 @@ std::shared_ptr<nccl_state> connect_to_store(const connect_request& request, con
                                              std::shared_ptr<store> shared) {
   return with_context(request.context(), [&] {
     enter(place.rank, place.size, place.device);
-    const auto open_store = [&](const deadline& /*limit*/) { return shared; };
+    const auto open_store = [&](const deadline& /*limit*/, std::string& /*listening*/) {
+      return shared;
+    };
     return start_job(place.rank, place.size, {place.device}, request.settings, request.policies,
                      open_store)
         .front();
@@ -50,7 +53,7 @@ std::shared_ptr<nccl_state> connect_by_exchange(
       throw argument_error("the exchange callback did not deliver rank 0's id");
     }
     watch_without_store(*state, nullptr);
-    initialise({state}, id, state->new_deadline());
+    initialise({state}, {id}, state->new_deadline());
     return state;
   });
 }
@@ -72,8 +75,8 @@ state_list connect_devices(const connect_request& request, const std::vector<int
       }
     }
     const auto launch = read_launcher_environment();
-    const auto open_store = [&](const deadline& limit) {
-      return open_launcher_store(launch, limit);
+    const auto open_store = [&](const deadline& limit, std::string& listening) {
+      return open_launcher_store(launch, limit, &listening);
     };
     return start_job(launch.rank, launch.size, devices, request.settings, request.policies,
                      open_store);

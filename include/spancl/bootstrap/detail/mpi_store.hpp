@@ -23,8 +23,9 @@ namespace SPANCL_NAMESPACE::detail {
 struct store_announcement {
   std::array<char, 40> job_id{};
   std::array<char, 32> prefix{};  // keeps communicators that share a server apart
-  std::array<char, 128> host{};   // empty if the store is in a directory
+  std::array<char, 256> host{};   // empty if the store is in a directory
   int port = 0;
+  bool is_everywhere = false;  // it listens on all addresses, and `host` may not resolve there
   std::array<char, 512> failure{};
 };
 
@@ -39,32 +40,37 @@ inline launcher_environment place_in(MPI_Comm comm) {
   std::tie(place.rank, place.size) = host::rank_and_size(comm);
   const int world_size = host::rank_and_size(MPI_COMM_WORLD).second;
   place.local_rank = int_variable("LOCAL_RANK", 0);
-  if (const auto launcher = read_mpirun_or_srun(); launcher && !place.local_rank) {
-    place.local_rank = launcher->local_rank;
+  if (const launcher* from = find_launcher()) {
+    if (!place.local_rank) place.local_rank = local_rank_under(*from);
+    place.one_host = is_on_one_host(*from, world_size);
   }
   if (world_size == 1 && !place.local_rank) place.local_rank = 0;
   return place;
 }
 
-inline endpoint choose_mpi_endpoint(std::string_view job_id) {
+inline endpoint choose_mpi_endpoint(std::string_view job_id, bool one_host) {
   if (is_set("SPANCL_STORE")) return requested_endpoint();
-  if (const auto launcher = read_mpirun_or_srun(); launcher && launcher->one_host) {
-    return local_endpoint(job_id);
-  }
-  return {host_name(), 0};
+  return one_host ? local_endpoint(job_id) : endpoint{host_name(), 0};
 }
 
 /// Rank 0's part. Returns the server, if this code runs it.
-inline std::shared_ptr<job_server> prepare_store(store_announcement& announcement, int size) {
+inline std::shared_ptr<job_server> prepare_store(store_announcement& announcement,
+                                                 const launcher_environment& place,
+                                                 std::string& listening) {
   const std::string job_id = process_id();
   fill_text(announcement.job_id, job_id);
   fill_text(announcement.prefix, random_token());
   if (read_variable("SPANCL_STORE").starts_with('/')) return nullptr;
-  require_descriptors_for(size);
+  raise_descriptor_limit();
+  require_descriptors_for(place.size);
   try {
-    auto [address, server] = serve_in_this_process(choose_mpi_endpoint(job_id), job_id);
-    fill_text(announcement.host, address.host);
-    announcement.port = address.port;
+    const endpoint named = choose_mpi_endpoint(job_id, place.one_host);
+    const listening_plan plan(named, !place.one_host);
+    auto [bound, server] = serve_in_this_process(plan.address, job_id);
+    announcement.is_everywhere = !plan.why_everywhere.empty();
+    fill_text(announcement.host, announcement.is_everywhere ? named.host : bound.host);
+    announcement.port = bound.port;
+    listening = plan.describe(bound);
     return server;
   } catch (const backend_error& failure) {
     throw config_error(concat(failure.what(), "; set SPANCL_STORE to an address of rank 0's host"));
@@ -94,12 +100,12 @@ inline store_announcement broadcast_within(const deadline& limit,
 
 /// Collective over `comm`, where `place` is this process's.
 inline std::shared_ptr<store> open_mpi_store(MPI_Comm comm, const launcher_environment& place,
-                                             const deadline& limit) {
+                                             const deadline& limit, std::string& listening) {
   if (place.size == 1) return std::make_shared<memory_store>();
   store_announcement announcement;
   std::shared_ptr<job_server> server;
   try {
-    if (place.rank == 0) server = prepare_store(announcement, place.size);
+    if (place.rank == 0) server = prepare_store(announcement, place, listening);
   } catch (const error& failure) {
     fill_text(announcement.failure, failure.what());
   }
@@ -111,8 +117,10 @@ inline std::shared_ptr<store> open_mpi_store(MPI_Comm comm, const launcher_envir
     return std::make_shared<directory_store>(read_variable("SPANCL_STORE"),
                                              announcement.prefix.data());
   }
-  return join_job_store({announcement.host.data(), announcement.port}, announcement.job_id.data(),
-                        announcement.prefix.data(), std::move(server), limit);
+  const bool is_here = place.rank == 0 && announcement.is_everywhere;
+  return join_job_store({is_here ? "127.0.0.1" : announcement.host.data(), announcement.port},
+                        announcement.job_id.data(), announcement.prefix.data(), std::move(server),
+                        limit);
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

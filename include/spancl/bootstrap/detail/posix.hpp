@@ -4,6 +4,7 @@
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/detail/token.hpp>
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -42,6 +43,14 @@ class descriptor {
  private:
   int number_ = -1;
 };
+
+/// Raises the soft limit on open files to the hard one, as NCCL does. False if it is there already.
+inline bool raise_descriptor_limit() {
+  rlimit files{};
+  if (::getrlimit(RLIMIT_NOFILE, &files) != 0 || files.rlim_cur == files.rlim_max) return false;
+  files.rlim_cur = files.rlim_max;
+  return ::setrlimit(RLIMIT_NOFILE, &files) == 0;
+}
 
 inline std::string host_name() {
   std::array<char, 256> name{};

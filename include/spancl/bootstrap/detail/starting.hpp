@@ -51,11 +51,12 @@ inline void enter(int rank, int size, int device) {
   check_cuda("cudaSetDevice", cudaSetDevice(device));
 }
 
-/// Makes one process's ranks of a new job, one per device. `open_store` takes the deadline.
+/// Makes one process's ranks of a new job, one per device. `open_store` takes the deadline, and
+/// says where it listens if it does.
 inline state_list start_job(
     int process, int processes, const std::vector<int>& devices, const options& given,
     const std::shared_ptr<const any_policies>& policies,
-    const std::function<std::shared_ptr<store>(const deadline&)>& open_store) {
+    const std::function<std::shared_ptr<store>(const deadline&, std::string&)>& open_store) {
   const options effective = effective_options(given);
   const deadline limit(effective.timeout);
   const auto local = static_cast<int>(devices.size());
@@ -65,19 +66,20 @@ inline state_list start_job(
     states.push_back(
         prepare_state(membership::whole_job(rank, processes * local), effective, device, policies));
   }
-  const std::shared_ptr<store> shared = open_store(limit);
+  std::string listening;
+  const std::shared_ptr<store> shared = open_store(limit, listening);
   if (!shared) throw argument_error("the store is null");
   shared->allow_pauses(effective.timeout);
   const std::vector<int> everyone = membership::whole_job(process, processes).global_ranks;
   const std::string terms = concat(local, " devices per process, ", terms_of(effective));
-  const agreed_id agreed =
-      agree_on_id(*shared, {"connect " + effective.name, everyone, process, terms}, limit);
+  const agreed_ids agreed = agree_on_ids(
+      *shared, {"connect " + effective.name, everyone, process, terms, listening}, local, limit);
   link_to_job(*states.front(), shared, agreed.token, local);
   const peer_link& first = *states.front()->peers;
   for (const auto& state : states) {
     if (!state->peers) first.link(*state, first.key());
   }
-  initialise(states, agreed.id, limit);
+  initialise(states, *shared, agreed, limit);
   return states;
 }
 

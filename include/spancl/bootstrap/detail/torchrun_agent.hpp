@@ -4,7 +4,7 @@
 // free port and leaves the address with the agent. That takes four of the agent's requests, which
 // have been the same since PyTorch 2.2.
 
-#include <spancl/bootstrap/detail/tcp/socket.hpp>
+#include <spancl/bootstrap/detail/tcp/listening.hpp>
 #include <spancl/core/detail/codec.hpp>
 
 #include <array>
@@ -26,7 +26,11 @@ class torchrun_agent {
   }
 
   /// The address from which this machine reaches the agent, and so the job's network.
-  [[nodiscard]] std::string own_host() const { return own_endpoint(socket_).host; }
+  [[nodiscard]] std::string own_host() const { return endpoint_of(socket_).host; }
+
+  [[nodiscard]] bool is_on_this_host() const {
+    return is_loopback(own_host()) || own_host() == endpoint_of(socket_, ::getpeername).host;
+  }
 
   void publish(std::string_view text) {
     send(encode(set_request, key_, text));

@@ -11,9 +11,10 @@
 namespace SPANCL_NAMESPACE::detail {
 
 /// Tells the followers why the rendezvous failed. A store that fails too must not hide that cause.
-inline void announce_failure(rendezvous_leader& leader, const rendezvous_outcome& outcome) {
+inline void announce_failure(rendezvous_leader& leader, store& shared,
+                             const rendezvous_outcome& outcome) {
   try {
-    leader.announce(outcome);
+    shared.erase_many(leader.announce(outcome));
   } catch (const backend_error&) {  // the caller throws the cause
   }
 }
@@ -23,11 +24,12 @@ inline void wait_for_followers(rendezvous_leader& leader, store& shared,
                                const rendezvous_request& request, const deadline& limit) {
   const rendezvous_outcome outcome = leader.gather();
   if (outcome.result == rendezvous_outcome::kind::agreed) return;
-  announce_failure(leader, outcome);
+  announce_failure(leader, shared, outcome);
   if (leader.has_other_leader() && shared.get(leader_key(request.topic), {})) {
     // Joining the other leader lets it and its followers see the conflict too, and it knows more.
     try {
-      rendezvous_follower(shared, request, deadline(std::min(limit.remaining(), reply_time)))
+      rendezvous_follower(shared, request,
+                          deadline(std::min(limit.remaining(), request.reply_time())))
           .join();
     } catch (const timeout_error&) {  // the other leader has gone
     }
@@ -37,7 +39,8 @@ inline void wait_for_followers(rendezvous_leader& leader, store& shared,
 
 /// Waits until every member has called with the same topic, and gives all of them the string that
 /// the leader's `make_payload()` returns then. Data that earlier rendezvous or jobs left in the
-/// store is never taken, and store traffic is linear in the number of members.
+/// store is never taken. Store traffic is linear in the number of members, and the number of round
+/// trips that any one of them makes does not depend on it.
 ///
 /// Throws `mismatch_error` for a repeated member or differing sizes or terms, and `timeout_error`
 /// with the members that never came. If `make_payload` throws, the others throw `backend_error`.
@@ -53,12 +56,13 @@ rendezvous_result rendezvous(store& shared, const rendezvous_request& request, M
   rendezvous_leader leader(shared, request, limit);
   wait_for_followers(leader, shared, request, limit);
   const auto pass_on = [&](std::string_view cause) {
-    announce_failure(leader, {rendezvous_outcome::kind::failed,
-                              concat("rank ", request.members.front(), " failed: ", cause)});
+    announce_failure(leader, shared,
+                     {rendezvous_outcome::kind::failed,
+                      concat("rank ", request.members.front(), " failed: ", cause)});
   };
   rendezvous_result result{leader.token(), {}};
   try {
-    result.payload = make_payload();
+    result.payload = make_payload() + leader.additions();
   } catch (const std::exception& failure) {
     pass_on(failure.what());
     throw;
@@ -66,7 +70,7 @@ rendezvous_result rendezvous(store& shared, const rendezvous_request& request, M
     pass_on("an exception that is no std::exception");
     throw;
   }
-  leader.announce({rendezvous_outcome::kind::agreed, result.payload});
+  result.leftovers = leader.announce({rendezvous_outcome::kind::agreed, result.payload});
   return result;
 }
 

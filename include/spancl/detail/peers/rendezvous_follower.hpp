@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -30,14 +31,28 @@ class rendezvous_follower {
         return {std::move(*token), std::move(outcome.text)};
       }
     } while (!limit_.expired());
-    throw timeout_error(concat("timed out after ", limit_.timeout(), ": rank ", leader(),
-                               " never came", request_->members.size() > 2 ? unknown_others : ""));
+    time_out(concat("never came", request_->members.size() > 2 ? unknown_others : ""));
   }
 
  private:
   static constexpr const char* unknown_others = " (it leads, so others may be missing too)";
 
-  [[nodiscard]] int leader() const { return request_->members.front(); }
+  static constexpr const char* slow_leader =
+      "is running, but has not answered yet; it is slow, or the store is";
+
+  [[noreturn]] void time_out(std::string_view what_the_leader_did) const {
+    throw timeout_error(concat("timed out after ", limit_.timeout(), ": rank ",
+                               request_->members.front(), " ", what_the_leader_did));
+  }
+
+  /// Looks once more for an answer that is overdue. Throws if the leader shows that it is running.
+  std::optional<std::string> last_look(const rendezvous_keys& keys, const std::string& answer) {
+    const std::optional<std::string> beat = store_->get(keys.heartbeat(), {});
+    std::optional<std::string> found =
+        store_->get(answer, beat ? request_->reply_time() / 2 : std::chrono::milliseconds(0));
+    if (!found && beat && store_->get(keys.heartbeat(), {}) != beat) time_out(slow_leader);
+    return found;
+  }
 
   /// Returns the key that the message was posted under.
   std::string post(const rendezvous_keys& keys, bool leaving) {
@@ -47,7 +62,8 @@ class rendezvous_follower {
         .index = request_->index,
         .rank = request_->members[static_cast<std::size_t>(request_->index)],
         .size = static_cast<int>(request_->members.size()),
-        .text = leaving ? concat(limit_.timeout()) : request_->terms};
+        .text = leaving ? concat(limit_.timeout()) : request_->terms,
+        .addition = leaving ? "" : request_->addition};
     std::string key = keys.message(store_->add(keys.sequence(), 1));
     store_->set(key, encode(message));
     return key;
@@ -57,10 +73,11 @@ class rendezvous_follower {
   bool register_with(const std::string& token) {
     const rendezvous_keys keys(token);
     const std::string message = post(keys, false);
+    const auto reply_time = request_->reply_time();
     const deadline least_wait(reply_time);
     bool answered = false;
     bool leader_changed = false;
-    // The leader answers its followers in turn, so a larger rendezvous needs a longer wait.
+    // The leader of a larger rendezvous answers less often.
     auto interval = std::chrono::milliseconds(50 + request_->members.size());
     for (; !answered && !leader_changed;
          interval = std::max(interval, std::min(2 * interval, reply_time / 2))) {
@@ -71,7 +88,10 @@ class rendezvous_follower {
     }
     // The leader writes its acknowledgements before it removes its key.
     if (leader_changed) answered = store_->get(keys.acknowledgement(name_), {}).has_value();
-    store_->erase(message);
+    if (!answered) store_->erase(message);
+    if (!leader_changed && !answered) {
+      answered = last_look(keys, keys.acknowledgement(name_)).has_value();
+    }
     if (answered) store_->erase(keys.acknowledgement(name_));
     if (leader_changed && !answered) store_->erase(keys.sequence());
     return answered;
@@ -83,12 +103,13 @@ class rendezvous_follower {
     if (!record) {
       // Only the leader knows who is missing.
       message = post(keys, true);
-      record = store_->get(keys.outcome(), reply_time);
+      record = store_->get(keys.outcome(), request_->reply_time());
     }
     if (!record) {
-      throw timeout_error(concat("timed out after ", limit_.timeout(), ": rank ", leader(),
-                                 " came, but then stopped answering"));
+      store_->erase(message);
+      record = last_look(keys, keys.outcome());
     }
+    if (!record) time_out("came, but then stopped answering");
     rendezvous_outcome outcome = decode<rendezvous_outcome>(*record);
     try {
       if (!message.empty()) store_->erase(message);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/core/detail/deadline.hpp>
+#include <spancl/detail/peers/heartbeat.hpp>
 #include <spancl/detail/peers/rendezvous_protocol.hpp>
 #include <spancl/detail/peers/tally.hpp>
 
@@ -8,8 +9,10 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -39,30 +42,46 @@ class rendezvous_leader {
            .text = request_->terms});
     store_->set(leader_key_, token_);
     while (waiting()) {
-      if (read_message(next_number_, std::min(limit_.remaining(), interval))) {
-        ++next_number_;
-      } else if (!recover() && limit_.expired()) {
-        break;
-      }
+      store_->get(keys_.message(last_expected()), std::min(limit_.remaining(), interval()));
+      read_messages();
+      if (waiting() && (detect_other_leader() || limit_.expired())) break;
     }
     // A surplus process may be just behind the last member.
-    const std::int64_t taken = store_->add(keys_.sequence(), 0);
-    while (next_number_ <= taken && read_message(next_number_, interval)) ++next_number_;
+    read_messages();
+    if (!unread_.empty() && store_->get(keys_.message(unread_.back()), shortest_interval)) {
+      read_messages();
+    }
     if (!detect_other_leader()) store_->erase(leader_key_);
     return decide();
   }
 
+  /// What the followers add to the payload.
+  [[nodiscard]] std::string additions() const {
+    std::string all;
+    for (const auto& [index, addition] : additions_) all += addition;
+    return all;
+  }
+
   /// Tells the followers, and gives them time to hear it: this process may be serving the store.
-  void announce(rendezvous_outcome outcome) {
+  /// Returns the keys that remain if one of them has not.
+  std::vector<std::string> announce(rendezvous_outcome outcome) {
     outcome.readers = arrivals_ - 1;
     store_->erase(keys_.sequence());
-    if (outcome.readers == 0) return;
+    if (outcome.readers == 0) return {};
     store_->set(keys_.outcome(), encode(outcome));
-    if (store_->get(keys_.all_read(), reply_time)) store_->erase(keys_.all_read());
+    if (store_->get(keys_.all_read(), request_->reply_time())) {
+      store_->erase(keys_.all_read());
+      return {};
+    }
+    std::vector<std::string> remaining = std::move(acknowledgements_);
+    for (const std::int64_t number : unread_) remaining.push_back(keys_.message(number));
+    remaining.insert(remaining.end(),
+                     {keys_.sequence(), keys_.outcome(), keys_.readers(), keys_.all_read()});
+    return remaining;
   }
 
  private:
-  static constexpr std::chrono::milliseconds interval{200};
+  static constexpr std::chrono::milliseconds shortest_interval{200};
   // When the ranks or the size are wrong, nobody knows how many processes are still to come.
   static constexpr std::chrono::milliseconds late_arrival_time{3000};
 
@@ -72,17 +91,50 @@ class rendezvous_leader {
     return (sizes_.size() == 1 && repeated_.empty()) || !late_arrivals_.expired();
   }
 
-  bool read_message(std::int64_t number, std::chrono::milliseconds wait) {
-    const std::optional<std::string> record = store_->get(keys_.message(number), wait);
-    if (!record) return false;
-    const follower_message message = decode<follower_message>(*record);
-    if (!message.leaving) {
-      admit(message);
-      store_->set(keys_.acknowledgement(message.follower), "");
-    } else if (timed_out_follower_.empty()) {
-      timed_out_follower_ = concat("rank ", message.rank, " timed out after ", message.text);
+  /// How often to look while members are missing. Twice that is well within the reply time.
+  [[nodiscard]] std::chrono::milliseconds interval() const {
+    return shortest_interval + std::chrono::milliseconds(claims_.size() / 2);
+  }
+
+  /// The number of the message that completes the rendezvous, if nothing goes wrong.
+  [[nodiscard]] std::int64_t last_expected() const {
+    const std::int64_t without_number = largest_size_ - arrivals_ - std::ssize(unread_);
+    return without_number > 0 ? numbers_taken_ + without_number : unread_.back();
+  }
+
+  /// A follower that dies between taking a number and using it must not hide those behind it, so
+  /// this reads whichever have been posted.
+  void read_messages() {
+    for (const std::int64_t taken = store_->add(keys_.sequence(), 0); numbers_taken_ < taken;) {
+      unread_.push_back(++numbers_taken_);
     }
-    return true;
+    if (unread_.empty()) return;
+    std::vector<std::string> names;
+    names.reserve(unread_.size());
+    for (const std::int64_t number : unread_) names.push_back(keys_.message(number));
+    const std::vector<std::optional<std::string>> records = store_->get_many(names);
+
+    const std::vector<std::int64_t> numbers = std::exchange(unread_, {});
+    std::vector<std::string> read;
+    std::vector<std::pair<std::string, std::string>> answers;
+    for (std::size_t i = 0; i < numbers.size(); ++i) {
+      const std::optional<std::string>& record = records.at(i);
+      if (!record) {
+        unread_.push_back(numbers[i]);
+        continue;
+      }
+      read.push_back(std::move(names[i]));
+      const follower_message message = decode<follower_message>(*record);
+      if (!message.leaving) {
+        admit(message);
+        answers.emplace_back(
+            acknowledgements_.emplace_back(keys_.acknowledgement(message.follower)), "");
+      } else if (timed_out_follower_.empty()) {
+        timed_out_follower_ = concat("rank ", message.rank, " timed out after ", message.text);
+      }
+    }
+    if (!answers.empty()) store_->set_many(answers);
+    if (!read.empty()) store_->erase_many(read);
   }
 
   void admit(const follower_message& message) {
@@ -91,19 +143,10 @@ class rendezvous_leader {
     late_arrivals_ = deadline(late_arrival_time);
     sizes_.add(message.rank, concat(message.size));
     terms_.add(message.rank, quote(message.text));
+    if (!message.addition.empty()) additions_[message.index] = message.addition;
     const auto index = static_cast<std::size_t>(message.index);
     if (index < claims_.size() && ++claims_[index] == 2)
       repeated_.push_back(request_->members[index]);
-  }
-
-  /// What the leader does when the next message is late. Returns whether it got further.
-  bool recover() {
-    // A follower that dies between taking a number and using it must not hide those behind it.
-    const bool skip = store_->add(keys_.sequence(), 0) > next_number_;
-    if (skip) skipped_.push_back(next_number_++);
-    std::erase_if(skipped_, [this](std::int64_t number) { return read_message(number, {}); });
-    detect_other_leader();
-    return skip;
   }
 
   bool detect_other_leader() {
@@ -132,7 +175,8 @@ class rendezvous_leader {
     return {kind::timeout,
             concat(timed_out_follower_.empty() ? concat("timed out after ", limit_.timeout())
                                                : timed_out_follower_,
-                   ": ", name_ranks(missing), " never came")};
+                   ": ", name_ranks(missing), " never came", request_->advice.empty() ? "" : "; ",
+                   request_->advice)};
   }
 
   store* store_;
@@ -141,10 +185,13 @@ class rendezvous_leader {
   std::string leader_key_;
   std::string token_ = random_token();
   rendezvous_keys keys_{token_};
+  heartbeat heartbeat_{*store_, keys_.heartbeat(), request_->reply_time() / 4};
 
-  std::int64_t next_number_ = 1;
-  std::vector<std::int64_t> skipped_;
-  std::vector<int> claims_;  // how many processes claimed each index
+  std::int64_t numbers_taken_ = 0;
+  std::vector<std::int64_t> unread_;
+  std::vector<std::string> acknowledgements_;
+  std::map<int, std::string> additions_;  // by index
+  std::vector<int> claims_;               // how many processes claimed each index
   std::vector<int> repeated_;
   int arrivals_ = 0;
   int largest_size_ = 0;

@@ -5,7 +5,7 @@
 //
 //   leader    sets the topic's leader key to T
 //   follower  reads that key, takes the next sequence number under T, and posts a message with N
-//   leader    reads the messages in sequence, and acknowledges each under T and N
+//   leader    reads and erases the messages in batches, and acknowledges each under T and N
 //   leader    once all have come: removes the leader key, and posts one outcome under T
 //   follower  reads the outcome; the last one to do so removes it and tells the leader
 //
@@ -19,11 +19,13 @@
 #include <spancl/core/store.hpp>
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -33,16 +35,24 @@ struct rendezvous_request {
   std::span<const int> members;  ///< The ranks that messages name, in order. The first one leads.
   int index = 0;                 ///< This member's place in `members`.
   std::string terms;             ///< Readable text that must be equal on all members.
+  std::string advice = {};       ///< The leader's is added to a message about missing members.
+  std::string addition = {};     ///< The followers' are appended to the payload, in their order.
+
+  /// How long a member waits for another one that should be answering right now. The leader has
+  /// more to do in a larger rendezvous.
+  [[nodiscard]] std::chrono::milliseconds reply_time() const {
+    return std::chrono::milliseconds(2000 + (2 * members.size()));
+  }
 };
 
 /// What every member gets.
 struct rendezvous_result {
   std::string token;    ///< Short, printable and unique to this rendezvous.
   std::string payload;  ///< Made by the leader.
+  /// On the leader, keys that slow followers still need and that lost ones will never erase. Erase
+  /// them once it is known which they were.
+  std::vector<std::string> leftovers = {};
 };
-
-/// How long a member waits for another one that should be answering right now.
-inline constexpr std::chrono::milliseconds reply_time{2000};
 
 inline std::string leader_key(std::string_view topic) {
   return concat("spancl/leader/", digest(topic));
@@ -59,6 +69,7 @@ class rendezvous_keys {
   [[nodiscard]] std::string acknowledgement(std::string_view follower) const {
     return concat(prefix_, "acknowledgement/", follower);
   }
+  [[nodiscard]] std::string heartbeat() const { return prefix_ + "heartbeat"; }
   [[nodiscard]] std::string outcome() const { return prefix_ + "outcome"; }
   [[nodiscard]] std::string readers() const { return prefix_ + "readers"; }
   [[nodiscard]] std::string all_read() const { return prefix_ + "all_read"; }
@@ -75,9 +86,11 @@ struct follower_message {
   int rank = 0;
   int size = 0;
   std::string text;  ///< The follower's terms, or how long it waited.
+  std::string addition = {};
 
   static auto fields(auto& self) {
-    return std::tie(self.leaving, self.follower, self.index, self.rank, self.size, self.text);
+    return std::tie(self.leaving, self.follower, self.index, self.rank, self.size, self.text,
+                    self.addition);
   }
 };
 

@@ -60,18 +60,18 @@ inline void split_natively(nccl_state& parent, nccl_state* child, const group_pl
   }
 }
 
-inline agreed_id rendezvous_in_store(const nccl_state& parent, const nccl_state& child,
+inline agreed_ids rendezvous_in_store(const nccl_state& parent, const nccl_state& child,
                                      const group_plan& plan, const deadline& limit) {
   const std::string topic = concat(parent.peers->key(), " ", name_of(plan.origin.kind), " {",
                                    join(plan.members, plan.members.size()), "} ", plan.name);
-  return agree_on_id(parent.peers->shared_store(), {topic, plan.members, child.rank, ""}, limit);
+  return agree_on_ids(parent.peers->shared_store(), {topic, plan.members, child.rank, ""}, 1, limit);
 }
 
 /// The parent's handle plays no part in this.
 inline void initialise_anew(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
-                            const agreed_id& agreed, const deadline& limit) {
+                            const agreed_ids& agreed, const deadline& limit) {
   parent.peers->link(*child, "spancl/" + agreed.token);
-  initialise({child}, agreed.id, limit);
+  initialise({child}, parent.peers->shared_store(), agreed, limit);
 }
 
 inline void make_new_group(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
@@ -126,7 +126,7 @@ inline void make_shrunk(nccl_state& parent, const std::shared_ptr<nccl_state>& c
   std::string obstacle = "there is no store";
   const auto through_store = [&] {
     const deadline limit = parent.new_deadline();
-    agreed_id agreed{};
+    agreed_ids agreed{};
     try {
       // A stopped server shows at once in a question that does not wait.
       if (child->size > 1) parent.peers->shared_store().get(parent.peers->key(), {});

@@ -6,10 +6,13 @@
 #include <spancl/policies/detail/erased.hpp>
 #include <spancl/policies/detail/nccl_variables.hpp>
 
+#include <algorithm>
+#include <cstddef>
 #include <cstring>
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
@@ -72,37 +75,73 @@ inline ncclUniqueId new_id() {
   return id;
 }
 
+/// How many ids a new communicator has. The maker of each serves a run of ranks while NCCL starts.
+inline int id_count(int ranks) {
+  constexpr int ranks_per_id = 128;
+  const bool is_scalable = std::min(NCCL_VERSION_CODE, loaded_nccl_version()) >= since::scalable;
+  return is_scalable ? ((ranks - 1) / ranks_per_id) + 1 : 1;
+}
+
+/// Whether `rank` is the first of one of `runs` runs. NCCL puts the longer runs first.
+inline bool starts_a_run(int rank, int ranks, int runs) {
+  const int length = ranks / runs;
+  const int in_longer_runs = (ranks % runs) * (length + 1);
+  return rank < in_longer_runs ? rank % (length + 1) == 0 : (rank - in_longer_runs) % length == 0;
+}
+
 /// Where the ranks of a new communicator agreed to meet inside NCCL.
-struct agreed_id {
-  ncclUniqueId id;
+struct agreed_ids {
+  std::vector<ncclUniqueId> ids;
   std::string token;
+  std::vector<std::string> leftovers;
 };
 
-inline agreed_id agree_on_id(store& shared, const rendezvous_request& call, const deadline& limit) {
-  const auto make_id = [] {
-    const ncclUniqueId id = new_id();
-    return std::string(id.internal, sizeof(id));
+/// Each member of the rendezvous is a process with `local` consecutive ranks.
+inline agreed_ids agree_on_ids(store& shared, rendezvous_request call, int local,
+                               const deadline& limit) {
+  const int ranks = static_cast<int>(call.members.size()) * local;
+  const int count = id_count(ranks);
+  const auto make_own_ids = [&] {
+    std::string bytes;
+    for (int rank = call.index * local; rank < (call.index + 1) * local; ++rank) {
+      if (starts_a_run(rank, ranks, count)) bytes.append(new_id().internal, sizeof(ncclUniqueId));
+    }
+    return bytes;
   };
-  const rendezvous_result agreed = rendezvous(shared, call, make_id, limit);
-  if (agreed.payload.size() != sizeof(ncclUniqueId)) {
+  if (count > 1) call.terms += concat(", ", count, " NCCL ids");
+  if (call.index != 0) call.addition = make_own_ids();
+  rendezvous_result agreed = rendezvous(shared, call, make_own_ids, limit);
+  std::vector<ncclUniqueId> ids(static_cast<std::size_t>(count));
+  if (agreed.payload.size() != ids.size() * sizeof(ncclUniqueId)) {
     throw backend_error("the store holds a damaged NCCL id");
   }
-  agreed_id result{{}, agreed.token};
-  std::memcpy(&result.id, agreed.payload.data(), sizeof(ncclUniqueId));
-  return result;
+  std::memcpy(ids.data(), agreed.payload.data(), agreed.payload.size());
+  return {std::move(ids), std::move(agreed.token), std::move(agreed.leftovers)};
+}
+
+inline ncclResult_t init_rank(nccl_resources& one, int rank, int size,
+                              std::vector<ncclUniqueId> ids) {
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 23, 4)
+  if (ids.size() > 1) {
+    return weak_init_scalable(&one.handle, size, rank, static_cast<int>(ids.size()), ids.data(),
+                              one.settings->get());
+  }
+#endif
+  return ncclCommInitRankConfig(&one.handle, size, ids.front(), rank, one.settings->get());
 }
 
 /// Gives handles to this process's ranks of a new communicator, which are consecutive.
-inline void initialise(const state_list& states, const ncclUniqueId& id, const deadline& limit) {
+inline void initialise(const state_list& states, const std::vector<ncclUniqueId>& ids, const deadline& limit) {
+  const char* function = ids.size() > 1 ? "ncclCommInitRankScalable" : "ncclCommInitRankConfig";
   resource_list all;
   for (const auto& state : states) all.push_back(state->resources);
-  const auto create = [all, id, first = states.front()->rank, size = states.front()->size] {
+  const auto create = [function, all, ids, first = states.front()->rank, size = states.front()->size] {
     try {
       int rank = first;
-      for_each_in_nccl_group("ncclCommInitRankConfig", all, [&](nccl_resources& one) {
-        return ncclCommInitRankConfig(&one.handle, size, id, rank++, one.settings->get());
+      for_each_in_nccl_group(function, all, [&](nccl_resources& one) {
+        return init_rank(one, rank++, size, ids);
       });
-      for (const auto& one : all) finish_creation("ncclCommInitRankConfig", *one, size);
+      for (const auto& one : all) finish_creation(function, *one, size);
     } catch (...) {
       abort_handles(all);
       throw;
@@ -112,11 +151,29 @@ inline void initialise(const state_list& states, const ncclUniqueId& id, const d
     const auto& watch = states.front()->watch;
     throw timeout_error(
         concat("timed out after ", limit.timeout(),
-               " inside ncclCommInitRankConfig: a rank died or stopped while "
+               " inside ", function, ": a rank died or stopped while "
                "starting, or the ranks cannot reach each other (try NCCL_DEBUG=INFO)",
                watch ? "\n" + watch->explain(watch_link::reason::timeout) : ""));
   }
   for (const auto& state : states) take_ownership(*state);
+}
+
+/// The same after a rendezvous. However it ends, no rank will read that rendezvous's keys again.
+inline void initialise(const state_list& states, store& shared, const agreed_ids& agreed,
+                       const deadline& limit) {
+  const auto clear = [&] {
+    try {
+      if (!agreed.leftovers.empty()) shared.erase_many(agreed.leftovers);
+    } catch (const backend_error&) {  // the communicator matters more
+    }
+  };
+  try {
+    initialise(states, agreed.ids, limit);
+  } catch (const error&) {
+    clear();
+    throw;
+  }
+  clear();
 }
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

@@ -15,6 +15,9 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 // Newer functions under weak names, so that a program built with a new header still loads with an
 // old library. They are null where the library lacks them.
 // clang-format off
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 23, 4)
+[[gnu::weak]] decltype(ncclCommInitRankScalable) weak_init_scalable __asm__("ncclCommInitRankScalable");
+#endif
 #if NCCL_VERSION_CODE >= NCCL_VERSION(2, 27, 0)
 [[gnu::weak]] decltype(ncclCommShrink) weak_shrink __asm__("ncclCommShrink");
 [[gnu::weak]] decltype(ncclCommWindowRegister) weak_register_window __asm__("ncclCommWindowRegister");
@@ -32,6 +35,7 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
 /// The first version with each feature.
 namespace since {
+inline constexpr int scalable = NCCL_VERSION(2, 23, 4);
 inline constexpr int float8 = NCCL_VERSION(2, 24, 0);
 inline constexpr int shrink = NCCL_VERSION(2, 27, 0);
 inline constexpr int windows = NCCL_VERSION(2, 27, 0);

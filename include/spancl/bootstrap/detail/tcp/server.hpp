@@ -36,7 +36,7 @@ class store_server {
   /// Port 0 takes any free one.
   store_server(const endpoint& where, std::string_view job_id)
       : listener_(listen_on(where)),
-        address_(where.is_local() ? where : own_endpoint(listener_)),
+        address_(where.is_local() ? where : endpoint_of(listener_)),
         service_(job_id) {
     if (!events_ || !stop_ || !watch(EPOLL_CTL_ADD, listener_, EPOLLIN) ||
         !watch(EPOLL_CTL_ADD, stop_, EPOLLIN)) {
@@ -129,6 +129,7 @@ class store_server {
 
   /// Out of descriptors. The listener stays readable, so it must be ignored for a moment.
   void make_room() {
+    if (raise_descriptor_limit()) return;
     if (unidentified_.empty()) {
       accepting_ = !watch(EPOLL_CTL_MOD, listener_, 0);
     } else {

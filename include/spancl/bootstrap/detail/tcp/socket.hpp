@@ -20,12 +20,13 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
 /// A host and a TCP port; or, if the host starts with '@', the name of an abstract Unix socket,
-/// which needs no free port and leaves no file.
+/// which needs no free port and leaves no file. An empty host is every address of this machine.
 struct endpoint {
   std::string host;
   int port = 0;
@@ -34,6 +35,7 @@ struct endpoint {
 
   [[nodiscard]] std::string text() const {
     if (is_local()) return host;
+    if (host.empty()) return concat("*:", port);
     return host.find(':') == std::string::npos ? concat(host, ":", port)
                                                : concat("[", host, "]:", port);
   }
@@ -61,9 +63,10 @@ inline std::vector<socket_address> resolve(const endpoint& where) {
   }
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;
-  hints.ai_flags = AI_NUMERICSERV;
+  hints.ai_flags = AI_NUMERICSERV | AI_PASSIVE;
   addrinfo* first = nullptr;
-  const int status = ::getaddrinfo(where.host.c_str(), concat(where.port).c_str(), &hints, &first);
+  const int status = ::getaddrinfo(where.host.empty() ? nullptr : where.host.c_str(),
+                                   concat(where.port).c_str(), &hints, &first);
   if (status != 0) {
     throw backend_error(concat("cannot resolve ", quote(where.host), ": ", ::gai_strerror(status)));
   }
@@ -71,20 +74,31 @@ inline std::vector<socket_address> resolve(const endpoint& where) {
     keep(entry->ai_addr, entry->ai_addrlen);
   }
   ::freeaddrinfo(first);
+  // A socket on all IPv6 addresses takes IPv4 too, so it is tried first.
+  if (where.host.empty() && addresses.back().storage.ss_family == AF_INET6) {
+    std::swap(addresses.front(), addresses.back());
+  }
   return addresses;
 }
 
-/// The numeric address and port of this end of a TCP socket.
-inline endpoint own_endpoint(const descriptor& socket) {
-  socket_address address;
+inline endpoint numeric_endpoint(socket_address address) {
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};
-  if (::getsockname(socket.get(), address.get(), &address.size) < 0 ||
-      ::getnameinfo(address.get(), address.size, host.data(), NI_MAXHOST, port.data(), NI_MAXSERV,
+  if (::getnameinfo(address.get(), address.size, host.data(), NI_MAXHOST, port.data(), NI_MAXSERV,
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
-    throw_errno("cannot read a socket's address");
+    throw backend_error("cannot read a socket's address");
   }
   return {host.data(), parse_integer<int>(port.data()).value_or(0)};
+}
+
+/// The numeric address and port of this end of a TCP socket, or with `::getpeername` of the other.
+inline endpoint endpoint_of(const descriptor& socket,
+                            int (*ask)(int, sockaddr*, socklen_t*) = ::getsockname) {
+  socket_address address;
+  if (ask(socket.get(), address.get(), &address.size) < 0) {
+    throw_errno("cannot read a socket's address");
+  }
+  return numeric_endpoint(address);
 }
 
 inline descriptor open_socket(const socket_address& address) {
@@ -94,6 +108,10 @@ inline descriptor open_socket(const socket_address& address) {
     const int yes = 1;
     ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
     ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes);
+  }
+  if (socket && address.storage.ss_family == AF_INET6) {
+    const int no = 0;
+    ::setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
   }
   return socket;
 }
@@ -154,15 +172,20 @@ inline deadline attempt_within(const deadline& limit) {
   return deadline(std::clamp(limit.remaining(), store_timeout / 4, store_timeout));
 }
 
-/// Tries each of the host's addresses once.
+/// Tries each of the host's addresses once. If the host is a name, the error lists them.
 inline descriptor dial(const endpoint& where, const deadline& limit) {
   int code = 0;
-  for (socket_address& address : resolve(where)) {
+  std::string causes;
+  for (socket_address& address :
+       resolve(where.host.empty() ? endpoint{"127.0.0.1", where.port} : where)) {
     descriptor socket = open_socket(address);
     code = socket ? connect_to(socket, address, attempt_within(limit)) : errno;
     if (code == 0) return socket;
+    const std::string host = where.is_local() ? where.host : numeric_endpoint(address).host;
+    causes += concat(causes.empty() ? "" : "; ", host == where.host ? "" : "dialled " + host + ": ",
+                     describe_errno(code));
   }
-  throw backend_error(describe_errno(code), code);
+  throw backend_error(causes, code);
 }
 
 /// Sends what fits without waiting, and returns how much that was.
