@@ -18,6 +18,7 @@
 #include "src/nccl_create.cpp"
 #include "src/nccl_memory.cpp"
 #include "src/nccl_queries.cpp"
+#include "src/nccl_suspend.cpp"
 #include "src/nccl_teardown.cpp"
 #include "src/network.cpp"
 #include "src/process.cpp"

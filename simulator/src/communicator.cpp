@@ -41,6 +41,10 @@ void require_idle(const communicator& comm) {
     fail(ncclInvalidArgument, "the communicator's previous operation is still in progress");
   }
   if (comm.async_result() != ncclSuccess) fail(comm.async_result());
+  if (!comm.last_job || std::exchange(comm.last_job->is_complete, true)) return;
+  if (comm.last_job->thread.expired()) {
+    die("a thread ended without completing its non-blocking call, which polling does not do");
+  }
 }
 
 void require_ready(const communicator& comm) {
@@ -80,6 +84,15 @@ std::vector<int> all_ranks(const communicator& comm) {
   std::vector<int> ranks(static_cast<std::size_t>(comm.size));
   std::iota(ranks.begin(), ranks.end(), 0);
   return ranks;
+}
+
+bool is_on_one_host(const communicator& comm) {
+  return std::ranges::all_of(comm.members,
+                             [&](const member& each) { return each.host == comm.peer(0).host; });
+}
+
+bool uses_nvls(const communicator& comm) {
+  return nccl_parameter("NCCL_NVLS_ENABLE") == 1 && comm.size > 1 && is_on_one_host(comm);
 }
 
 }  // namespace sim

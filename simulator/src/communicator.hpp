@@ -31,9 +31,11 @@ enum class topic : std::uint8_t {
   split,
   shrink,
   window,
+  suspension,
   farewell,
   ring,
   tree,
+  captured_buffers,
   outgoing,
   incoming,
   collective,
@@ -59,6 +61,20 @@ struct stop_flag {
   }
 };
 
+/// Before 2.26, a non-blocking group lives in the storage of the thread that ended it.
+struct group_job {
+  std::weak_ptr<const void> thread;  // expires when that thread does
+  bool has_operations = false;
+  bool is_complete = false;
+};
+
+/// Memory that ncclCommWindowRegister has mapped.
+struct window_range {
+  const char* base;
+  std::size_t size;
+  std::shared_ptr<bool> users = std::make_shared<bool>();  // each unfinished kernel holds one
+};
+
 struct communicator {
   ncclComm_t handle = nullptr;
   std::uint64_t id = 0;  // the same on all ranks
@@ -75,16 +91,20 @@ struct communicator {
   bool finalized = false;
   bool revoked = false;
   bool released = false;
+  bool suspended = false;
   bool out_of_step = false;  // a kernel was cut short or met another call: no later one can end
 
   std::shared_ptr<stop_flag> stop = std::make_shared<stop_flag>();
   std::vector<std::shared_ptr<stop_flag>> launched_with;  // of its last non-blocking group
   std::shared_ptr<lane> kernels = std::make_shared<lane>();
   std::shared_ptr<bool> graph_token = std::make_shared<bool>();  // each captured kernel holds one
+  std::shared_ptr<bool> sharers = std::make_shared<bool>();  // each that shares resources holds one
   std::set<connection> requested;
   std::set<connection> connected;
   std::map<int, reduction> user_ops;
   std::set<void*> registrations;
+  std::map<void*, window_range> windows;
+  std::shared_ptr<group_job> last_job;
   std::uint64_t splits = 0;
 
   [[nodiscard]] const member& peer(int other) const {
@@ -108,7 +128,7 @@ communicator_ptr find_communicator(ncclComm_t handle, const char* call);
 /// The ranks of a communicator that live in this process, until the last of them is freed.
 std::map<std::uint64_t, std::vector<communicator_ptr>>& local_ranks();
 
-/// Fails if a non-blocking call is in progress or has failed.
+/// Fails if a non-blocking call is in progress or has failed. Otherwise completes its job.
 void require_idle(const communicator& comm);
 
 /// As `require_idle`; and ends the process if initialisation never succeeded.
@@ -125,5 +145,10 @@ std::vector<message> swap_with(const communicator& comm, const std::vector<int>&
                                const message& mine = {}, std::uint64_t detail = 0);
 
 std::vector<int> all_ranks(const communicator& comm);
+
+bool is_on_one_host(const communicator& comm);
+
+/// Whether its GPUs reduce in an NVSwitch, which the simulated machine has if NCCL_NVLS_ENABLE=1.
+bool uses_nvls(const communicator& comm);
 
 }  // namespace sim

@@ -2,6 +2,8 @@
 
 #include "process.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <thread>
 
@@ -71,6 +73,35 @@ ncclResult_t run_group(group& closed) {
   });
 }
 
+struct main_thread {
+  std::shared_ptr<const bool> token = std::make_shared<const bool>();
+};
+struct last_jobs : std::map<std::uint64_t, std::weak_ptr<group_job>> {};
+
+// Expires when the calling thread ends. The main thread's storage is never unmapped.
+std::weak_ptr<const void> thread_storage() {
+  if (gettid() == getpid()) return immortal<main_thread>().token;
+  thread_local const auto token = std::make_shared<const bool>();
+  return token;
+}
+
+void leave_job_in_this_thread(const group& closed) {
+  const auto left =
+      std::make_shared<group_job>(group_job{thread_storage(), !closed.batches.empty()});
+  for (const communicator_ptr& comm : closed.communicators()) comm->last_job = left;
+  immortal<last_jobs>()[this_thread()] = left;
+}
+
+// From 2.23 to 2.25, the thread's list of communicators is not reset until its job is complete.
+void require_last_job_complete() {
+  const auto found = immortal<last_jobs>().find(this_thread());
+  if (nccl_version() < 22300 || found == immortal<last_jobs>().end()) return;
+  const auto last = found->second.lock();
+  if (last && last->has_operations && !last->is_complete) {
+    die("a thread used another communicator without completing its non-blocking call");
+  }
+}
+
 ncclResult_t run_here(group& closed) {
   const auto involved = closed.communicators();
   for (const communicator_ptr& comm : involved) ++comm->blocked_callers;
@@ -118,6 +149,13 @@ bool needs_thread(const group& closed) {
   });
 }
 
+// A launch thread that waits for no peer can be done before its call returns.
+bool wins_the_race(const group& closed) {
+  const auto connects = [](const batch& each) { return !each.new_connections.empty(); };
+  return closed.jobs.empty() && std::ranges::none_of(closed.batches, connects) &&
+         seeded_below(2) == 0;
+}
+
 }  // namespace
 
 void open_group() { ++my_group().depth; }
@@ -138,7 +176,12 @@ ncclResult_t close_group() {
     }
     return closed.error;
   }
-  return needs_thread(closed) ? run_on_new_thread(std::move(closed)) : run_here(closed);
+  if (!needs_thread(closed)) return run_here(closed);
+  if (nccl_version() < 22600) {
+    leave_job_in_this_thread(closed);
+    if (wins_the_race(closed)) return run_here(closed);
+  }
+  return run_on_new_thread(std::move(closed));
 }
 
 void fail_group(ncclResult_t code) {
@@ -180,6 +223,7 @@ void add_job(const communicator_ptr& comm, std::function<void()> run, job_kind k
 void add_operation(const communicator_ptr& comm, const operation& op, cudaStream_t on) {
   const stream_ptr target = find_stream(on, comm->device);
   require_usable(*target);
+  require_last_job_complete();
   group& open = my_group();
   open.blocking = comm->config.blocking;
   auto mine = std::ranges::find(open.batches, comm, &batch::comm);
@@ -192,6 +236,12 @@ void add_operation(const communicator_ptr& comm, const operation& op, cudaStream
   if (std::ranges::count(mine->streams, on) == 0) mine->streams.push_back(on);
   mine->operations.push_back(op);
 
+  // Every capture registers its buffers with the switch, by an exchange among the host's ranks.
+  const connection registering{topic::captured_buffers, 0};
+  if (mine->capturing && !op.is_message() && uses_nvls(*comm) &&
+      std::ranges::count(mine->new_connections, registering) == 0) {
+    mine->new_connections.push_back(registering);
+  }
   const auto needed = connection_for(op);
   if (!needed || (op.is_message() && op.root == comm->rank)) return;
   // A request for a send/recv connection outlives a dropped group, and is then never served.

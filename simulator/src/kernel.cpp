@@ -27,6 +27,26 @@ char* view(const operation& op, const void* address, std::size_t size, int devic
   return kernel_view(address, size, device, op.name);
 }
 
+const window_range* window_around(const communicator& comm, const void* address) {
+  for (const auto& [handle, range] : comm.windows) {
+    const auto offset =
+        reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(range.base);
+    if (offset < range.size) return &range;
+  }
+  return nullptr;
+}
+
+// NCCL has kernels of another kind for some lone collectives on windows, within one host.
+bool is_symmetric(const communicator& comm, const std::vector<operation>& collectives) {
+  if (collectives.size() != 1 || !is_on_one_host(comm)) return false;
+  const operation& op = collectives.front();
+  const bool is_float_sum = (op.what == verb::all_reduce || op.what == verb::reduce_scatter) &&
+                            op.how.op == ncclSum && op.how.type >= ncclFloat16 &&
+                            op.how.type != ncclFloat64;
+  return (is_float_sum || op.what == verb::all_gather) &&
+         window_around(comm, op.input) != nullptr && window_around(comm, op.output) != nullptr;
+}
+
 // Each rank sends every peer one message for all its collectives, and one for each send and each
 // receive. It reads all inputs at the start and writes all outputs at the end, so no operation can
 // see another's result. Nothing is buffered on a peer's behalf: a send lasts until its receive
@@ -38,11 +58,14 @@ class kernel {
     for (operation& op : operations) {
       (op.is_message() ? messages_ : collectives_).push_back(std::move(op));
     }
+    if (!is_symmetric(*comm_, collectives_)) return;
+    can_stop_ = nccl_version() >= 22907;
+    if (!captured) window_ = window_around(*comm_, collectives_.front().output)->users;
   }
 
   bool operator()() {
     if (!started_) start();
-    if (comm_->stop->raised) {
+    if (is_stopped()) {
       give_up();
     } else if (has_heard_all()) {
       write_outputs();
@@ -51,6 +74,7 @@ class kernel {
       return false;
     }
     --running_kernels(comm_->device);
+    window_.reset();
     return true;
   }
 
@@ -61,6 +85,8 @@ class kernel {
     std::uint64_t signature;
     std::optional<std::string> data = {};
   };
+
+  [[nodiscard]] bool is_stopped() const { return can_stop_ && comm_->stop->raised; }
 
   [[nodiscard]] std::string_view input_of(const operation& op) const {
     const std::size_t size = op.input_size(*comm_);
@@ -76,6 +102,7 @@ class kernel {
 
   void start() {
     started_ = true;
+    if (comm_->suspended) die("a kernel used the unmapped memory of a suspended communicator");
     ++running_kernels(comm_->device);
     const auto connected = [&](const operation& op) { return is_connected(op); };
     if (!std::ranges::all_of(collectives_, connected) ||
@@ -83,7 +110,7 @@ class kernel {
       fall_out_of_step("a dropped group left a connection unmade");
     }
     // What follows a failure may be rubbish, and must never reach a peer.
-    if (comm_->out_of_step || comm_->stop->raised) return;
+    if (comm_->out_of_step || is_stopped()) return;
     if (!collectives_.empty()) start_collectives();
     for (const operation& op : messages_) {
       const std::uint64_t signature = op.root == comm_->rank ? 0 : signature_of(captured(), op);
@@ -153,6 +180,7 @@ class kernel {
       const std::string& data = *expected_[first_message + i].data;
       const operation& op = messages_[i];
       if (!data.empty()) data.copy(view(op, op.output, data.size(), comm_->device), data.size());
+      if (op.is_undefined) spoil(op.output, data.size());
     }
     std::vector<std::string_view> unread;
     unread.reserve(first_message);
@@ -183,6 +211,8 @@ class kernel {
 
   communicator_ptr comm_;
   std::shared_ptr<bool> graph_token_;
+  std::shared_ptr<bool> window_;
+  bool can_stop_ = true;
   std::vector<operation> collectives_;
   std::vector<operation> messages_;
   std::vector<expectation> expected_;  // one per rank if there are collectives, then the messages'

@@ -24,8 +24,9 @@ struct operation {
   const void* input;
   void* output;
   std::size_t count;
-  int root;       // or peer
-  reduction how;  // its type is the operation's, whether that reduces or not
+  int root;                   // or peer
+  reduction how;              // its type is the operation's, whether that reduces or not
+  bool is_undefined = false;  // it ends, but leaves rubbish
 
   [[nodiscard]] std::size_t block() const { return count * size_of(how.type); }
   [[nodiscard]] bool reduces() const { return what <= verb::reduce_scatter; }

@@ -49,7 +49,7 @@ void check_arguments(const communicator& comm, operation& op) {
   if (checks_pointers()) check_pointers(comm, op);
 }
 
-void forbid_overlap(const communicator& comm, const operation& op) {
+void check_overlap(const communicator& comm, operation& op) {
   const auto in = reinterpret_cast<std::uintptr_t>(op.input);
   const auto out = reinterpret_cast<std::uintptr_t>(op.output);
   const std::size_t in_size = op.input_size(comm);
@@ -59,7 +59,9 @@ void forbid_overlap(const communicator& comm, const operation& op) {
   const bool in_place = in_size < out_size   ? in == out + own_block
                         : in_size > out_size ? out == in + own_block
                                              : in == out;
-  if (in_place && (op.what != verb::all_to_all || comm.size == 1)) return;
+  // NCCL's own benchmark times an in-place all-to-all, and ignores its result.
+  op.is_undefined = op.what == verb::all_to_all && comm.size > 1;
+  if (in_place || op.is_undefined) return;
   die(std::string(op.name) + " was given buffers that overlap, and not in its in-place form");
 }
 
@@ -78,7 +80,7 @@ void run_alone(const operation& op, cudaStream_t on) {
 void add_as_messages(const communicator_ptr& comm, const operation& op, cudaStream_t on) {
   const auto add = [&](verb what, int peer, bool per_rank) {
     const std::size_t offset = per_rank ? op.block() * static_cast<std::size_t>(peer) : 0;
-    operation part{op.name, what, nullptr, nullptr, op.count, peer, op.how};
+    operation part{op.name, what, nullptr, nullptr, op.count, peer, op.how, op.is_undefined};
     if (what == verb::send) part.input = static_cast<const char*>(op.input) + offset;
     if (what == verb::recv) part.output = static_cast<char*>(op.output) + offset;
     add_operation(comm, part, on);
@@ -99,7 +101,7 @@ void queue_operation(const communicator_ptr& comm, operation& op, cudaStream_t o
   if (op.count > SIZE_MAX / size_of(op.how.type) / static_cast<std::size_t>(comm->size)) {
     die(std::string(op.name) + " was given the impossible count " + std::to_string(op.count));
   }
-  forbid_overlap(*comm, op);
+  check_overlap(*comm, op);
   if (comm->size == 1 && !op.is_message()) {
     if (op.count > 0) run_alone(op, on);
   } else if (op.what >= verb::all_to_all && !op.is_message()) {

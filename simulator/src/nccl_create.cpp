@@ -2,6 +2,8 @@
 #include "group.hpp"
 #include "process.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -15,6 +17,7 @@ struct meeting {
   std::uint64_t magic = id_magic;
   process_id root = 0;
   std::uint64_t scope = 0;
+  std::uint64_t other_ids = 0;  // a hash of the rest that were given with this one
 
   [[nodiscard]] mailbox box(topic about, int rank) const {
     return {scope, rank, 0, static_cast<std::uint64_t>(about)};
@@ -25,6 +28,7 @@ struct application {
   member who;
   int rank;
   int size;
+  std::uint64_t other_ids;
 };
 
 template <class T>
@@ -51,9 +55,10 @@ member describe(const communicator& comm, int color = 0, int key = 0) {
 bool admit(const meeting& place, std::map<int, application>& arrived) {
   while (has_mail(place.box(topic::join, 0))) {
     const auto next = decode<application>(take(place.box(topic::join, 0)).data.data());
-    const bool agrees = arrived.empty() || arrived.begin()->second.size == next.size;
+    const application& first = arrived.empty() ? next : arrived.begin()->second;
+    const bool agrees = first.size == next.size && first.other_ids == next.other_ids;
     if (!agrees || !arrived.emplace(next.rank, next).second) {
-      debug_note("initialisation will hang, because a rank is repeated or the sizes differ");
+      debug_note("initialisation will hang, because a rank is repeated or the sizes or ids differ");
       return true;
     }
     if (std::ssize(arrived) < next.size) continue;
@@ -68,6 +73,11 @@ bool admit(const meeting& place, std::map<int, application>& arrived) {
 }
 
 meeting host_meeting() {
+  rlimit files{};  // a root needs a socket for each rank
+  if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
   const meeting place{.root = this_process(), .scope = unique_number()};
   const auto serve = [place, arrived = std::map<int, application>()]() mutable {
     return admit(place, arrived);
@@ -110,7 +120,7 @@ void establish(const communicator_ptr& comm, std::vector<member> members) {
 void attend(const communicator_ptr& comm, const meeting& place) {
   if (place.magic != id_magic) fail(ncclSystemError, "the id did not come from ncclGetUniqueId");
   post(place.root, place.box(topic::join, 0),
-       {0, encode(application{describe(*comm), comm->rank, comm->size})});
+       {0, encode(application{describe(*comm), comm->rank, comm->size, place.other_ids})});
   const mailbox box = place.box(topic::roster, comm->rank);
   wait_for_peers(*comm, [&] { return gone(place.root) || has_mail(box); });
   if (!has_mail(box)) fail(ncclSystemError, "the process that made the unique id has ended");
@@ -141,7 +151,7 @@ communicator_ptr begin_init(ncclComm_t* handle, int size, const meeting& place, 
   return comm;
 }
 
-ncclResult_t init_with_config(ncclComm_t* handle, int size, const ncclUniqueId& id, int rank,
+ncclResult_t init_with_config(ncclComm_t* handle, int size, const meeting& place, int rank,
                               const ncclConfig_t* config) {
   const state_lock lock;
   int device = 0;
@@ -151,9 +161,8 @@ ncclResult_t init_with_config(ncclComm_t* handle, int size, const ncclUniqueId& 
     return found;
   }
   communicator_ptr comm;
-  return in_group_with_state(comm, [&] {
-    comm = begin_init(handle, size, decode<meeting>(&id.internal[0]), rank, device, config);
-  });
+  return in_group_with_state(comm,
+                             [&] { comm = begin_init(handle, size, place, rank, device, config); });
 }
 
 // Split and shrink: `ranks` of the parent compare colours, with no root.
@@ -166,7 +175,10 @@ void begin_child(const communicator_ptr& parent, ncclComm_t* handle, const ncclC
     child = std::make_shared<communicator>();
     child->device = parent->device;
     child->config = config == nullptr ? parent->config : read_config(config);
-    if (shares && !parent->revoked) child->kernels = parent->kernels;
+    if (shares && !parent->revoked) {
+      child->kernels = parent->kernels;
+      child->sharers = parent->sharers;
+    }
   }
   add_job(parent, [=] {
     const ncclResult_t result = attempt([&] {
@@ -218,14 +230,21 @@ ncclResult_t ncclCommInitRank(ncclComm_t* handle, int size, ncclUniqueId id, int
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* handle, int size, ncclUniqueId id, int rank,
                                     ncclConfig_t* config) {
-  return init_with_config(handle, size, id, rank, config);
+  return init_with_config(handle, size, decode<meeting>(&id.internal[0]), rank, config);
 }
 
 ncclResult_t ncclCommInitRankScalable(ncclComm_t* handle, int size, int rank, int id_count,
                                       ncclUniqueId* ids, ncclConfig_t* config) {
   introduced_in(22304, __func__);
   if (id_count < 1 || id_count > size) return ncclInvalidArgument;
-  return init_with_config(handle, size, *ids, rank, config);
+  // All meet at the first id's root, but only if they have the same ids in the same order.
+  auto place = decode<meeting>(&ids->internal[0]);
+  for (int i = 1; i < id_count; ++i) {
+    const auto other = decode<meeting>(&ids[i].internal[0]);
+    place.other_ids = mix(place.other_ids, other.scope);
+    if (other.magic != id_magic) place.magic = other.magic;
+  }
+  return init_with_config(handle, size, place, rank, config);
 }
 
 ncclResult_t ncclCommInitAll(ncclComm_t* handles, int count, const int* devices) {

@@ -16,6 +16,10 @@ void* add_registration(communicator& comm) {
 ncclResult_t remove_registration(const char* call, ncclComm_t handle, void* registration) {
   return nccl_call([&] {
     const communicator_ptr comm = find_communicator(handle, call);
+    const auto mapped = comm->windows.extract(registration);
+    if (mapped && mapped.mapped().users.use_count() > 1) {
+      die(std::string(call) + " unmapped a window that a kernel is using");
+    }
     if (registration == nullptr || comm->registrations.erase(registration) > 0) return;
     fail(ncclInvalidUsage, std::string(call) + " : the communicator has no such registration");
   });
@@ -87,6 +91,7 @@ ncclResult_t ncclCommWindowRegister(ncclComm_t handle, void* address, std::size_
       kernel_view(address, size, comm->device, "ncclCommWindowRegister");
       swap_with(*comm, all_ranks(*comm), topic::window);
       *result = static_cast<window>(add_registration(*comm));
+      comm->windows.emplace(*result, window_range{static_cast<const char*>(address), size});
     });
   });
 }

@@ -17,13 +17,17 @@ void flush_work(const communicator& comm) {
   wait_until([&] { return comm.graph_token.use_count() == 1; });
 }
 
+// With NVLS the ranks of a host are all connected to the first one's proxy thread, which not even
+// an abort ends before they have let go.
+bool serves_neighbours(const communicator& comm) { return comm.rank == 0 && uses_nvls(comm); }
+
 // Ranks on one host use each other's resources until they have torn down or died.
 void wait_for_neighbours(const communicator& comm) {
   for (const int other : all_ranks(comm)) {
     if (comm.peer(other).host != comm.peer(comm.rank).host) continue;
     wait_until([&] {
-      return comm.stop->raised || has_mail(comm.inbox(other, topic::farewell)) ||
-             gone(comm.peer(other).process);
+      return (comm.stop->raised && !serves_neighbours(comm)) ||
+             has_mail(comm.inbox(other, topic::farewell)) || gone(comm.peer(other).process);
     });
   }
 }
@@ -32,6 +36,7 @@ void wait_for_neighbours(const communicator& comm) {
 void reclaim(const communicator_ptr& comm) {
   withdraw(*comm);
   comm->released = true;
+  comm->sharers.reset();
   if (comm->members.empty()) return;
   const std::vector<communicator_ptr> siblings = local_ranks().at(comm->id);
   const auto is_released = [](const communicator_ptr& each) { return each->released; };
@@ -77,7 +82,9 @@ ncclResult_t ncclCommFinalize(ncclComm_t handle) {
     if (std::exchange(comm->finalized, true)) fail(ncclInvalidArgument);
     add_job(comm, [comm] {
       flush_work(*comm);
-      if (!comm->members.empty()) say_farewell(*comm);
+      if (comm->members.empty()) return;
+      say_farewell(*comm);
+      if (nccl_version() >= 23200) wait_for_neighbours(*comm);
     });
   });
 }
@@ -121,6 +128,7 @@ ncclResult_t ncclCommRevoke(ncclComm_t handle, int flags) {
     add_job(comm, [comm] {
       finish({comm->kernels->last});
       if (!comm->members.empty()) say_farewell(*comm);
+      if (!comm->members.empty() && serves_neighbours(*comm)) wait_for_neighbours(*comm);
       comm->stop->raised = false;
     });
   });

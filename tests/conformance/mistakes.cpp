@@ -326,6 +326,78 @@ TEST_CASE("the simulator behaves like the older NCCL that it reports") {
   in_new_process(old, [&] { newer(nullptr, 0); }, "ncclCommRevoke does not exist in NCCL 22203");
 }
 
+TEST_CASE("before NCCL 2.26, polling does not complete a non-blocking call") {
+  const std::vector<std::string> old{"SPANCL_SIM_NCCL_VERSION=22501"};
+  const auto from_ended_thread = [](bool completes) {
+    return [completes] {
+      ncclComm_t comm = nullptr;
+      int count = 0;
+      std::thread([&] {
+        ncclConfig_t config = config_with(0);
+        accepted(ncclCommInitRankConfig(&comm, 1, new_id(), 0, &config));
+        ok(settled(comm));
+        if (completes) ok(ncclCommCount(comm, &count));
+      }).join();
+      ok(ncclCommCount(comm, &count));
+    };
+  };
+  in_new_process(old, from_ended_thread(true));
+  in_new_process(old, from_ended_thread(false), "a thread ended without completing");
+  const auto use_two = [] {
+    two_ranks first(0);
+    const two_ranks second(0);
+    first.sum_both();
+  };
+  in_new_process(old, use_two, "a thread used another communicator");
+}
+
+TEST_CASE("teardown waits for a host's other ranks where NCCL's does") {
+  const auto waits_for_rank_1 = [](auto call) {
+    return [call] {
+      const two_ranks pair;
+      std::atomic<bool> has_returned = false;
+      std::thread first([&] { has_returned = call(pair.a.comm) == ncclSuccess; });
+      CHECK(stays([&] { return !has_returned; }));
+      ok(call(pair.b.comm));
+      first.join();
+      CHECK(has_returned);
+    };
+  };
+  in_new_process({"SPANCL_SIM_NCCL_VERSION=23203"}, waits_for_rank_1(ncclCommFinalize));
+#if NCCL_VERSION_CODE >= 22807
+  const auto revoke = [](ncclComm_t comm) { return ncclCommRevoke(comm, 0); };
+  in_new_process({"NCCL_NVLS_ENABLE=1"}, waits_for_rank_1(revoke));
+#endif
+}
+
+TEST_CASE("with NVLS every capture waits for the host's other ranks") {
+  in_new_process({"NCCL_NVLS_ENABLE=1"}, [] {
+    const two_ranks pair;
+    const auto capture = [](const side& each) {
+      cudaGraph_t graph = nullptr;
+      return cudaStreamBeginCapture(each.on, cudaStreamCaptureModeThreadLocal) == cudaSuccess &&
+             sum(each.in, each.out, each.comm, each.on) == ncclSuccess &&
+             cudaStreamEndCapture(each.on, &graph) == cudaSuccess &&
+             cudaGraphDestroy(graph) == cudaSuccess;
+    };
+    std::atomic<bool> has_returned = false;
+    std::thread first([&] { has_returned = capture(pair.a); });
+    CHECK(stays([&] { return !has_returned; }));
+    CHECK(capture(pair.b));
+    first.join();
+    CHECK(has_returned);
+  });
+}
+
+#if NCCL_VERSION_CODE >= 22803
+TEST_CASE("an all-to-all in place ends, and leaves rubbish") {
+  two_ranks pair;
+  pair.both(
+      [](side& each, int) { ok(ncclAlltoAll(each.in, each.in, 1, ncclInt, each.comm, each.on)); });
+  CHECK(pair.a.in.read(pair.a.on) != ints{1, 1});
+}
+#endif
+
 TEST_CASE("the simulator honours its variables, NCCL's and CUDA's") {
   const auto has_devices = [](int expected) {
     return [expected] {

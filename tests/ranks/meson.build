@@ -46,13 +46,17 @@ runs += on_gpu + {
   'args': ['~[unchecked]'],
   'bundle': true,
 }
-# The oldest release that is supported, on which gather, scatter and all_to_all are composed.
-runs += on_gpu + {
-  'name': 'collectives-old-nccl',
-  'ranks': [3],
-  'env': {'SPANCL_SIM_NCCL_VERSION': '21903'},
-  'gpu': 'simulator',
-}
+# The releases that behave most differently. The others run on the header's, which is 2.28 in CI.
+# The oldest composes gather, scatter and all_to_all.
+release_runs = {}
+foreach release, code : {'2.19': '21903', '2.25': '22501', '2.32': '23203'}
+  foreach mode, blocking : {'': {}, '-nonblocking': {'NCCL_COMM_BLOCKING': '0'}}
+    release_runs += {mode + '-nccl-' + release: blocking + {'SPANCL_SIM_NCCL_VERSION': code}}
+  endforeach
+endforeach
+foreach suffix, variables : release_runs
+  runs += on_gpu + {'name': 'collectives' + suffix, 'ranks': [3], 'env': variables, 'gpu': 'simulator'}
+endforeach
 runs += on_gpu + {'name': 'connect-without-gpu', 'env': {'CUDA_VISIBLE_DEVICES': ''}, 'args': ['[no-gpu]']}
 
 foreach backend : ['nccl', 'mpi']

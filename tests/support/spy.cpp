@@ -42,7 +42,7 @@ Result pass(const call& seen, Arguments... arguments) {
   }
   const Result result = reinterpret_cast<Result (*)(Arguments...)>(next)(arguments...);
   // Polls would only bury the other calls.
-  if (depth == 1 && seen.function != "ncclCommGetAsyncError") {
+  if (depth == 1 && seen.function != "ncclCommGetAsyncError" && seen.function != "ncclCommCount") {
     journal& log = the_journal();
     const std::lock_guard lock(log.mutex);
     if (log.is_open) log.calls.push_back(seen);
@@ -116,6 +116,7 @@ using spy::nccl;
 
 extern "C" {
 
+ncclResult_t ncclGetUniqueId(ncclUniqueId* id) { return nccl({__func__}, id); }
 ncclResult_t ncclGroupStart() { return nccl({__func__}); }
 ncclResult_t ncclGroupEnd() { return nccl({__func__}); }
 
@@ -185,6 +186,9 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* made
 }
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   return nccl({__func__, comm}, comm, state);
+}
+ncclResult_t ncclCommCount(ncclComm_t comm, int* count) {
+  return nccl({__func__, comm}, comm, count);
 }
 ncclResult_t ncclCommFinalize(ncclComm_t comm) { return nccl({__func__, comm}, comm); }
 ncclResult_t ncclCommDestroy(ncclComm_t comm) { return nccl({__func__, comm}, comm); }

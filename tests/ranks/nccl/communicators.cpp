@@ -194,7 +194,7 @@ TEST_CASE_METHOD(job, "an adopted handle is destroyed once, unless adopting fail
     CHECK(head_count(owner) == size);
     CHECK(seen.names("ncclComm").empty());
   }
-  CHECK(seen.names("ncclComm") == "ncclCommFinalize ncclCommDestroy");
+  CHECK(seen.names("ncclComm") == freeing_calls());
   CHECK(seen.calls("ncclComm").back().comm == handle);
 }
 
@@ -348,8 +348,7 @@ TEST_CASE_METHOD(job, "a registration covers the buffer, and keeps the handle un
   comm.close();
   CHECK(seen.names("ncclComm") == "ncclCommRegister");
   registered = {};
-  CHECK(seen.names("ncclComm") ==
-        "ncclCommRegister ncclCommDeregister ncclCommFinalize ncclCommDestroy");
+  CHECK(seen.names("ncclComm") == "ncclCommRegister ncclCommDeregister " + freeing_calls());
 }
 
 TEST_CASE_METHOD(job, "a window is registered by all ranks, or refused by name") {

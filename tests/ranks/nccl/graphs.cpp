@@ -269,7 +269,7 @@ TEST_CASE_METHOD(job, "a graph keeps every communicator that it captured alive")
     second.close();
   }
   graph.launch();
-  CHECK(seen.names("ncclCommFinalize").empty());
+  CHECK((seen.names("ncclCommFinalize") + seen.names("ncclCommDestroy")).empty());
   graph = {};
   CHECK(data.to_host() == ints{size * size});
   CHECK(seen.calls("ncclCommDestroy").size() == 2);

@@ -41,3 +41,18 @@ runs += [
   threads_run + {'name': 'threads', 'ranks': [3], 'args': ['[processes]']},
   threads_run + {'name': 'threads-nonblocking', 'ranks': [1], 'env': {'NCCL_COMM_BLOCKING': '0'}},
 ]
+
+simulated = {'gpu': 'simulator', 'bundle': false, 'threaded': false}
+foreach suffix, variables : release_runs
+  runs += backend_run + simulated + {'name': 'gpu-backend' + suffix, 'env': backend_env + variables}
+  runs += threads_run + simulated + {'name': 'threads' + suffix, 'ranks': [1], 'env': variables}
+endforeach
+runs += [
+  threads_run + simulated + {'name': 'threads-nvls', 'ranks': [1], 'env': {'NCCL_NVLS_ENABLE': '1'}},
+  threads_run + simulated + {
+    'name': 'threads-scalable',
+    'ranks': [3],
+    'args': ['[scalable]'],
+    'env': {'SPANCL_SIM_DEVICES': '129'},
+  },
+]

@@ -46,11 +46,21 @@ inline std::string variable(const char* name) {
 inline bool is_simulated() { return variable("SPANCL_TEST_MODE") == "simulator"; }
 inline bool is_forced_non_blocking() { return variable("NCCL_COMM_BLOCKING") == "0"; }
 
-/// True if both header and library are at least NCCL 2.`minor`.`patch`.
-inline bool has_nccl(int minor, int patch = 0) {
+/// True if the library is at least NCCL 2.`minor`.`patch`.
+inline bool loads_nccl(int minor, int patch = 0) {
   int loaded = 0;
   ok(ncclGetVersion(&loaded));
-  return std::min(loaded, NCCL_VERSION_CODE) >= NCCL_VERSION(2, minor, patch);
+  return loaded >= NCCL_VERSION(2, minor, patch);
+}
+
+/// True if the header is too.
+inline bool has_nccl(int minor, int patch = 0) {
+  return loads_nccl(minor, patch) && NCCL_VERSION_CODE >= NCCL_VERSION(2, minor, patch);
+}
+
+/// The calls that free one rank's handle.
+inline std::string freeing_calls() {
+  return loads_nccl(31) ? "ncclCommDestroy" : "ncclCommFinalize ncclCommDestroy";
 }
 
 inline buffer holding(const ints& values) { return buffer(values); }

@@ -10,6 +10,7 @@
 #include <stdexcept>
 
 using namespace rig;
+using Catch::Matchers::ContainsSubstring;
 
 namespace {
 
@@ -72,6 +73,26 @@ struct two_devices {
   }
 };
 
+spancl::options brief() { return {.timeout = std::chrono::seconds(2)}; }
+
+auto says_not_stopped() { return ContainsSubstring("kernels may still be running"); }
+
+/// A window with an element for each of two ranks.
+struct window {
+  explicit window(const communicator& comm) : registered(spancl::register_window(comm, memory)) {
+    memory.copy_from(ints{1, 2});
+    gather(comm);  // makes the connections
+    comm.synchronize();
+  }
+
+  void gather(const communicator& comm) {
+    spancl::all_gather(comm, memory.subspan(static_cast<std::size_t>(comm.rank()), 1), memory);
+  }
+
+  spancl::device_buffer<int> memory{2, spancl::allocator::nccl};
+  spancl::registration registered;
+};
+
 template <class Set>
 void sum_on_all(const Set& set, std::vector<buffer>& data) {
   spancl::grouped(set, [&] {
@@ -87,8 +108,9 @@ TEST_CASE_METHOD(two_devices, "one thread makes, uses and closes several ranks i
   std::vector<buffer> data = each_holding({1});
   const spy::recording seen;
   auto set = spancl::connect_all(devices, patient(), spancl::owned_stream{});
-  CHECK(seen.names("nccl") ==
-        "ncclGroupStart ncclCommInitRankConfig ncclCommInitRankConfig ncclGroupEnd");
+  CHECK_THAT(seen.names("nccl"),
+             Catch::Matchers::EndsWith(
+                 "ncclGroupStart ncclCommInitRankConfig ncclCommInitRankConfig ncclGroupEnd"));
   REQUIRE(set.size() == 2);
   CHECK(ints{set[0].rank(), set[1].rank()} == ints{2 * process, (2 * process) + 1});
   CHECK(ints{set[0].device(), set[1].device()} == devices);
@@ -102,9 +124,10 @@ TEST_CASE_METHOD(two_devices, "one thread makes, uses and closes several ranks i
   set.close();
   CHECK(set.size() == 0);
   for (const buffer& each : data) CHECK(each.to_host() == ints{ranks * ranks});
+  const std::string finalizing =
+      loads_nccl(31) ? "" : "ncclGroupStart ncclCommFinalize ncclCommFinalize ncclGroupEnd ";
   CHECK_THAT(seen.names("nccl"),
-             Catch::Matchers::EndsWith("ncclGroupStart ncclCommFinalize ncclCommFinalize "
-                                       "ncclGroupEnd ncclCommDestroy ncclCommDestroy"));
+             Catch::Matchers::EndsWith(finalizing + "ncclCommDestroy ncclCommDestroy"));
   CHECK(current_device() == 0);
 }
 
@@ -149,6 +172,123 @@ TEST_CASE_METHOD(two_devices, "an exception aborts all of a set's ranks together
   CHECK_THROWS_WITH(strand_one_rank(), "the user's");
   CHECK_THAT(seen.names("nccl"),
              Catch::Matchers::EndsWith("ncclGroupStart ncclCommAbort ncclCommAbort ncclGroupEnd"));
+}
+
+TEST_CASE_METHOD(two_devices, "ranks of a set that outlive it are freed one by one") {
+  std::vector<buffer> data = each_holding({1});
+  auto set = spancl::connect_all(devices, patient(), spancl::owned_stream{});
+  std::vector<spancl::registration> holders;
+  for (std::size_t i = 0; i < set.size(); ++i) {
+    holders.push_back(spancl::register_buffer(set[i], data[i]));
+  }
+  sum_on_all(set, data);
+  set.synchronize();
+  const spy::recording seen;
+  set.close();
+  holders.clear();
+  CHECK(seen.calls("ncclCommDestroy").size() == 2);
+}
+
+TEST_CASE_METHOD(two_devices, "one thread can stop all ranks of a set") {
+  if (!is_simulated()) SKIP("strands a kernel");
+  std::vector<buffer> data = each_holding({1});
+  auto set = spancl::connect_all(devices, brief(), spancl::owned_stream{});
+  sum_on_all(set, data);
+  spancl::all_reduce(set[0], data[0], spancl::sum);
+  const spy::recording seen;
+  SECTION("at the deadline") {
+    CHECK_THROWS_WITH(set.synchronize(), ContainsSubstring("timed out") && !says_not_stopped());
+  }
+  SECTION("one by one") {
+    for (const communicator& member : set) member.abort();
+  }
+  SECTION("through one of them") { set[0].abort(); }
+  set.close();
+  CHECK(seen.calls("ncclCommAbort").size() == 2);
+}
+
+TEST_CASE("errors say so when kernels could not be stopped") {
+  if (!is_simulated() || !has_nccl(28, 7) || loads_nccl(29, 7)) {
+    SKIP("needs a simulated NCCL whose kernels on windows cannot be stopped");
+  }
+  const auto store = std::make_shared<spancl::memory_store>();
+  std::barrier both(2);
+  const auto messages = on_threads(2, [&](int rank) {
+    auto comm =
+        spancl::connect(spancl::placement{rank, 2, rank}, store, brief(), spancl::owned_stream{});
+    window shared(comm);
+    std::vector<std::string> thrown;
+    const auto attempt = [&](const auto& action) {
+      try {
+        action();
+      } catch (const spancl::timeout_error& failure) {
+        thrown.emplace_back(failure.what());
+      }
+    };
+    if (rank == 0) {
+      shared.gather(comm);
+      attempt([&] { comm.synchronize(); });
+      shared.registered = {};
+      attempt([&] { comm.close(); });
+    }
+    both.arrive_and_wait();
+    if (rank == 1) shared.gather(comm);  // lets the kernel end
+    return thrown;
+  });
+  REQUIRE(messages[0].size() == 2);
+  CHECK_THAT(messages[0].back(), says_not_stopped());
+}
+
+TEST_CASE("a window stays mapped until the calls on it have finished") {
+  need_devices(2);
+  if (!has_nccl(27)) SKIP("windows need NCCL 2.27");
+  const auto store = std::make_shared<spancl::memory_store>();
+  const auto results = on_threads(2, [&](int rank) {
+    const auto comm =
+        spancl::connect(spancl::placement{rank, 2, rank}, store, patient(), spancl::owned_stream{});
+    window shared(comm);
+    shared.memory.copy_from(ints(2, rank));
+    if (rank == 1) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    shared.gather(comm);
+    shared.registered = {};
+    return shared.memory.to_host();
+  });
+  CHECK(results == std::vector<ints>{{0, 1}, {0, 1}});
+}
+
+TEST_CASE("a thread for each GPU can close a group and go on with the world") {
+  need_devices(2);
+  const auto store = std::make_shared<spancl::memory_store>();
+  const auto results = on_threads(2, [&](int rank) {
+    const auto world =
+        spancl::connect(spancl::placement{rank, 2, rank}, store, patient(), spancl::owned_stream{});
+    int total = spancl::all_reduce_value(world, 1, spancl::sum);
+    for (int round = 0; round < 10; ++round) {
+      auto group =
+          round % 2 == 0 ? spancl::split(world, 0, rank).value() : spancl::new_group(world, {0, 1});
+      spancl::barrier(group);
+      // The rank that comes last frees for both.
+      if (rank == 1) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      group.close();
+      total += spancl::all_reduce_value(world, 1, spancl::sum);
+    }
+    return total;
+  });
+  CHECK(results == ints{22, 22});
+}
+
+TEST_CASE("more than 128 ranks start from an id for each run of them", "[.scalable]") {
+  constexpr int local = 43;
+  const int process = std::stoi(variable("RANK"));
+  ints devices(local);
+  std::iota(devices.begin(), devices.end(), process * local);
+  const spy::recording seen;
+  const auto set = spancl::connect_all(devices, patient(), spancl::owned_stream{});
+  REQUIRE(set[0].size() == 129);
+  spancl::barrier(set);
+  // The runs start at ranks 0 and 65.
+  CHECK(seen.calls("ncclGetUniqueId").size() == (process < 2 ? 1 : 0));
+  CHECK(seen.calls("ncclCommInitRankConfig").empty());
 }
 
 TEST_CASE_METHOD(two_devices, "a pool has streams for each device") {

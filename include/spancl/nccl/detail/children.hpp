@@ -46,6 +46,10 @@ inline void derive_handle(
 
 inline void split_natively(nccl_state& parent, nccl_state* child, const group_plan& plan) {
   parent.confirmed = parent.history.recorded() - 1;  // the split itself is still pending
+  if (child != nullptr) {
+    child->resources->in_process =
+        parent.resources->in_process.of_child(concat("/", parent.children, ".", plan.color));
+  }
   derive_handle("ncclCommSplit", parent, child, plan.origin,
                 [color = child != nullptr ? plan.color : NCCL_SPLIT_NOCOLOR,
                  key = child != nullptr ? child->rank : 0](ncclComm_t from, ncclComm_t* made,
@@ -61,10 +65,11 @@ inline void split_natively(nccl_state& parent, nccl_state* child, const group_pl
 }
 
 inline agreed_ids rendezvous_in_store(const nccl_state& parent, const nccl_state& child,
-                                     const group_plan& plan, const deadline& limit) {
+                                      const group_plan& plan, const deadline& limit) {
   const std::string topic = concat(parent.peers->key(), " ", name_of(plan.origin.kind), " {",
                                    join(plan.members, plan.members.size()), "} ", plan.name);
-  return agree_on_ids(parent.peers->shared_store(), {topic, plan.members, child.rank, ""}, 1, limit);
+  return agree_on_ids(parent.peers->shared_store(), {topic, plan.members, child.rank, ""}, 1,
+                      limit);
 }
 
 /// The parent's handle plays no part in this.
@@ -97,6 +102,8 @@ inline void shrink_natively(nccl_state& parent, [[maybe_unused]] nccl_state& chi
   if (!parent.has(parent.is_owned ? since::revoke : since::shrink)) {
     throw refusal("shrinking without a store needs NCCL 2.28.7, in both header and library");
   }
+  await_stop(parent, stop_deadline(parent));
+  if (const std::string cause = stop_failure_of(parent); !cause.empty()) throw refusal(cause);
   if (parent.handle == nullptr) throw refusal("NCCL's handle was lost to a timeout");
   if (const ncclResult_t now = state_of(parent.handle); now != ncclSuccess) {
     throw refusal(
@@ -107,6 +114,7 @@ inline void shrink_natively(nccl_state& parent, [[maybe_unused]] nccl_state& chi
   for (int rank = 0; rank < parent.size; ++rank) {
     if (!std::binary_search(plan.members.begin(), plan.members.end(), rank)) lost.push_back(rank);
   }
+  child.resources->in_process = parent.resources->in_process.of_child("/shrunk");
   derive_handle("ncclCommShrink", parent, &child, plan.origin,
                 [lost](ncclComm_t from, ncclComm_t* made, ncclConfig_t* settings) {
                   std::vector<int> sorted_in_place = lost;
@@ -122,7 +130,8 @@ inline void shrink_natively(nccl_state& parent, [[maybe_unused]] nccl_state& chi
 inline void make_shrunk(nccl_state& parent, const std::shared_ptr<nccl_state>& child,
                         const group_plan& plan) {
   // An owned one has been stopped. A borrowed one's kernel would block the stream for the child.
-  if (parent.handle != nullptr && !std::exchange(parent.is_stopped, true)) try_revoke(parent);
+  begin_stop(parent);
+  await_stop(parent, stop_deadline(parent));
   std::string obstacle = "there is no store";
   const auto through_store = [&] {
     const deadline limit = parent.new_deadline();

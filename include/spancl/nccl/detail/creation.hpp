@@ -131,16 +131,20 @@ inline ncclResult_t init_rank(nccl_resources& one, int rank, int size,
 }
 
 /// Gives handles to this process's ranks of a new communicator, which are consecutive.
-inline void initialise(const state_list& states, const std::vector<ncclUniqueId>& ids, const deadline& limit) {
+inline void initialise(const state_list& states, const std::vector<ncclUniqueId>& ids,
+                       const deadline& limit) {
   const char* function = ids.size() > 1 ? "ncclCommInitRankScalable" : "ncclCommInitRankConfig";
   resource_list all;
-  for (const auto& state : states) all.push_back(state->resources);
-  const auto create = [function, all, ids, first = states.front()->rank, size = states.front()->size] {
+  for (const auto& state : states) {
+    state->resources->in_process = siblings({ids.front().internal, sizeof(ncclUniqueId)});
+    all.push_back(state->resources);
+  }
+  const auto create = [function, all, ids, first = states.front()->rank,
+                       size = states.front()->size] {
     try {
       int rank = first;
-      for_each_in_nccl_group(function, all, [&](nccl_resources& one) {
-        return init_rank(one, rank++, size, ids);
-      });
+      for_each_in_nccl_group(
+          function, all, [&](nccl_resources& one) { return init_rank(one, rank++, size, ids); });
       for (const auto& one : all) finish_creation(function, *one, size);
     } catch (...) {
       abort_handles(all);
@@ -150,8 +154,8 @@ inline void initialise(const state_list& states, const std::vector<ncclUniqueId>
   if (!finishes_in_time(limit, all.front()->device, create, [all] { abort_handles(all); })) {
     const auto& watch = states.front()->watch;
     throw timeout_error(
-        concat("timed out after ", limit.timeout(),
-               " inside ", function, ": a rank died or stopped while "
+        concat("timed out after ", limit.timeout(), " inside ", function,
+               ": a rank died or stopped while "
                "starting, or the ranks cannot reach each other (try NCCL_DEBUG=INFO)",
                watch ? "\n" + watch->explain(watch_link::reason::timeout) : ""));
   }

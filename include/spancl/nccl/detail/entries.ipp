@@ -7,6 +7,7 @@
 #include <spancl/nccl/detail/warming_up.hpp>
 #include <spancl/nccl/detail/wrapping.hpp>
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -57,9 +58,17 @@ std::shared_ptr<nccl_state> make_child_state(nccl_state& parent, const group_pla
 }
 
 void close_states(const state_list& states, std::source_location where) {
+  // One rank's revoke may be waiting for the others'.
+  const bool is_any_stopping =
+      std::any_of(states.begin(), states.end(), [](const auto& one) { return !one->is_inherited() && is_stopping(*one); });
   std::vector<nccl_state*> unshared;
   for (const auto& state : states) {
-    if (state.use_count() == 1 && !state->is_inherited()) unshared.push_back(state.get());
+    if (state->is_inherited()) continue;
+    if (is_any_stopping && state->is_owned) {
+      state->mark_failed("another rank of its set failed");
+      begin_stop(*state);
+    }
+    if (state.use_count() == 1) unshared.push_back(state.get());
   }
   if (!unshared.empty()) tear_down(unshared, where);
 }
@@ -103,7 +112,9 @@ void deregister_memory(nccl_state& state, void* handle, bool is_window) noexcept
   // Aborting a communicator frees its registrations.
   if (state.failed() || state.is_inherited()) return;
   report_instead_of_throwing([&] {
-    run_bounded(state, {.kind = operation::close}, [comm = state.handle, handle, is_window] {
+    const call c{.kind = operation::close};
+    if (is_window) drain(state, c, state.new_deadline());  // NCCL unmaps it under its kernels
+    run_bounded(state, c, [comm = state.handle, handle, is_window] {
       check_nccl("deregistering", deregister_handle(comm, handle, is_window));
     });
   });

@@ -37,10 +37,13 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 namespace since {
 inline constexpr int scalable = NCCL_VERSION(2, 23, 4);
 inline constexpr int float8 = NCCL_VERSION(2, 24, 0);
+inline constexpr int jobs_end_by_polling = NCCL_VERSION(2, 26, 0);
 inline constexpr int shrink = NCCL_VERSION(2, 27, 0);
 inline constexpr int windows = NCCL_VERSION(2, 27, 0);
 inline constexpr int all_to_all = NCCL_VERSION(2, 28, 0);  // gather and scatter too
 inline constexpr int revoke = NCCL_VERSION(2, 28, 7);
+// It is in 2.32 and not in 2.30.
+inline constexpr int finalize_barrier = NCCL_VERSION(2, 31, 0);
 }  // namespace since
 
 /// "ncclAllReduce failed: invalid usage (NCCL's last message: ...)". Must follow the failure at
@@ -66,10 +69,21 @@ inline int loaded_nccl_version() {
 }
 
 /// The communicator's asynchronous state: success, in progress or an error.
+///
+/// An older NCCL keeps a non-blocking call's job in the calling thread's storage until another call
+/// on the communicator completes it, and crashes if that thread ends or uses another communicator
+/// first. So every such call must be followed by this on its thread, even one that succeeds at
+/// once.
 inline ncclResult_t state_of(ncclComm_t handle) {
   ncclResult_t state = ncclSuccess;
   const ncclResult_t asked = ncclCommGetAsyncError(handle, &state);
-  return asked != ncclSuccess ? asked : state;
+  if (asked != ncclSuccess) return asked;
+  int number = 0;
+  if (state == ncclSuccess && ncclGetVersion(&number) == ncclSuccess &&
+      number < since::jobs_end_by_polling) {
+    return ncclCommCount(handle, &number);
+  }
+  return state;
 }
 
 /// Waits, without limit, until a non-blocking communicator has nothing in progress.

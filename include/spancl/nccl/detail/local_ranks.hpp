@@ -13,6 +13,7 @@
 #include <list>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
@@ -40,16 +41,18 @@ inline void fail_together(std::span<nccl_state* const> states,
     action();
   } catch (const error& failure) {
     if (std::none_of(states.begin(), states.end(), [](auto* one) { return one->failed(); })) throw;
-    for (nccl_state* state : states) {
-      state->mark_failed(failure.what());
-      state->stop();
+    for (nccl_state* state : states) state->mark_failed(failure.what());
+    stop_together(states);
+    for (const nccl_state* state : states) {
+      const std::string cause = stop_failure_of(*state);
+      if (!cause.empty()) throw timeout_error(concat(failure.what(), "; ", cause));
     }
     throw;
   }
 }
 
-/// What `run_and_wait` does for one rank's first barrier, for several ranks at once.
-inline void run_first_barrier(std::span<nccl_state* const> states, const call& c) {
+/// Checked mode's comparison of a call without buffers. All post before any waits.
+inline void compare_together(std::span<nccl_state* const> states, const call& c) {
   for (nccl_state* state : states) {
     if (!is_compared(*state, c)) continue;
     state->checker->note_call(c, operand(input{}), operand(output{}));
@@ -58,6 +61,11 @@ inline void run_first_barrier(std::span<nccl_state* const> states, const call& c
   for (nccl_state* state : states) {
     if (is_compared(*state, c)) await_agreement(*state, c);
   }
+}
+
+/// What `run_and_wait` does for one rank's first barrier, for several ranks at once.
+inline void run_first_barrier(std::span<nccl_state* const> states, const call& c) {
+  compare_together(states, c);
   resource_list all;
   std::vector<stream_share> streams;
   for (nccl_state* state : states) {

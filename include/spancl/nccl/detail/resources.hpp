@@ -3,12 +3,15 @@
 #include <spancl/detail/cuda/runtime.hpp>
 #include <spancl/nccl/detail/library.hpp>
 #include <spancl/nccl/detail/native_config.hpp>
+#include <spancl/nccl/detail/siblings.hpp>
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -22,6 +25,10 @@ struct nccl_resources {
   stream_share stream;
   std::byte* staging = nullptr;  // pinned, for the blocking forms
   std::size_t staging_bytes = 0;
+  siblings in_process;
+  // Null until a thread starts to stop the work in flight, and true once NCCL has done so.
+  std::shared_ptr<std::atomic<bool>> has_stopped;
+  std::string stop_failure;  // why it may not have
 };
 
 using resource_list = std::vector<std::shared_ptr<nccl_resources>>;

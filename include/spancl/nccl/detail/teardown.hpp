@@ -1,8 +1,7 @@
 #pragma once
 
 #include <spancl/detail/cuda/bounded_call.hpp>
-#include <spancl/nccl/detail/resources.hpp>
-#include <spancl/nccl/detail/state.hpp>
+#include <spancl/nccl/detail/stopping.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -11,23 +10,14 @@
 #include <source_location>
 #include <span>
 #include <utility>
+#include <vector>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
 // Every call here can wait for ever inside NCCL or CUDA, so each runs on a thread that can be left
 // behind. Functions take several states where one thread drives several devices.
 
-inline void abort_handles(const resource_list& all) noexcept {
-  try {
-    for_each_in_nccl_group("ncclCommAbort", all, [](nccl_resources& one) {
-      return ncclCommAbort(std::exchange(one.handle, nullptr));
-    });
-  } catch (...) {  // nothing else is left to try
-  }
-  for (const auto& one : all) free_staging(*one);
-}
-
-inline void destroy_handles(const resource_list& all) {
+inline void finalize_handles(const resource_list& all) {
   try {
     for_each_in_nccl_group("ncclCommFinalize", all,
                            [](nccl_resources& one) { return ncclCommFinalize(one.handle); });
@@ -36,6 +26,12 @@ inline void destroy_handles(const resource_list& all) {
     abort_handles(all);
     throw;
   }
+}
+
+inline void destroy_handles(const resource_list& all) {
+  // Where finalizing waits for the host's other ranks, a thread that frees several of them one by
+  // one would wait for itself. Destroying leaves the wait to the process's last rank.
+  if (loaded_nccl_version() < since::finalize_barrier) finalize_handles(all);
   for (const auto& one : all) {
     check_nccl("ncclCommDestroy", ncclCommDestroy(std::exchange(one->handle, nullptr)));
   }
@@ -60,12 +56,6 @@ inline resource_list take_resources(std::span<nccl_state* const> states) {
   return taken;
 }
 
-/// Stopping follows a failure that may already have taken the whole timeout.
-inline deadline stop_deadline(const nccl_state& state) {
-  return deadline(
-      std::min<std::chrono::milliseconds>(state.settings.timeout, std::chrono::seconds(30)));
-}
-
 [[noreturn]] inline void report_leak(const nccl_state& state, const call& c,
                                      const deadline& limit) {
   throw timeout_error(state.message(
@@ -82,39 +72,22 @@ inline void abort_all(std::span<nccl_state* const> states, const call& c) {
   const resource_list all = take_resources(states);
   if (all.empty()) return;
   const deadline limit = stop_deadline(*states.front());
-  if (!finishes_in_time(limit, all.front()->device, [all] { abort_handles(all); })) {
-    report_leak(*states.front(), c, limit);
-  }
-}
-
-/// Revoking keeps the handle, for `shrink`, and does not wait for graphs as aborting does.
-inline bool try_revoke([[maybe_unused]] nccl_state& state) {
-#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 7)
-  if (!state.has(since::revoke)) return false;
-  if (state.shared_stop) *state.shared_stop = true;
-  const auto revoke = [held = state.resources] {
-    static_cast<void>(weak_revoke(held->handle, NCCL_REVOKE_DEFAULT));
-    wait_until_ready("ncclCommRevoke", held->handle);
+  const auto is_any_stopping = [all] {
+    return std::any_of(all.begin(), all.end(), [](const auto& one) { return is_stopping(*one); });
   };
-  try {
-    if (!finishes_in_time(stop_deadline(state), state.device, revoke)) abandon(state);
-  } catch (
-      const backend_error&) {  // an earlier error stays on the handle, but its work has stopped
-  }
-  return true;
-#else
-  return false;
-#endif
-}
-
-inline void stop_owned(nccl_state& state) noexcept {
-  const std::lock_guard lock(state.mutex);
-  if (!state.is_owned || state.handle == nullptr || std::exchange(state.is_stopped, true)) return;
-  try {
-    nccl_state* const only = &state;
-    if (!try_revoke(state)) abort_all({&only, 1}, {.kind = operation::close});
-  } catch (...) {  // the kernels have been told to quit; the rest ends when the graphs have gone
-  }
+  const auto abort = [all, is_any_stopping] {
+    poll_until(std::chrono::milliseconds::max(), [&] { return !is_any_stopping(); });
+    abort_handles(all);
+  };
+  // The time to stop has been given once already.
+  const bool is_overdue = std::any_of(all.begin(), all.end(), [](const auto& one) {
+    return is_stopping(*one) && !one->stop_failure.empty();
+  });
+  if (finishes_in_time(is_overdue ? deadline({}) : limit, all.front()->device, abort)) return;
+  const nccl_state& first = *states.front();
+  if (!is_overdue && !is_any_stopping()) report_leak(first, c, limit);
+  throw timeout_error(
+      first.message(c, "the handle is leaked, because " + describe_stop_timeout(first, limit)));
 }
 
 /// Waits for the work in flight without entering NCCL, so that it can still be stopped. The
@@ -161,8 +134,14 @@ inline void close_all(std::span<nccl_state* const> states, const call& c) {
 
 /// Closes for good: later calls through a `communicator_ref` throw.
 inline void tear_down(std::span<nccl_state* const> states, std::source_location where) {
+  std::vector<siblings> ranks;
+  for (const nccl_state* state : states) {
+    if (state->resources) ranks.emplace_back(state->resources->in_process).note_closing();
+  }
   const auto finish = [&] {
+    for (const siblings& each : ranks) each.note_closed();
     for (nccl_state* state : states) {
+      state->shared_stop.reset();
       state->is_closed = true;
       state->policy_stream.reset();
       state->root_policies.reset();
@@ -178,6 +157,10 @@ inline void tear_down(std::span<nccl_state* const> states, std::source_location 
     throw;
   }
   finish();
+  const nccl_state& first = *states.front();
+  if (ranks.size() == 1 && std::uncaught_exceptions() <= first.exceptions_at_creation) {
+    ranks.front().await_closed(first.settings.timeout);
+  }
 }
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE
