@@ -359,6 +359,17 @@ TEST_CASE("ranks that differ about checked mode do not start") {
   });
 }
 
+TEST_CASE("checked mode says when the store is full") {
+  const auto store = std::make_shared<watched_store>();
+  const auto body = [&](const seat& me) {
+    const auto comm = me.connect(checked);
+    me.meet();
+    store->is_full = true;
+    expect_error<spancl::backend_error>([&] { barrier(comm); }, {"the store is full (no room)"});
+  };
+  on_threads(2, body, store);
+}
+
 TEST_CASE("checked mode says when the store is gone") {
   const auto store = std::make_shared<watched_store>();
   const auto body = [&](const seat& me) {

@@ -180,6 +180,27 @@ TEST_CASE("unchecked, a timeout names the calls that differ") {
   at_once({job(4, odd_one_out), job(2, dropped_group), job(2, two_roots), job(2, two_receivers)});
 }
 
+TEST_CASE("a timeout does not take a full store, or a slow inquiry, for a store that is gone") {
+  const auto job_with = [](std::atomic<bool> watched_store::* fault, const char* expected) {
+    return [=] {
+      const auto store = std::make_shared<watched_store>();
+      const auto body = [&](const seat& me) {
+        const auto comm = me.connect(impatient());
+        expect_working(comm);
+        without(1, me, [&] {
+          (*store).*fault = true;
+          expect_stuck_sum(comm, {expected});
+          (*store).*fault = false;
+          ((*store).*fault).notify_all();
+        });
+      };
+      on_threads(2, body, store);
+    };
+  };
+  at_once({job_with(&watched_store::is_full, "the store is full"),
+           job_with(&watched_store::holds_up_batches, "compares their answers is slow")});
+}
+
 TEST_CASE("a timeout says what it can with a dead store, no store or a borrowed handle") {
   const auto doomed = std::make_shared<watched_store>();
   const auto dead_store = [&](const seat& me) {

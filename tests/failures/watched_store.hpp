@@ -4,13 +4,16 @@
 #include <spancl/core/error.hpp>
 
 #include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <cstdint>
 #include <mutex>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace test {
 
@@ -18,6 +21,7 @@ namespace test {
 class watched_store final : public spancl::store {
  public:
   void set(std::string_view key, std::string_view value) override {
+    if (is_full && !value.empty()) throw spancl::backend_error("no room", ENOSPC);
     count(key, true);
     inner_.set(key, value);
   }
@@ -38,6 +42,11 @@ class watched_store final : public spancl::store {
     inner_.erase(key);
   }
 
+  std::vector<std::optional<std::string>> get_many(std::span<const std::string> names) override {
+    holds_up_batches.wait(true);
+    return store::get_many(names);
+  }
+
   [[nodiscard]] std::set<std::string> keys() {
     const std::lock_guard lock(mutex_);
     return keys_;
@@ -45,6 +54,8 @@ class watched_store final : public spancl::store {
 
   std::atomic<int> requests = 0;
   std::atomic<bool> is_dead = false;
+  std::atomic<bool> is_full = false;
+  std::atomic<bool> holds_up_batches = false;
 
  private:
   void require_alive() const {

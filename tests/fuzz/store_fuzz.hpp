@@ -66,7 +66,7 @@ inline int count_replies(std::string_view bytes) {
   int count = 0;
   for (; !bytes.empty(); ++count) {
     const auto reply = spancl::detail::parse_frame(bytes);
-    if (!reply || reply->kind < frame_kind::done) return -1;
+    if (!reply || reply->kind < frame_kind::done || reply->kind > frame_kind::refused) return -1;
     bytes.remove_prefix(reply->size());
   }
   return count;

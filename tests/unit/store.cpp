@@ -93,6 +93,45 @@ TEST_CASE("every store keeps any bytes under any key") {
   CHECK((stores.second->get("large", std::chrono::milliseconds::max()) == large));
 }
 
+TEST_CASE("every store reads, writes and erases many keys at once") {
+  const store_pair stores(GENERATE("memory", "directory", "tcp"));
+  // The large ones do not fit in one batch, and the last does not fit in any.
+  const std::string large(detail::largest_value / 2, 'v');
+  const std::vector<std::pair<std::string, std::string>> entries{
+      {"a", "old"}, {"b", large}, {"", ""}, {"c", large}, {"a", "new"}, {"d", large + large}};
+  auto waiting = std::async(std::launch::async, [&] { return stores.second->get("", forever); });
+  stores.first->set_many(entries);
+  CHECK(waiting.get() == "");
+  const std::vector<std::string> keys{"a", "b", "absent", "c", "d", ""};
+  using values = std::vector<std::optional<std::string>>;
+  CHECK((stores.second->get_many(keys) == values{"new", large, {}, large, large + large, ""}));
+  stores.second->erase_many(keys);
+  CHECK(stores.first->get_many(keys) == values(keys.size()));
+  CHECK(stores.first->get_many({}).empty());
+}
+
+TEST_CASE("a full server refuses with ENOSPC, in a batch too, and goes on") {
+  detail::store_service service("job", 200);
+  detail::store_service::session client;
+  const std::string too_large = encode({frame_kind::set, 0, 0, "k", std::string(200, 'v')});
+  client.input = hello("job");
+  std::vector<int> answered;
+  service.process(client, answered);
+  client.output.clear();
+  client.input =
+      encode({frame_kind::batch, 1, 0, {}, too_large + encode({frame_kind::set, 0, 0, "k", "v"})});
+  service.process(client, answered);
+  CHECK(detail::parse_frame(client.output).value().value ==
+        encode({frame_kind::refused, 0, ENOSPC, {}, "it is full"}) +
+            encode({frame_kind::done, 0, 0, {}, {}}));
+
+  // Nothing in a batch may wait.
+  client.input =
+      encode({frame_kind::batch, 2, 0, {}, encode({frame_kind::get, 0, 1, "absent", {}})});
+  service.process(client, answered);
+  CHECK(client.must_close);
+}
+
 TEST_CASE("every store counts atomically") {
   const store_pair stores(GENERATE("memory", "directory", "tcp"));
   std::vector<std::int64_t> drawn(200);

@@ -7,8 +7,11 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 namespace SPANCL_NAMESPACE {
 namespace detail {
@@ -44,6 +47,13 @@ class tcp_store final : public store {
                                                      std::chrono::milliseconds wait) override;
   SPANCL_DETAIL_ENTRY std::int64_t add(std::string_view key, std::int64_t amount) override;
   SPANCL_DETAIL_ENTRY void erase(std::string_view key) override;
+
+  /// These three take one round trip for each 16 MiB.
+  SPANCL_DETAIL_ENTRY std::vector<std::optional<std::string>> get_many(
+      std::span<const std::string> keys) override;
+  SPANCL_DETAIL_ENTRY void set_many(
+      std::span<const std::pair<std::string, std::string>> entries) override;
+  SPANCL_DETAIL_ENTRY void erase_many(std::span<const std::string> keys) override;
 
   SPANCL_DETAIL_ENTRY void allow_pauses(std::chrono::milliseconds longest) noexcept override;
 

@@ -17,7 +17,8 @@ namespace SPANCL_NAMESPACE {
 /// whatever else needs other ranks' state. Derive from it to use a store of your own.
 ///
 /// Keys and values are arbitrary bytes. Several threads may call at once, and a thread waiting in
-/// `get` must not hold up the others. A store that cannot be reached throws `backend_error`.
+/// `get` must not hold up the others. A store that cannot be reached throws `backend_error`; one
+/// that is full gives that the code `ENOSPC`.
 class store {
  public:
   store() { detail::keep_this_code_loaded(); }

@@ -17,6 +17,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -103,6 +104,7 @@ inline std::pair<endpoint, std::shared_ptr<job_server>> serve_in_this_process(
 /// Without this check, the ranks that found no descriptor would be reported as never having come.
 inline void require_descriptors_for(int ranks) {
   constexpr rlim_t spare = 32;
+  raise_descriptor_limit();
   rlimit files{};
   if (::getrlimit(RLIMIT_NOFILE, &files) == 0 &&
       files.rlim_cur < static_cast<rlim_t>(ranks) + spare) {
@@ -153,6 +155,19 @@ class job_store final : public store {
   }
 
   void erase(std::string_view key) override { client()->erase(concat(prefix_, key)); }
+
+  std::vector<std::optional<std::string>> get_many(std::span<const std::string> keys) override {
+    return client()->get_many(keys, prefix_);
+  }
+
+  void set_many(std::span<const std::pair<std::string, std::string>> entries) override {
+    has_written_ = true;
+    client()->set_many(entries, prefix_);
+  }
+
+  void erase_many(std::span<const std::string> keys) override {
+    client()->erase_many(keys, prefix_);
+  }
 
   void allow_pauses(std::chrono::milliseconds longest) noexcept override {
     client()->allow_pauses(longest);

@@ -143,7 +143,6 @@ inline std::shared_ptr<store> open_launcher_store(const launcher_environment& la
     return std::make_shared<directory_store>(launch.directory, launch.job_id);
   }
   if (launch.rank == 0) {
-    raise_descriptor_limit();
     require_descriptors_for(launch.size);
     std::string unused;
     const auto serve = launch.agent_at_address ? serve_beside_agent : serve_at_address;

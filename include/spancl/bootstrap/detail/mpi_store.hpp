@@ -61,7 +61,6 @@ inline std::shared_ptr<job_server> prepare_store(store_announcement& announcemen
   fill_text(announcement.job_id, job_id);
   fill_text(announcement.prefix, random_token());
   if (read_variable("SPANCL_STORE").starts_with('/')) return nullptr;
-  raise_descriptor_limit();
   require_descriptors_for(place.size);
   try {
     const endpoint named = choose_mpi_endpoint(job_id, place.one_host);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spancl/core/detail/codec.hpp>
+#include <spancl/detail/peers/count_checksum.hpp>
 #include <spancl/detail/peers/disagreement.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 
@@ -16,11 +18,15 @@ namespace SPANCL_NAMESPACE::detail {
 
 /// What checked mode compares of one rank's call.
 struct call_summary {
+  /// With more ranks, checksums stand for the counts, so that a summary's size has a bound.
+  static constexpr int most_listed = 32;
+
   past_call made;
   std::string refusal;
   std::string layout;                   // must be the same on all ranks
   std::vector<std::uint64_t> sends;     // by peer; empty where a pair's size is not the pair's own
   std::vector<std::uint64_t> receives;  // likewise
+  count_checksum pairs = {};            // in place of those two
 
   [[nodiscard]] std::string as_cause_of_drop() const {
     return concat("its group was dropped, because the call at ", made.where,
@@ -45,7 +51,16 @@ struct call_summary {
     if (!in.is_list() && !out.is_list()) {
       mine.layout = "equal counts";
     } else if (is_any(c.kind, collective::all_gather_v, collective::reduce_scatter_v)) {
-      mine.layout = "the counts " + join(counts(in.is_list() ? in : out), ~std::size_t{0});
+      const std::vector<std::uint64_t> all = counts(in.is_list() ? in : out);
+      mine.layout = "the counts " + join(all, most_listed);
+      if (state.size > most_listed)
+        mine.layout += ", with the checksum " + to_hex(stable_hash(encode(all)));
+    } else if (state.size > most_listed) {
+      mine.layout = "unequal counts";
+      int peer = 0;
+      for (const std::uint64_t count : counts(in)) mine.pairs.add(state.rank, peer++, count);
+      peer = 0;
+      for (const std::uint64_t count : counts(out)) mine.pairs.add(peer++, state.rank, -count);
     } else {
       mine.layout = "unequal counts";
       mine.sends = counts(in);
@@ -55,9 +70,39 @@ struct call_summary {
   }
 
   static auto fields(auto& self) {
-    return std::tie(self.made, self.refusal, self.layout, self.sends, self.receives);
+    return std::tie(self.made, self.refusal, self.layout, self.sends, self.receives, self.pairs);
   }
 };
+
+inline std::string name_ends(int sender, int receiver) {
+  return concat("the sender is global rank ", sender, ", and the receiver global rank ", receiver);
+}
+
+inline std::string find_unequal_checksum(const std::vector<const call_summary*>& by_rank,
+                                         std::span<const int> global_ranks) {
+  count_checksum total;
+  for (const call_summary* one : by_rank) {
+    if (!one->refusal.empty() || one->layout != by_rank[0]->layout) return "";
+    total += one->pairs;
+  }
+  if (total == count_checksum{}) return "";
+  const std::string start = concat(" in ", describe_arguments(by_rank[0]->made), ",");
+  const auto pair = total.only_pair(static_cast<int>(by_rank.size()));
+  if (!pair) {
+    return concat(start, " at ", by_rank[0]->made.where,
+                  " several ranks send other counts than their receivers expect; with up to ",
+                  call_summary::most_listed, " ranks, one such pair would be named");
+  }
+  const auto from = static_cast<std::size_t>(pair->from);
+  const auto to = static_cast<std::size_t>(pair->to);
+  const bool is_more = pair->surplus > 0;
+  return start +
+         indented({concat("rank ", from, " sends ", is_more ? total.surplus : -total.surplus,
+                          is_more ? " more" : " fewer", " elements to rank ", to, " at ",
+                          by_rank[from]->made.where),
+                   concat("than rank ", to, " expects at ", by_rank[to]->made.where),
+                   name_ends(global_ranks[from], global_ranks[to])});
+}
 
 inline std::string find_unequal_pair(const std::vector<const call_summary*>& by_rank,
                                      std::span<const int> global_ranks) {
@@ -74,8 +119,7 @@ inline std::string find_unequal_pair(const std::vector<const call_summary*>& by_
                                      " elements to rank ", to, " at ", sender.made.where, ","),
                               concat("but rank ", to, " expects ", receiver.receives[from], " at ",
                                      receiver.made.where),
-                              concat("the sender is global rank ", global_ranks[from],
-                                     ", and the receiver global rank ", global_ranks[to])}));
+                              name_ends(global_ranks[from], global_ranks[to])}));
     }
   }
   return "";
@@ -106,6 +150,7 @@ inline comparison compare_call(const std::vector<const call_summary*>& by_rank,
     text += indented(layouts.lines(global_ranks));
   }
   if (text.empty()) text = find_unequal_pair(by_rank, global_ranks);
+  if (text.empty()) text = find_unequal_checksum(by_rank, global_ranks);
   if (refusals.size() == 0) {
     return {text.empty() ? comparison::outcome::agreed : comparison::outcome::mismatch, text};
   }

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
@@ -60,9 +61,14 @@ class inquiry {
       number = std::max(number, last_begun_) + 1;
       lock.unlock();
       if (!is_needed()) return;
-      if (statuses(number).elect() && begin(number)) lead(number);
+      const bool has_won = statuses(number).elect();
+      ++elections_;
+      if (has_won && begin(number)) lead(number);
     }
   }
+
+  /// How many elections the store has decided for this process, which shows that it answers.
+  [[nodiscard]] int elections() const { return elections_; }
 
   /// Answers the other processes until `stop`.
   void listen() {
@@ -81,7 +87,12 @@ class inquiry {
       // The inboxes' result is the number of the latest inquiry.
       const auto number =
           decode<std::uint64_t>(inboxes_.result({}).value_or(encode(std::uint64_t{0})));
-      if (begin(number)) answer(number);
+      try {
+        if (begin(number)) answer(number);
+      } catch (const backend_error& failure) {
+        if (failure.code() != ENOSPC) throw;
+        end(number);  // there may be room by the next one
+      }
     }
   }
 
@@ -98,9 +109,10 @@ class inquiry {
     if (place_.process == 0) inboxes_.post_for_all("");
   }
 
-  /// The last process to leave clears up the store.
-  void leave() {
-    if (!last_statuses_.arrive()) return;
+  /// The last process to leave clears up the store. After a failure, it does not count on those
+  /// that were silent in the last inquiry.
+  void leave(bool has_failed) {
+    if (!last_statuses_.arrive(has_failed ? silent_.load() : 0)) return;
     if (const auto latest = inboxes_.result({})) erase_results(decode<std::uint64_t>(*latest));
     for (const store_round* round : {&inboxes_, &last_statuses_}) {
       round->erase_entries();
@@ -113,8 +125,9 @@ class inquiry {
   struct first_result {
     finding found;
     std::vector<int> witnesses;
+    int silent = 0;
 
-    static auto fields(auto& self) { return std::tie(self.found, self.witnesses); }
+    static auto fields(auto& self) { return std::tie(self.found, self.witnesses, self.silent); }
   };
 
   [[nodiscard]] store_round round(const std::string& name) const {
@@ -128,8 +141,10 @@ class inquiry {
   }
 
   void erase_results(std::uint64_t number) const {
-    statuses(number).erase_result();
-    histories(number).erase_result();
+    for (const store_round& each : {statuses(number), histories(number)}) {
+      each.erase_entries();  // those of processes that were lost before they could
+      each.erase_result();
+    }
   }
 
   bool begin(std::uint64_t number) {
@@ -168,13 +183,14 @@ class inquiry {
     std::vector<int> others = inboxes_.all_ranks();
     std::erase(others, place_.process);
     const std::vector<int> present = read(last_statuses_, others, {});
-    read(last_statuses_, read(statuses(number), present, answer_time_), {});
+    silent_ = static_cast<int>(
+        read(last_statuses_, read(statuses(number), present, answer_time_), {}).size());
     job.processes[own] = list_.status();
 
     first_result first;
     {
       const diagnosis quick(job);
-      first = {quick.result(), quick.witnesses()};
+      first = {quick.result(), quick.witnesses(), silent_};
     }
     finding found = first.found;
     if (!first.witnesses.empty()) {
@@ -190,7 +206,7 @@ class inquiry {
     found.leader = place_.process * place_.ranks_per_process;
     // Printed before it is published, since the other processes may end the job on hearing it.
     on_finding_(found, true);
-    first.witnesses.empty() ? statuses(number).publish(encode(first_result{found, {}}))
+    first.witnesses.empty() ? statuses(number).publish(encode(first_result{found, {}, silent_}))
                             : histories(number).publish(encode(found));
     end(number);
     if (number > 1) erase_results(number - 1);
@@ -202,7 +218,8 @@ class inquiry {
     statuses(number).post(place_.process, encode(list_.status()));
     std::optional<finding> found;
     if (const auto result = result_of(statuses(number))) {
-      const auto [quick, witnesses] = decode<first_result>(*result);
+      const auto [quick, witnesses, silent] = decode<first_result>(*result);
+      silent_ = silent;
       const bool is_witness =
           std::binary_search(witnesses.begin(), witnesses.end(), place_.process);
       if (is_witness) histories(number).post(place_.process, encode(list_.status(quick.explained)));
@@ -225,6 +242,8 @@ class inquiry {
   const handler on_finding_;
   const store_round inboxes_ = round("inbox");
   const store_round last_statuses_ = round("left");
+  std::atomic<int> elections_ = 0;
+  std::atomic<int> silent_ = 0;  // processes, in the last inquiry
   std::atomic<bool> is_stopped_ = false;
   std::mutex listening_;
 

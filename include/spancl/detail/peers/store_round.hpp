@@ -4,6 +4,8 @@
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/store.hpp>
 
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstddef>
 #include <numeric>
@@ -11,13 +13,15 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
 /// Every rank posts an entry. One is elected to read them all and publish a result, which the
-/// others read. So the traffic is linear in the number of ranks.
+/// others read. So the traffic is linear in the number of ranks, and nobody's round trips depend
+/// on that number.
 class store_round {
  public:
   store_round(store& shared, std::string key, int ranks)
@@ -26,7 +30,9 @@ class store_round {
   void post(int rank, std::string_view entry) const { store_.set(concat(key_, rank), entry); }
 
   void post_for_all(std::string_view entry) const {
-    for (int rank = 0; rank < ranks_; ++rank) post(rank, entry);
+    std::vector<std::pair<std::string, std::string>> entries;
+    for (std::string& key : keys_of(all_ranks())) entries.emplace_back(std::move(key), entry);
+    store_.set_many(entries);
   }
 
   [[nodiscard]] std::optional<std::string> entry(int rank, std::chrono::milliseconds wait) const {
@@ -35,8 +41,10 @@ class store_round {
 
   void erase_entry(int rank) const { store_.erase(concat(key_, rank)); }
 
-  /// True for the last of the ranks to call it.
-  [[nodiscard]] bool arrive() const { return store_.add(key_ + "arrived", 1) == ranks_; }
+  /// True for the last of the ranks to call it, if `lost` of them never will.
+  [[nodiscard]] bool arrive(int lost = 0) const {
+    return store_.add(key_ + "arrived", 1) >= ranks_ - lost;
+  }
 
   /// True for the first rank to call it.
   [[nodiscard]] bool elect() const { return store_.add(key_ + "elected", 1) == 1; }
@@ -44,12 +52,27 @@ class store_round {
   /// The entries of `ranks`, with nothing for one that has not posted by the deadline.
   [[nodiscard]] std::vector<std::optional<std::string>> read(std::span<const int> ranks,
                                                              const deadline& limit) const {
-    std::vector<std::optional<std::string>> entries;
-    entries.reserve(ranks.size());
-    for (const int rank : ranks) {
-      entries.push_back(limit.wait([&](auto slice) { return entry(rank, slice); }));
+    const std::vector<std::string> keys = keys_of(ranks);
+    std::vector<std::optional<std::string>> entries(keys.size());
+    // Waiting for each in turn would take a round trip for each. The pauses double instead.
+    for (std::chrono::milliseconds pause(1);; pause *= 2) {
+      const bool is_last_look = limit.expired();
+      std::vector<std::string> missing;
+      for (std::size_t i = 0; i < keys.size(); ++i) {
+        if (!entries[i]) missing.push_back(keys[i]);
+      }
+      if (missing.empty()) return entries;
+      std::vector<std::optional<std::string>> found = store_.get_many(missing);
+      std::size_t next = 0;
+      for (std::optional<std::string>& one : entries) {
+        if (!one) one = std::move(found.at(next++));
+      }
+      if (is_last_look || std::count(entries.begin(), entries.end(), std::nullopt) == 0) {
+        return entries;
+      }
+      pause = std::min(pause, limit.slice());
+      std::this_thread::sleep_for(pause);
     }
-    return entries;
   }
 
   [[nodiscard]] std::vector<int> all_ranks() const {
@@ -64,15 +87,20 @@ class store_round {
     return store_.get(key_ + "result", wait);
   }
 
-  void erase_entries() const {
-    for (int rank = 0; rank < ranks_; ++rank) erase_entry(rank);
-  }
+  void erase_entries() const { store_.erase_many(keys_of(all_ranks())); }
 
   void erase_result() const {
-    for (const char* part : {"arrived", "elected", "result"}) store_.erase(key_ + part);
+    store_.erase_many(std::array{key_ + "arrived", key_ + "elected", key_ + "result"});
   }
 
  private:
+  [[nodiscard]] std::vector<std::string> keys_of(std::span<const int> ranks) const {
+    std::vector<std::string> keys;
+    keys.reserve(ranks.size());
+    for (const int rank : ranks) keys.push_back(concat(key_, rank));
+    return keys;
+  }
+
   store& store_;
   std::string key_;
   int ranks_;

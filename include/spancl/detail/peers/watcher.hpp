@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
@@ -71,7 +72,7 @@ class watcher : public std::enable_shared_from_this<watcher> {
       const auto leave = [self = shared_from_this()] {
         self->inquiry_->post_last_status();
         self->inquiry_->stop();
-        self->inquiry_->leave();
+        self->inquiry_->leave(self->has_failed);
       };
       within(has_failed ? answer_time_ : timeout_, leave).empty() ? listener_.join()
                                                                   : listener_.detach();
@@ -124,15 +125,35 @@ class watcher : public std::enable_shared_from_this<watcher> {
     }
   }
 
+  /// Why the other processes could not be asked, or nothing.
+  std::string run_inquiry(const std::function<bool()>& is_needed) {
+    const milliseconds limit = (3 * answer_time_) + milliseconds(2000);
+    const int elections = inquiry_->elections();
+    const auto code = std::make_shared<std::atomic<int>>(ETIMEDOUT);
+    const std::string fault = within(limit, [self = shared_from_this(), is_needed, code] {
+      try {
+        self->inquiry_->run(is_needed);
+      } catch (const backend_error& failure) {
+        *code = failure.code();
+        throw;
+      }
+    });
+    if (fault.empty()) return "";
+    if (*code == ETIMEDOUT && inquiry_->elections() != elections) {
+      return concat(
+          "the other ranks were asked, but there is no finding after ", limit,
+          "; the rank that compares their answers is slow or has stopped, or the store has");
+    }
+    return concat(describe_store_failure(*code), ", so the other ranks cannot be asked (", fault,
+                  ")");
+  }
+
   /// Asks the other processes, or else makes the most of what this one knows.
   void ask(const std::function<bool()>& is_needed) {
     job_status job{{}, place_.ranks_per_process, {}};
     if (inquiry_) {
-      const std::string fault =
-          within((3 * answer_time_) + milliseconds(2000),
-                 [self = shared_from_this(), is_needed] { self->inquiry_->run(is_needed); });
-      if (fault.empty()) return;
-      job.obstacle = concat("the store is gone, so the other ranks cannot be asked (", fault, ")");
+      job.obstacle = run_inquiry(is_needed);
+      if (job.obstacle.empty()) return;
       // It is no news if its server has left in good order, or if the program has had an error
       // since.
       job.is_obstacle_new = !list.departed() && !has_failed;

@@ -24,7 +24,8 @@ auto ask_peers(communicator_state& state, const call& c, Step step) {
   } catch (const backend_error& failure) {
     if (state.failed()) throw;
     state.mark_failed(state.message(
-        c, concat("checked mode needs the store, but the store is gone (", failure.what(), ")")));
+        c, concat("checked mode needs the store, but ", describe_store_failure(failure.code()),
+                  " (", failure.what(), ")")));
     if (!state.is_in_batch) state.stop();
     throw backend_error(state.failure, failure.code());
   }

@@ -7,6 +7,7 @@
 #include <spancl/core/store.hpp>
 #include <spancl/detail/state/history.hpp>
 
+#include <cerrno>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,6 +16,11 @@
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
+
+/// What it means that a request to the store has failed with `code`.
+inline const char* describe_store_failure(int code) {
+  return code == ENOSPC || code == EDQUOT ? "the store is full" : "the store is gone";
+}
 
 class communicator_state;
 

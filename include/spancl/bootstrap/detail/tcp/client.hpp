@@ -15,6 +15,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -94,6 +95,30 @@ class store_client {
 
   void erase(std::string_view key) { call({frame_kind::erase, 0, 0, key, {}}); }
 
+  // These put `prefix` before each key, and take a round trip for each 16 MiB.
+
+  std::vector<std::optional<std::string>> get_many(std::span<const std::string> keys,
+                                                   std::string_view prefix = {}) {
+    std::vector<std::optional<std::string>> values;
+    for (reply& answer : call_many(requests_for(frame_kind::get, keys), prefix)) {
+      values.emplace_back();
+      if (answer.kind != frame_kind::absent) values.back() = std::move(answer.value);
+    }
+    return values;
+  }
+
+  void set_many(std::span<const std::pair<std::string, std::string>> entries,
+                std::string_view prefix = {}) {
+    std::vector<frame> requests;
+    for (const auto& [key, value] : entries)
+      requests.push_back({frame_kind::set, 0, 0, key, value});
+    call_many(requests, prefix);
+  }
+
+  void erase_many(std::span<const std::string> keys, std::string_view prefix = {}) {
+    call_many(requests_for(frame_kind::erase, keys), prefix);
+  }
+
   /// Tells the server that it need not stay for this client. Only a client in the server's own
   /// process gives an `exit_wait`, and it waits until the server has heard it.
   void go_idle(std::chrono::milliseconds exit_wait = {}) noexcept {
@@ -150,10 +175,50 @@ class store_client {
       silent_ = true;
       throw_silent();
     }
-    if (answer->kind == frame_kind::refused) {
-      throw backend_error(concat(title_, " refused a request: ", answer->value));
+    return unless_refused(std::move(*answer));
+  }
+
+  [[nodiscard]] reply unless_refused(reply answer) const {
+    if (answer.kind != frame_kind::refused) return answer;
+    throw backend_error(concat(title_, " refused a request: ", answer.value),
+                        static_cast<int>(answer.number));
+  }
+
+  static std::vector<frame> requests_for(frame_kind kind, std::span<const std::string> keys) {
+    std::vector<frame> requests;
+    requests.reserve(keys.size());
+    for (const std::string& key : keys) requests.push_back({kind, 0, 0, key, {}});
+    return requests;
+  }
+
+  std::vector<reply> call_many(std::span<const frame> requests, std::string_view prefix) {
+    std::vector<reply> answers;
+    std::string key;
+    const auto prefixed = [&](frame request) {
+      request.key = key.assign(prefix).append(request.key);
+      return request;
+    };
+    while (answers.size() < requests.size()) {
+      const std::span<const frame> rest = requests.subspan(answers.size());
+      std::string body;
+      for (const frame& each : rest) {
+        const frame request = prefixed(each);
+        if (request.key.size() > largest_key || body.size() + request.size() > largest_value) break;
+        append_frame(body, request);
+      }
+      const std::string replies =
+          body.empty() ? "" : call({frame_kind::batch, 0, 0, {}, body}).value;
+      std::string_view unread = replies;
+      for (std::size_t left = rest.size(); left > 0; --left) {
+        const std::optional<frame> next = parse_frame(unread);
+        if (!next) break;
+        answers.push_back(unless_refused({0, next->kind, next->number, std::string(next->value)}));
+        unread.remove_prefix(next->size());
+      }
+      // The first request, or its reply, is too large for a batch.
+      if (unread.size() == replies.size()) answers.push_back(call(prefixed(rest.front())));
     }
-    return std::move(*answer);
+    return answers;
   }
 
   void send(lock_type& lock, const frame& request) {

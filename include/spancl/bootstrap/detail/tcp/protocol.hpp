@@ -28,10 +28,11 @@ enum class frame_kind : std::uint8_t {
             // milliseconds it should stay for the others, from a client in its own process
   done,     // number: the sum of an `add`; value: the result of a `get`, or the server's process
   absent,   // the key of a `get` has no value
-  refused,  // value: why
+  refused,  // value: why; number: an `errno`, if one fits
+  batch,    // value: requests that do not wait; the reply's: the replies to as many as fit in it
 };
 
-inline constexpr std::string_view protocol_name = "spancl store 2";
+inline constexpr std::string_view protocol_name = "spancl store 3";
 inline constexpr std::size_t frame_header_size = 21;
 inline constexpr std::size_t largest_hello = 128;
 inline constexpr std::size_t largest_key = std::size_t{64} << 10U;
@@ -66,9 +67,8 @@ inline std::optional<frame> parse_frame(std::string_view bytes,
   std::uint32_t value_size = 0;
   const auto take = [&](auto&... field) { (decode_from(bytes, field), ...); };
   take(found.kind, found.id, found.number, key_size, value_size);
-  if (found.kind < frame_kind::hello || found.kind > frame_kind::refused ||
-      key_size > largest_key || value_size > largest_value ||
-      key_size + value_size > largest_body) {
+  if (found.kind < frame_kind::hello || found.kind > frame_kind::batch || key_size > largest_key ||
+      value_size > largest_value || key_size + value_size > largest_body) {
     throw backend_error("it does not speak spancl's store protocol");
   }
   if (bytes.size() < key_size + value_size) return std::nullopt;

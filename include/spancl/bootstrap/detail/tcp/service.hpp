@@ -4,11 +4,13 @@
 #include <spancl/bootstrap/detail/tcp/protocol.hpp>
 
 #include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -54,7 +56,13 @@ class store_service {
         const auto request = client.admitted ? parse_frame(rest) : parse_frame(rest, largest_hello);
         if (!request) break;
         rest.remove_prefix(request->size());
-        client.admitted ? serve(client, *request, answered) : greet(client, *request);
+        if (!client.admitted) {
+          greet(client, *request);
+        } else if (request->kind == frame_kind::batch) {
+          serve_batch(client, *request, answered);
+        } else {
+          serve(client, *request, answered);
+        }
       }
     } catch (const backend_error&) {
       client.must_close = true;
@@ -113,6 +121,25 @@ class store_service {
     }
   }
 
+  void serve_batch(session& client, const frame& request, std::vector<int>& answered) {
+    session inner;  // collects the replies
+    std::string_view rest = request.value;
+    while (const std::optional<frame> next = parse_frame(rest)) {
+      const bool reads = next->kind == frame_kind::get;
+      if (next->number != 0 ||
+          (!reads && next->kind != frame_kind::set && next->kind != frame_kind::erase)) {
+        throw backend_error("a batch holds a request that it may not");
+      }
+      const std::size_t longest_reply = entry_overhead + (reads ? bytes_used_by(next->key) : 0);
+      if (inner.output.size() + longest_reply > largest_value) break;
+      serve(inner, *next, answered);
+      rest.remove_prefix(next->size());
+    }
+    client.has_written = client.has_written || inner.has_written;
+    client.is_idle = client.is_idle && !inner.has_written;
+    reply(client, frame_kind::done, request.id, inner.output);
+  }
+
   [[nodiscard]] std::size_t bytes_used_by(std::string_view key) const {
     const auto found = values_.find(key);
     return found == values_.end() ? 0 : entry_overhead + key.size() + found->second.size();
@@ -122,7 +149,7 @@ class store_service {
     const std::size_t available = free_bytes_ + bytes_used_by(request.key);
     const std::size_t needed = entry_overhead + request.key.size() + value.size();
     if (needed > available) {
-      reply(client, frame_kind::refused, request.id, "it is full");
+      reply(client, frame_kind::refused, request.id, "it is full", ENOSPC);
       return false;
     }
     std::string copy(value);  // swapped in, so that a larger old value gives its memory back

@@ -8,9 +8,11 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace SPANCL_NAMESPACE {
 namespace detail {
@@ -63,6 +65,16 @@ std::int64_t tcp_store::add(std::string_view key, std::int64_t amount) {
 }
 
 void tcp_store::erase(std::string_view key) { client_->erase(key); }
+
+std::vector<std::optional<std::string>> tcp_store::get_many(std::span<const std::string> keys) {
+  return client_->get_many(keys);
+}
+
+void tcp_store::set_many(std::span<const std::pair<std::string, std::string>> entries) {
+  client_->set_many(entries);
+}
+
+void tcp_store::erase_many(std::span<const std::string> keys) { client_->erase_many(keys); }
 
 void tcp_store::allow_pauses(std::chrono::milliseconds longest) noexcept {
   client_->allow_pauses(longest);
