@@ -19,6 +19,7 @@
 #include <spancl/nccl/graph.hpp>
 #include <spancl/nccl/overlap.hpp>
 #include <spancl/nccl/registration.hpp>
+#include <spancl/nccl/suspend.hpp>
 #include <spancl/nccl/types.hpp>
 #include <spancl/nccl/warm_up.hpp>
 #include <spancl/policies/config.hpp>

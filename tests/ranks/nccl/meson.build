@@ -9,6 +9,7 @@ gpu_backend = executable(
   'communicators.cpp',
   'streams.cpp',
   'graphs.cpp',
+  'suspend.cpp',
   cpp_args: is_disabler(yaml_dep) ? [] : ['-DTEST_HAS_YAML'],
   dependencies: is_disabler(yaml_dep) ? [with_spy] : [with_spy, yaml_dep],
   override_options: as_one_unit,

@@ -236,7 +236,7 @@ TEST_CASE("errors say so when kernels could not be stopped") {
     return thrown;
   });
   REQUIRE(messages[0].size() == 2);
-  CHECK_THAT(messages[0].back(), says_not_stopped());
+  for (const std::string& message : messages[0]) CHECK_THAT(message, says_not_stopped());
 }
 
 TEST_CASE("a window stays mapped until the calls on it have finished") {
@@ -289,6 +289,38 @@ TEST_CASE("more than 128 ranks start from an id for each run of them", "[.scalab
   // The runs start at ranks 0 and 65.
   CHECK(seen.calls("ncclGetUniqueId").size() == (process < 2 ? 1 : 0));
   CHECK(seen.calls("ncclCommInitRankConfig").empty());
+}
+
+TEST_CASE_METHOD(two_devices, "one thread suspends and resumes a set", "[processes]") {
+  if (!loads_nccl(29, 7)) SKIP("suspending needs NCCL 2.29.7");
+  std::vector<buffer> data = each_holding({1});
+  const auto set = spancl::connect_all(devices, {.timeout = patient().timeout, .checked = true});
+  sum_on_all(set, data);
+  spancl::suspend(set);
+  for (const auto& member : set) CHECK(spancl::memory_stats(member).is_suspended);
+  spancl::resume(set);
+  sum_on_all(set, data);
+  set.synchronize();
+  CHECK(data[1].to_host() == ints{4 * processes * processes});
+}
+
+TEST_CASE("a suspend that a rank misses ends at the deadline, and names that rank") {
+  if (!is_simulated() || !loads_nccl(29, 7)) SKIP("needs a simulated NCCL that can suspend");
+  const auto store = std::make_shared<spancl::memory_store>();
+  std::barrier both(2);
+  const auto messages = on_threads(2, [&](int rank) {
+    const auto comm = spancl::connect(spancl::placement{rank, 2, rank}, store, brief());
+    std::string message;
+    try {
+      if (rank == 0) spancl::suspend(comm);
+    } catch (const spancl::timeout_error& failure) {
+      message = failure.what();
+    }
+    both.arrive_and_wait();
+    comm.abort();
+    return message;
+  });
+  CHECK_THAT(messages[0], ContainsSubstring("rank 1") && ContainsSubstring("did not reach call 1"));
 }
 
 TEST_CASE_METHOD(two_devices, "a pool has streams for each device") {

@@ -81,6 +81,9 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   /// Ends work in flight, so that unwinding cannot hang on it.
   virtual void stop() noexcept = 0;
 
+  /// Why work may still be in flight after `stop`, or nothing.
+  [[nodiscard]] virtual std::string stop_failure() const { return ""; }
+
   /// Why this communicator cannot use the memory at `address`, or nothing. For checked mode.
   [[nodiscard]] virtual std::string address_fault(const void* address) const = 0;
 
@@ -150,6 +153,9 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   }
 
   void require_usable(const call& c) {
+    if (is_suspended && !failed()) {
+      throw argument_error(message(c, "the communicator is suspended; call resume first"));
+    }
     if (!failed()) return;
     const bool is_mismatch = interruption_ == interruption::mismatch;
     if (is_interrupted() && !is_in_batch) stop();
@@ -182,7 +188,9 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
     }
     mark_failed(text);
     if (!is_batch_open) stop();
-    return text;
+    const std::lock_guard lock(mutex);
+    const std::string unstopped = stop_failure();
+    return unstopped.empty() ? text : concat(text, "\n", unstopped);
   }
 
   /// Notes that every call so far has completed.
@@ -206,8 +214,9 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
 
   const std::vector<int> global_ranks;
   const options settings;
-  std::string failure;     // written once; any thread may read it after `failed()`
-  bool is_on_gpu = false;  // else its calls run at once, even during a capture
+  std::string failure;        // written once; any thread may read it after `failed()`
+  bool is_on_gpu = false;     // else its calls run at once, even during a capture
+  bool is_suspended = false;  // whoever sets it also clears `fast_file`
   std::uint64_t children = 0;
   std::vector<address_range> overlap_scratch;  // lets enqueueing forms sort without allocating
 

@@ -145,6 +145,7 @@ class nccl_backend {
   }
 
   void launched() const {
+    if (!state_->is_in_batch) state_->complete_job();
     if (state_->settings.watch != watch::completion) return;
     if (state_->is_in_batch) {
       state_->stream_in_batch = stream_;

@@ -103,7 +103,7 @@ inline void shrink_natively(nccl_state& parent, [[maybe_unused]] nccl_state& chi
     throw refusal("shrinking without a store needs NCCL 2.28.7, in both header and library");
   }
   await_stop(parent, stop_deadline(parent));
-  if (const std::string cause = stop_failure_of(parent); !cause.empty()) throw refusal(cause);
+  if (const std::string cause = parent.stop_failure(); !cause.empty()) throw refusal(cause);
   if (parent.handle == nullptr) throw refusal("NCCL's handle was lost to a timeout");
   if (const ncclResult_t now = state_of(parent.handle); now != ncclSuccess) {
     throw refusal(

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <mutex>
 #include <source_location>
+#include <string>
 
 namespace SPANCL_NAMESPACE::detail::bases {
 
@@ -42,6 +43,7 @@ class nccl_communicator_base : public communicator_base<Pointer> {
   }
 
   /// Stops the work in flight and fails the communicator, without waiting for other ranks.
+  /// Throws `timeout_error` if NCCL could not stop it, which can happen on windows.
   /// A borrowed handle passes to the library, which frees it: do not use or destroy it again.
   /// Another thread may call it, such as a watchdog of yours; a wait of the library's then throws.
   void abort(std::source_location where = std::source_location::current()) const {
@@ -54,6 +56,9 @@ class nccl_communicator_base : public communicator_base<Pointer> {
     // An NCCL that cannot revoke frees the handle, which no thread may be using then.
     if (state.has(since::revoke) || (state.doing == activity::none && !state.is_batch_open))
       state.stop();
+    if (const std::string cause = state.stop_failure(); state.has_had_window && !cause.empty()) {
+      throw timeout_error(state.message(c, cause));
+    }
   }
 
  private:

@@ -4,6 +4,7 @@
 
 #include <spancl/fwd.hpp>
 #include <spancl/groups/detail/group_plan.hpp>
+#include <spancl/nccl/communicator_memory.hpp>
 #include <spancl/nccl/detail/backend.hpp>
 #include <spancl/policies/detail/erased.hpp>
 
@@ -48,6 +49,10 @@ SPANCL_DETAIL_ENTRY void* register_memory(const nccl_backend& b, const call& c, 
 SPANCL_DETAIL_ENTRY void deregister_memory(nccl_state& state, void* handle,
                                            bool is_window) noexcept;
 
+/// Suspends or resumes, as `c` says, this thread's ranks of one communicator.
+SPANCL_DETAIL_ENTRY void set_all_suspended(std::span<const nccl_backend> ranks, const call& c);
+SPANCL_DETAIL_ENTRY communicator_memory query_memory(nccl_state& state, const call& c);
+
 /// The communicator that these arguments to a factory give.
 template <class StreamArgument, config_policy ConfigPolicy>
   requires stream_policy<stream_policy_t<StreamArgument>>
@@ -70,6 +75,19 @@ std::vector<nccl_backend> backends_of(const Communicators& all, operation kind,
   backends.reserve(all.size());
   for (const auto& one : all) backends.push_back(detail::backend_of(one, kind, where));
   return backends;
+}
+
+template <class Comm>
+void set_suspended(const Comm& comm, const call& c) {
+  if constexpr (accepts_on_gpu<Comm>) {
+    const nccl_backend only = detail::backend_of(comm, c.kind, c.where);
+    set_all_suspended({&only, 1}, c);
+  }
+}
+
+template <class StreamPolicy, class ConfigPolicy>
+void set_suspended(const communicator_set<StreamPolicy, ConfigPolicy>& set, const call& c) {
+  set_all_suspended(backends_of(set, c.kind, c.where), c);
 }
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

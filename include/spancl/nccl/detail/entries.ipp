@@ -4,6 +4,7 @@
 #include <spancl/nccl/detail/entries.hpp>
 #include <spancl/nccl/detail/local_ranks.hpp>
 #include <spancl/nccl/detail/registering.hpp>
+#include <spancl/nccl/detail/suspending.hpp>
 #include <spancl/nccl/detail/warming_up.hpp>
 #include <spancl/nccl/detail/wrapping.hpp>
 
@@ -59,8 +60,9 @@ std::shared_ptr<nccl_state> make_child_state(nccl_state& parent, const group_pla
 
 void close_states(const state_list& states, std::source_location where) {
   // One rank's revoke may be waiting for the others'.
-  const bool is_any_stopping =
-      std::any_of(states.begin(), states.end(), [](const auto& one) { return !one->is_inherited() && is_stopping(*one); });
+  const bool is_any_stopping = std::any_of(states.begin(), states.end(), [](const auto& one) {
+    return !one->is_inherited() && is_stopping(*one);
+  });
   std::vector<nccl_state*> unshared;
   for (const auto& state : states) {
     if (state->is_inherited()) continue;
@@ -102,6 +104,16 @@ void make_connections(const nccl_backend& b, const call& c, std::span<const std:
                       std::span<const int> peers) {
   run_warm_up(b, c, sizes, peers);
 }
+
+void set_all_suspended(std::span<const nccl_backend> ranks, const call& c) {
+  if (ranks.empty())
+    throw argument_error(concat(name_of(c.kind), " at ", c.where, ": the set is empty"));
+  for (const nccl_backend& one : ranks) require_may_change_suspension(one, c);
+  const std::vector<nccl_state*> states = states_of(ranks);
+  fail_together(states, [&] { change_suspension(states, c); });
+}
+
+communicator_memory query_memory(nccl_state& state, const call& c) { return read_memory(state, c); }
 
 void* register_memory(const nccl_backend& b, const call& c, input memory) {
   return c.kind == operation::register_window ? register_everywhere(b, c, memory)

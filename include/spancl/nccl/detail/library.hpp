@@ -6,6 +6,7 @@
 #include <spancl/nccl/detail/namespace.hpp>
 
 #include <chrono>
+#include <cstdint>
 #include <string>
 
 // What the loaded NCCL can do, and what it says when it fails.
@@ -31,6 +32,10 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 #if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 7)
 [[gnu::weak]] decltype(ncclCommRevoke) weak_revoke __asm__("ncclCommRevoke");
 #endif
+// These take only numbers, so they can be declared without a header that has them.
+[[gnu::weak]] ncclResult_t weak_suspend(ncclComm_t, int flags) __asm__("ncclCommSuspend");
+[[gnu::weak]] ncclResult_t weak_resume(ncclComm_t) __asm__("ncclCommResume");
+[[gnu::weak]] ncclResult_t weak_memory_stats(ncclComm_t, int statistic, std::uint64_t*) __asm__("ncclCommMemStats");
 // clang-format on
 
 /// The first version with each feature.
@@ -42,6 +47,7 @@ inline constexpr int shrink = NCCL_VERSION(2, 27, 0);
 inline constexpr int windows = NCCL_VERSION(2, 27, 0);
 inline constexpr int all_to_all = NCCL_VERSION(2, 28, 0);  // gather and scatter too
 inline constexpr int revoke = NCCL_VERSION(2, 28, 7);
+inline constexpr int suspend = NCCL_VERSION(2, 29, 7);
 // It is in 2.32 and not in 2.30.
 inline constexpr int finalize_barrier = NCCL_VERSION(2, 31, 0);
 }  // namespace since

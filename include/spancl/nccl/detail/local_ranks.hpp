@@ -44,7 +44,7 @@ inline void fail_together(std::span<nccl_state* const> states,
     for (nccl_state* state : states) state->mark_failed(failure.what());
     stop_together(states);
     for (const nccl_state* state : states) {
-      const std::string cause = stop_failure_of(*state);
+      const std::string cause = state->stop_failure();
       if (!cause.empty()) throw timeout_error(concat(failure.what(), "; ", cause));
     }
     throw;

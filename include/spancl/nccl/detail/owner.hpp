@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <string>
 #include <utility>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
@@ -17,6 +18,9 @@ class full_state final : public nccl_state {
   using nccl_state::nccl_state;
 
   void stop() noexcept override { stop_owned(*this); }
+  [[nodiscard]] std::string stop_failure() const override {
+    return resources ? resources->stop_failure : "";
+  }
   void wait(cudaStream_t stream, const call& c) override { wait_for_stream(*this, stream, c); }
 
   void track(cudaStream_t stream) override {

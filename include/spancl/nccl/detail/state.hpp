@@ -67,6 +67,13 @@ class nccl_state : public communicator_state {
       has_several_streams.store(true, std::memory_order_relaxed);
   }
 
+  /// For a launch that has returned success at once. See `state_of`.
+  void complete_job() const {
+    if (is_blocking == false && loaded_version < since::jobs_end_by_polling && handle != nullptr) {
+      static_cast<void>(state_of(handle));
+    }
+  }
+
   /// Deals with a result other than success: waits for a launch in progress, or throws.
   [[gnu::cold, gnu::noinline]] void complete(int result) {
     const call c{.kind = history.last_kind()};
@@ -119,6 +126,7 @@ class nccl_state : public communicator_state {
     // Even with no work of ours there, raw calls in the batch may have used it.
     if (batch.is_nccl_in_progress && handle != nullptr)
       has_work_in_batch ? finish_launch(c) : await_launch(c);
+    complete_job();
     if (has_work_in_batch && settings.watch == spancl::watch::completion) track(stream_in_batch);
   }
 

@@ -52,11 +52,6 @@ inline bool is_stopping(nccl_state& state) {
   return state.resources && is_stopping(*state.resources);
 }
 
-/// Why the kernels may still be running after an attempt to stop them, or nothing.
-inline std::string stop_failure_of(const nccl_state& state) {
-  return state.resources ? state.resources->stop_failure : "";
-}
-
 /// Starts to revoke, or where NCCL cannot, to abort a handle that the library owns.
 inline void begin_stop(nccl_state& state) noexcept {
   const std::lock_guard lock(state.mutex);
@@ -87,7 +82,7 @@ inline std::string describe_stop_timeout(const nccl_state& state, const deadline
                 state.has(since::revoke) ? "" : " and for every CUDA graph that captured it");
 }
 
-/// Leaves the reason for `stop_failure_of` if the time runs out.
+/// Leaves the reason for `stop_failure` if the time runs out.
 inline void await_stop(nccl_state& state, const deadline& limit) {
   const std::lock_guard lock(state.mutex);
   if (!state.resources || !state.resources->stop_failure.empty()) return;

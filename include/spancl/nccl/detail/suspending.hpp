@@ -1,0 +1,76 @@
+#pragma once
+
+#include <spancl/core/detail/error_context.hpp>
+#include <spancl/nccl/communicator_memory.hpp>
+#include <spancl/nccl/detail/local_ranks.hpp>
+
+#include <cstdint>
+#include <span>
+
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+inline communicator_memory read_memory(nccl_state& state, const call& c) {
+  if (state.failed()) state.require_usable(c);
+  const int version = state.loaded_version;
+  if (version < since::suspend) {
+    throw backend_error(
+        state.message(c, concat("this needs NCCL 2.29.7 or later, but the loaded library is 2.",
+                                version / 100 % 100, ".", version % 100)));
+  }
+  // The values of ncclCommMemStat_t.
+  constexpr int releasable = 0;
+  constexpr int suspended = 1;
+  constexpr int persistent = 2;
+  return with_context(state.message(c, ""), [&] {
+    const auto read = [&](int statistic) {
+      std::uint64_t value = 0;
+      check_nccl("ncclCommMemStats", weak_memory_stats(state.handle, statistic, &value));
+      return value;
+    };
+    communicator_memory memory{read(persistent), read(releasable), read(suspended) != 0};
+    if (!memory.is_suspended) memory.held += memory.releasable;
+    return memory;
+  });
+}
+
+/// Refuses what NCCL would, since its own refusal ruins a non-blocking communicator.
+inline void require_may_change_suspension(const nccl_backend& b, const call& c) {
+  nccl_state& state = b.state();
+  require_no_batch(state, c);
+  b.require_may_block(c);
+  const bool suspends = c.kind == operation::suspend;
+  if (read_memory(state, c).is_suspended == suspends) {
+    refuse(state, c, suspends ? "it is suspended already" : "it is not suspended");
+  }
+  if (state.shared_stop.use_count() > 1) {
+    refuse(state, c, "NCCL cannot suspend a communicator that shares its resources (split_share)");
+  }
+}
+
+inline void change_suspension(std::span<nccl_state* const> states, const call& c) {
+  const bool suspends = c.kind == operation::suspend;
+  // NCCL would wait for the device too, but its work could no longer be stopped then.
+  for (nccl_state* state : states) {
+    if (suspends) drain(*state, c, state->new_deadline());
+  }
+  compare_together(states, c);
+  resource_list all;
+  for (nccl_state* state : states) {
+    state->record(c);
+    all.push_back(state->resources);
+  }
+  run_bounded(states, c, [all, suspends] {
+    constexpr int memory = 1;  // NCCL_SUSPEND_MEM
+    for_each_in_nccl_group(
+        suspends ? "ncclCommSuspend" : "ncclCommResume", all, [&](const nccl_resources& one) {
+          return suspends ? weak_suspend(one.handle, memory) : weak_resume(one.handle);
+        });
+  });
+  for (nccl_state* state : states) {
+    state->confirm();
+    state->is_suspended = suspends;
+    state->fast_file = nullptr;
+  }
+}
+
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE
