@@ -178,6 +178,7 @@ TEST_CASE_METHOD(two_devices, "ranks of a set that outlive it are freed one by o
   std::vector<buffer> data = each_holding({1});
   auto set = spancl::connect_all(devices, patient(), spancl::owned_stream{});
   std::vector<spancl::registration> holders;
+  holders.reserve(set.size());
   for (std::size_t i = 0; i < set.size(); ++i) {
     holders.push_back(spancl::register_buffer(set[i], data[i]));
   }
