@@ -29,8 +29,8 @@ int main() try {
 
   const int ranks = gpus[0].size();
   bool is_right = true;
-  for (const auto& sums : data) {
-    is_right = is_right && sums.to_host() == std::vector(count, ranks * (ranks + 1) / 2);
+  for (std::size_t i = 0; i < gpus.size(); ++i) {
+    is_right = is_right && data[i].to_host(gpus[i]) == std::vector(count, ranks * (ranks + 1) / 2);
   }
   std::printf("%d of the %d ranks are here: %s\n", visible, ranks,
               is_right ? "all have the sum" : "WRONG RESULT");

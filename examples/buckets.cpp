@@ -51,8 +51,8 @@ int main() try {
     averaging.join();  // the optimiser waits for all buckets; the host does not
     kernel(grads.subspan(0, grads.size()), weights.subspan(0, weights.size()), compute);
 
-    dp.on(compute).synchronize();
-    is_right = is_right && weights.to_host() == counting_from(step + dp.size() - 1);
+    const auto updated = weights.to_host(dp.on(compute));
+    is_right = is_right && updated == counting_from(step + dp.size() - 1);
   }
 
   is_right = spancl::all_reduce_value(dp, is_right, spancl::logical_and);

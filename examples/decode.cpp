@@ -33,13 +33,12 @@ int main() try {
   for (int token = 0; token < 5; ++token) {
     std::vector<float> state(slice);
     std::iota(state.begin(), state.end(), static_cast<float>((1000 * tp.rank()) + token));
-    input.copy_from(state);
+    input.copy_from(tp, state);
     step.launch();
-    tp.synchronize();
 
     // Every rank's layer passed this slice on unchanged, and they were added up.
     for (float& value : state) value *= static_cast<float>(tp.size());
-    is_right = is_right && output.to_host() == state;
+    is_right = output.to_host(tp) == state && is_right;
   }
 
   is_right = spancl::all_reduce_value(tp, is_right, spancl::logical_and);

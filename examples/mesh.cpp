@@ -45,11 +45,10 @@ int main(int argc, char** argv) try {
     spancl::send(pp, own, (pp.rank() + 1) % stages);
     spancl::recv(pp, received, (pp.rank() + stages - 1) % stages);
   });
-  pp.synchronize();
 
   const int sender = pp.to_global((pp.rank() + stages - 1) % stages);
   const std::vector<int> its_stage = grid.group_of(sender, "tp-dp");
-  bool is_right = received.to_host()[0] == std::accumulate(its_stage.begin(), its_stage.end(), 0);
+  bool is_right = received.to_host(pp)[0] == std::accumulate(its_stage.begin(), its_stage.end(), 0);
 
   is_right = spancl::all_reduce_value(world, is_right, spancl::logical_and);
   if (world.rank() == 0) std::puts(is_right ? "every stage got the right sum" : "WRONG RESULT");

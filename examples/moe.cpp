@@ -19,9 +19,10 @@ constexpr std::size_t hidden = 8;
 float weight(int expert, int shard) { return static_cast<float>(1 + (2 * expert) + shard); }
 
 /// The expert's kernel: this shard's part of the output, for all of the expert's tokens.
-floats run_expert(const floats& tokens, const floats& probabilities, float shard_weight) {
-  std::vector<float> rows = tokens.to_host();
-  const std::vector<float> scales = probabilities.to_host();
+floats run_expert(spancl::communicator_ref tp, const floats& tokens, const floats& probabilities,
+                  float shard_weight) {
+  std::vector<float> rows = tokens.to_host(tp);
+  const std::vector<float> scales = probabilities.to_host(tp);
   for (std::size_t i = 0; i < rows.size(); ++i) rows[i] *= scales[i / hidden] * shard_weight;
   return floats(rows);
 }
@@ -46,16 +47,15 @@ floats moe_layer(spancl::communicator_ref ep, spancl::communicator_ref tp, const
     spancl::all_gather_v(tp, my_tokens, all_tokens, rows.scaled(hidden));
     spancl::all_gather_v(tp, my_probabilities, all_probabilities, rows);
   });
-  tp.synchronize();
 
-  const floats parts = run_expert(all_tokens, all_probabilities, weight(ep.rank(), tp.rank()));
+  const floats parts = run_expert(tp, all_tokens, all_probabilities, weight(ep.rank(), tp.rank()));
 
   // Combine: add up the shards' parts, and send each row home.
   floats my_outputs(my_tokens.size());
   floats outputs(tokens.size());
   spancl::reduce_scatter_v(tp, parts, my_outputs, rows.scaled(hidden), spancl::sum);
   spancl::all_to_all_v(ep, my_outputs, outputs, received.scaled(hidden), sent.scaled(hidden));
-  ep.synchronize();
+  ep.synchronize();  // before the buffers above are freed
   return outputs;
 }
 
@@ -93,7 +93,7 @@ void print_traffic(spancl::communicator_ref world, int step, const std::vector<i
   const spancl::device_buffer<int> mine(sent);
   const auto [all, blocks] = spancl::all_gather_v(world, mine);
   if (world.rank() != 0) return;
-  const std::vector<int> counts = all.to_host();
+  const std::vector<int> counts = all.to_host(world);
   std::printf("step %d: rows sent", step);
   for (std::size_t expert = 0; expert < sent.size(); ++expert)
     std::printf("  to expert %zu", expert);
@@ -121,7 +121,7 @@ int main() try {
     const batch mine = route(rows, world.rank() + step, ep.size(), shards);
     const floats outputs = moe_layer(ep, tp, floats(mine.tokens), floats(mine.probabilities),
                                      spancl::layout(mine.rows_per_expert));
-    is_right = is_right && outputs.to_host() == mine.expected;
+    is_right = is_right && outputs.to_host(ep) == mine.expected;
     print_traffic(world, step, mine.rows_per_expert);
   }
 

@@ -19,8 +19,7 @@ constexpr int fatal_step = 2;
 int sum_gradients(spancl::communicator_ref comm, int step) {
   spancl::device_buffer<int> gradient(std::vector{comm.to_global(comm.rank()) + step});
   spancl::all_reduce(comm, gradient, spancl::sum);
-  comm.synchronize();
-  return gradient.to_host().front();
+  return gradient.to_host(comm).front();
 }
 
 }  // namespace

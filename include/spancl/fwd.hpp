@@ -14,6 +14,9 @@ class config_error;
 class mismatch_error;
 class timeout_error;
 
+class any_span;
+struct call_info;
+class call_observer;
 class dimension;
 class layout;
 class mesh;

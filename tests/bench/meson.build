@@ -19,7 +19,7 @@ executable('startup', 'startup.cpp', dependencies: spancl_headers_dep, build_by_
 # run.py compiles these itself. The target gives the linter their flags.
 static_library(
   'compile_times',
-  ['compile/nccl_only.cpp', 'compile/one_call.cpp', 'compile/program.cpp'],
+  ['compile/c_interface.cpp', 'compile/nccl_only.cpp', 'compile/one_call.cpp', 'compile/program.cpp'],
   dependencies: spancl_compiled_dep,
   build_by_default: false,
 )

@@ -68,7 +68,8 @@ def cpu_seconds(command: list[str]) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def compile_time() -> None:
+def find_compilers() -> dict[str, list[str]]:
+    """The host compiler, and then nvcc if there is one."""
     toolkit = locate.find_toolkit()
     nccl = locate.find_nccl(toolkit) if toolkit else None
     if not toolkit or not nccl:
@@ -77,7 +78,26 @@ def compile_time() -> None:
     common = ["-std=c++20", f"-I{ROOT / 'include'}", *flags["nccl_cflags"], "-c"]
     host = [*os.environ.get("CXX", "g++").split(), *common, *flags["cudart_cflags"]]
     compilers = {Path(host[0]).name: host}
-    compilers |= {"nvcc": [nvcc, *common, "-x", "cu"] for nvcc in flags["nvcc"]}
+    return compilers | {"nvcc": [nvcc, *common, "-x", "cu"] for nvcc in flags["nvcc"]}
+
+
+def code_size() -> None:
+    compiler = next(iter(find_compilers().values()))
+    source = str(ROOT / "tests/bench/compile/c_interface.cpp")
+
+    def kilobytes(variant: str) -> float:
+        with tempfile.NamedTemporaryFile(suffix=".o") as output:
+            command = [*compiler, "-O2", "-fPIC", f"-D{variant}", source, "-o", output.name]
+            subprocess.run(command, check=True)
+            return int(subprocess.check_output(["size", output.name]).split()[6]) / 1000
+
+    one, untyped, visited = map(kilobytes, ("ONE_TYPE", "ANY_SPAN", "VISIT"))
+    print(f"Code of a C interface in KB: float alone {one:.1f}, visit {visited:.1f}")
+    print(f"any_span {untyped:.1f}, which is {untyped - one:.1f} more;", against(untyped - one, 15))
+
+
+def compile_time() -> None:
+    compilers = find_compilers()
     print(f"Compile time in CPU seconds, the least of {COMPILE_TURNS} turns each")
     print(f"{'':36} {'nccl.h':>7} {'spancl':>7} {'ratio':>6}")
     for name, compiler in compilers.items():
@@ -118,6 +138,7 @@ def sweep() -> None:
 PARTS: dict[str, Callable[[], None]] = {
     "calls": calls,
     "compile": compile_time,
+    "size": code_size,
     "host": host,
     "startup": startup,
     "sweep": sweep,

@@ -2,6 +2,8 @@
 #include <spancl/collectives/all.hpp>
 #include <spancl/nccl/communicator.hpp>
 
+#include <cuda/std/mdspan>
+
 #include <array>
 #include <cstddef>
 #include <list>
@@ -28,6 +30,17 @@ struct spancl::buffer_traits<host_view> {
   static constexpr auto space = spancl::memory_space::host;
 };
 
+/// Shaped like `rmm::device_buffer`.
+struct raw_memory {
+  void* data();
+  std::size_t size() const;
+};
+
+template <class Layout>
+using matrix = cuda::std::mdspan<float, cuda::std::dextents<int, 2>, Layout>;
+using by_rows = matrix<cuda::std::layout_right>;
+using by_columns = matrix<cuda::std::layout_left>;
+
 struct counted {
   counted(const counted&);
   int value;
@@ -53,6 +66,22 @@ void use(spancl::communicator_ref comm, floats& data, const floats& constant,
 #elif defined(STRIDED)
   // error: a strided view is not contiguous; copy it into a contiguous buffer first
   spancl::send(comm, column(), 1);
+#elif defined(NO_BUFFER)
+  // error: this is no buffer; it needs data() and size(), a header from spancl/adapters, or a
+  spancl::send(comm, padded(), 1);
+#elif defined(NO_ELEMENT_TYPE)
+  // error: this buffer has no element type
+  raw_memory raw;
+  spancl::send(comm, raw, 1);
+#elif defined(ORDERS_DIFFER)
+  // error: this call mixes row-major and column-major order, which would transpose the elements
+  spancl::all_reduce(comm, by_rows(), by_columns(), spancl::sum);
+#elif defined(COLUMN_MAJOR_ALONG)
+  // error: this call mixes row-major and column-major order
+  spancl::all_gather_along(comm, by_columns(), data, outs[0], {{2, 2}, 1});
+#elif defined(TYPED_OUTPUT_OF_ANY_SPAN)
+  // error: bool reduces only with logical_and or logical_or
+  spancl::all_reduce(comm, spancl::any_span(), std::span<bool>(), spancl::sum);
 #elif defined(TEMPORARY)
   // error: this temporary owns its memory and would free it while the call is still using it
   spancl::all_gather(comm, floats(4), data);
@@ -106,6 +135,7 @@ void use(spancl::communicator_ref comm, floats& data, const floats& constant,
 #else
   spancl::all_reduce(comm, data, spancl::sum);
   spancl::send(comm, std::span(data.data(), 4), 1);
+  spancl::all_reduce(comm, by_columns(), by_columns(), spancl::sum);
   spancl::all_gather_v(comm, constant, data, {4, 4});
   spancl::all_gather_along(comm, constant, data, std::span<float>(), {{2, 2}, 1});
   spancl::all_gather_v(comm, data, outs);

@@ -2,6 +2,7 @@
 // refusal is checked in compile_fail/.
 
 #include <spancl/collectives/detail/type_rules.hpp>
+#include <spancl/core/any_span.hpp>
 #include <spancl/nccl/device_buffer.hpp>
 #include <spancl/nccl/types.hpp>
 
@@ -154,6 +155,16 @@ static_assert(judged<tensor_handle>(fault::none));
 static_assert(judged<inline_storage>(fault::temporary_owner));
 static_assert(judged<every_other>(fault::strided));
 
+/// Shaped like `rmm::device_buffer`.
+struct raw_memory {
+  void* data();
+  std::size_t size() const;
+};
+
+static_assert(judged<raw_memory&>(fault::no_element_type));
+static_assert(judged<float*&>(fault::bare_pointer));
+static_assert(judged<spancl::any_span>(fault::none));
+
 // Elements.
 static_assert(judged<std::span<__half2>>(fault::none));
 static_assert(judged<std::span<__nv_bfloat162>>(fault::none));
@@ -192,6 +203,10 @@ static_assert(maps_to<const float>(ncclFloat32) && maps_to<double>(ncclFloat64))
 static_assert(maps_to<__half>(ncclFloat16) && maps_to<__nv_bfloat16>(ncclBfloat16));
 static_assert(maps_to<__half2>(ncclFloat16, 2) && maps_to<__nv_bfloat162>(ncclBfloat16, 2));
 static_assert(maps_to<own_half>(ncclFloat16) && maps_to<spancl::bfloat16_bits>(ncclBfloat16));
+static_assert(maps_to<float2>(ncclFloat32, 2) && maps_to<double3>(ncclFloat64, 3));
+static_assert(maps_to<uchar4>(ncclUint8, 4) && maps_to<longlong2>(ncclInt64, 2));
+static_assert(on_gpu<short2, spancl::sum_t> == fault::not_a_number);
+static_assert(on_gpu<dim3, spancl::sum_t> == fault::not_a_number);
 static_assert(maps_to<bool>(ncclUint8));
 static_assert(maps_to<std::complex<double>>(ncclFloat64, 2));
 static_assert(maps_to<thrust::complex<float>>(ncclFloat32, 2));

@@ -20,3 +20,4 @@
 #include <spancl/collectives/scatter.hpp>
 #include <spancl/collectives/send_recv.hpp>
 #include <spancl/collectives/supports.hpp>
+#include <spancl/core/any_span.hpp>

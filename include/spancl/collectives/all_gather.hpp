@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/collectives/detail/value_rules.hpp>
 
 #include <cstddef>
 #include <source_location>
@@ -20,7 +20,7 @@ void all_gather(const Comm& comm, In&& in, Out&& out,
     auto& state = backend.state();
     const auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count);
+    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, from.count);
     detail::require_count_per_rank(state, call, "output", to.count, from.count);
     detail::require_apart_or_at(state, call, from, to,
                                 from.count * static_cast<std::size_t>(state.rank));

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <spancl/collectives/exchange_layout.hpp>
+#include <spancl/core/any_span.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <cstddef>
 #include <source_location>
+#include <type_traits>
+#include <utility>
 
 namespace SPANCL_NAMESPACE {
 
@@ -23,7 +26,7 @@ template <class Comm, class In, class Out>
     auto& state = backend.state();
     const auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    auto call = detail::make_call<detail::value_t<In>>(kind, where, blocks.total());
+    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, blocks.total());
     call.route = route;
     const std::size_t offset = detail::require_own_block(state, call, "input", from.count, blocks);
     detail::require_total(state, call, "output", to.count, blocks);
@@ -42,7 +45,8 @@ template <class Comm, class In, class Out>
     const Comm& comm, In&& in, Out&& out, const layout& blocks,
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
-    spancl::all_gather_v(comm, in, out, blocks, strategy::automatic, where);
+    spancl::all_gather_v(comm, std::forward<In>(in), std::forward<Out>(out), blocks,
+                         strategy::automatic, where);
   }
 }
 
@@ -56,7 +60,8 @@ void all_gather_v(const Comm& comm, In&& in, Outs&& outs, strategy route,
     const auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
     const auto from = detail::input_of(in);
-    auto call = detail::make_call<detail::value_t<In>>(kind, where, detail::total_of(outs));
+    auto call = detail::call_for<In, detail::each_of<Outs>>(backend, in, outs, kind, where,
+                                                            detail::total_of(outs));
     call.route = route == strategy::automatic ? strategy::broadcasts : route;
     const auto to = detail::require_list<std::byte>(state, call, outs);
     detail::require_own_item(state, call, "input", from.count, to[state.rank].count);
@@ -70,7 +75,8 @@ template <class Comm, class In, detail::not_a_location Outs>
 void all_gather_v(const Comm& comm, In&& in, Outs&& outs,
                   std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, detail::each_of<Outs>>) {
-    spancl::all_gather_v(comm, in, outs, strategy::automatic, where);
+    spancl::all_gather_v(comm, std::forward<In>(in), std::forward<Outs>(outs), strategy::automatic,
+                         where);
   }
 }
 
@@ -85,20 +91,31 @@ struct gathered {
 
 /// Learns every rank's count, allocates the output and gathers into it.
 ///
-/// The buffer is a `device_buffer` on the GPU backend and a `std::vector` on the host backend.
-/// Blocks until the data has arrived; cannot be grouped or captured.
+/// The buffer is a `device_buffer` on the GPU backend and a `std::vector` on the host backend. It
+/// holds `std::byte`s if the type of `in` is known only at run time; the layout still counts
+/// elements. Blocks until the data has arrived; cannot be grouped or captured.
 template <class Comm, class In>
 [[nodiscard]] auto all_gather_v(const Comm& comm, In&& in,
                                 std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In>) {
     const auto backend = detail::backend_of(comm, collective::all_gather_v, where);
-    auto call = detail::make_call<detail::value_t<In>>(collective::all_gather_v, where, 0);
+    auto call = detail::call_for<In, detail::absent>(backend, in, detail::absent{},
+                                                     collective::all_gather_v, where, 0);
     detail::begin_blocking(backend, call);
-    const layout blocks = spancl::exchange_layout(comm, in.size(), where);
-    gathered result{backend.template allocate<detail::value_t<In>>(blocks.total()), blocks};
-    spancl::all_gather_v(comm, in, result.data, blocks, where);
-    backend.wait(call);
-    return result;
+    const layout blocks = spancl::exchange_layout(comm, detail::count_of(in), where);
+    if constexpr (std::is_void_v<detail::value_t<In>>) {
+      const std::size_t bytes = blocks.scaled(call.type.size, where).total();
+      gathered result{backend.template allocate<std::byte>(bytes), blocks};
+      const any_span out(result.data.data(), blocks.total(), detail::dtype_in(in));
+      spancl::all_gather_v(comm, in, out, blocks, where);
+      backend.wait(call);
+      return result;
+    } else {
+      gathered result{backend.template allocate<detail::value_t<In>>(blocks.total()), blocks};
+      spancl::all_gather_v(comm, in, result.data, blocks, where);
+      backend.wait(call);
+      return result;
+    }
   }
 }
 

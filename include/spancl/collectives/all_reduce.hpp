@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/collectives/detail/value_rules.hpp>
 
 #include <source_location>
 
@@ -19,12 +19,15 @@ template <class Comm, class In, class Out, detail::not_a_location Op>
     const auto backend = detail::backend_of(comm, kind, where);
     const auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, 0, op);
-    // The commonest call has one way off its fast path, which keeps that path's registers free.
-    if (detail::is_usual_pair(call, from, to) && detail::is_fast_path(backend, call)) [[likely]] {
+    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, from.count, 0, op);
+    if constexpr (!detail::is_settled_by_types<In, Out>) {
+      detail::check_and_all_reduce(backend, call, from, to);
+    } else if (detail::is_usual_pair(call, from, to) && detail::is_fast_path(backend, call))
+        [[likely]] {
       if (from.count == 0) __builtin_unreachable();  // saves the backend its own test
       detail::submit_fast<kind>(backend, call, from, to);
     } else {
+      // The commonest call has one way off its fast path, which keeps that path's registers free.
       detail::all_reduce_slowly<detail::value_t<In>>(backend, from, to, op, where);
     }
   }
@@ -36,7 +39,7 @@ template <class Comm, class Buffer, class Op>
     const Comm& comm, Buffer&& inout, const Op& op,
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, Buffer, Buffer, Op>) {
-    spancl::all_reduce(comm, inout, inout, op, where);
+    spancl::all_reduce(comm, static_cast<Buffer&&>(inout), inout, op, where);
   }
 }
 

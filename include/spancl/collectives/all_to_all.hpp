@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/detail/range_rules.hpp>
-#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/collectives/detail/value_rules.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <cstddef>
@@ -22,7 +22,7 @@ void all_to_all(const Comm& comm, In&& in, Out&& out,
     auto& state = backend.state();
     const auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count);
+    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, from.count);
     if (from.count % static_cast<std::size_t>(state.size) != 0) [[unlikely]] {
       detail::refuse(state, call, "input has ", from.count,
                      " elements, which do not divide evenly among ", state.size, " ranks");
@@ -47,7 +47,7 @@ void all_to_all_v(const Comm& comm, In&& in, Out&& out, const layout& in_blocks,
     auto& state = backend.state();
     const auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    auto call = detail::make_call<detail::value_t<In>>(kind, where, 0);
+    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, 0);
     detail::require_entries(state, call, "the input layout", in_blocks.size());
     detail::require_entries(state, call, "the output layout", out_blocks.size());
     detail::require_total(state, call, "input", from.count, in_blocks);
@@ -70,7 +70,8 @@ void all_to_all_v(const Comm& comm, Ins&& ins, Outs&& outs,
     constexpr auto kind = collective::all_to_all_v;
     const auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
-    auto call = detail::make_call<detail::element_t<detail::each_of<Ins>>>(kind, where, 0);
+    auto call = detail::call_for<detail::each_of<Ins>, detail::each_of<Outs>>(backend, ins, outs,
+                                                                              kind, where, 0);
     call.route = strategy::send_recv;
     const auto from = detail::require_list<const std::byte>(state, call, ins);
     const auto to = detail::require_list<std::byte>(state, call, outs);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/detail/interleaving.hpp>
+#include <spancl/collectives/detail/value_rules.hpp>
 #include <spancl/core/dimension.hpp>
 
 #include <cstddef>
@@ -18,14 +19,15 @@ void all_gather_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratch,
                       const dimension& along,
                       std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
-    if constexpr (detail::accepts<Comm, In, Scratch>) {
+    if constexpr (detail::accepts<Comm, In, Scratch> && detail::accepts_as_row_major<In, Out>) {
       constexpr auto kind = collective::all_gather_along;
       const auto backend = detail::backend_of(comm, kind, where);
       auto& state = backend.state();
       const auto from = detail::input_of(in);
       const auto to = detail::output_of(out);
-      auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count,
-                                                         static_cast<int>(along.outer()));
+      auto call = detail::call_for<In, Out>(backend, in, out, kind, where, from.count,
+                                            static_cast<int>(along.outer()));
+      detail::require_scratch<In, Scratch>(backend, call, in, scratch);
       detail::require_count(state, call, "input", from.count, "the shape has", along.total());
       detail::require_count_per_rank(state, call, "output", to.count, from.count);
       detail::submit<kind>(
@@ -46,14 +48,15 @@ void reduce_scatter_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratc
                           const dimension& along, const Op& op,
                           std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out, Op>) {
-    if constexpr (detail::accepts<Comm, In, Scratch>) {
+    if constexpr (detail::accepts<Comm, In, Scratch> && detail::accepts_as_row_major<In, Out>) {
       constexpr auto kind = collective::reduce_scatter_along;
       const auto backend = detail::backend_of(comm, kind, where);
       auto& state = backend.state();
       const auto from = detail::input_of(in);
       const auto to = detail::output_of(out);
-      auto call = detail::make_call<detail::value_t<In>>(kind, where, to.count,
-                                                         static_cast<int>(along.outer()), op);
+      auto call = detail::call_for<In, Out>(backend, in, out, kind, where, to.count,
+                                            static_cast<int>(along.outer()), op);
+      detail::require_scratch<In, Scratch>(backend, call, in, scratch);
       detail::require_count(state, call, "input", from.count, "the shape has", along.total());
       if (along.extent() % static_cast<std::size_t>(state.size) != 0) {
         detail::refuse(state, call, "the dimension's extent is ", along.extent(),

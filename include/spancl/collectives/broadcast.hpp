@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/collectives/detail/value_rules.hpp>
 
 #include <source_location>
 
@@ -19,7 +19,7 @@ void broadcast(const Comm& comm, In&& in, Out&& out, int root,
     auto& state = backend.state();
     auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    auto call = detail::make_call<detail::value_t<In>>(kind, where, to.count, root);
+    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, to.count, root);
     detail::require_rank(state, call, "root");
     if (!detail::is_omitted(state, call, from.count)) {
       detail::require_count(state, call, "input", from.count, "the output has", to.count);
@@ -35,7 +35,7 @@ template <class Comm, class Buffer>
 void broadcast(const Comm& comm, Buffer&& inout, int root,
                std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, Buffer, Buffer>) {
-    spancl::broadcast(comm, inout, inout, root, where);
+    spancl::broadcast(comm, static_cast<Buffer&&>(inout), inout, root, where);
   }
 }
 

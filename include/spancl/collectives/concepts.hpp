@@ -13,7 +13,7 @@ template <class Comm>
 concept communicator_like = detail::has_backend<std::remove_cvref_t<Comm>>;
 
 /// A buffer that `Comm` accepts as an input, when it is passed in a variable. It is also accepted
-/// as an output unless its elements are const.
+/// as an output unless its elements are const. What only its value settles is checked by the call.
 template <class Buffer, class Comm>
 concept buffer_for =
     communicator_like<Comm> && buffer<Buffer&> &&

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/detail/range_rules.hpp>
-#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/collectives/detail/value_rules.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <cstddef>
@@ -23,7 +23,7 @@ void gather(const Comm& comm, In&& in, Out&& out, int root,
     auto& state = backend.state();
     const auto from = detail::input_of(in);
     auto to = detail::output_of(out);
-    auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, root);
+    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, from.count, root);
     detail::require_rank(state, call, "root");
     if (!detail::is_omitted(state, call, to.count)) {
       detail::require_count_per_rank(state, call, "output", to.count, from.count);
@@ -46,7 +46,7 @@ void gather_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int ro
     auto& state = backend.state();
     const auto from = detail::input_of(in);
     auto to = detail::output_of(out);
-    auto call = detail::make_call<detail::value_t<In>>(kind, where, blocks.total(), root);
+    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, blocks.total(), root);
     detail::require_rank(state, call, "root");
     const std::size_t offset = detail::require_own_block(state, call, "input", from.count, blocks);
     if (!detail::is_omitted(state, call, to.count)) {
@@ -72,7 +72,10 @@ void gather_v(const Comm& comm, In&& in, Outs&& outs, int root,
     const auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
     const auto from = detail::input_of(in);
-    auto call = detail::make_call<detail::value_t<In>>(kind, where, 0, root);
+    auto call = state.rank == root ? detail::call_for<In, detail::each_of<Outs>>(
+                                         backend, in, outs, kind, where, 0, root)
+                                   : detail::call_for<In, detail::absent>(
+                                         backend, in, detail::absent{}, kind, where, 0, root);
     call.route = strategy::send_recv;
     detail::require_rank(state, call, "root");
     if (state.rank == root) {

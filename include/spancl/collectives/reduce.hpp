@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/collectives/detail/value_rules.hpp>
 
 #include <source_location>
 
@@ -19,7 +19,7 @@ void reduce(const Comm& comm, In&& in, Out&& out, const Op& op, int root,
     auto& state = backend.state();
     const auto from = detail::input_of(in);
     auto to = detail::output_of(out);
-    auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, root, op);
+    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, from.count, root, op);
     detail::require_rank(state, call, "root");
     if (!detail::is_omitted(state, call, to.count)) {
       detail::require_count(state, call, "output", to.count, "the input has", from.count);
@@ -27,6 +27,15 @@ void reduce(const Comm& comm, In&& in, Out&& out, const Op& op, int root,
     if (state.rank != root) to = {};
     detail::require_apart_or_at(state, call, from, to, 0);
     detail::submit<kind>(backend, call, from, to);
+  }
+}
+
+/// The same, in place. On other ranks than the root, `inout` is only read.
+template <class Comm, class Buffer, class Op>
+void reduce(const Comm& comm, Buffer&& inout, const Op& op, int root,
+            std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, Buffer, Buffer, Op>) {
+    spancl::reduce(comm, static_cast<Buffer&&>(inout), inout, op, root, where);
   }
 }
 

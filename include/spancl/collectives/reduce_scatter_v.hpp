@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/detail/range_rules.hpp>
-#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/collectives/detail/value_rules.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <cstddef>
@@ -23,7 +23,7 @@ void reduce_scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks
     auto& state = backend.state();
     const auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    auto call = detail::make_call<detail::value_t<In>>(kind, where, blocks.total(), 0, op);
+    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, blocks.total(), 0, op);
     const std::size_t offset = detail::require_own_block(state, call, "output", to.count, blocks);
     detail::require_total(state, call, "input", from.count, blocks);
     detail::require_apart_or_at(state, call, to, from, offset);
@@ -46,7 +46,8 @@ void reduce_scatter_v(const Comm& comm, Ins&& ins, Out&& out, const Op& op,
     const auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
     const auto to = detail::output_of(out);
-    auto call = detail::make_call<detail::value_t<Out>>(kind, where, detail::total_of(ins), 0, op);
+    auto call = detail::call_for<detail::each_of<Ins>, Out>(backend, ins, out, kind, where,
+                                                            detail::total_of(ins), 0, op);
     call.route = strategy::broadcasts;
     const auto from = detail::require_list<const std::byte>(state, call, ins);
     detail::require_own_item(state, call, "output", to.count, from[state.rank].count);

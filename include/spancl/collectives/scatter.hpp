@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/detail/range_rules.hpp>
-#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/collectives/detail/value_rules.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <cstddef>
@@ -23,7 +23,7 @@ void scatter(const Comm& comm, In&& in, Out&& out, int root,
     auto& state = backend.state();
     auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    auto call = detail::make_call<detail::value_t<In>>(kind, where, to.count, root);
+    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, to.count, root);
     detail::require_rank(state, call, "root");
     if (!detail::is_omitted(state, call, from.count)) {
       detail::require_count_per_rank(state, call, "input", from.count, to.count);
@@ -46,7 +46,7 @@ void scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int r
     auto& state = backend.state();
     auto from = detail::input_of(in);
     const auto to = detail::output_of(out);
-    auto call = detail::make_call<detail::value_t<In>>(kind, where, blocks.total(), root);
+    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, blocks.total(), root);
     detail::require_rank(state, call, "root");
     const std::size_t offset = detail::require_own_block(state, call, "output", to.count, blocks);
     if (!detail::is_omitted(state, call, from.count)) {
@@ -72,7 +72,10 @@ void scatter_v(const Comm& comm, Ins&& ins, Out&& out, int root,
     const auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
     const auto to = detail::output_of(out);
-    auto call = detail::make_call<detail::value_t<Out>>(kind, where, 0, root);
+    auto call = state.rank == root ? detail::call_for<detail::each_of<Ins>, Out>(
+                                         backend, ins, out, kind, where, 0, root)
+                                   : detail::call_for<detail::absent, Out>(
+                                         backend, detail::absent{}, out, kind, where, 0, root);
     call.route = strategy::send_recv;
     detail::require_rank(state, call, "root");
     if (state.rank == root) {

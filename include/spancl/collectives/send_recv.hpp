@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/collectives/detail/value_rules.hpp>
 
 #include <source_location>
 
@@ -16,7 +16,8 @@ void send(const Comm& comm, In&& in, int peer,
     constexpr auto kind = collective::send;
     const auto backend = detail::backend_of(comm, kind, where);
     const auto from = detail::input_of(in);
-    auto call = detail::make_call<detail::value_t<In>>(kind, where, from.count, peer);
+    auto call = detail::call_for<In, detail::absent>(backend, in, detail::absent{}, kind, where,
+                                                     from.count, peer);
     detail::require_peer(backend.state(), call);
     detail::submit<kind>(backend, call, from, detail::output{});
   }
@@ -30,7 +31,8 @@ void recv(const Comm& comm, Out&& out, int peer,
     constexpr auto kind = collective::recv;
     const auto backend = detail::backend_of(comm, kind, where);
     const auto to = detail::output_of(out);
-    auto call = detail::make_call<detail::value_t<Out>>(kind, where, to.count, peer);
+    auto call = detail::call_for<detail::absent, Out>(backend, detail::absent{}, out, kind, where,
+                                                      to.count, peer);
     detail::require_peer(backend.state(), call);
     detail::submit<kind>(backend, call, detail::input{}, to);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/core/detail/macros.hpp>
+#include <spancl/core/detail/type_name.hpp>
 
 #include <array>
 #include <concepts>
@@ -57,6 +57,30 @@ concept complex_number = requires(const T& value) {
   { value.real() } -> std::convertible_to<typename T::value_type>;
   { value.imag() } -> std::convertible_to<typename T::value_type>;
 } && sizeof(T) == 2 * sizeof(typename T::value_type);
+
+/// The N of CUDA's `floatN`, `uintN` and their kin, or 0 for any other name.
+consteval std::size_t cuda_vector_lanes(std::string_view name) {
+  if (name.ends_with("_16a") || name.ends_with("_32a")) name.remove_suffix(4);
+  if (name.starts_with('u')) name.remove_prefix(1);
+  for (const std::string_view lane :
+       {"char", "short", "int", "long", "longlong", "float", "double"}) {
+    if (name.size() == lane.size() + 1 && name.starts_with(lane) && name.back() <= '4') {
+      return static_cast<std::size_t>(name.back() - '0');
+    }
+  }
+  return 0;
+}
+
+template <class T>
+concept cuda_vector = std::is_arithmetic_v<decltype(T::x)> && std::is_aggregate_v<T> &&
+                      sizeof(T) == cuda_vector_lanes(type_name<T>()) * sizeof(T::x);
+
+/// Eigen's matrices and arrays of a fixed size, such as `Vector3f`, which hold their elements.
+template <class T>
+concept fixed_eigen_matrix =
+    std::same_as<T, typename T::PlainObject> && std::is_trivially_copyable_v<typename T::Scalar> &&
+    (T::SizeAtCompileTime > 0) &&
+    sizeof(T) == static_cast<std::size_t>(T::SizeAtCompileTime) * sizeof(typename T::Scalar);
 
 template <class T>
 concept has_lanes = requires { typename element_traits<T>::lane_type; };
@@ -155,5 +179,11 @@ inline constexpr element element_of{
 
 template <detail::complex_number T>
 struct element_traits<T> : lanes_of<typename T::value_type, 2> {};
+
+template <detail::cuda_vector T>
+struct element_traits<T> : lanes_of<decltype(T::x), sizeof(T) / sizeof(T::x)> {};
+
+template <detail::fixed_eigen_matrix T>
+struct element_traits<T> : lanes_of<typename T::Scalar, sizeof(T) / sizeof(typename T::Scalar)> {};
 
 }  // namespace SPANCL_NAMESPACE

@@ -111,6 +111,7 @@ struct op_traits {
 template <op_code Code, class Operand = void>
 struct plain_op {
   static constexpr op_code code = Code;
+  using operand_type = Operand;
 
   template <class T>
   static constexpr bool fits = std::is_void_v<Operand> || std::is_same_v<Operand, T>;

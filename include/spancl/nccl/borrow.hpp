@@ -6,6 +6,7 @@
 
 #include <nccl.h>
 
+#include <concepts>
 #include <memory>
 #include <optional>
 #include <source_location>
@@ -29,6 +30,26 @@ template <std::derived_from<store> Store>
                                     std::source_location where = std::source_location::current()) {
   return detail::wrap({.kind = detail::operation::borrow, .where = where}, handle,
                       std::move(shared), settings, stream, default_config{});
+}
+
+/// `borrow` with any stream policy, such as a callable that gives a framework's current stream.
+template <stream_policy StreamPolicy>
+  requires(!std::convertible_to<StreamPolicy, cudaStream_t>)
+[[nodiscard]] communicator<StreamPolicy> borrow(
+    ncclComm_t handle, StreamPolicy stream, const options& settings = {},
+    std::source_location where = std::source_location::current()) {
+  return detail::wrap({.kind = detail::operation::borrow, .where = where}, handle, std::nullopt,
+                      settings, std::move(stream), default_config{});
+}
+
+/// The same, with a store. All ranks call it, and it blocks until they have.
+template <stream_policy StreamPolicy, std::derived_from<store> Store>
+  requires(!std::convertible_to<StreamPolicy, cudaStream_t>)
+[[nodiscard]] communicator<StreamPolicy> borrow(
+    ncclComm_t handle, StreamPolicy stream, std::shared_ptr<Store> shared,
+    const options& settings = {}, std::source_location where = std::source_location::current()) {
+  return detail::wrap({.kind = detail::operation::borrow, .where = where}, handle,
+                      std::move(shared), settings, std::move(stream), default_config{});
 }
 
 /// A communicator that owns `handle` from now on; if this throws, the handle stays the caller's.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spancl/collectives/concepts.hpp>
+#include <spancl/collectives/detail/submit.hpp>
 #include <spancl/core/buffer.hpp>
 #include <spancl/core/layout.hpp>
 #include <spancl/nccl/detail/device_memory.hpp>
@@ -24,8 +26,8 @@ enum class allocator : std::uint8_t {
 
 /// Owns elements in the memory of the device that was current when it was made. Move-only.
 ///
-/// Its copies block the host, and wait for the legacy default stream but for no other: call the
-/// communicator's `synchronize` first.
+/// Its copies block the host. Those that take a communicator come after its work. The others wait
+/// only for the legacy default stream.
 template <class T>
 class device_buffer {
  public:
@@ -79,7 +81,7 @@ class device_buffer {
   [[nodiscard]] std::span<T> subspan(
       std::size_t offset, std::size_t count,
       std::source_location where = std::source_location::current()) & {
-    require_range(offset, count, where);
+    detail::require_within("device_buffer", offset, count, size_, where);
     return {data() + offset, count};
   }
 
@@ -87,7 +89,7 @@ class device_buffer {
   [[nodiscard]] std::span<const T> subspan(
       std::size_t offset, std::size_t count,
       std::source_location where = std::source_location::current()) const& {
-    require_range(offset, count, where);
+    detail::require_within("device_buffer", offset, count, size_, where);
     return {data() + offset, count};
   }
 
@@ -110,8 +112,41 @@ class device_buffer {
 
   /// A copy of the elements.
   [[nodiscard]] std::vector<T> to_host() const {
+    return download(
+        [&](void* host) { memory_.copy(host, data(), size_ * sizeof(T), cudaMemcpyDeviceToHost); });
+  }
+
+  /// `copy_from`, after the work on `comm.stream()`. It waits for that work as `comm.synchronize()`
+  /// does, under the communicator's timeout. Cannot be grouped or captured.
+  template <communicator_like Comm>
+  void copy_from(const Comm& comm, std::span<const T> host,
+                 std::source_location where = std::source_location::current()) {
+    require_size(host.size(), where);
+    copy_after(comm, {.kind = detail::operation::copy_from, .where = where}, data(), host.data());
+  }
+
+  /// `copy_to`, after the work on `comm.stream()`, in the same way.
+  template <communicator_like Comm>
+  void copy_to(const Comm& comm, std::span<T> host,
+               std::source_location where = std::source_location::current()) const {
+    require_size(host.size(), where);
+    copy_after(comm, {.kind = detail::operation::copy_to, .where = where}, host.data(), data());
+  }
+
+  /// `to_host`, after the work on `comm.stream()`, in the same way.
+  template <communicator_like Comm>
+  [[nodiscard]] std::vector<T> to_host(
+      const Comm& comm, std::source_location where = std::source_location::current()) const {
+    return download([&](void* host) {
+      copy_after(comm, {.kind = detail::operation::to_host, .where = where}, host, data());
+    });
+  }
+
+ private:
+  template <class Copy>
+  std::vector<T> download(Copy copy_into) const {
     std::vector<std::conditional_t<std::is_same_v<T, bool>, unsigned char, T>> host(size_);
-    memory_.copy(host.data(), data(), size_ * sizeof(T), cudaMemcpyDeviceToHost);
+    copy_into(host.data());
     if constexpr (std::is_same_v<T, bool>) {
       return {host.begin(), host.end()};
     } else {
@@ -119,11 +154,18 @@ class device_buffer {
     }
   }
 
- private:
-  void require_range(std::size_t offset, std::size_t count, std::source_location where) const {
-    if (offset > size_ || count > size_ - offset) {
-      detail::refuse_value("device_buffer", where, count, " elements from ", offset,
-                           " are not within its ", size_);
+  template <class Comm>
+  void copy_after(const Comm& comm, const detail::call& call, void* to, const void* from) const {
+    if constexpr (detail::accepts_on_gpu<Comm>) {
+      const auto backend = detail::backend_of(comm, call.kind, call.where);
+      detail::begin_blocking(backend, call);
+      // CUDA's copy of pageable memory would itself wait for the stream, with no deadline.
+      backend.wait(call);
+      const std::size_t bytes = size_ * sizeof(T);
+      if (bytes == 0) return;
+      backend.copy(call, {static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to),
+                          bytes, bytes, 1});
+      backend.wait(call);
     }
   }
 

@@ -19,7 +19,19 @@ class [[nodiscard]] overlapped {
   overlapped& operator=(const overlapped&) = delete;
   /// Takes over the duty to join.
   overlapped(overlapped&&) noexcept = default;
-  overlapped& operator=(overlapped&&) = delete;
+
+  /// Joins what this one has forked, and then takes over the other's duty to join.
+  overlapped& operator=(overlapped&& other) noexcept {
+    if (this == &other) return *this;
+    detail::report_instead_of_throwing([&] { join(); });
+    event_ = std::move(other.event_);
+    state_ = std::move(other.state_);
+    device_ = other.device_;
+    side_ = other.side_;
+    caller_ = other.caller_;
+    is_pending_ = other.is_pending_;
+    return *this;
+  }
 
   /// Joins.
   ~overlapped() {

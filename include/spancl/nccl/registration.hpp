@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/collectives/detail/value_rules.hpp>
 #include <spancl/nccl/communicator.hpp>
 
 #include <nccl.h>
@@ -51,11 +52,11 @@ template <class Comm, class Buffer>
 registration register_buffer(const Comm& comm, Buffer&& memory,
                              std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts_on_gpu<Comm, Buffer>) {
-    const detail::call call{.kind = detail::operation::register_buffer,
-                            .where = where,
-                            .type = detail::element_of<detail::value_t<Buffer>>};
-    return detail::access::make<registration>(detail::backend_of(comm, call.kind, where), call,
-                                              detail::input_of(memory));
+    constexpr auto kind = detail::operation::register_buffer;
+    const auto backend = detail::backend_of(comm, kind, where);
+    const auto call =
+        detail::call_for<Buffer, detail::absent>(backend, memory, detail::absent{}, kind, where, 0);
+    return detail::access::make<registration>(backend, call, detail::input_of(memory));
   } else {
     return {};
   }
@@ -69,12 +70,11 @@ registration register_window(const Comm& comm, Buffer&& memory,
                              std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts_on_gpu<Comm, Buffer>) {
     const detail::input part = detail::input_of(memory);
-    const detail::call call{.kind = detail::operation::register_window,
-                            .where = where,
-                            .count = part.count,
-                            .type = detail::element_of<detail::value_t<Buffer>>};
-    return detail::access::make<registration>(detail::backend_of(comm, call.kind, where), call,
-                                              part);
+    constexpr auto kind = detail::operation::register_window;
+    const auto backend = detail::backend_of(comm, kind, where);
+    const auto call = detail::call_for<Buffer, detail::absent>(backend, memory, detail::absent{},
+                                                               kind, where, part.count);
+    return detail::access::make<registration>(backend, call, part);
   } else {
     return {};
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/core/dtype.hpp>
 #include <spancl/core/element.hpp>
 #include <spancl/core/layout.hpp>
 #include <spancl/core/op.hpp>
@@ -24,6 +25,16 @@ inline constexpr std::size_t nccl_lanes_v = detail::element_of<std::remove_cv_t<
 /// NCCL's op for the type of an op: `nccl_op_v<decltype(spancl::sum)>` is `ncclSum`.
 template <class Op>
 inline constexpr ncclRedOp_t nccl_op_v = detail::nccl_op_of<std::remove_cvref_t<Op>>();
+
+/// The `dtype` that `type` stands for. Throws `argument_error` if it is no NCCL data type.
+constexpr dtype dtype_of(ncclDataType_t type,
+                         std::source_location where = std::source_location::current()) {
+  const auto code = static_cast<int>(type);
+  if (code < 0 || code >= ncclNumTypes || code > static_cast<int>(dtype::float8_e5m2)) {
+    detail::refuse_value("dtype_of", where, code, " is no NCCL data type");
+  }
+  return static_cast<dtype>(code);
+}
 
 /// Returns `visitor(std::type_identity<T>{})` for the T that `type` stands for, or throws
 /// `argument_error`. The op that goes with it is an `ncclRedOp_t`, which every reduction accepts.

@@ -334,3 +334,38 @@ TEST_CASE("one group refuses to mix blocking and non-blocking communicators") {
   CHECK(data.to_host() == ints{comm.size()});
   CHECK(head_count(eager) == comm.size());
 }
+
+TEST_CASE_METHOD(job, "borrow takes any stream policy") {
+  const stream first;
+  const stream second;
+  cudaStream_t current = first;
+  const auto following = spancl::borrow(comm.native_handle(), [&] { return current; });
+  CHECK(following.stream() == first);
+  current = second;
+  CHECK(following.stream() == second);
+  CHECK(head_count(following) == size);
+
+  const auto owning =
+      spancl::borrow(comm.native_handle(), spancl::owned_stream{}, side_store(), patient());
+  CHECK(owning.stream() != nullptr);
+  CHECK(owning.stream() != comm.stream());
+  CHECK(head_count(owning) == size);
+}
+
+TEST_CASE_METHOD(two_streams,
+                 "assigning to an overlap handle joins its work, and takes the other's") {
+  const stream other;
+  auto pending = spancl::overlap(comm, compute);
+  const gate closed;
+  closed.hold(comm.stream());
+  pending.fork([&] { sum(); });
+  CHECK_FALSE(is_held(compute));
+  pending = spancl::overlap(comm, other, [&] { sum(); });
+  CHECK(is_held(compute));
+  CHECK_FALSE(is_held(other));
+  pending.join();
+  CHECK(is_held(other));
+  closed.open();
+  ok(cudaStreamSynchronize(other));
+  ok(cudaStreamSynchronize(compute));
+}

@@ -26,7 +26,7 @@ inline void require_own_item(communicator_state& state, const call& c, const cha
 template <class Range>
 std::size_t total_of(Range& range) {
   std::size_t total = 0;
-  for (auto&& one : range) total += static_cast<std::size_t>(one.size());
+  for (auto&& one : range) total += detail::input_of(one).count;
   return total;
 }
 

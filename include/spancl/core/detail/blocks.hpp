@@ -7,7 +7,6 @@
 
 #include <array>
 #include <cstddef>
-#include <memory>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -22,8 +21,10 @@ using output = block<std::byte>;
 
 template <class Byte, class Buffer>
 [[SPANCL_DETAIL_INLINE]] inline block<Byte> block_of(Buffer&& buffer) {
-  return {reinterpret_cast<Byte*>(std::to_address(buffer.data())),
-          static_cast<std::size_t>(buffer.size())};
+  if constexpr (may_be_unsupported<Buffer>) {
+    if (given_traits<Buffer>::unsupported(buffer) != nullptr) return {};  // it will be refused
+  }
+  return {reinterpret_cast<Byte*>(detail::data_of(buffer)), detail::count_of(buffer)};
 }
 
 template <class Buffer>

@@ -41,6 +41,9 @@ enum class operation : std::uint8_t {
   adopt,
   abort,
   query,
+  copy_from,
+  copy_to,
+  to_host,
   close,
 };
 
@@ -90,6 +93,9 @@ constexpr std::string_view name_of(operation kind) {
       "adopt",
       "abort",
       "a query",
+      "copy_from",
+      "copy_to",
+      "to_host",
       "close"};
   static_assert(names.back() == "close");
   const auto index = static_cast<std::size_t>(kind);

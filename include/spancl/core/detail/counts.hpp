@@ -62,4 +62,12 @@ template <class... Parts>
   throw argument_error(concat_pieces({what, " at ", where, ": ", parts...}));
 }
 
+/// For `subspan`.
+inline void require_within(const char* what, std::size_t offset, std::size_t count,
+                           std::size_t size, std::source_location where) {
+  if (offset > size || count > size - offset) {
+    refuse_value(what, where, count, " elements from ", offset, " are not within its ", size);
+  }
+}
+
 }  // namespace SPANCL_NAMESPACE::detail
