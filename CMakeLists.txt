@@ -9,6 +9,8 @@ project(spancl VERSION ${version} DESCRIPTION "Typed collectives over NCCL" LANG
 option(SPANCL_WITH_NCCL "spancl::spancl links NCCL and the CUDA runtime" ON)
 option(SPANCL_WITH_MPI "Define spancl::mpi, for the host backend" OFF)
 option(SPANCL_WITH_YAML "Define spancl::yaml, for load_config" OFF)
+option(SPANCL_WITH_TORCH "Define spancl::torch, for PyTorch's tensors and stores" OFF)
+option(SPANCL_WITH_DLPACK "Define spancl::dlpack, for DLPack's tensors" OFF)
 option(SPANCL_BUILD_SIMULATOR "Build spancl::simulator, which stands in for NCCL and CUDA" OFF)
 option(SPANCL_INSTALL "Install the headers and the CMake package" ${PROJECT_IS_TOP_LEVEL})
 

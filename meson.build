@@ -51,6 +51,30 @@ if get_option('nccl')
 endif
 meson.override_dependency('spancl', spancl_dep)
 
+# The adapters. Each goes beside one of the dependencies above, and is not found without its library.
+not_found = dependency('', required: false)
+spancl_dlpack_dep = not_found
+dlpack_root = get_option('dlpack_root')
+dlpack_flags = dlpack_root == '' ? [] : ['-isystem' + dlpack_root / 'include']
+if cxx.has_header('dlpack/dlpack.h', args: dlpack_flags)
+  spancl_dlpack_dep = declare_dependency(compile_args: dlpack_flags, dependencies: spancl_headers_dep)
+endif
+meson.override_dependency('spancl-dlpack', spancl_dlpack_dep)
+
+spancl_torch_dep = not_found
+torch_root = get_option('torch_root')
+if torch_root != ''
+  spancl_torch_dep = declare_dependency(
+    compile_args: '-isystem' + torch_root / 'include',
+    dependencies: [
+      spancl_headers_dep,
+      cxx.find_library('torch_cpu', dirs: torch_root / 'lib'),
+      cxx.find_library('c10', dirs: torch_root / 'lib'),
+    ],
+  )
+endif
+meson.override_dependency('spancl-torch', spancl_torch_dep)
+
 if not meson.is_subproject()
   subdir('packaging')
 endif

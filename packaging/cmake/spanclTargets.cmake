@@ -33,8 +33,8 @@ function(_spancl_add_target name)
   target_link_libraries(${name} INTERFACE ${ARGN})
 endfunction()
 
-# Reads SPANCL_WITH_NCCL, SPANCL_WITH_MPI and SPANCL_WITH_YAML. Sets the variable that `problem`
-# names to a message if a dependency is missing. A later call can add targets.
+# Reads the SPANCL_WITH_ options. Sets the variable that `problem` names to a message if a
+# dependency is missing. A later call can add targets.
 function(spancl_define_targets include_dir problem)
   set(${problem} "" PARENT_SCOPE)
   # The targets that ours link must be visible to a parent project too.
@@ -93,6 +93,31 @@ function(spancl_define_targets include_dir problem)
       return()
     endif()
     _spancl_add_target(spancl::mpi spancl::headers MPI::MPI_CXX)
+  endif()
+
+  if(SPANCL_WITH_TORCH AND NOT TARGET spancl::torch)
+    if(NOT TARGET torch)
+      find_package(Torch QUIET)
+    endif()
+    if(NOT TARGET torch)
+      set(${problem} "spancl::torch needs libtorch, which was not found. Pass -DTorch_ROOT=DIR."
+          PARENT_SCOPE)
+      return()
+    endif()
+    _spancl_add_target(spancl::torch spancl::headers torch)
+  endif()
+
+  # By its header, because not every copy comes with a CMake package.
+  if(SPANCL_WITH_DLPACK AND NOT TARGET spancl::dlpack)
+    find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h HINTS ${DLPACK_ROOT} ENV DLPACK_ROOT
+              PATH_SUFFIXES include)
+    if(NOT DLPACK_INCLUDE_DIR)
+      set(${problem} "spancl::dlpack needs DLPack, which was not found. Pass -DDLPACK_ROOT=DIR."
+          PARENT_SCOPE)
+      return()
+    endif()
+    _spancl_add_target(spancl::dlpack spancl::headers)
+    target_include_directories(spancl::dlpack INTERFACE "${DLPACK_INCLUDE_DIR}")
   endif()
 
   if(SPANCL_WITH_YAML AND NOT TARGET spancl::yaml)

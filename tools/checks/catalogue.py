@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from checks import compatibility, consumers, docs, headers, layers
+from checks import adapters, compatibility, consumers, docs, headers, layers
 from checks.step import CheckError, Steps
 from developing.project import JOBS
 from running.results import Outcome, Result, print_summary
@@ -23,6 +23,7 @@ CHECKS: dict[str, Callable[[Path], Steps]] = {
     "docs": docs.steps,
     "compatibility": compatibility.steps,
     "consumers": consumers.steps,
+    "adapters": adapters.steps,
 }
 
 

@@ -7,6 +7,7 @@ templates, constants and functions go before that. A comment just above the fenc
     <!-- given: std::vector<int> counts; void launch(cudaStream_t); -->    more declarations
     <!-- continued -->                                  the page's previous block comes first
 
+A block that includes an adapter needs its library, so the adapters' check compiles it instead.
 What is not meant to compile takes another fence, such as ```text or ```cuda.
 """
 
@@ -15,7 +16,7 @@ from __future__ import annotations
 import functools
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,7 +29,7 @@ BLOCK = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 FILE_SCOPE = re.compile(
-    r"#include|(template|namespace|struct|class|enum|using|constexpr|inline)\b"
+    r"#include|(template|namespace|struct|class|enum|using|constexpr|inline|extern)\b"
     r"|(?!(else|do|try|for|if|while|return)\b)[\w:<>, ]+[ &*]+\w+\([^;]*(\{|,|\{.*\})$"
 )
 
@@ -97,6 +98,19 @@ def _source(code: Code) -> str:
     return "\n".join([*includes, *names, code.given, code.declarations, function, ""])
 
 
+def _compile_each(scratch: Path, with_adapter: bool, *compiler: str) -> Steps:
+    found = {}
+    for page in [*ROOT.glob("README.md"), *sorted((ROOT / "docs").glob("*.md"))]:
+        for line, code in _blocks(page):
+            if ("<spancl/adapters/" in code.declarations) == with_adapter:
+                source = scratch / f"{page.stem}-{line}.cpp"
+                source.write_text(_source(code))
+                found[f"{page.relative_to(ROOT)}:{line}"] = functools.partial(
+                    succeed, *compiler, "-fsyntax-only", source
+                )
+    return found
+
+
 def steps(scratch: Path) -> Steps:
     tools = Toolchain()
     # Unlike g++, clang++ can instantiate the library's templates once, for all blocks.
@@ -112,12 +126,10 @@ def steps(scratch: Path) -> Steps:
         prelude,
     )
 
-    found = {}
-    for page in [*ROOT.glob("README.md"), *sorted((ROOT / "docs").glob("*.md"))]:
-        for line, code in _blocks(page):
-            source = scratch / f"{page.stem}-{line}.cpp"
-            source.write_text(_source(code))
-            found[f"{page.relative_to(ROOT)}:{line}"] = functools.partial(
-                succeed, *compiler, "-fsyntax-only", "-include-pch", prelude, source
-            )
-    return found
+    return _compile_each(scratch, False, *compiler, "-include-pch", str(prelude))
+
+
+def adapter_steps(tools: Toolchain, libraries: Sequence[str], scratch: Path) -> Steps:
+    compiler = [tools.clang, "-std=c++20", f"-I{INCLUDE_DIR}", "-DSPANCL_SEPARATE_COMPILATION"]
+    compiler += [*tools.gpu_includes, *libraries]
+    return _compile_each(scratch, True, *compiler, "-include", str(SUPPORT / "prelude.hpp"))

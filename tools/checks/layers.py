@@ -14,7 +14,7 @@ LIBRARY = INCLUDE_DIR / "spancl"
 # A folder includes only itself and those before it. The umbrella headers, ".", come last.
 ORDER = (
     *("core", "detail/state", "detail/peers", "collectives", "groups"),
-    *("detail/cuda", "policies", "nccl", "mpi", "bootstrap", "."),
+    *("detail/cuda", "policies", "nccl", "mpi", "bootstrap", "adapters", "."),
 )
 NEUTRAL = ORDER[:5]
 CUDA = r"cuda|nccl|driver_types|vector_types|thrust/|cub/"
@@ -88,9 +88,10 @@ def steps(_scratch: Path) -> Steps:
     step = functools.partial(functools.partial, _expect_none)
     return {
         "folders include only earlier ones": step(_wrong_order),
-        "no CUDA on the host side": step(_reaching, CUDA, *NEUTRAL, "mpi", "mpi.hpp"),
+        "no CUDA on the host side": step(_reaching, CUDA, *NEUTRAL, "mpi", "mpi.hpp", "adapters"),
         "MPI is opt-in": step(_reaching, MPI, *NEUTRAL, "spancl.hpp"),
         "yaml-cpp is opt-in": step(_reaching, "yaml-cpp/", "spancl.hpp", "mpi.hpp"),
+        "the adapters are opt-in": step(_reaching, "spancl/adapters/", "spancl.hpp", "mpi.hpp"),
         "collectives.hpp has no cold code": step(_reaching, COLD, "collectives.hpp"),
         "only private headers are in detail folders": step(_misplaced),
         "no private header of libstdc++": step(_reaching, "bits/", "spancl.hpp", "mpi.hpp"),

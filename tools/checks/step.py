@@ -16,6 +16,7 @@ from developing.project import ROOT, capture
 Steps = Mapping[str, Callable[[], object]]
 
 INCLUDE_DIR = ROOT / "include"
+ADAPTERS = INCLUDE_DIR / "spancl/adapters"
 EVERYTHING = ROOT / "tests/headers/everything.cpp"
 WARNINGS = ("-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror")
 NVCC_WARNINGS = ("-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra,-Wconversion,-Werror")
@@ -45,8 +46,9 @@ def fail_saying(
 
 
 def headers() -> list[Path]:
-    """All but src.hpp, which is for one file of a program in compiled mode."""
-    return sorted(set(INCLUDE_DIR.rglob("*.hpp")) - {INCLUDE_DIR / "spancl/src.hpp"})
+    """All but the adapters, which have their own check, and src.hpp, which is for one file."""
+    left_out = {INCLUDE_DIR / "spancl/src.hpp", *ADAPTERS.glob("*.hpp")}
+    return sorted(set(INCLUDE_DIR.rglob("*.hpp")) - left_out)
 
 
 class Toolchain:
@@ -65,7 +67,7 @@ class Toolchain:
 
         self.cxx, *options = compiler_for(self.build.dir, EVERYTHING)
         self.clang = str(needs.llvm_tool("clang++"))
-        # MPI's and yaml-cpp's.
+        # MPI's, yaml-cpp's and DLPack's.
         self.optional_includes = [
             option
             for option in options

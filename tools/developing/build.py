@@ -33,6 +33,8 @@ class Build:
     def __init__(self, suffix: str = "", *options: str) -> None:
         self.dir = BUILD_DIR.with_name(BUILD_DIR.name + suffix)
         needs.provide_for_building()
+        if dlpack := os.environ.get("DLPACK_ROOT"):
+            options += (f"-Ddlpack_root={dlpack}",)
         self._set_up([*options, *shlex.split(os.environ.get("SPANCL_MESON_OPTIONS", ""))])
 
     def _set_up(self, options: list[str]) -> None:

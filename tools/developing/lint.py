@@ -32,7 +32,7 @@ def _tidy_commands(files: Sequence[Path], headers_too: bool) -> list[Command]:
     commands = []
     for file in files:
         flags = known.get(file)
-        if headers_too and file.suffix == ".hpp" and file.name != "src.hpp":
+        if headers_too and file.suffix == ".hpp" and file.name not in ("src.hpp", "torch.hpp"):
             flags = [*known[ROOT / "tests/headers/everything.cpp"], "-xc++-header"]
         if flags:
             commands.append([*tidy, str(file), "--", *flags[1:]])

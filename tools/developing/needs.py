@@ -54,6 +54,11 @@ def _has_mpi() -> bool:
     return capture("mpicxx", "-E", "-include", "mpi.h", "-x", "c++", os.devnull).returncode == 0
 
 
+def _has_versioned_dlpack() -> bool:
+    macros = capture("c++", "-E", "-dM", "-include", "dlpack/dlpack.h", "-x", "c++", os.devnull)
+    return "DLPACK_MAJOR_VERSION" in macros.stdout
+
+
 def program(name: str, by_hand: str, package: str = "") -> Need:
     return Need(name, [package or name], by_hand, lambda: shutil.which(name), [name])
 
@@ -92,6 +97,14 @@ MPI = Need(
     {"OMPI_CXX": "c++"},
 )
 YAML = Need("yaml", ["yaml-cpp"], "apt install libyaml-cpp-dev", lambda: _has_package("yaml-cpp"))
+EIGEN = Need("eigen", ["eigen"], "apt install libeigen3-dev", lambda: _has_package("eigen3"))
+DLPACK = Need(
+    "dlpack",
+    ["dlpack"],
+    "install DLPack 1.0 or later and set DLPACK_ROOT",
+    lambda: os.environ.get("DLPACK_ROOT") or _has_versioned_dlpack(),
+    variables={"DLPACK_ROOT": "{}"},
+)
 LLVM = Need(
     "llvm",
     ["clang-tools=19", "clang=19", "clangxx=19"],
@@ -129,7 +142,7 @@ def _activate(need: Need, prefix: Path) -> None:
             exposed.mkdir(exist_ok=True)
             (exposed / name).symlink_to(prefix / "bin" / name)
         _prepend("PATH", exposed)
-    if need in (CATCH2, MPI, YAML):
+    if need in (CATCH2, MPI, YAML, EIGEN):
         for folder in prefix.glob("*/pkgconfig"):
             _prepend("PKG_CONFIG_PATH", folder)
     os.environ.update({name: value.format(prefix) for name, value in need.variables.items()})
@@ -156,4 +169,4 @@ def provide(*needs: Need, optional: Sequence[Need] = ()) -> None:
 
 def provide_for_building() -> None:
     provide(COMPILER, MESON, NINJA, PKG_CONFIG, CUDA)
-    provide(nccl(), optional=(CATCH2, MPI, YAML))
+    provide(nccl(), optional=(CATCH2, MPI, YAML, EIGEN, DLPACK))

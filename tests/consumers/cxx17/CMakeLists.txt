@@ -3,10 +3,10 @@ cmake_minimum_required(VERSION 3.24)
 project(app CXX)
 set(CMAKE_CXX_STANDARD 17)
 
-find_package(spancl REQUIRED)
+find_package(spancl REQUIRED COMPONENTS dlpack)
 
 add_library(communication STATIC communication.cpp)
-target_link_libraries(communication PRIVATE spancl::spancl)  # Only this target becomes C++20.
+target_link_libraries(communication PRIVATE spancl::spancl spancl::dlpack)  # Only it becomes C++20.
 
 add_executable(app main.cpp)
 target_link_libraries(app PRIVATE communication)

@@ -1,6 +1,9 @@
 #include "communication.hpp"
 
+#include <spancl/adapters/dlpack.hpp>
 #include <spancl/spancl.hpp>
+
+static_assert(spancl::buffer<DLTensor>);
 
 census take_census() {
   auto comm = spancl::connect();
