@@ -19,6 +19,7 @@ from running.modes import gpu_count
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SPANCL_BUILD_DIR", ROOT / "build/dev-bench"))
 PROGRAMS = BUILD / "tests/bench"
+SOURCES = ROOT / "tests/bench/compile"
 
 COMPILE_TURNS = 3
 COMPILED = "-DSPANCL_SEPARATE_COMPILATION"
@@ -78,12 +79,14 @@ def find_compilers() -> dict[str, list[str]]:
     common = ["-std=c++20", f"-I{ROOT / 'include'}", *flags["nccl_cflags"], "-c"]
     host = [*os.environ.get("CXX", "g++").split(), *common, *flags["cudart_cflags"]]
     compilers = {Path(host[0]).name: host}
-    return compilers | {"nvcc": [nvcc, *common, "-x", "cu"] for nvcc in flags["nvcc"]}
+    if flags["nvcc"]:
+        compilers["nvcc"] = [flags["nvcc"][0], *common, "-x", "cu"]
+    return compilers
 
 
 def code_size() -> None:
     compiler = next(iter(find_compilers().values()))
-    source = str(ROOT / "tests/bench/compile/c_interface.cpp")
+    source = str(SOURCES / "c_interface.cpp")
 
     def kilobytes(variant: str) -> float:
         with tempfile.NamedTemporaryFile(suffix=".o") as output:
@@ -105,16 +108,16 @@ def compile_time() -> None:
             files = [("nccl_only.cpp", []), *((file, more) for _, file, more, _ in COMPILE_ROWS)]
             with tempfile.NamedTemporaryFile(suffix=".o") as output:
                 commands = [
-                    [*compiler, level, *more, str(ROOT / "tests/bench/compile" / file)]
-                    + ["-o", output.name]
+                    [*compiler, level, *more, str(SOURCES / file), "-o", output.name]
                     for file, more in files
                 ]
                 turns = [list(map(cpu_seconds, commands)) for _ in range(COMPILE_TURNS)]
             bare, *others = map(min, zip(*turns))
             for (title, _, _, limits), seconds in zip(COMPILE_ROWS, others):
                 limit = limits[column] if name != "nvcc" else 0
-                row = f"{name:4} {level} {title:27} {bare:7.2f} {seconds:7.2f} {seconds / bare:6.1f}"
-                print(row, against(seconds / bare, limit) if limit else "", flush=True)
+                ratio = seconds / bare
+                row = f"{name:4} {level} {title:27} {bare:7.2f} {seconds:7.2f} {ratio:6.1f}"
+                print(row, against(ratio, limit) if limit else "", flush=True)
 
 
 def host() -> None:

@@ -9,6 +9,7 @@ import functools
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,7 +92,8 @@ def _example(simulator: Path, scratch: Path) -> None:
     succeed("cmake", "--build", build)
 
     ranks = min(gpu_count(), 3) if on_gpu else 3
-    variables = job_variables(Mode.GPU_PER_RANK if on_gpu else Mode.SIMULATOR, simulator, os.environ)
+    mode = Mode.GPU_PER_RANK if on_gpu else Mode.SIMULATOR
+    variables = job_variables(mode, simulator, os.environ)
     variables |= {"PYTHONPATH": str(build), "GLOO_SOCKET_IFNAME": "lo", "SPANCL_TIMEOUT": "60"}
     rank = ["env", *(f"{name}={value}" for name, value in variables.items())]
     rank += [torch.python, str(EXAMPLE / "gather_rows.py")]
@@ -125,7 +127,7 @@ def steps(scratch: Path) -> Steps:
     includes = [f"-I{INCLUDE_DIR}", *libraries]
     host = [tools.cxx, "-std=c++20", *WARNINGS, "-fsyntax-only", f"-I{INCLUDE_DIR}"]
     step = functools.partial
-    found = {
+    found: dict[str, Callable[[], object]] = {
         "libtorch, through Meson": step(_torch_tests, tools, torch, simulator, scratch),
         "the PyTorch example, through CMake": step(_example, simulator, scratch),
         "RMM": step(succeed, *host, *rmm, *tools.gpu_includes, ROOT / "tests/adapters/rmm.cpp"),
@@ -133,7 +135,7 @@ def steps(scratch: Path) -> Steps:
     for header in sorted(ADAPTERS.glob("*.hpp")):
         source = scratch / f"{header.stem}.cpp"
         source.write_text(f"#include <spancl/adapters/{header.name}>\n")
-        nvcc = [*tools.nvcc(*includes), *NVCC_WARNINGS, "-ptx", source, "-o", f"{source}.ptx"]
+        nvcc = [*tools.nvcc(*includes), *NVCC_WARNINGS, "-ptx", str(source), "-o", f"{source}.ptx"]
         found[f"host {header.name}"] = step(succeed, *host, *tools.gpu_includes, *libraries, source)
         found[f"nvcc {header.name}"] = step(succeed, *nvcc)
     return {**found, **docs.adapter_steps(tools, libraries, scratch)}

@@ -35,7 +35,7 @@ def steps(scratch: Path) -> Steps:
         source.write_text(f"#include <{name}>\n")
         found[f"host {name}"] = functools.partial(succeed, *host, source)
         found[f"nvcc {name}"] = functools.partial(succeed, *nvcc, source, "-o", f"{source}.ptx")
-    compiled = ["-DSPANCL_SEPARATE_COMPILATION", ROOT / "packaging/compiled/spancl.cpp"]
+    compiled = ["-DSPANCL_SEPARATE_COMPILATION", str(ROOT / "packaging/compiled/spancl.cpp")]
     found["host spancl/src.hpp"] = functools.partial(succeed, *host, *compiled)
     found["nvcc spancl/src.hpp"] = functools.partial(
         succeed, *nvcc, *compiled, "-o", scratch / "src.ptx"
