@@ -83,7 +83,7 @@ as_one_unit = ['unity=on', 'unity_size=16']
 launcher = [python.full_path(), files('../tools/launch.py')]
 
 runs_by_folder = {'examples': runs}
-foreach folder : ['unit', 'conformance', 'ranks', 'buffers', 'jobs', 'failures', 'compile_fail', 'tools', 'bench', 'plugins', 'releases']
+foreach folder : ['unit', 'conformance', 'ranks', 'buffers', 'tracing', 'jobs', 'failures', 'compile_fail', 'tools', 'bench', 'plugins', 'releases']
   runs = []
   subdir(folder)
   runs_by_folder += {folder: runs}
@@ -119,7 +119,7 @@ foreach folder, folder_runs : runs_by_folder
 
     command = [run['program'], run.get('args', [])]
     if is_disabler(run['program'])
-      options = ['--skip', 'needs Catch2, MPI, yaml-cpp, Eigen, DLPack, nvcc or clang, and one was not found']
+      options = ['--skip', 'needs Catch2, MPI, yaml-cpp, Eigen, DLPack, NVTX, nvcc or clang, and one was not found']
       command = ['false']
     endif
 

@@ -72,8 +72,8 @@ class group {
 
     // NCCL cannot read the CPU's memory, so these tensors go through the device's.
     const spancl::dtype type = spancl::dtype_of(in.scalar_type());
-    spancl::device_buffer<std::byte> from(in.nbytes());
-    spancl::device_buffer<std::byte> to(out.nbytes());
+    spancl::device_buffer<std::byte> from(in.nbytes(), comm_);
+    spancl::device_buffer<std::byte> to(out.nbytes(), comm_);
     from.copy_from(comm_, bytes_of(in));
     collective(spancl::any_span(from.data(), in.numel(), type),
                spancl::any_span(to.data(), out.numel(), type), blocks);

@@ -25,6 +25,7 @@ std::vector<T> to_host(const buffer<T>& data) {
 }
 
 inline communicator start(const spancl::options& options) { return spancl::connect(options); }
+inline communicator another_world(const spancl::options& options) { return start(options); }
 inline void finish() {}
 
 /// The older of the header and the loaded library.

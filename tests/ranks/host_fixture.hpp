@@ -20,9 +20,13 @@ std::vector<T> to_host(const buffer<T>& data) {
   return data;
 }
 
+inline communicator another_world(const spancl::options& options) {
+  return spancl::mpi::borrow(MPI_COMM_WORLD, options);
+}
+
 inline communicator start(const spancl::options& options) {
   MPI_Init(nullptr, nullptr);
-  return spancl::mpi::borrow(MPI_COMM_WORLD, options);
+  return another_world(options);
 }
 
 inline void finish() { MPI_Finalize(); }

@@ -104,6 +104,7 @@ TEST_CASE_METHOD(untyped_buffers, "any_span serves the collectives of unequal co
   }
   const auto outs = [&](const spancl::layout& cuts) {
     std::vector<any_span> parts;
+    parts.reserve(ins.size());
     for (int peer = 0; peer < n; ++peer) {
       parts.push_back(out(64).subspan(cuts.offset(peer), cuts.count(peer)));
     }

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <spancl/core/error.hpp>
+#include <spancl/core/observer.hpp>
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <string>
 
 namespace SPANCL_NAMESPACE {
@@ -35,6 +37,8 @@ struct options {
   spancl::watch watch = spancl::watch::calls;
   /// What it does then. `SPANCL_ON_HANG` overrides it.
   spancl::on_hang on_hang = spancl::on_hang::report;
+  /// Hears of each call, if it is set. `SPANCL_TRACE` adds one that writes a trace file.
+  std::shared_ptr<call_observer> observer{};
 };
 
 }  // namespace SPANCL_NAMESPACE

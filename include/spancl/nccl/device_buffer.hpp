@@ -8,6 +8,7 @@
 
 #include <nccl.h>
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <source_location>
@@ -27,7 +28,7 @@ enum class allocator : std::uint8_t {
 /// Owns elements in the memory of the device that was current when it was made. Move-only.
 ///
 /// Its copies block the host. Those that take a communicator come after its work. The others wait
-/// only for the legacy default stream.
+/// only for the legacy default stream, or for the stream that the buffer was allocated on.
 template <class T>
 class device_buffer {
  public:
@@ -40,11 +41,30 @@ class device_buffer {
   /// `size` elements, not initialised.
   explicit device_buffer(detail::any_count size, allocator source = allocator::cuda,
                          std::source_location where = std::source_location::current())
+      : memory_(bytes_for(size, where), source == allocator::nccl), size_(size.bits) {}
+
+  /// `size` elements, not initialised, that are allocated and later freed in the order of `stream`,
+  /// so that neither blocks the host. The stream is of the current device, and outlives the buffer.
+  template <std::convertible_to<cudaStream_t> Stream>
+  device_buffer(detail::any_count size, const Stream& stream,
+                std::source_location where = std::source_location::current())
+      : memory_(bytes_for(size, where), false,
+                {detail::stream_share(), detail::as_nccl_reads(stream)}),
+        size_(size.bits) {}
+
+  /// The same, on `comm.device()` and in the order of `comm.stream()`. A stream that the library
+  /// made stays alive until the buffer has gone.
+  template <communicator_like Comm>
+  device_buffer(detail::any_count size, const Comm& comm,
+                std::source_location where = std::source_location::current())
       : size_(size.bits) {
-    if (size.is_negative || size_ > detail::largest_count / sizeof(T)) {
-      detail::refuse_value("device_buffer", where, "cannot hold ", size, " elements");
+    if constexpr (detail::accepts_on_gpu<Comm>) {
+      const auto backend = detail::backend_of(comm, detail::operation::query, where);
+      const detail::device_guard guard(backend.state().device);
+      memory_ = detail::device_memory(
+          bytes_for(size, where), false,
+          {backend.state().policy_stream, detail::as_nccl_reads(backend.stream())});
     }
-    memory_ = detail::device_memory(size_ * sizeof(T), source == allocator::nccl);
   }
 
   /// A copy of `host`.
@@ -143,6 +163,13 @@ class device_buffer {
   }
 
  private:
+  static std::size_t bytes_for(detail::any_count size, std::source_location where) {
+    if (size.is_negative || size.bits > detail::largest_count / sizeof(T)) {
+      detail::refuse_value("device_buffer", where, "cannot hold ", size, " elements");
+    }
+    return size.bits * sizeof(T);
+  }
+
   template <class Copy>
   std::vector<T> download(Copy copy_into) const {
     std::vector<std::conditional_t<std::is_same_v<T, bool>, unsigned char, T>> host(size_);

@@ -41,3 +41,47 @@ TEST_CASE_METHOD(job, "to_host has the communicator's deadline") {
   closed.open();
   ok(cudaStreamSynchronize(stuck));
 }
+
+TEST_CASE_METHOD(job, "a buffer is allocated and freed in stream order, without blocking") {
+  const stream other;
+  buffer total = holding({0});
+  const buffer one = holding({1});
+  spancl::all_reduce(comm, total, spancl::sum);  // First use would block.
+  comm.synchronize();
+  {
+    const buffer first_use(1, comm);  // So might making the device's pool.
+  }
+  comm.synchronize();
+
+  const gate closed;
+  closed.hold(comm.stream());
+  {
+    buffer scratch(1, comm);
+    copy(one, scratch, comm.stream());
+    spancl::all_reduce(comm, scratch, total, spancl::sum);
+  }
+  CHECK(is_held(comm.stream()));
+  closed.open();
+  CHECK(total.to_host(comm) == ints{size});
+
+  buffer moved;
+  moved = buffer(1, other);
+  copy(one, moved, other);
+  CHECK(moved.to_host() == ints{1});
+  CHECK_FAILS(buffer(-1, comm), argument_error, "cannot hold -1 elements");
+}
+
+TEST_CASE_METHOD(job, "a buffer keeps the communicator's own stream until it is freed") {
+  cudaStream_t own = comm.stream();
+  const spy::recording seen;
+  const auto is_destroyed = [&] {
+    const auto calls = seen.calls("cudaStreamDestroy");
+    return std::any_of(calls.begin(), calls.end(),
+                       [&](const spy::call& call) { return call.stream == own; });
+  };
+  buffer scratch(1, comm);
+  comm = {};
+  CHECK_FALSE(is_destroyed());
+  scratch = {};
+  CHECK(is_destroyed());
+}

@@ -4,6 +4,7 @@
 
 #include <spancl/collectives/detail/argument_rules.hpp>
 #include <spancl/collectives/detail/type_rules.hpp>
+#include <spancl/detail/state/observation.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -138,6 +139,7 @@ template <collective Kind, class Backend, class In, class Out>
   b.state().require_usable(c);
   [[maybe_unused]] const auto prepared = b.prepare(c);
   admit(b.state(), c, operand(in), operand(out));
+  const observation seen(b.state(), c, operand(in), operand(out));
   const activity_scope scope(b.state(), activity::launching);
   b.complete(dispatch<Kind>(b, c, in, out));
   b.launched();
@@ -187,6 +189,7 @@ void submit_and_wait(const Backend& b, const call& c, input in, output out) {
   require_runnable(b, c);
   [[maybe_unused]] const auto prepared = b.prepare(c);
   admit(b.state(), c, operand(in), operand(out));
+  const observation seen(b.state(), c, operand(in), operand(out));
   const staged_launch<Backend> launch = [](const Backend& on, const call& what, input from,
                                            output to) {
     return dispatch<Kind>(on, what, from, to);
@@ -209,13 +212,17 @@ template <class T, class Op = absent>
   return c;
 }
 
-template <class T, class Op, class Backend>
-[[gnu::cold, gnu::noinline]] void all_reduce_slowly(Backend b, input in, output out, Op op,
-                                                    std::source_location where) {
-  auto c = make_call<T>(collective::all_reduce, where, in.count, 0, op);
+template <class Backend>
+void check_and_all_reduce(const Backend& b, const call& c, input in, output out) {
   require_count(b.state(), c, "output", out.count, "the input has", in.count);
   require_apart_or_at(b.state(), c, in, out, 0);
   submit<collective::all_reduce>(b, c, in, out);
+}
+
+template <class T, class Op, class Backend>
+[[gnu::cold, gnu::noinline]] void all_reduce_slowly(Backend b, input in, output out, Op op,
+                                                    std::source_location where) {
+  check_and_all_reduce(b, make_call<T>(collective::all_reduce, where, in.count, 0, op), in, out);
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -124,10 +124,9 @@ call call_for_values(const Backend& b, InValue& in, OutValue& out, collective ki
   return c;
 }
 
-/// True if the type rules have left nothing to check. `In` and `Out` are as `accepts` takes them.
-template <class In, class Out = absent>
-inline constexpr bool is_settled_by_types =
-    !operand_rules<In>::needs_value && !operand_rules<Out>::needs_value;
+/// True if the type rules have left nothing to check. The arguments are as `accepts` takes them.
+template <class... Arguments>
+inline constexpr bool is_settled_by_types = (!operand_rules<Arguments>::needs_value && ...);
 
 /// The call on `in` and `out`, once their values have passed the rules that their types left open.
 template <class In, class Out, class Backend, class InValue, class OutValue, class Kind,
@@ -141,13 +140,6 @@ template <class In, class Out, class Backend, class InValue, class OutValue, cla
   } else {
     return call_for_values<In, Out>(b, in, out, kind, where, count, root, op);
   }
-}
-
-template <class Backend>
-void check_and_all_reduce(const Backend& b, const call& c, input in, output out) {
-  require_count(b.state(), c, "output", out.count, "the input has", in.count);
-  require_apart_or_at(b.state(), c, in, out, 0);
-  submit<collective::all_reduce>(b, c, in, out);
 }
 
 template <class Buffer>

@@ -3,6 +3,7 @@
 // The environment's variables, and how they override `options`.
 
 #include <spancl/core/detail/text.hpp>
+#include <spancl/core/detail/trace.hpp>
 #include <spancl/core/options.hpp>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <initializer_list>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -65,6 +67,9 @@ inline options effective_options(options given) {
   override_with("SPANCL_WATCH", {"off", "calls", "completion"}, "off, calls or completion",
                 given.watch);
   override_with("SPANCL_ON_HANG", {"report", "terminate"}, "report or terminate", given.on_hang);
+  if (const auto folder = read_variable("SPANCL_TRACE"); !folder.empty()) {
+    given.observer = std::make_shared<trace_observer>(folder, given.observer);
+  }
   return given;
 }
 

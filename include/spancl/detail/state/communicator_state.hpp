@@ -271,7 +271,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
 
   std::atomic<bool> has_failed_ = false;
   std::atomic<interruption> interruption_ = interruption::none;
-  bool is_always_slow_ = settings.checked;
+  bool is_always_slow_ = settings.checked || settings.observer != nullptr;
   pid_t process_ = ::getpid();
 };
 

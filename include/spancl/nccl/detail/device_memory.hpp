@@ -13,12 +13,16 @@ class device_memory {
  public:
   device_memory() = default;
 
-  device_memory(std::size_t bytes, bool from_nccl) : is_from_nccl_(from_nccl) {
+  /// With a `stream`, it is allocated, copied and freed in that stream's order.
+  device_memory(std::size_t bytes, bool from_nccl, stream_share stream = {})
+      : stream_(std::move(stream)), is_from_nccl_(from_nccl) {
     if (bytes == 0) return;
     device_ = current_device();
     bytes_ = bytes;
     try {
-      if (from_nccl) {
+      if (stream_) {
+        check_cuda("cudaMallocAsync", cudaMallocAsync(&data_, bytes, stream_.get()));
+      } else if (from_nccl) {
         check_nccl("ncclMemAlloc", ncclMemAlloc(&data_, bytes));
       } else {
         check_cuda("cudaMalloc", cudaMalloc(&data_, bytes));
@@ -37,6 +41,7 @@ class device_memory {
       : data_(std::exchange(other.data_, nullptr)),
         bytes_(other.bytes_),
         device_(other.device_),
+        stream_(std::move(other.stream_)),
         is_from_nccl_(other.is_from_nccl_) {}
 
   device_memory& operator=(device_memory&& other) noexcept {
@@ -44,6 +49,7 @@ class device_memory {
     std::swap(data_, taken.data_);
     std::swap(bytes_, taken.bytes_);
     std::swap(device_, taken.device_);
+    std::swap(stream_, taken.stream_);
     std::swap(is_from_nccl_, taken.is_from_nccl_);
     return *this;
   }
@@ -56,14 +62,16 @@ class device_memory {
   void copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind direction) const {
     if (bytes == 0) return;
     const device_guard guard(device_);
-    check_cuda("cudaMemcpyAsync", cudaMemcpyAsync(to, from, bytes, direction, cudaStreamPerThread));
-    check_cuda("cudaStreamSynchronize", cudaStreamSynchronize(cudaStreamPerThread));
+    cudaStream_t stream = stream_ ? stream_.get() : cudaStreamPerThread;
+    check_cuda("cudaMemcpyAsync", cudaMemcpyAsync(to, from, bytes, direction, stream));
+    check_cuda("cudaStreamSynchronize", cudaStreamSynchronize(stream));
   }
 
  private:
   void* data_ = nullptr;
   std::size_t bytes_ = 0;
   int device_ = 0;
+  stream_share stream_;
   bool is_from_nccl_ = false;
 };
 

@@ -16,7 +16,10 @@ device_memory::~device_memory() {
     static_cast<void>(from_nccl ? ncclMemFree(data) == ncclSuccess : cudaFree(data) == cudaSuccess);
   };
   try {
-    if (std::uncaught_exceptions() == 0) {
+    if (stream_) {
+      const device_guard guard(device_);
+      check_cuda("cudaFreeAsync", cudaFreeAsync(data_, stream_.get()));
+    } else if (std::uncaught_exceptions() == 0) {
       release();
     } else {
       // Freeing waits for the device, where a kernel may be stuck until a communicator further up

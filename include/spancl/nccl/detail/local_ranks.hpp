@@ -68,8 +68,10 @@ inline void run_first_barrier(std::span<nccl_state* const> states, const call& c
   compare_together(states, c);
   resource_list all;
   std::vector<stream_share> streams;
+  std::list<observation> seen;
   for (nccl_state* state : states) {
     state->record(c);
+    seen.emplace_back(*state, c, operand(input{}), operand(output{}));
     state->connected.push_back(launch_key(c));
     all.push_back(state->resources);
     streams.push_back(create_stream(state->device, false));

@@ -1,0 +1,44 @@
+#pragma once
+
+// Shows calls as ranges in Nsight Systems. Needs NVTX 3, which is header-only and in the CUDA
+// toolkit.
+
+#include <spancl/core/detail/text.hpp>
+#include <spancl/core/observer.hpp>
+
+#include <nvtx3/nvToolsExt.h>
+
+#include <array>
+#include <cstdio>
+
+namespace SPANCL_NAMESPACE {
+
+/// An observer that makes each call a range in the NVTX domain "spancl", with its bytes as the
+/// payload. The range is named as in `all_reduce on "tp", call 17 at step.cu:88`. Thread-safe.
+class nvtx_observer final : public call_observer {
+ public:
+  void begin(const call_info& call) noexcept override {
+    std::array<char, 256> name{};
+    static_cast<void>(std::snprintf(
+        name.data(), name.size(), "%.*s on \"%.*s\", call %llu at %s:%u",
+        static_cast<int>(call.kind.size()), call.kind.data(), static_cast<int>(call.group.size()),
+        call.group.data(), static_cast<unsigned long long>(call.number),
+        detail::without_folder(call.where.file_name()), call.where.line()));
+    nvtxEventAttributes_t range{};
+    range.version = NVTX_VERSION;
+    range.size = sizeof(range);
+    range.messageType = NVTX_MESSAGE_TYPE_ASCII;
+    range.message.ascii = name.data();
+    range.payloadType = NVTX_PAYLOAD_TYPE_UNSIGNED_INT64;
+    range.payload.ullValue = call.bytes;
+    nvtxDomainRangePushEx(domain_, &range);
+  }
+
+  void end(const call_info& /*call*/) noexcept override { nvtxDomainRangePop(domain_); }
+
+ private:
+  // Never destroyed, because every observer in the process gets the same one.
+  nvtxDomainHandle_t domain_ = nvtxDomainCreateA("spancl");
+};
+
+}  // namespace SPANCL_NAMESPACE
