@@ -126,7 +126,8 @@ call call_for_values(const Backend& b, InValue& in, OutValue& out, collective ki
 
 /// True if the type rules have left nothing to check. The arguments are as `accepts` takes them.
 template <class... Arguments>
-inline constexpr bool is_settled_by_types = (!operand_rules<Arguments>::needs_value && ...);
+inline constexpr bool is_settled_by_types =
+    !std::disjunction_v<std::bool_constant<operand_rules<Arguments>::needs_value>...>;
 
 /// The call on `in` and `out`, once their values have passed the rules that their types left open.
 template <class In, class Out, class Backend, class InValue, class OutValue, class Kind,
