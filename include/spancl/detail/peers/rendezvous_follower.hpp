@@ -24,7 +24,7 @@ class rendezvous_follower {
 
   rendezvous_result join() {
     do {
-      std::optional<std::string> token = store_->get(leader_key_, limit_.remaining());
+      std::optional<std::string> token = store_->get(leader_key_, limit_.slice());
       if (token && register_with(*token)) {
         rendezvous_outcome outcome = await_outcome(rendezvous_keys(*token));
         outcome.throw_unless_agreed();
@@ -98,7 +98,8 @@ class rendezvous_follower {
   }
 
   rendezvous_outcome await_outcome(const rendezvous_keys& keys) {
-    std::optional<std::string> record = store_->get(keys.outcome(), limit_.remaining());
+    std::optional<std::string> record =
+        limit_.wait([&](auto slice) { return store_->get(keys.outcome(), slice); });
     std::string message;
     if (!record) {
       // Only the leader knows who is missing.
@@ -126,7 +127,7 @@ class rendezvous_follower {
 
   store* store_;
   const rendezvous_request* request_;
-  deadline limit_;
+  const deadline& limit_;
   std::string leader_key_;
   std::string name_ = random_token();
 };

@@ -42,7 +42,7 @@ class rendezvous_leader {
            .text = request_->terms});
     store_->set(leader_key_, token_);
     while (waiting()) {
-      store_->get(keys_.message(last_expected()), std::min(limit_.remaining(), interval()));
+      store_->get(keys_.message(last_expected()), std::min(limit_.slice(), interval()));
       read_messages();
       if (waiting() && (detect_other_leader() || limit_.expired())) break;
     }
@@ -181,7 +181,7 @@ class rendezvous_leader {
 
   store* store_;
   const rendezvous_request* request_;
-  deadline limit_;
+  const deadline& limit_;  // shared, so that a suspension extends it for the caller too
   std::string leader_key_;
   std::string token_ = random_token();
   rendezvous_keys keys_{token_};

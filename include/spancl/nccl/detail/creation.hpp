@@ -151,13 +151,25 @@ inline void initialise(const state_list& states, const std::vector<ncclUniqueId>
       throw;
     }
   };
-  if (!finishes_in_time(limit, all.front()->device, create, [all] { abort_handles(all); })) {
+  const auto explain = [&](watch_link::reason why) {
     const auto& watch = states.front()->watch;
+    const std::string found = watch ? watch->explain(why) : "";
+    return found.empty() ? found : "\n" + found;
+  };
+  bool is_done = false;
+  try {
+    is_done = finishes_in_time(limit, all.front()->device, create, [all] { abort_handles(all); });
+  } catch (const backend_error& failure) {
+    // These two are how NCCL says that another rank has gone.
+    if (failure.code() != ncclSystemError && failure.code() != ncclRemoteError) throw;
+    throw backend_error(failure.what() + explain(watch_link::reason::error), failure.code());
+  }
+  if (!is_done) {
     throw timeout_error(
         concat("timed out after ", limit.timeout(), " inside ", function,
                ": a rank died or stopped while "
                "starting, or the ranks cannot reach each other (try NCCL_DEBUG=INFO)",
-               watch ? "\n" + watch->explain(watch_link::reason::timeout) : ""));
+               explain(watch_link::reason::timeout)));
   }
   for (const auto& state : states) take_ownership(*state);
 }
