@@ -53,7 +53,7 @@ std::shared_ptr<nccl_state> connect_by_exchange(
       throw argument_error("the exchange callback did not deliver rank 0's id");
     }
     watch_without_store(*state, nullptr);
-    initialise({state}, {id}, state->new_deadline());
+    initialise({state}, {id.internal, sizeof id}, state->new_deadline());
     return state;
   });
 }

@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
 #include <memory>
 #include <string>
 #include <utility>
@@ -91,7 +90,7 @@ inline bool starts_a_run(int rank, int ranks, int runs) {
 
 /// Where the ranks of a new communicator agreed to meet inside NCCL.
 struct agreed_ids {
-  std::vector<ncclUniqueId> ids;
+  std::string ids;  // end to end; nvcc 13.0 crashes on a vector of that unnamed struct
   std::string token;
   std::vector<std::string> leftovers;
 };
@@ -111,32 +110,29 @@ inline agreed_ids agree_on_ids(store& shared, rendezvous_request call, int local
   if (count > 1) call.terms += concat(", ", count, " NCCL ids");
   if (call.index != 0) call.addition = make_own_ids();
   rendezvous_result agreed = rendezvous(shared, call, make_own_ids, limit);
-  std::vector<ncclUniqueId> ids(static_cast<std::size_t>(count));
-  if (agreed.payload.size() != ids.size() * sizeof(ncclUniqueId)) {
+  if (agreed.payload.size() != static_cast<std::size_t>(count) * sizeof(ncclUniqueId)) {
     throw backend_error("the store holds a damaged NCCL id");
   }
-  std::memcpy(ids.data(), agreed.payload.data(), agreed.payload.size());
-  return {std::move(ids), std::move(agreed.token), std::move(agreed.leftovers)};
+  return {std::move(agreed.payload), std::move(agreed.token), std::move(agreed.leftovers)};
 }
 
-inline ncclResult_t init_rank(nccl_resources& one, int rank, int size,
-                              std::vector<ncclUniqueId> ids) {
+inline ncclResult_t init_rank(nccl_resources& one, int rank, int size, std::string bytes) {
+  auto* const ids = reinterpret_cast<ncclUniqueId*>(bytes.data());
 #if NCCL_VERSION_CODE >= NCCL_VERSION(2, 23, 4)
-  if (ids.size() > 1) {
-    return weak_init_scalable(&one.handle, size, rank, static_cast<int>(ids.size()), ids.data(),
-                              one.settings->get());
+  if (const auto count = static_cast<int>(bytes.size() / sizeof *ids); count > 1) {
+    return weak_init_scalable(&one.handle, size, rank, count, ids, one.settings->get());
   }
 #endif
-  return ncclCommInitRankConfig(&one.handle, size, ids.front(), rank, one.settings->get());
+  return ncclCommInitRankConfig(&one.handle, size, *ids, rank, one.settings->get());
 }
 
 /// Gives handles to this process's ranks of a new communicator, which are consecutive.
-inline void initialise(const state_list& states, const std::vector<ncclUniqueId>& ids,
-                       const deadline& limit) {
-  const char* function = ids.size() > 1 ? "ncclCommInitRankScalable" : "ncclCommInitRankConfig";
+inline void initialise(const state_list& states, const std::string& ids, const deadline& limit) {
+  const char* function =
+      ids.size() > sizeof(ncclUniqueId) ? "ncclCommInitRankScalable" : "ncclCommInitRankConfig";
   resource_list all;
   for (const auto& state : states) {
-    state->resources->in_process = siblings({ids.front().internal, sizeof(ncclUniqueId)});
+    state->resources->in_process = siblings({ids.data(), sizeof(ncclUniqueId)});
     all.push_back(state->resources);
   }
   const auto create = [function, all, ids, first = states.front()->rank,
