@@ -214,11 +214,11 @@ class job {
 
   /// Rank 0 leaves last, apart from the `lost` ranks, which never do.
   cost close(int lost) {
-    post_statuses("job/left", list_.last_status(), lost);
+    post_statuses("job/left", list_.last_status(false), lost);
     peers_.add("job/left/arrived", ranks_ - 1 - lost);
     peers_.add("job/world/round/0/arrived", ranks_ - 1);
     checker_.reset();
-    inquiry_.post_last_status();
+    inquiry_.post_last_status(false);
     inquiry_.leave(lost != 0);
     return finish_step();
   }
