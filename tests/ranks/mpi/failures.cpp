@@ -38,8 +38,9 @@ std::string message_of(const std::function<void()>& action) {
 }
 
 std::shared_ptr<spancl::store> new_store() {
+  std::string listening;
   return spancl::detail::open_mpi_store(world(), spancl::detail::place_in(world()),
-                                        spancl::detail::deadline(60s));
+                                        spancl::detail::deadline(60s), listening);
 }
 
 /// A communicator with a short deadline. It is put together by hand, window included, so that on a
