@@ -86,6 +86,16 @@ TEST_CASE("a timeout names the pending call and the rank that is late", "[stoppi
       expect_stuck_sum(comm, {"rank 2 did not reach call 2", "and closed the communicator"});
     });
   };
+  const auto gone_before_late = [](const seat& me) {
+    auto comm = me.connect(impatient());
+    expect_working(comm);
+    if (me.rank == 2) comm.close();
+    me.meet();
+    if (me.rank == 0) {
+      expect_stuck_sum(comm, {"\nglobal rank 2 did not reach", "\n  global rank 1 did not reach"});
+    }
+    me.meet();
+  };
   const auto on_another_stream = [](const seat& me) {
     const auto comm = me.connect(impatient());
     expect_working(comm);
@@ -126,8 +136,8 @@ TEST_CASE("a timeout names the pending call and the rank that is late", "[stoppi
       expect_failed_for_good(comm, "rank 1 did not reach call 1");
     });
   };
-  at_once({job(3, late), job(3, left), job(2, on_another_stream), job(3, in_checked_mode),
-           job(2, at_the_end_of_a_group)});
+  at_once({job(3, late), job(3, left), job(3, gone_before_late), job(2, on_another_stream),
+           job(3, in_checked_mode), job(2, at_the_end_of_a_group)});
 }
 
 TEST_CASE("unchecked, a timeout names the calls that differ") {

@@ -3,7 +3,6 @@
 #include <spancl/detail/peers/group_progress.hpp>
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -145,6 +144,18 @@ class diagnosis {
     }
   }
 
+  /// How likely a late rank is to be the cause of a hang, the likeliest first.
+  enum blame : std::uint8_t { gone, had_error, only_late, victim };
+
+  [[nodiscard]] blame blame_of(const group_progress& group,
+                               const group_progress::delay& late) const {
+    if (held_on_.contains(group.global_of(late.rank)) || !group.disagreement.empty()) return victim;
+    if (late.told == nullptr) return gone;
+    if (late.told->has_given_up) return victim;
+    if (late.told->has_had_error) return had_error;  // which a rank that has gone can cause
+    return late.told->is_closed || !late.told->failure.empty() ? gone : only_late;
+  }
+
   /// The causes come first: ranks that differ, then those that are late and wait for nobody.
   [[nodiscard]] std::string describe_hang() const {
     if (!mismatch_.empty()) return mismatch_;
@@ -153,19 +164,18 @@ class diagnosis {
     for (const group_progress* group : included_) {
       if (!group->disagreement.empty()) causes.push_back(group->disagreement);
     }
-    for (const group_progress* group : included_) {
-      std::array<tally, 2> late;
-      for (const auto& [rank, text, told] : group->delays) {
-        const auto held = held_on_.find(group->global_of(rank));
-        const bool is_cause = held == held_on_.end() && group->disagreement.empty() &&
-                              !(told != nullptr && told->has_given_up);
-        late[is_cause ? 0 : 1].add(
-            rank, held == held_on_.end()
-                      ? text
-                      : concat(text, "; it is itself waiting on ", quote(held->second->name)));
+    for (const blame level : {gone, had_error, only_late, victim}) {
+      for (const group_progress* group : included_) {
+        tally late;
+        for (const group_progress::delay& one : group->delays) {
+          if (blame_of(*group, one) != level) continue;
+          const auto held = held_on_.find(group->global_of(one.rank));
+          late.add(one.rank, held == held_on_.end() ? one.text
+                                                    : concat(one.text, "; it is itself waiting on ",
+                                                             quote(held->second->name)));
+        }
+        append(level == victim ? effects : causes, late.lines(group->global_ranks));
       }
-      append(causes, late[0].lines(group->global_ranks));
-      append(effects, late[1].lines(group->global_ranks));
     }
     const bool is_explained = !causes.empty() || !effects.empty();
     if (causes.empty() && is_explained)
@@ -192,10 +202,11 @@ class diagnosis {
         const std::string last =
             told->calls.empty() ? "" : "; the last call made is " + describe(told->calls.front());
         const bool is_sure = told->giving_up != reason::none;
-        waiting.add(told->rank,
-                    told->stuck_in.empty()
-                        ? concat(is_sure ? "is" : "may be", " waiting on ", quote(group.name), last)
-                        : concat("cannot finish ", told->stuck_in, " on ", quote(group.name)));
+        waiting.add(
+            told->rank,
+            told->stuck_in.empty()
+                ? concat(is_sure ? "gave up" : "may be", " waiting on ", quote(group.name), last)
+                : concat("cannot finish ", told->stuck_in, " on ", quote(group.name)));
       } else if (!is_explained && (told->is_closed || !told->failure.empty())) {
         waiting.add(told->rank, told->is_closed ? "closed the communicator"
                                                 : "had failed (" + told->failure + ")");

@@ -72,8 +72,9 @@ struct report {
 
   bool is_batch_open = false;
   bool is_closed = false;
-  bool is_exiting = false;    // in good order, so a static destructor may still make calls
-  bool has_given_up = false;  // its failure followed from another rank's
+  bool is_exiting = false;     // in good order, so a static destructor may still make calls
+  bool has_given_up = false;   // its failure followed from another rank's
+  bool has_had_error = false;  // from NCCL, CUDA or MPI
   std::string failure;
 
   bool is_reported = false;  // a finding has been printed since it last moved
@@ -115,7 +116,8 @@ struct report {
     return std::tie(self.key, self.name, self.rank, self.members, self.calls, self.transfers,
                     self.still_ms, self.limit_ms, self.may_be_waiting, self.is_overdue,
                     self.stuck_in, self.giving_up, self.is_batch_open, self.is_closed,
-                    self.is_exiting, self.has_given_up, self.failure, self.is_reported);
+                    self.is_exiting, self.has_given_up, self.has_had_error, self.failure,
+                    self.is_reported);
   }
 };
 

@@ -50,6 +50,7 @@ class watch_list {
     if (why == watch_link::reason::mismatch) own.finding.clear();
     own.giving_up = why;
     own.has_given_up = own.has_given_up || why == watch_link::reason::timeout;
+    own.has_had_error = own.has_had_error || why == watch_link::reason::error;
   }
 
   /// The program knows that these global ranks are gone, so their silence is no news.
@@ -177,6 +178,7 @@ class watch_list {
     deadline::clock::time_point found_at;
     watch_link::reason giving_up = watch_link::reason::none;
     bool has_given_up = false;
+    bool has_had_error = false;
     bool is_in_inquiry = false;
     bool is_agreed = false;
     bool is_reported = false;
@@ -293,6 +295,7 @@ class watch_list {
     told.is_batch_open = state.is_batch_open && state.has_work_in_batch &&
                          state.doing == activity::none && own.giving_up == watch_link::reason::none;
     told.has_given_up = own.has_given_up;
+    told.has_had_error = own.has_had_error;
     if (state.failed()) {
       const bool is_whole = own.giving_up == watch_link::reason::mismatch;
       told.failure = state.failure.substr(
