@@ -2,6 +2,12 @@
 
 faults.py RANK_PROGRAM runs a few seeds; SPANCL_FAULT_SEEDS=200 runs that many, and
 SPANCL_FAULT_JOBS says how many at a time.
+
+At its point the rank throws, skips a sum, halves its count, or is killed or stopped 10 us to 20 ms
+later. Every other rank must exit within 20 s of the job's start, and leave no process or file.
+Unless all of them finish in silence, some message must name the rank at fault as its cause. After a
+skipped or changed call it need only be one of the ranks that differ, and only then, unchecked, may
+a rank see wrong data. On a GPU, wrong calls are made in checked mode only.
 """
 
 from __future__ import annotations
