@@ -1,8 +1,11 @@
-# ./dev bench builds these optimised. Only the sweep is a test too, since it checks its results.
-# It is optimised unless sanitized, because the GPU bundle's copy prints timings.
+# ./dev bench builds these optimised. Those for GPUs are tests too, since they check their results.
+# They are optimised unless sanitized, because the GPU bundle's copies print timings.
 for_timing = get_option('b_sanitize') == 'none' ? ['optimization=2'] : []
 sweep = executable('sweep', 'sweep.cpp', dependencies: spancl_compiled_dep, override_options: for_timing)
 runs += {'name': 'sweep', 'program': sweep, 'ranks': [1, 4], 'bundle': true}
+enqueue = executable('enqueue', 'enqueue.cpp', dependencies: spancl_compiled_dep, override_options: for_timing)
+runs += {'name': 'enqueue', 'program': enqueue, 'ranks': [1, 2], 'bundle': true}
+runs += {'name': 'enqueue-torch', 'program': files('enqueue_torch.py'), 'ranks': [2], 'tap': true, 'bundle': true}
 
 # First on the link line, so that its functions stand in for NCCL's.
 null_nccl = shared_library(

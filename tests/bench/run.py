@@ -131,11 +131,20 @@ def startup() -> None:
     subprocess.run([str(PROGRAMS / "startup")], check=True)
 
 
-def sweep() -> None:
+def on_gpus(*program: str) -> None:
     ranks = str(max(2, gpu_count()))
     command = [sys.executable, str(ROOT / "tools/launch.py"), "-n", ranks]
     command += ["--simulator", str(BUILD / "simulator/libspancl_sim.so")]
-    subprocess.run([*command, str(PROGRAMS / "sweep")], check=True)
+    subprocess.run([*command, *program], check=True)
+
+
+def sweep() -> None:
+    on_gpus(str(PROGRAMS / "sweep"))
+
+
+def enqueue() -> None:
+    on_gpus(str(PROGRAMS / "enqueue"))
+    on_gpus(sys.executable, str(ROOT / "tests/bench/enqueue_torch.py"))
 
 
 PARTS: dict[str, Callable[[], None]] = {
@@ -145,6 +154,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "host": host,
     "startup": startup,
     "sweep": sweep,
+    "enqueue": enqueue,
 }
 
 
