@@ -1,7 +1,7 @@
 #pragma once
 
-// Makes DLPack's tensors buffers: `DLTensor`, `DLManagedTensor`, and from DLPack 1.0
-// `DLManagedTensorVersioned`. Needs DLPack 0.6 or later.
+// Lets the collectives take a `DLTensor`, a `DLManagedTensor`, and from DLPack 1.0 a
+// `DLManagedTensorVersioned`. This header needs DLPack 0.6 or later.
 
 #include <spancl/core/buffer.hpp>
 
@@ -15,8 +15,12 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// A `DLTensor` is a buffer if it is compact and row-major, in host or CUDA memory. The lanes of a
-/// vector type count as elements.
+/// Makes a `DLTensor` a buffer, if it is compact, row-major and in host or CUDA memory.
+///
+/// A CUDA tensor must be on the communicator's device, and both backends take pinned and managed
+/// memory. The lanes of a vector type count as elements. Types narrower than a byte are refused,
+/// and 8-bit floats other than `e4m3fn` and `e5m2` are moved as bytes. The library does not order
+/// the producer's stream with its own.
 template <>
 struct buffer_traits<DLTensor> {
   static constexpr bool is_owner = false;
@@ -127,12 +131,13 @@ struct managed_dlpack_traits {
 
 }  // namespace detail
 
-/// The same for its `dl_tensor`. The library never calls the deleter.
+/// Makes a `DLManagedTensor` a buffer, as its `dl_tensor` is. The library never calls the deleter.
 template <>
 struct buffer_traits<DLManagedTensor> : detail::managed_dlpack_traits<DLManagedTensor> {};
 
 #ifdef DLPACK_FLAG_BITMASK_READ_ONLY
-/// The same. It is no output if it is flagged as read-only.
+/// Makes a `DLManagedTensorVersioned` a buffer, as its `dl_tensor` is. It is refused as an output
+/// if it is flagged as read-only.
 template <>
 struct buffer_traits<DLManagedTensorVersioned>
     : detail::managed_dlpack_traits<DLManagedTensorVersioned> {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Shows calls as ranges in Nsight Systems. Needs NVTX 3, which is header-only and in the CUDA
+// Shows calls as ranges in Nsight Systems. This header needs NVTX 3, which is a header of the CUDA
 // toolkit.
 
 #include <spancl/core/detail/text.hpp>
@@ -13,10 +13,13 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// An observer that makes each call a range in the NVTX domain "spancl", with its bytes as the
-/// payload. The range is named as in `all_reduce on "tp", call 17 at step.cu:88`. Thread-safe.
+/// An observer that makes each call a range in the NVTX domain "spancl".
+///
+/// The range has a name such as `all_reduce on "tp", call 17 at step.cu:88`, and the call's bytes
+/// as its payload. The observer is thread-safe.
 class nvtx_observer final : public call_observer {
  public:
+  /// Opens the call's range.
   void begin(const call_info& call) noexcept override {
     std::array<char, 256> name{};
     static_cast<void>(std::snprintf(
@@ -34,6 +37,7 @@ class nvtx_observer final : public call_observer {
     nvtxDomainRangePushEx(domain_, &range);
   }
 
+  /// Closes the call's range.
   void end(const call_info& /*call*/) noexcept override { nvtxDomainRangePop(domain_); }
 
  private:

@@ -1,6 +1,7 @@
 #pragma once
 
-// Makes PyTorch's tensors buffers, and its stores stores. Needs libtorch, with or without CUDA.
+// Lets the collectives take PyTorch's tensors, and a job use PyTorch's store. This header needs
+// libtorch, with or without CUDA.
 
 #include <spancl/core/any_span.hpp>
 #include <spancl/core/buffer.hpp>
@@ -57,8 +58,10 @@ inline dtype find_dtype(at::ScalarType type) {
 
 }  // namespace detail
 
-/// The `dtype` for PyTorch's. One-byte types that NCCL lacks, such as `float8_e8m0fnu`, give
-/// `dtype::byte`. Throws `argument_error` for any other that has no `dtype`.
+/// Returns the `dtype` for one of PyTorch's types.
+///
+/// One-byte types that NCCL lacks, such as `float8_e8m0fnu`, give `dtype::byte`. Any other type
+/// without a `dtype` is an `argument_error`.
 inline dtype dtype_of(at::ScalarType type,
                       std::source_location where = std::source_location::current()) {
   const dtype found = detail::find_dtype(type);
@@ -68,8 +71,12 @@ inline dtype dtype_of(at::ScalarType type,
   return found;
 }
 
-/// A tensor is a buffer if its memory holds its values, contiguously, on the CPU or a CUDA device.
-/// Autograd sees neither what a collective reads nor what it writes.
+/// Makes an `at::Tensor` a buffer, if it is contiguous and on the CPU or a CUDA device.
+///
+/// The library never copies a tensor. A call throws `argument_error` for one that is not
+/// contiguous, is not where the communicator runs, or does not hold its values in plain memory, as
+/// a sparse, quantized or meta tensor does not. It also refuses a temporary that is the only owner
+/// of its memory. Autograd sees neither what a collective reads nor what it writes.
 template <std::derived_from<at::TensorBase> Tensor>
 struct buffer_traits<Tensor> {
   static const char* unsupported(const at::TensorBase& tensor) {
@@ -127,10 +134,11 @@ struct buffer_traits<Tensor> {
   }
 };
 
-/// A `c10d::Store` as a job's store. Its keys there start with "spancl/".
+/// A store that keeps its entries in a `c10d::Store`, under keys that start with "spancl/".
 ///
-/// The library calls it from threads of its own too. A store that is written in Python needs the
-/// GIL for that, so release the GIL around every call that blocks.
+/// The library also calls it from threads of its own. A store that is written in Python needs the
+/// GIL for that, so release the GIL around every call that blocks. Close the communicator before
+/// the store's server goes, and so before `destroy_process_group`.
 class torch_store final : public store {
  public:
   /// Shares `shared`, which must support `compareSet` and `deleteKey`, as PyTorch's own stores do.

@@ -22,11 +22,11 @@ namespace SPANCL_NAMESPACE {
 
 /// One rank's place in a job that no launcher describes.
 struct placement {
-  /// From 0.
+  /// This rank's number, counted from 0.
   int rank = 0;
   /// The number of ranks.
   int size = 1;
-  /// The CUDA device, which becomes current.
+  /// This rank's CUDA device, which `connect` makes current.
   int device = 0;
 };
 
@@ -34,9 +34,16 @@ struct placement {
 
 namespace SPANCL_NCCL_NAMESPACE {
 
-/// Joins the job that the launcher started, one rank per process, under torchrun, mpirun or srun;
-/// with no launcher, the job has one rank. Makes the rank's device current: the only visible one,
-/// else the local rank's. Blocks until all ranks have come, or the timeout.
+/// Joins the job that a launcher such as torchrun, mpirun or srun started, with one rank for each
+/// process.
+///
+/// Without a launcher the job has one rank. The call makes the rank's device current, which is the
+/// only visible one, or else that of its local rank. A job may connect many times, if all ranks do
+/// so in the same order. `stream` is a `stream_policy` or a `cudaStream_t`.
+///
+/// It blocks until all ranks have come, and throws `timeout_error` if they do not come in time.
+/// Wrong variables are a `config_error`, and ranks that disagree about the job get a
+/// `mismatch_error`. docs/starting.md lists the launchers and their variables.
 template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = default_config>
 [[nodiscard]] detail::communicator_for<StreamPolicy, ConfigPolicy> connect(
     const options& settings = {}, StreamPolicy stream = {}, ConfigPolicy config = {},
@@ -46,7 +53,10 @@ template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = defaul
       detail::connect_to_launcher({settings, policies, where}), policies);
 }
 
-/// Joins a job whose ranks meet in `shared`. They may be processes or threads.
+/// Joins a job whose ranks you start yourself, and which meet in the store `shared`.
+///
+/// The ranks may be processes or threads. The call blocks until all have come, and throws
+/// `timeout_error` if they do not come in time.
 template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = default_config>
 [[nodiscard]] detail::communicator_for<StreamPolicy, ConfigPolicy> connect(
     const placement& place, std::shared_ptr<store> shared, const options& settings = {},
@@ -57,8 +67,11 @@ template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = defaul
       detail::connect_to_store({settings, policies, where}, place, std::move(shared)), policies);
 }
 
-/// Joins a job whose id travels by the caller's own means: `exchange(id)` gets the id on rank 0,
-/// and must leave it in `id` on every rank. Such a job has no store, and `exchange` no deadline.
+/// Joins a job whose NCCL id you pass from rank 0 to the others yourself.
+///
+/// Every rank calls `exchange(id)`. On rank 0 `id` holds the id, and the callback must leave that
+/// value in `id` on every rank. The timeout cannot interrupt the callback. Such a job has no store,
+/// so it cannot name a late rank, compare calls or use `new_group`.
 template <std::invocable<ncclUniqueId&> Exchange, class StreamPolicy = fixed_stream,
           config_policy ConfigPolicy = default_config>
 [[nodiscard]] detail::communicator_for<StreamPolicy, ConfigPolicy> connect(
@@ -71,8 +84,11 @@ template <std::invocable<ncclUniqueId&> Exchange, class StreamPolicy = fixed_str
       policies);
 }
 
-/// Joins the launcher's job with one rank for each of `devices`. With G devices in every process,
-/// the ranks of process p are p * G onwards. The current device is left alone.
+/// Joins the launcher's job with one rank for each of `devices`.
+///
+/// With G devices in every process, the ranks of process p start at p × G. The current device is
+/// left alone. A stream belongs to one device, so with several devices a `fixed_stream` must be a
+/// default stream. The call blocks until all ranks have come, or until the timeout.
 template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = default_config>
 [[nodiscard]] communicator_set<detail::stream_policy_t<StreamPolicy>, ConfigPolicy> connect_all(
     const std::vector<int>& devices, const options& settings = {}, StreamPolicy stream = {},

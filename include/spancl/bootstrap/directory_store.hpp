@@ -15,13 +15,18 @@ namespace detail {
 class store_folder;
 }
 
-/// A store in a directory that every rank can reach, on a file system where `flock` works between
-/// them. It keeps its files in a folder of its own that only this user can enter, and the last
-/// process to let go of the store removes that folder.
+/// A store in a directory that every rank can reach.
+///
+/// `flock` must work between the ranks' hosts, which it does not with Lustre's `localflock`. The
+/// store keeps its files in a folder of its own that only this user can enter. The last process to
+/// let go of the store removes that folder, or else the next run with the same job name does.
+/// Waiting polls, and slows down to four looks a second.
 class directory_store final : public store {
  public:
-  /// `directory` must exist. `job` is any text that is equal on all ranks and that no other job
-  /// running at the same time uses, such as the scheduler's job id. A rerun may use it again.
+  /// Opens the store of `job` in `directory`, which must exist.
+  ///
+  /// `job` is any text that is the same on all ranks and that no other running job uses, such as
+  /// the scheduler's job id. A rerun may use it again.
   SPANCL_DETAIL_ENTRY directory_store(std::string_view directory, std::string_view job);
   SPANCL_DETAIL_ENTRY ~directory_store() override;
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Starts NCCL from an MPI communicator. Opt-in: it needs MPI as well as NCCL and CUDA.
+// Starts NCCL from an MPI communicator. This header needs MPI as well as NCCL and CUDA.
 
 #include <spancl/bootstrap/connect.hpp>
 #include <spancl/bootstrap/detail/mpi_store.hpp>
@@ -15,10 +15,14 @@
 
 namespace SPANCL_NCCL_NAMESPACE {
 
-/// Makes a GPU communicator with the ranks of the `MPI_Comm` `ranks`, all of which must call. Makes
-/// the rank's device current: the only visible one, else that of its local rank in the whole job.
-/// Blocks until all ranks have come, or the timeout. `ranks` is not used afterwards; but after a
-/// timeout it may have an unfinished broadcast, so make no more collective calls on it.
+/// Makes a GPU communicator with the ranks of an `MPI_Comm`, all of which must call it.
+///
+/// It makes the rank's device current, which is the only visible one, or else that of its local
+/// rank in the whole job. The communicator has a store, and no address needs to be set. The call
+/// blocks until all ranks have come, or until the timeout.
+///
+/// `ranks` is not used afterwards. After a timeout it may hold an unfinished broadcast, so make no
+/// more collective calls on it then.
 // The handle's type is deduced, or else `connect({})` would pass a null handle.
 template <std::same_as<MPI_Comm> Handle, class StreamPolicy = fixed_stream,
           config_policy ConfigPolicy = default_config>

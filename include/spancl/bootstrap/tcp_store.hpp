@@ -19,27 +19,33 @@ class store_client;
 class store_server;
 }  // namespace detail
 
-/// A store that one process serves over TCP and the others join. It has no authentication and no
-/// encryption: anyone who can reach the address and knows the job's name can read and write it.
+/// A store that one process serves over TCP, and that the others join.
 ///
-/// A server that stays silent for 4 s longer than a call was asked to wait makes that call throw
-/// `backend_error`. Later calls then throw at once, until it answers again. Once a job uses the
+/// It has no authentication and no encryption, so anyone who can reach the address and knows the
+/// job's name can read and write it. A key over 64 KiB or a value over 16 MiB is an
+/// `argument_error`, and the store is full at 1 GiB. `get_many`, `set_many` and `erase_many` take
+/// one round trip for each 16 MiB.
+///
+/// A call throws `backend_error` if the server stays silent for 4 s longer than the call was asked
+/// to wait. Later calls then throw at once, until the server answers again. Once a job uses the
 /// store, the job's timeout takes the place of the 4 s if it is longer.
 class tcp_store final : public store {
  public:
-  /// Starts a server that listens on `host`'s address and no other. Port 0 takes any free one.
-  /// `job` is any text that tells this job from others; clients that give another are turned away.
+  /// Starts a server that listens only on the address of `host`, and returns its store.
+  ///
+  /// Port 0 takes any free port. `job` is any text that tells this job from others, and a client
+  /// that gives other text is turned away.
   SPANCL_DETAIL_ENTRY static std::shared_ptr<tcp_store> serve(std::string_view host, int port,
                                                               std::string_view job);
 
-  /// Joins the server of `job`, waiting for it to start. Throws `timeout_error` if it does not.
+  /// Joins the server of `job`. Throws `timeout_error` if that has not started within `timeout`.
   SPANCL_DETAIL_ENTRY static std::shared_ptr<tcp_store> join(
       std::string_view host, int port, std::string_view job,
       std::chrono::milliseconds timeout = std::chrono::minutes(10));
 
   SPANCL_DETAIL_ENTRY ~tcp_store() override;
 
-  /// The port that the server listens on.
+  /// Returns the port that the server listens on.
   [[nodiscard]] int port() const noexcept { return port_; }
 
   SPANCL_DETAIL_ENTRY void set(std::string_view key, std::string_view value) override;
@@ -48,7 +54,6 @@ class tcp_store final : public store {
   SPANCL_DETAIL_ENTRY std::int64_t add(std::string_view key, std::int64_t amount) override;
   SPANCL_DETAIL_ENTRY void erase(std::string_view key) override;
 
-  /// These three take one round trip for each 16 MiB.
   SPANCL_DETAIL_ENTRY std::vector<std::optional<std::string>> get_many(
       std::span<const std::string> keys) override;
   SPANCL_DETAIL_ENTRY void set_many(

@@ -9,8 +9,9 @@ namespace SPANCL_NAMESPACE {
 
 /// Gives every rank all ranks' inputs, end to end in rank order.
 ///
-/// `out` has `comm.size()` times the elements of `in`. In place, `in` is this rank's block of
-/// `out`; otherwise they do not overlap. Does not block; can be captured.
+/// `in` has the same size on all ranks, and `out` has `comm.size()` times as many elements. To work
+/// in place, `in` is this rank's block of `out`; otherwise they must not overlap.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out>
 void all_gather(const Comm& comm, In&& in, Out&& out,
                 std::source_location where = std::source_location::current()) {

@@ -11,11 +11,12 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// `all_gather` with a count for each rank. All ranks pass the same layout and strategy.
+/// Gives every rank all ranks' inputs, which may differ in size, end to end in rank order.
 ///
-/// `in` has `blocks.count(comm.rank())` elements, maybe none, and `out` has `blocks.total()`. In
-/// place, `in` is this rank's block of `out`; otherwise they do not overlap.
-/// Does not block; can be captured.
+/// All ranks pass the same `blocks` and `route`, and a rank whose count is 0 still calls. `in` has
+/// `blocks.count(comm.rank())` elements, and `out` has `blocks.total()`. To work in place, `in` is
+/// this rank's block of `out`; otherwise they must not overlap.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out>
 [[SPANCL_DETAIL_INLINE]] inline void all_gather_v(
     const Comm& comm, In&& in, Out&& out, const layout& blocks, strategy route,
@@ -39,7 +40,7 @@ template <class Comm, class In, class Out>
   }
 }
 
-/// The same, with `strategy::automatic`.
+/// Gathers by a layout with `strategy::automatic`, under the rules of the overload above.
 template <class Comm, class In, class Out>
 [[SPANCL_DETAIL_INLINE]] inline void all_gather_v(
     const Comm& comm, In&& in, Out&& out, const layout& blocks,
@@ -50,8 +51,12 @@ template <class Comm, class In, class Out>
   }
 }
 
-/// `all_gather` straight into one buffer per rank. `outs[r]` has the size of rank r's input.
-/// In place, `in` is `outs[comm.rank()]`; nothing else overlaps. Does not block; can be captured.
+/// Gives every rank all ranks' inputs, which may differ in size, in one buffer for each rank.
+///
+/// `outs` is a random-access range of `comm.size()` buffers, and `outs[r]` has the size of rank r's
+/// input. The range itself is needed only until the call returns. All ranks use this form, with the
+/// same `route`. To work in place, `in` is `outs[comm.rank()]`; no other buffers may overlap.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, detail::not_a_location Outs>
 void all_gather_v(const Comm& comm, In&& in, Outs&& outs, strategy route,
                   std::source_location where = std::source_location::current()) {
@@ -70,7 +75,8 @@ void all_gather_v(const Comm& comm, In&& in, Outs&& outs, strategy route,
   }
 }
 
-/// The same, with `strategy::automatic`.
+/// Gathers into one buffer for each rank with `strategy::automatic`, under the rules of the
+/// overload above.
 template <class Comm, class In, detail::not_a_location Outs>
 void all_gather_v(const Comm& comm, In&& in, Outs&& outs,
                   std::source_location where = std::source_location::current()) {
@@ -80,20 +86,21 @@ void all_gather_v(const Comm& comm, In&& in, Outs&& outs,
   }
 }
 
-/// What the allocating `all_gather_v` returns.
+/// The result of the `all_gather_v` that allocates its output.
 template <class Buffer>
 struct gathered {
-  /// All ranks' elements, in rank order.
+  /// The elements of all ranks, in rank order.
   Buffer data;
-  /// Who gave how many.
+  /// How many of the elements came from each rank.
   layout blocks;
 };
 
-/// Learns every rank's count, allocates the output and gathers into it.
+/// Learns every rank's count, allocates the output, and returns all ranks' inputs as a `gathered`.
 ///
-/// The buffer is a `device_buffer` on the GPU backend and a `std::vector` on the host backend. It
-/// holds `std::byte`s if the type of `in` is known only at run time; the layout still counts
-/// elements. Blocks until the data has arrived; cannot be grouped or captured.
+/// `in` may have any size, and there is no in-place form. The output is a `device_buffer` on the
+/// GPU backend, and a `std::vector` on the host backend (an `mpi::bool_vector` for `bool`). It
+/// holds `std::byte`s if the type of `in` is known only at run time, and the layout then still
+/// counts elements. The call blocks until the data has arrived, and cannot be grouped or captured.
 template <class Comm, class In>
 [[nodiscard]] auto all_gather_v(const Comm& comm, In&& in,
                                 std::source_location where = std::source_location::current()) {

@@ -8,8 +8,9 @@ namespace SPANCL_NAMESPACE {
 
 /// Gives every rank the element-wise reduction of all ranks' inputs.
 ///
-/// `in` and `out` have one size, and are the same buffer or do not overlap.
-/// Does not block; can be captured.
+/// `in` and `out` have one size, which is the same on all ranks. To work in place they are the same
+/// buffer; otherwise they must not overlap.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out, detail::not_a_location Op>
 [[SPANCL_DETAIL_INLINE]] inline void all_reduce(
     const Comm& comm, In&& in, Out&& out, const Op& op,
@@ -33,7 +34,10 @@ template <class Comm, class In, class Out, detail::not_a_location Op>
   }
 }
 
-/// The same, in place.
+/// Replaces `inout` on every rank with the element-wise reduction of all ranks' buffers.
+///
+/// `inout` has the same size on all ranks.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class Buffer, class Op>
 [[SPANCL_DETAIL_INLINE]] inline void all_reduce(
     const Comm& comm, Buffer&& inout, const Op& op,

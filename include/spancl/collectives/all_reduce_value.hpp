@@ -9,7 +9,9 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// Returns the reduction of every rank's host value. Blocks; cannot be grouped or captured.
+/// Returns the reduction of one host value from each rank.
+///
+/// The call blocks, and cannot be grouped or captured.
 template <class Comm, class T, class Op>
 [[nodiscard]] T all_reduce_value(const Comm& comm, T value, const Op& op,
                                  std::source_location where = std::source_location::current()) {

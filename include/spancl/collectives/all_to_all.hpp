@@ -11,8 +11,9 @@ namespace SPANCL_NAMESPACE {
 
 /// Sends the r-th block of `in` to rank r, and receives the r-th block of `out` from it.
 ///
-/// `in` and `out` have one size, a multiple of `comm.size()`, and do not overlap: there is no
-/// in-place form. Does not block; can be captured.
+/// `in` and `out` have one size, which is a multiple of `comm.size()` and the same on all ranks.
+/// They must not overlap, since there is no in-place form.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out>
 void all_to_all(const Comm& comm, In&& in, Out&& out,
                 std::source_location where = std::source_location::current()) {
@@ -33,10 +34,13 @@ void all_to_all(const Comm& comm, In&& in, Out&& out,
   }
 }
 
-/// `all_to_all` with a count for each pair of ranks.
+/// Exchanges blocks of any size between all pairs of ranks.
 ///
-/// This rank sends `in_blocks.count(r)` elements to rank r and receives `out_blocks.count(r)` from
-/// it; `exchange_layout(comm, in_blocks)` gives `out_blocks`. Each buffer has its layout's total.
+/// This rank sends `in_blocks.count(r)` elements to rank r, and receives `out_blocks.count(r)` from
+/// it. `exchange_layout(comm, in_blocks)` returns the right `out_blocks`. `in` has
+/// `in_blocks.total()` elements, and `out` has `out_blocks.total()`. They must not overlap, since
+/// there is no in-place form.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out>
 void all_to_all_v(const Comm& comm, In&& in, Out&& out, const layout& in_blocks,
                   const layout& out_blocks,
@@ -61,8 +65,13 @@ void all_to_all_v(const Comm& comm, In&& in, Out&& out, const layout& in_blocks,
   }
 }
 
-/// `all_to_all` between ranges of buffers: `ins[r]` goes to rank r, and `outs[r]` comes from it.
-/// No output overlaps another buffer.
+/// Sends `ins[r]` to rank r and receives `outs[r]` from it, for every rank r.
+///
+/// `ins` and `outs` are random-access ranges of `comm.size()` buffers, and are themselves needed
+/// only until the call returns. `outs[r]` has the size of the buffer that rank r sends to this
+/// rank. All ranks use this form. Inputs may overlap each other, but an output must not overlap any
+/// other buffer, since there is no in-place form.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class Ins, class Outs>
 void all_to_all_v(const Comm& comm, Ins&& ins, Outs&& outs,
                   std::source_location where = std::source_location::current()) {

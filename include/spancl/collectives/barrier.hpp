@@ -9,8 +9,11 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// Returns when every rank has called it and the work before it on the communicator's stream is
-/// done. Blocks; cannot be grouped or captured.
+/// Waits until every rank has called it, and the work before it on the communicator's stream is
+/// done.
+///
+/// It throws `timeout_error` after the communicator's timeout. The call blocks, and cannot be
+/// grouped or captured.
 template <class Comm>
 void barrier(const Comm& comm, std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
@@ -23,8 +26,10 @@ void barrier(const Comm& comm, std::source_location where = std::source_location
   }
 }
 
-/// The same, with a limit of its own in place of the timeout: for a rank that is known to be slow,
-/// as while it loads a model. The watchdog allows this process that long too.
+/// Waits for every rank for up to `limit`, in place of the communicator's timeout.
+///
+/// Use it when a rank is known to be slow, as while it loads a model. The watchdog also allows this
+/// process that long. The call blocks, and cannot be grouped or captured.
 template <class Comm>
 void barrier(const Comm& comm, std::chrono::milliseconds limit,
              std::source_location where = std::source_location::current()) {

@@ -6,10 +6,12 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// Copies the input of `root` to every rank's output, the root's included.
+/// Copies the input of `root` to the output of every rank, the root included.
 ///
-/// `in` has the size of `out`; on other ranks than the root it may be empty, and is not read.
-/// They are the same buffer or do not overlap. Does not block; can be captured.
+/// `out` has the same size on all ranks, and so has the root's `in`. On the other ranks `in` has
+/// that size or is empty, and is not read. To work in place, `in` and `out` are the same buffer;
+/// otherwise they must not overlap.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out>
 void broadcast(const Comm& comm, In&& in, Out&& out, int root,
                std::source_location where = std::source_location::current()) {
@@ -30,7 +32,10 @@ void broadcast(const Comm& comm, In&& in, Out&& out, int root,
   }
 }
 
-/// The same, in place.
+/// Copies the buffer of `root` over that of every other rank.
+///
+/// `inout` has the same size on all ranks.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class Buffer>
 void broadcast(const Comm& comm, Buffer&& inout, int root,
                std::source_location where = std::source_location::current()) {

@@ -11,9 +11,10 @@ namespace SPANCL_NAMESPACE {
 
 /// Gives `root` all ranks' inputs, end to end in rank order.
 ///
-/// `out` has `comm.size()` times the elements of `in`; on other ranks than the root it may be
-/// empty, and is not written. In place, `in` is the root's block of `out`; otherwise they do not
-/// overlap. Does not block; can be captured.
+/// `in` has the same size on all ranks, and the root's `out` has `comm.size()` times as many
+/// elements. On the other ranks `out` has that size or is empty, and is not written. To work in
+/// place, `in` is the root's block of `out`; otherwise they must not overlap.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out>
 void gather(const Comm& comm, In&& in, Out&& out, int root,
             std::source_location where = std::source_location::current()) {
@@ -34,9 +35,13 @@ void gather(const Comm& comm, In&& in, Out&& out, int root,
   }
 }
 
-/// `gather` with a count for each rank. All ranks pass the same layout.
+/// Gives `root` all ranks' inputs, which may differ in size, end to end in rank order.
 ///
-/// `in` has `blocks.count(comm.rank())` elements and `out` has `blocks.total()`.
+/// All ranks pass the same `blocks`, and a rank whose count is 0 still calls. `in` has
+/// `blocks.count(comm.rank())` elements, and the root's `out` has `blocks.total()`. On the other
+/// ranks `out` has that size or is empty, and is not written. To work in place, `in` is the root's
+/// block of `out`; otherwise they must not overlap.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out>
 void gather_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int root,
               std::source_location where = std::source_location::current()) {
@@ -62,8 +67,13 @@ void gather_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int ro
   }
 }
 
-/// `gather` into one buffer per rank. `outs[r]` has the size of rank r's input; on other ranks than
-/// the root `outs` is ignored. In place, `in` is `outs[root]`; nothing else overlaps.
+/// Gives `root` all ranks' inputs, which may differ in size, in one buffer for each rank.
+///
+/// The root's `outs` is a random-access range of `comm.size()` buffers, and `outs[r]` has the size
+/// of rank r's input. The range itself is needed only until the call returns. All ranks use this
+/// form, but the others' `outs` is ignored. To work in place, `in` is `outs[root]`; no other
+/// buffers may overlap.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Outs>
 void gather_v(const Comm& comm, In&& in, Outs&& outs, int root,
               std::source_location where = std::source_location::current()) {

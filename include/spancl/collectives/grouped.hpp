@@ -9,13 +9,19 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// Runs `body`, and launches the calls that it makes together when it returns. They may be on
-/// `comm` or on other communicators, and raw NCCL calls may stand among them. Groups nest; the
-/// outermost launches. The calls are unordered, so none may read what another writes.
+/// Runs `body`, and launches the calls that it makes together when it returns.
 ///
-/// If an exception leaves `body`, nothing of the group is launched, and the communicators that had
-/// work in it are failed. On a communicator of one rank, though, NCCL has launched each collective
-/// at once. Does not block; can be captured.
+/// The calls may be on `comm` or on other communicators, and raw NCCL calls may stand among them.
+/// On the GPU backend, all ranks must group their collectives alike. The calls are unordered, so
+/// none may read what another writes. `grouped` calls may nest. Nothing is launched until the
+/// outermost body returns, so the buffers must live that long. A call that blocks is refused inside
+/// `body`.
+///
+/// If an exception leaves a body, even an inner one, nothing is launched. The communicators that
+/// had work waiting are failed, because other ranks may have launched theirs. On a communicator of
+/// one rank, though, NCCL has already launched each collective.
+///
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, std::invocable Body>
 void grouped(const Comm& comm, Body&& body,
              std::source_location where = std::source_location::current()) {

@@ -8,8 +8,10 @@ namespace SPANCL_NAMESPACE {
 
 /// Gives `root` the element-wise reduction of all ranks' inputs.
 ///
-/// `out` has the size of `in`; on other ranks than the root it may be empty, and is not written.
-/// They are the same buffer or do not overlap. Does not block; can be captured.
+/// `in` has the same size on all ranks, and so has the root's `out`. On the other ranks `out` has
+/// that size or is empty, and is not written. To work in place, `in` and `out` are the same buffer;
+/// otherwise they must not overlap.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out, class Op>
 void reduce(const Comm& comm, In&& in, Out&& out, const Op& op, int root,
             std::source_location where = std::source_location::current()) {
@@ -30,7 +32,10 @@ void reduce(const Comm& comm, In&& in, Out&& out, const Op& op, int root,
   }
 }
 
-/// The same, in place. On other ranks than the root, `inout` is only read.
+/// Replaces `inout` on `root` with the element-wise reduction of all ranks' buffers.
+///
+/// `inout` has the same size on all ranks. On the other ranks it is only read.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class Buffer, class Op>
 void reduce(const Comm& comm, Buffer&& inout, const Op& op, int root,
             std::source_location where = std::source_location::current()) {

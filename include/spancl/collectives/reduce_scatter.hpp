@@ -9,8 +9,9 @@ namespace SPANCL_NAMESPACE {
 
 /// Reduces all ranks' inputs element-wise, and gives rank r the r-th block of the result.
 ///
-/// `in` has `comm.size()` times the elements of `out`. In place, `out` is this rank's block of
-/// `in`; otherwise they do not overlap. Does not block; can be captured.
+/// `out` has the same size on all ranks, and `in` has `comm.size()` times as many elements. To work
+/// in place, `out` is this rank's block of `in`; otherwise they must not overlap.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out, class Op>
 void reduce_scatter(const Comm& comm, In&& in, Out&& out, const Op& op,
                     std::source_location where = std::source_location::current()) {

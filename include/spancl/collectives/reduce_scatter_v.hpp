@@ -9,11 +9,13 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// `reduce_scatter` with a count for each rank. All ranks pass the same layout.
+/// Reduces all ranks' inputs element-wise, and gives each rank its block of the result, which may
+/// differ in size.
 ///
-/// `in` has `blocks.total()` elements and `out` has `blocks.count(comm.rank())`, maybe none. In
-/// place, `out` is this rank's block of `in`; otherwise they do not overlap.
-/// Does not block; can be captured.
+/// All ranks pass the same `blocks`, and a rank whose count is 0 still calls. `in` has
+/// `blocks.total()` elements, and `out` has `blocks.count(comm.rank())`. To work in place, `out` is
+/// this rank's block of `in`; otherwise they must not overlap.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out, detail::not_a_location Op>
 void reduce_scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, const Op& op,
                       std::source_location where = std::source_location::current()) {
@@ -35,9 +37,13 @@ void reduce_scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks
   }
 }
 
-/// `reduce_scatter` straight from one buffer per rank. `ins[r]` has the size of rank r's output.
-/// In place, `out` is `ins[comm.rank()]`; otherwise it overlaps no input.
-/// Does not block; can be captured.
+/// Gives rank r the element-wise reduction of all ranks' `ins[r]`.
+///
+/// `ins` is a random-access range of `comm.size()` buffers, and `ins[r]` has the size of rank r's
+/// output. The range itself is needed only until the call returns. All ranks use this form. Inputs
+/// may overlap each other. To work in place, `out` is `ins[comm.rank()]`; otherwise it must not
+/// overlap any input.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class Ins, class Out, class Op>
 void reduce_scatter_v(const Comm& comm, Ins&& ins, Out&& out, const Op& op,
                       std::source_location where = std::source_location::current()) {

@@ -11,9 +11,10 @@ namespace SPANCL_NAMESPACE {
 
 /// Gives rank r the r-th block of the input of `root`.
 ///
-/// `in` has `comm.size()` times the elements of `out`; on other ranks than the root it may be
-/// empty, and is not read. In place, `out` is the root's block of `in`; otherwise they do not
-/// overlap. Does not block; can be captured.
+/// `out` has the same size on all ranks, and the root's `in` has `comm.size()` times as many
+/// elements. On the other ranks `in` has that size or is empty, and is not read. To work in place,
+/// `out` is the root's block of `in`; otherwise they must not overlap.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out>
 void scatter(const Comm& comm, In&& in, Out&& out, int root,
              std::source_location where = std::source_location::current()) {
@@ -34,9 +35,13 @@ void scatter(const Comm& comm, In&& in, Out&& out, int root,
   }
 }
 
-/// `scatter` with a count for each rank. All ranks pass the same layout.
+/// Gives each rank its block of the input of `root`, where the blocks may differ in size.
 ///
-/// `in` has `blocks.total()` elements and `out` has `blocks.count(comm.rank())`.
+/// All ranks pass the same `blocks`, and a rank whose count is 0 still calls. `out` has
+/// `blocks.count(comm.rank())` elements, and the root's `in` has `blocks.total()`. On the other
+/// ranks `in` has that size or is empty, and is not read. To work in place, `out` is the root's
+/// block of `in`; otherwise they must not overlap.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out>
 void scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int root,
                std::source_location where = std::source_location::current()) {
@@ -62,8 +67,13 @@ void scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int r
   }
 }
 
-/// `scatter` from one buffer per rank. `ins[r]` has the size of rank r's output; on other ranks
-/// than the root `ins` is ignored. In place, `out` is `ins[root]`; otherwise it overlaps no input.
+/// Gives rank r the buffer `ins[r]` of `root`.
+///
+/// The root's `ins` is a random-access range of `comm.size()` buffers, and `ins[r]` has the size of
+/// rank r's output. The range itself is needed only until the call returns. All ranks use this
+/// form, but the others' `ins` is ignored. Inputs may overlap each other. To work in place, `out`
+/// is `ins[root]`; otherwise it must not overlap any input.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class Ins, class Out>
 void scatter_v(const Comm& comm, Ins&& ins, Out&& out, int root,
                std::source_location where = std::source_location::current()) {

@@ -10,15 +10,19 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// A view of contiguous elements whose type is known at run time. Every collective takes it, and
-/// refuses with `argument_error` what would not compile for a `std::span` of that type.
+/// A view of contiguous elements whose type is known only at run time.
+///
+/// Every collective takes it on both backends, also beside a typed buffer, and is compiled once for
+/// all types. What would not compile for a `std::span` of that type is an `argument_error`, and so
+/// is an address that is not aligned for the type.
 class any_span {
  public:
-  /// No elements. It matches any type, so it can stand for a buffer that only the root uses.
+  /// Makes an empty view. It matches any type, so it can stand for a buffer that only the root
+  /// uses.
   any_span() = default;
 
-  /// `count` elements of `type` at `data`. Throws `argument_error` if `type` is no `dtype`, the
-  /// count is negative or too large, or there are elements and `data` is null.
+  /// Makes a view of `count` elements of `type` at `data`. Throws `argument_error` if `type` is not
+  /// a `dtype`, the count is negative or too large, or there are elements and `data` is null.
   any_span(void* data, detail::any_count count, dtype type,
            memory_space space = memory_space::unknown,
            std::source_location where = std::source_location::current())
@@ -32,7 +36,7 @@ class any_span {
     }
   }
 
-  /// The same, read-only: it can be an input but never an output.
+  /// Makes a read-only view, which can be an input but never an output.
   any_span(const void* data, detail::any_count count, dtype type,
            memory_space space = memory_space::unknown,
            std::source_location where = std::source_location::current())
@@ -40,33 +44,34 @@ class any_span {
     is_read_only_ = true;
   }
 
-  /// No elements of `type`; `count` is 0.
+  /// Makes an empty view of `type`. `count` must be 0.
   any_span(std::nullptr_t /*data*/, detail::any_count count, dtype type,
            memory_space space = memory_space::unknown,
            std::source_location where = std::source_location::current())
       : any_span(static_cast<void*>(nullptr), count, type, space, where) {}
 
-  /// The elements of `typed`, read-only if they are const.
+  /// Makes a view of the elements of `typed`, which is read-only if they are const.
   template <class T, std::size_t Extent>
   explicit any_span(std::span<T, Extent> typed)
       : any_span(typed.data(), typed.size(), dtype_of<T>()) {}
 
-  /// The first element.
+  /// Returns the address of the first element.
   [[nodiscard]] const void* data() const noexcept { return data_; }
-  /// The number of elements.
+  /// Returns the number of elements.
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
-  /// The number of bytes.
+  /// Returns the number of bytes.
   [[nodiscard]] std::size_t size_bytes() const noexcept { return size_ * size_of(type_); }
-  /// True if there are no elements.
+  /// Returns true if there are no elements.
   [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
-  /// The elements' type.
+  /// Returns the type of the elements.
   [[nodiscard]] dtype type() const noexcept { return type_; }
-  /// Where the elements are, if the constructor was told.
+  /// Returns the memory space that the constructor was given.
   [[nodiscard]] memory_space space() const noexcept { return space_; }
-  /// True if it was made from a pointer to const.
+  /// Returns true if the view was made from a pointer to const.
   [[nodiscard]] bool is_read_only() const noexcept { return is_read_only_; }
 
-  /// A view of `count` elements from `offset`. Throws `argument_error` if they are not all there.
+  /// Returns a view of `count` elements that starts at `offset`. Throws `argument_error` if that
+  /// would reach past the end.
   [[nodiscard]] any_span subspan(
       std::size_t offset, std::size_t count,
       std::source_location where = std::source_location::current()) const {

@@ -49,7 +49,10 @@ concept is_made_a_buffer =
 
 }  // namespace detail
 
-/// Anything with `data()` and `size()`, an mdspan, or a type that `buffer_traits` describes.
+/// A type with `data()` and `size()`, an mdspan, or a type that `buffer_traits` describes.
+///
+/// A collective also needs the elements to be contiguous and in memory that its backend can reach,
+/// and it refuses a temporary that owns them. `buffer_for` asks about those too.
 template <class Buffer>
 concept buffer =
     detail::has_typed_data<Buffer> || detail::mdspan_view<std::remove_cvref_t<Buffer>> ||

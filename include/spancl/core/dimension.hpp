@@ -9,30 +9,33 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// One dimension of a row-major tensor, seen as `outer()` x `extent()` x `inner()`.
+/// One dimension of a row-major tensor, for the collectives that work along a dimension.
+///
+/// It sees the tensor as having the three extents `outer()`, `extent()` and `inner()`.
 class dimension {
  public:
-  /// Dimension `index` of `shape`; -1 is the last. Throws `argument_error` if there is none, an
-  /// extent is negative or the size overflows.
+  /// Selects dimension `index` of `shape`. A negative index counts from the end, so -1 is the last.
+  /// Throws `argument_error` if there is no such dimension, an extent is negative or the size
+  /// overflows.
   dimension(std::initializer_list<detail::any_count> shape, int index,
             std::source_location where = std::source_location::current()) {
     measure(shape, index, where);
   }
 
-  /// The same, from a range of any integer type.
+  /// Selects dimension `index` of a shape that is a range of any integer type.
   template <detail::integer_range Shape>
   dimension(const Shape& shape, int index,
             std::source_location where = std::source_location::current()) {
     measure(shape, index, where);
   }
 
-  /// The product of the extents before this dimension.
+  /// Returns the product of the extents before this dimension.
   [[nodiscard]] std::size_t outer() const noexcept { return outer_; }
-  /// This dimension's extent.
+  /// Returns this dimension's extent.
   [[nodiscard]] std::size_t extent() const noexcept { return extent_; }
-  /// The product of the extents after this dimension.
+  /// Returns the product of the extents after this dimension.
   [[nodiscard]] std::size_t inner() const noexcept { return inner_; }
-  /// The tensor's elements.
+  /// Returns the number of elements in the tensor.
   [[nodiscard]] std::size_t total() const noexcept { return outer_ * extent_ * inner_; }
 
  private:

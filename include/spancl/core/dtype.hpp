@@ -11,27 +11,27 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// An element type that is known at run time. Later releases add to the end.
+/// An element type that is known only at run time. Later releases add values at the end.
 enum class dtype : std::uint8_t {
-  int8,
-  uint8,
-  int32,
-  uint32,
-  int64,
-  uint64,
-  float16,
-  float32,
-  float64,
-  bfloat16,
-  float8_e4m3,
-  float8_e5m2,
-  boolean,     ///< One byte that is 0 or 1.
-  byte,        ///< Can be moved but not reduced.
-  int16,       ///< Can be moved but not reduced, since NCCL has no such type.
-  uint16,      ///< The same.
-  complex32,   ///< Two `float16`.
-  complex64,   ///< Two `float32`.
-  complex128,  ///< Two `float64`.
+  int8,         ///< `std::int8_t`.
+  uint8,        ///< `std::uint8_t`.
+  int32,        ///< `std::int32_t`.
+  uint32,       ///< `std::uint32_t`.
+  int64,        ///< `std::int64_t`.
+  uint64,       ///< `std::uint64_t`.
+  float16,      ///< `__half`.
+  float32,      ///< `float`.
+  float64,      ///< `double`.
+  bfloat16,     ///< `__nv_bfloat16`.
+  float8_e4m3,  ///< `__nv_fp8_e4m3`. NCCL reduces it from 2.24, on sm_90 and later.
+  float8_e5m2,  ///< `__nv_fp8_e5m2`. NCCL reduces it from 2.24, on sm_90 and later.
+  boolean,      ///< `bool`, as one byte that is 0 or 1.
+  byte,         ///< `std::byte`. It can be moved but not reduced.
+  int16,        ///< `std::int16_t`. It can be moved but not reduced, as NCCL has no such type.
+  uint16,       ///< `std::uint16_t`. It can be moved but not reduced.
+  complex32,    ///< A complex number of two `float16`.
+  complex64,    ///< A complex number of two `float32`.
+  complex128,   ///< A complex number of two `float64`.
 };
 
 namespace detail {
@@ -72,7 +72,7 @@ consteval dtype find_dtype() {
 
 }  // namespace detail
 
-/// The `dtype` of a number type, `bool` or `std::byte`: `dtype_of<float>()`.
+/// Returns the `dtype` of a number type, `bool` or `std::byte`, as in `dtype_of<float>()`.
 template <class T>
 constexpr dtype dtype_of() {
   constexpr dtype type = detail::find_dtype<std::remove_cv_t<T>>();
@@ -80,10 +80,10 @@ constexpr dtype dtype_of() {
   return type;
 }
 
-/// The bytes of one element.
+/// Returns the size of one element in bytes.
 constexpr std::size_t size_of(dtype type) { return detail::element_for(type).size; }
 
-/// The name that messages use: "bfloat16", "bool".
+/// Returns the name that messages use for the type, such as "bfloat16" or "bool".
 constexpr std::string_view to_string(dtype type) {
   switch (type) {
     case dtype::int16: return "int16";

@@ -21,27 +21,34 @@ struct __nv_fp8_e5m2;
 
 namespace SPANCL_NAMESPACE {
 
-/// The bits of an IEEE half: the lane type for a half class of your own, where CUDA's is absent.
+/// The bits of an IEEE half. It is the lane type for a half class of your own, and needs no CUDA.
 struct float16_bits {
-  std::uint16_t bits;  ///< Sign, exponent and fraction, from the top bit down.
+  std::uint16_t bits;  ///< The sign, exponent and fraction, from the top bit down.
 };
 
-/// The bits of a bfloat16: the lane type for a bfloat16 class of your own.
+/// The bits of a bfloat16. It is the lane type for a bfloat16 class of your own, and needs no CUDA.
 struct bfloat16_bits {
-  std::uint16_t bits;  ///< Sign, exponent and fraction, from the top bit down.
+  std::uint16_t bits;  ///< The sign, exponent and fraction, from the top bit down.
 };
 
-/// Specialise this, deriving from `lanes_of`, to send and reduce a type of your own:
+/// Specialise this, deriving from `lanes_of`, to reduce a type of your own.
 ///
 ///     template <> struct spancl::element_traits<vec3> : spancl::lanes_of<float, 3> {};
+///
+/// A trivially copyable type can be moved between ranks without it, but not reduced. A
+/// specialisation also admits a type that is not formally trivially copyable.
+///
+/// The library has specialisations for `__half2`, `__nv_bfloat162`, CUDA's vector types such as
+/// `float4`, Eigen's matrices and arrays of a fixed size, and the complex numbers of the standard
+/// library, libcu++ and Thrust. Complex numbers reduce only with `sum` and `avg`.
 template <class T>
 struct element_traits {};
 
-/// Says that an element is `Lanes` values of `Lane`, with no padding. Ops apply lane by lane.
+/// Says that an element is `Lanes` values of type `Lane`, with no padding. Ops apply lane by lane.
 template <class Lane, std::size_t Lanes = 1>
 struct lanes_of {
-  using lane_type = Lane;                      ///< A type that the library knows.
-  static constexpr std::size_t lanes = Lanes;  ///< How many of them make one element.
+  using lane_type = Lane;                      ///< The type of one lane.
+  static constexpr std::size_t lanes = Lanes;  ///< The number of lanes in one element.
 };
 
 template <>

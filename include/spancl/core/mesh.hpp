@@ -15,29 +15,30 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// Ranks laid out on named axes in Megatron's order: the first axis varies fastest.
+/// Ranks laid out on named axes in Megatron's order, where the first axis varies fastest.
 ///
 ///     spancl::mesh grid({{"tp", 2}, {"dp", 2}, {"pp", 4}});
 ///     grid.groups("tp-pp");  // {0, 1, 4, 5, 8, 9, 12, 13} and {2, 3, 6, 7, 10, 11, 14, 15}
 ///
-/// A group varies the axes that are named, joined by '-' in any order, and fixes the rest. Bad
-/// input is an `argument_error` that lists the axes.
+/// A group is named by the axes along which its ranks differ, joined by `-` in any order. A mesh is
+/// only arithmetic, and `split` makes its communicators. Bad input is an `argument_error` that
+/// lists the axes.
 class mesh {
  public:
   /// One dimension of the mesh.
   struct axis {
-    /// Unique, not empty, and without '-'.
+    /// The axis's name. It is unique and not empty, and contains no `-`.
     std::string name;
-    /// At least 1.
+    /// The number of positions on the axis, which is at least 1.
     int size = 1;
   };
 
-  /// A mesh of one or more axes.
+  /// Makes a mesh of one or more axes.
   explicit mesh(std::initializer_list<axis> axes,
                 std::source_location where = std::source_location::current())
       : mesh(std::vector<axis>(axes), where) {}
 
-  /// The same, for axes that are known only at run time.
+  /// Makes a mesh of axes that are known only at run time.
   explicit mesh(std::vector<axis> axes,
                 std::source_location where = std::source_location::current())
       : axes_(std::move(axes)) {
@@ -58,13 +59,14 @@ class mesh {
     }
   }
 
-  /// The number of ranks: the product of the axes' sizes.
+  /// Returns the number of ranks, which is the product of the axes' sizes.
   [[nodiscard]] int size() const noexcept { return size_; }
 
-  /// The axes, fastest first.
+  /// Returns the axes, fastest first.
   [[nodiscard]] std::span<const axis> axes() const noexcept { return axes_; }
 
-  /// Every group along `axes`. Each rank is in exactly one; members and groups are ascending.
+  /// Returns every group along `axes`. Each rank is in exactly one, and both the groups and their
+  /// members are in ascending order.
   [[nodiscard]] std::vector<std::vector<int>> groups(
       std::string_view axes, std::source_location where = std::source_location::current()) const {
     const std::vector<role> roles = roles_of(axes, {.name = "mesh::groups", .where = where});
@@ -75,7 +77,7 @@ class mesh {
     return all;
   }
 
-  /// The one of `groups(axes)` that holds `rank`.
+  /// Returns the group along `axes` that holds `rank`.
   [[nodiscard]] std::vector<int> group_of(
       int rank, std::string_view axes,
       std::source_location where = std::source_location::current()) const {
@@ -89,7 +91,7 @@ class mesh {
     return ranks_from(first, roles, role::varied);
   }
 
-  /// Where `rank` lies on the one axis `name`, counted from 0.
+  /// Returns the position of `rank` on the axis `name`, counted from 0.
   [[nodiscard]] int coordinate(int rank, std::string_view name,
                                std::source_location where = std::source_location::current()) const {
     const call from{.name = "mesh::coordinate", .where = where};

@@ -9,27 +9,30 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// One call, as an observer is told of it. Its text is valid until the observer returns.
+/// What a `call_observer` is told about one call. The strings are valid until the observer returns.
 struct call_info {
   /// The communicator's name.
   std::string_view group;
-  /// This rank in that communicator.
+  /// This rank's number in that communicator.
   int rank = 0;
-  /// This rank in the job.
+  /// This rank's number in the job.
   int global_rank = 0;
-  /// The number that messages give the call, equal on all ranks. Collectives count from 1, and
-  /// `send` and `recv` carry the last one's number.
+  /// The number that messages give the call, which is the same on all ranks. Collectives count from
+  /// 1, and `send` and `recv` carry the number of the last collective.
   std::uint64_t number = 0;
   /// The function's name, such as "all_gather_v".
   std::string_view kind;
-  /// The size of this rank's input or output, whichever is larger.
+  /// The size in bytes of this rank's input or output, whichever is larger.
   std::size_t bytes = 0;
-  /// Where it was called.
+  /// The caller's file and line.
   std::source_location where;
 };
 
-/// Hears of each collective, `send` and `recv` that passes its checks. Derive from it, and set
-/// `options::observer`.
+/// Is told of each call that a communicator makes. Derive from it, and set `options::observer`.
+///
+/// It hears of the collectives, `send`, `recv`, `barrier`, `all_reduce_value`, `exchange_layout`
+/// and `split`. It does not hear of a call that is refused, of `warm_up`, of registering, or of a
+/// graph's replay. Children inherit it, and the ranks need not have the same one.
 ///
 /// It runs on the caller's thread, so it must be thread-safe if communicators that share it are
 /// used from several threads. It must not use the communicator.
@@ -40,11 +43,11 @@ class call_observer {
   call_observer& operator=(const call_observer&) = delete;
   virtual ~call_observer() = default;
 
-  /// Before the call is handed to NCCL or MPI.
+  /// Runs before the call is handed to NCCL or MPI.
   virtual void begin(const call_info& call) noexcept = 0;
 
-  /// After that has returned or thrown. Work on a GPU has then only been enqueued, unless the call
-  /// blocks, and work in `grouped` only queued.
+  /// Runs after NCCL or MPI has returned or thrown. Unless the call blocks, work on a GPU has then
+  /// only been enqueued, and work inside `grouped` has not been launched yet.
   virtual void end(const call_info& /*call*/) noexcept {}
 };
 

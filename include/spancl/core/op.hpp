@@ -27,44 +27,53 @@ struct logical_and_t {};
 /// The type of `logical_or`.
 struct logical_or_t {};
 
-/// Adds. Integers wrap. `std::plus` means the same.
+/// The op that adds, also written `std::plus`. Integers wrap around, and the backend chooses the
+/// order of a floating-point sum.
 inline constexpr sum_t sum{};
-/// Multiplies. Integers wrap. `std::multiplies` means the same.
+/// The op that multiplies, also written `std::multiplies`. Integers wrap around.
 inline constexpr prod_t prod{};
-/// The largest value. NaN is ignored unless every rank holds it.
+/// The op that takes the largest value. NaN is ignored unless every rank holds it.
 inline constexpr maximum_t maximum{};
-/// The smallest value. NaN is ignored unless every rank holds it.
+/// The op that takes the smallest value. NaN is ignored unless every rank holds it.
 inline constexpr minimum_t minimum{};
-/// The mean. Integers wrap in the sum, then divide towards zero; floats are scaled, then added.
+/// The op that takes the mean. Integers are added, which may wrap around, and then divided,
+/// rounding towards zero. Floating-point numbers are multiplied by 1/n and then added.
 inline constexpr avg_t avg{};
-/// True where every rank holds true. Only for `bool`. `std::logical_and` means the same.
+/// The op that gives true where every rank holds true, also written `std::logical_and`. It reduces
+/// only `bool`.
 inline constexpr logical_and_t logical_and{};
-/// True where any rank holds true. Only for `bool`. `std::logical_or` means the same.
+/// The op that gives true where any rank holds true, also written `std::logical_or`. It reduces
+/// only `bool`.
 inline constexpr logical_or_t logical_or{};
 
-/// A factor for `premul_sum` in device memory. It is read when the collective runs, so it must
-/// outlive the collective and every replay of a graph that holds it.
+/// A factor for `premul_sum` that is in device memory, for the GPU backend only.
+///
+/// The value is read when the collective runs, and again at each replay of a graph that holds the
+/// collective, so it must stay valid that long.
 template <class T>
 class device_scalar {
  public:
   /// Refers to the value at `address`.
   explicit constexpr device_scalar(const T* address) : address_(address) {}
 
-  /// The value's address.
+  /// Returns the value's address.
   [[nodiscard]] constexpr const T* data() const { return address_; }
 
  private:
   const T* address_;
 };
 
-/// Multiplies each rank's input by that rank's factor, then adds.
+/// The op that multiplies each rank's input by that rank's factor, and then adds.
+///
+/// The factor has the type of one lane of the element, or is a built-in number that converts to it.
+/// A floating-point factor never converts to an integer. FP8 elements need more than one rank.
 template <class Factor>
 class premul_sum {
  public:
-  /// `factor` is a host value, which is copied, or a `device_scalar`.
+  /// Makes the op. `factor` is a host value, which is copied, or a `device_scalar`.
   explicit constexpr premul_sum(Factor factor) : factor_(factor) {}
 
-  /// This rank's factor.
+  /// Returns this rank's factor.
   [[nodiscard]] constexpr const Factor& factor() const { return factor_; }
 
  private:

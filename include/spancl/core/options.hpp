@@ -10,34 +10,42 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// What the watchdog notices, wherever the program waits.
+/// Which hangs the watchdog notices, wherever the program is waiting.
 enum class watch : std::uint8_t {
-  off,         ///< Nothing. The library's own waits still have their deadline.
-  calls,       ///< A rank that is behind, is gone, or has made another call. It makes no CUDA call.
-  completion,  ///< Also work that does not finish though all ranks agree. Each call records an
-               ///< event.
+  /// It notices nothing. The library's own waits still have their deadline.
+  off,
+  /// It notices a rank that is behind, is gone or has made another call. This adds nothing to the
+  /// cost of a call, and the watchdog never calls CUDA.
+  calls,
+  /// It also notices work that does not finish though all ranks agree, and watches the replays of a
+  /// `graph`. Each call then takes the slower path, and records an event.
+  completion,
 };
 
-/// What happens when the job hangs.
+/// What the watchdog does when the job hangs.
 enum class on_hang : std::uint8_t {
-  report,     ///< Prints why on standard error. The job goes on if the late rank comes.
-  terminate,  ///< Prints why, and ends the process with a failure status.
+  report,     ///< It prints why on standard error. The job goes on if the late rank comes.
+  terminate,  ///< It prints why, and ends the job's processes with status 1. No destructor runs.
 };
 
-/// What a communicator is called and how it fails. Children inherit all but the name.
+/// A communicator's name, and how it detects and reports faults. Children inherit all but the name.
+///
+/// A variable that overrides a field and has a bad value is a `config_error`.
 struct options {
-  /// Appears in messages, and selects the group's config.
+  /// The name that appears in messages, and that selects the group's config.
   std::string name = "world";
-  /// The limit on creation, each blocking call and teardown. `SPANCL_TIMEOUT` overrides it.
+  /// The limit on making the communicator, on each blocking call and on teardown. `SPANCL_TIMEOUT`,
+  /// in seconds, overrides it.
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
-  /// Compares each collective across ranks before launch. Must be equal on all ranks.
-  /// `SPANCL_CHECK` overrides it.
+  /// Whether the ranks compare each call before it is launched, and throw `mismatch_error` if they
+  /// differ. It must be the same on all ranks. `SPANCL_CHECK`, as 0 or 1, overrides it.
   bool checked = false;
-  /// What the watchdog notices once the timeout has passed. `SPANCL_WATCH` overrides it.
+  /// Which hangs the watchdog notices once the timeout has passed. `SPANCL_WATCH` overrides it.
   spancl::watch watch = spancl::watch::calls;
-  /// What it does then. `SPANCL_ON_HANG` overrides it.
+  /// What the watchdog does about a hang. `SPANCL_ON_HANG` overrides it.
   spancl::on_hang on_hang = spancl::on_hang::report;
-  /// Hears of each call, if it is set. `SPANCL_TRACE` adds one that writes a trace file.
+  /// An observer that is told of each call, or null. `SPANCL_TRACE` adds another, which writes a
+  /// trace file.
   std::shared_ptr<call_observer> observer{};
 };
 

@@ -19,63 +19,65 @@ namespace SPANCL_NAMESPACE {
 
 /// Makes groups of a parent communicator on first use, and keeps them until it is closed.
 ///
-/// A miss is a `new_group`, which involves the members alone. A hit allocates nothing. Nothing is
-/// ever evicted, so references stay valid. Any thread may call; each communicator is still for one
-/// thread at a time.
+/// A miss is a `new_group`, which blocks and involves only the group's members. A hit allocates
+/// nothing, and is allowed inside `grouped` and during a capture. Nothing is ever evicted, so
+/// references stay valid. Any thread may call, and threads that miss on the same group make it
+/// once. Each communicator is still for one thread at a time.
 template <class Comm>
 class communicator_cache {
   static_assert(!std::is_copy_constructible_v<Comm>,
                 "spancl: a cache needs the communicator itself, not a communicator_ref");
 
  public:
-  /// Keeps `parent`'s handle alive, so `parent` may move or go.
+  /// Makes an empty cache. It keeps the handle of `parent` alive, so `parent` may be moved or
+  /// destroyed.
   explicit communicator_cache(const Comm& parent) : parent_(detail::access::share(parent)) {}
 
   communicator_cache(const communicator_cache&) = delete;
   communicator_cache& operator=(const communicator_cache&) = delete;
 
-  /// Tears down as `close` does, but reports errors instead of throwing them.
+  /// Closes the groups as `close` does, but prints errors on standard error instead of throwing.
   ~communicator_cache() {
     while (!groups_.empty()) groups_.erase(groups_.begin());
   }
 
-  /// The group called `name`, of `ranks` of the parent in that order. Throws `argument_error` if
-  /// this cache knows the name with other ranks.
+  /// Returns the group called `name`, whose members are `ranks` of the parent in that order. Throws
+  /// `argument_error` if the name is empty, or this cache knows it with other ranks.
   const Comm& get(std::string_view name, detail::rank_list ranks,
                   std::source_location where = std::source_location::current()) {
     if (name.empty()) refuse(where, "the name is empty; leave it out to look up by ranks");
     return get_or_make(name, ranks, "", where);
   }
 
-  /// The unnamed group of `ranks` in that order. Its config is that of "group".
+  /// Returns the unnamed group of `ranks` in that order. It has the config of the name "group".
   const Comm& get(detail::rank_list ranks,
                   std::source_location where = std::source_location::current()) {
     return get_or_make("", ranks, "group", where);
   }
 
-  /// The group of this rank and `peer` alone, in which the lower is rank 0, so that the other is
-  /// `1 - rank()`. Its config is that of "p2p".
+  /// Returns the group of this rank and `peer` alone. The lower of the two is its rank 0, so the
+  /// peer is `1 - rank()` there. It has the config of the name "p2p".
   const Comm& pair_with(int peer, std::source_location where = std::source_location::current()) {
     const int self = parent_.rank();
     if (peer == self) refuse(where, detail::concat("peer is ", peer, ", this rank itself"));
     return get_or_make("", std::array{std::min(self, peer), std::max(self, peer)}, "p2p", where);
   }
 
-  /// The group called `name`, or null if it has not been made.
+  /// Returns the group called `name`, or null if it has not been made.
   [[nodiscard]] const Comm* find(std::string_view name) const {
     const std::lock_guard lock(mutex_);
     const auto found = groups_.find(key_view{name, {}, ""});
     return found != groups_.end() && found->second.comm ? &found->second.comm : nullptr;
   }
 
-  /// The number of groups, those being made included.
+  /// Returns the number of groups, including those that are being made.
   [[nodiscard]] std::size_t size() const {
     const std::lock_guard lock(mutex_);
     return groups_.size();
   }
 
-  /// Closes every group, in one order on all ranks, whatever order they were made in. All ranks
-  /// call it, while no other thread uses the cache.
+  /// Closes every group, in the same order on all ranks, whatever order they were made in. All
+  /// ranks call it, while no other thread uses the cache.
   void close(std::source_location where = std::source_location::current()) {
     while (!groups_.empty()) {
       closed_.emplace_back(std::move(groups_.extract(groups_.begin()).mapped().comm)).close(where);

@@ -9,11 +9,15 @@
 #include <vector>
 
 namespace SPANCL_NAMESPACE {
-/// Makes a communicator of `ranks` of `comm`, in that order. Only they call it, all with the same
-/// list and name. On the GPU backend the members meet in the job's store, so `comm` needs one.
+/// Makes a communicator of the listed ranks of `comm`, in that order, without the other ranks.
 ///
-/// The child inherits policies and options, and looks up the config for `name`.
-/// Blocks; cannot be grouped or captured.
+/// Only the members call it, all with the same list and name. A rank that is repeated or out of
+/// range is an `argument_error`, and so is a caller that is not listed. The same group can be made
+/// twice, and disjoint groups can share a name. On the GPU backend the members meet in the job's
+/// store, so `comm` needs one.
+///
+/// The child inherits the options and policies, looks up the config for `name`, and may outlive
+/// `comm`. The call blocks, and cannot be grouped or captured.
 template <class Comm>
 [[nodiscard]] detail::child_t<Comm> new_group(
     const Comm& comm, detail::rank_list ranks, std::string_view name = "group",
@@ -35,12 +39,16 @@ template <class Comm>
   }
 }
 
-/// Makes a communicator of the ranks of `comm` that are not in `lost_ranks`, in their old order and
-/// under the old name. Only they call it, all with the same ranks.
+/// Makes a communicator of the ranks of `comm` that are not in `lost_ranks`.
 ///
-/// `comm` may have failed. Afterwards it has, and the work that it had in flight is lost: even a
-/// borrowed NCCL handle is revoked, though it stays the caller's to free.
-/// Blocks; cannot be grouped or captured.
+/// Only the survivors call it, all with the same list, which must not be empty. They keep their
+/// order, and the result keeps the name. `comm` may have failed before, and has always failed
+/// afterwards. The work that it had in flight is lost. Even a borrowed NCCL handle is revoked,
+/// though it stays the caller's to free.
+///
+/// On the GPU backend the survivors meet in the job's store. If there is none, or it has gone, they
+/// use NCCL's own shrink, which needs NCCL 2.28.7 and a handle that holds no error. The call
+/// blocks, and cannot be grouped or captured.
 template <class Comm>
 [[nodiscard]] detail::child_t<Comm> shrink(
     const Comm& comm, detail::rank_list lost_ranks,

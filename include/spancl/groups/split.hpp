@@ -15,11 +15,14 @@ namespace SPANCL_NAMESPACE {
 /// The colour with which a rank takes part in a `split` but joins no group.
 inline constexpr int no_color = -1;
 
-/// Makes one communicator for each colour, whose ranks are ordered by `key`, then by their rank in
-/// `comm`. Every rank of `comm` calls it; those that pass `no_color` get nothing.
+/// Makes one communicator for each colour, and returns this rank's.
 ///
-/// The child inherits policies and options, and looks up the config for `name`.
-/// Blocks; cannot be grouped or captured.
+/// Every rank of `comm` calls it. The members are ordered by `key`, and then by their rank in
+/// `comm`. A rank that passes `no_color` gets an empty optional. Any other negative colour is an
+/// `argument_error` on all ranks.
+///
+/// The child inherits the options and policies, looks up the config for `name`, and may outlive
+/// `comm`. The call blocks, and cannot be grouped or captured.
 template <class Comm>
 [[nodiscard]] std::optional<detail::child_t<Comm>> split(
     const Comm& comm, int color, int key, std::string_view name = "split",
@@ -39,8 +42,12 @@ template <class Comm>
   }
 }
 
-/// Makes this rank's group along `axes` of a mesh that has as many ranks as `comm`. Every rank of
-/// `comm` calls it. The name defaults to the axes joined by '_'.
+/// Makes a communicator for each group along `axes` of a mesh, and returns this rank's.
+///
+/// Every rank of `comm` calls it. `axes` holds names of axes joined by `-`, as in "tp-dp", and the
+/// name is by default the same text with `_` for `-`. The members are in ascending order. An
+/// unknown axis is an `argument_error`, and so is a mesh whose size is not that of `comm`. The call
+/// blocks, and cannot be grouped or captured.
 template <class Comm>
 [[nodiscard]] detail::child_t<Comm> split(
     const Comm& comm, const mesh& grid, std::string_view axes, std::string_view name = {},

@@ -13,8 +13,11 @@
 #include <utility>
 
 namespace SPANCL_NCCL_NAMESPACE {
-/// A communicator for a handle that stays the caller's: it is never destroyed, revoked or aborted
-/// unasked, and must outlive the result. Local; the other ranks may go on making raw calls.
+/// Makes a communicator of an NCCL handle that stays the caller's, with its calls on `stream`.
+///
+/// The handle must outlive the result. The library never destroys, revokes or aborts it unless
+/// asked to, so after a timeout its kernel keeps waiting until you abort it. The call is local, and
+/// the other ranks may go on making raw calls.
 [[nodiscard]] inline communicator<> borrow(
     ncclComm_t handle, cudaStream_t stream, const options& settings = {},
     std::source_location where = std::source_location::current()) {
@@ -22,8 +25,10 @@ namespace SPANCL_NCCL_NAMESPACE {
                       settings, stream, default_config{});
 }
 
-/// The same, with a store, which `new_group`, checked mode and naming late ranks need.
-/// All ranks call it, and it blocks until they have.
+/// Borrows a handle, and gives the communicator a store.
+///
+/// `new_group`, checked mode and naming a late rank all need the store. All ranks make this call,
+/// and it blocks until they have.
 template <std::derived_from<store> Store>
 [[nodiscard]] communicator<> borrow(ncclComm_t handle, cudaStream_t stream,
                                     std::shared_ptr<Store> shared, const options& settings = {},
@@ -32,7 +37,8 @@ template <std::derived_from<store> Store>
                       std::move(shared), settings, stream, default_config{});
 }
 
-/// `borrow` with any stream policy, such as a callable that gives a framework's current stream.
+/// Borrows a handle with any stream policy, such as a callable that returns a framework's current
+/// stream. The call is local.
 template <stream_policy StreamPolicy>
   requires(!std::convertible_to<StreamPolicy, cudaStream_t>)
 [[nodiscard]] communicator<StreamPolicy> borrow(
@@ -42,7 +48,8 @@ template <stream_policy StreamPolicy>
                       settings, std::move(stream), default_config{});
 }
 
-/// The same, with a store. All ranks call it, and it blocks until they have.
+/// Borrows a handle with any stream policy, and gives the communicator a store. All ranks make this
+/// call, and it blocks until they have.
 template <stream_policy StreamPolicy, std::derived_from<store> Store>
   requires(!std::convertible_to<StreamPolicy, cudaStream_t>)
 [[nodiscard]] communicator<StreamPolicy> borrow(
@@ -52,8 +59,10 @@ template <stream_policy StreamPolicy, std::derived_from<store> Store>
                       std::move(shared), settings, std::move(stream), default_config{});
 }
 
-/// A communicator that owns `handle` from now on; if this throws, the handle stays the caller's.
-/// The config policy serves its stream and its children.
+/// Makes a communicator that owns `handle` from now on.
+///
+/// If the call throws, the handle stays the caller's. NCCL has already configured the handle, so
+/// `config` decides only the stream's priority and the children's options. The call is local.
 template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = default_config>
 [[nodiscard]] detail::communicator_for<StreamPolicy, ConfigPolicy> adopt(
     ncclComm_t handle, const options& settings = {}, StreamPolicy stream = {},
@@ -62,7 +71,8 @@ template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = defaul
                       settings, std::move(stream), std::move(config));
 }
 
-/// The same, with a store. All ranks call it, and it blocks until they have.
+/// Adopts a handle, and gives the communicator a store. All ranks make this call, and it blocks
+/// until they have.
 template <std::derived_from<store> Store, class StreamPolicy = fixed_stream,
           config_policy ConfigPolicy = default_config>
 [[nodiscard]] detail::communicator_for<StreamPolicy, ConfigPolicy> adopt(

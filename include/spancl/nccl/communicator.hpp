@@ -15,11 +15,14 @@
 
 namespace SPANCL_NCCL_NAMESPACE {
 
-/// One rank of a group of GPUs. Move-only, and empty when default-made, moved from or closed.
-/// One thread at a time may use it.
+/// One rank of a group of GPUs, with the stream that its calls go on.
 ///
-/// Its destructor closes it, reporting errors on standard error; while an exception unwinds the
-/// stack, it aborts instead of waiting for the work in flight.
+/// `connect`, `borrow` and `adopt` make one, and `split`, `new_group` and `shrink` make one from
+/// another. The policies are `fixed_stream` and `default_config` unless others are given. One
+/// thread at a time may use it.
+///
+/// It can be moved but not copied. It is empty when it was default-constructed, moved from or
+/// closed. Calls on an empty one throw `argument_error`, except for `failed` and `close`.
 template <class StreamPolicy, class ConfigPolicy>
 class communicator
     : public detail::bases::nccl_communicator_base<communicator<StreamPolicy, ConfigPolicy>,
@@ -28,32 +31,38 @@ class communicator
                 "spancl: a communicator takes a stream policy, then a config policy");
 
  public:
-  /// An empty communicator.
+  /// Makes an empty communicator.
   communicator() = default;
   communicator(const communicator&) = delete;
   communicator& operator=(const communicator&) = delete;
-  /// Leaves the other empty. References to it now refer to this one.
+  /// Takes over the other communicator, and leaves it empty. References to it now refer to this
+  /// one.
   communicator(communicator&&) noexcept = default;
-  /// Closes this one first, as its destructor would.
+  /// Closes this communicator as its destructor would, and then takes over the other.
   communicator& operator=(communicator&&) noexcept = default;
+  /// Closes the communicator, and prints any error on standard error. While an exception unwinds
+  /// the stack, it aborts the work in flight instead of waiting for it.
   ~communicator() = default;
 
-  /// True unless it is empty.
+  /// Returns true unless the communicator is empty.
   explicit operator bool() const noexcept { return this->state_ != nullptr; }
 
-  /// This communicator on another stream.
+  /// Returns a reference to this communicator whose calls go on `stream`.
   [[nodiscard]] communicator_ref on(cudaStream_t stream) const& { return {this->state(), stream}; }
-  /// A reference to a temporary would dangle.
+  /// Does not compile, because a reference to a temporary would dangle.
   void on(cudaStream_t stream) const&& = delete;  // keep the communicator in a variable
 
-  /// This communicator on the stream that it would use now.
+  /// Returns a reference to this communicator on the stream that it would use now.
   operator communicator_ref() const& { return on(this->stream()); }  // NOLINT(*-explicit-*)
-  /// A reference to a temporary would dangle.
+  /// Does not compile, because a reference to a temporary would dangle.
   operator communicator_ref() const&& = delete;  // keep the communicator in a variable
 
   /// Waits for the work in flight, frees the handle unless it is borrowed, and leaves this empty.
-  /// Throws if work was lost or the handle had to be leaked. While a `graph`, `registration`,
-  /// `overlapped` or `communicator_cache` holds the handle, the last of them tears it down instead.
+  ///
+  /// It throws if work was lost or the handle had to be leaked. While a `graph`, `registration`,
+  /// `overlapped` or `communicator_cache` holds the handle, the last of them frees it instead.
+  /// Freeing waits for the whole device, which CUDA forbids while any of its streams is being
+  /// captured.
   void close(std::source_location where = std::source_location::current()) {
     if (!this->state_) return;
     detail::state_list only;

@@ -8,11 +8,11 @@ namespace SPANCL_NAMESPACE {
 
 /// The GPU memory that NCCL has allocated for one rank of a communicator, in bytes.
 struct communicator_memory {
-  /// What it holds now.
+  /// The bytes that are allocated now.
   std::size_t held = 0;
-  /// What `suspend` gives back, or has given back.
+  /// The bytes that `suspend` would free, or has freed.
   std::size_t releasable = 0;
-  /// Whether it has.
+  /// Whether the communicator is suspended.
   bool is_suspended = false;
 };
 

@@ -11,13 +11,16 @@ struct group_plan;
 
 namespace SPANCL_NCCL_NAMESPACE {
 
-/// A communicator and a stream, without ownership. Cheap to copy; every collective accepts it.
-/// It survives a move of the communicator, and throws once that is closed. It must not be used
-/// after the communicator has been destroyed or assigned to.
+/// A reference to a GPU communicator, together with a stream.
+///
+/// Every `communicator` converts to one, and every collective accepts it. It is cheap to copy and
+/// is not a template, so it is the type for function parameters. It survives a move of the
+/// communicator, and its calls throw once that is closed. It must not be used after the
+/// communicator has been destroyed or assigned to.
 class communicator_ref
     : public detail::bases::nccl_communicator_base<communicator_ref, detail::nccl_state*> {
  public:
-  /// The same communicator on another stream.
+  /// Returns a reference to the same communicator whose calls go on `stream`.
   [[nodiscard]] communicator_ref on(cudaStream_t stream) const { return {*state_, stream}; }
 
  private:

@@ -21,30 +21,38 @@ namespace SPANCL_NCCL_NAMESPACE {
 
 /// Where a `device_buffer` gets its memory.
 enum class allocator : std::uint8_t {
-  cuda,  ///< `cudaMalloc`.
-  nccl,  ///< `ncclMemAlloc`, which registration needs for NCCL's fastest paths.
+  cuda,  ///< From `cudaMalloc`.
+  nccl,  ///< From `ncclMemAlloc`, which windows and NCCL's fastest registered paths need.
 };
 
-/// Owns elements in the memory of the device that was current when it was made. Move-only.
+/// Owns an array in the memory of the device that was current when it was made.
 ///
-/// Its copies block the host. Those that take a communicator come after its work. The others wait
-/// only for the legacy default stream, or for the stream that the buffer was allocated on.
+/// It can be moved but not copied. Its copies to and from the host block. Those that take a
+/// communicator come after that communicator's work. The others wait only for the legacy default
+/// stream, or for the stream that the buffer was allocated on, and so may see a result too early.
+///
+/// Allocating and freeing may wait for the whole device, and CUDA forbids them during a capture,
+/// unless the buffer is allocated in the order of a stream.
 template <class T>
 class device_buffer {
  public:
   /// The element type.
   using value_type = T;
 
-  /// An empty buffer.
+  /// Makes an empty buffer.
   device_buffer() = default;
 
-  /// `size` elements, not initialised.
+  /// Allocates `size` elements, which are not initialised.
   explicit device_buffer(detail::any_count size, allocator source = allocator::cuda,
                          std::source_location where = std::source_location::current())
       : memory_(bytes_for(size, where), source == allocator::nccl), size_(size.bits) {}
 
-  /// `size` elements, not initialised, that are allocated and later freed in the order of `stream`,
-  /// so that neither blocks the host. The stream is of the current device, and outlives the buffer.
+  /// Allocates `size` elements in the order of `stream`, and later frees them in that order.
+  ///
+  /// Neither step blocks the host, so the buffer may go out of scope as soon as the calls that use
+  /// it have been enqueued on that stream. Inside `grouped`, that is when the outermost body ends.
+  /// The stream belongs to the current device, and must outlive the buffer. The elements are not
+  /// initialised.
   template <std::convertible_to<cudaStream_t> Stream>
   device_buffer(detail::any_count size, const Stream& stream,
                 std::source_location where = std::source_location::current())
@@ -52,8 +60,8 @@ class device_buffer {
                 {detail::stream_share(), detail::as_nccl_reads(stream)}),
         size_(size.bits) {}
 
-  /// The same, on `comm.device()` and in the order of `comm.stream()`. A stream that the library
-  /// made stays alive until the buffer has gone.
+  /// Allocates `size` elements on `comm.device()` in the order of `comm.stream()`, and later frees
+  /// them in that order. A stream that the library made stays alive until the buffer has gone.
   template <communicator_like Comm>
   device_buffer(detail::any_count size, const Comm& comm,
                 std::source_location where = std::source_location::current())
@@ -67,7 +75,7 @@ class device_buffer {
     }
   }
 
-  /// A copy of `host`.
+  /// Allocates a buffer, and copies the elements of `host` into it.
   explicit device_buffer(std::span<const T> host, allocator source = allocator::cuda)
       : device_buffer(host.size(), source) {
     copy_from(host);
@@ -77,27 +85,28 @@ class device_buffer {
   device_buffer& operator=(const device_buffer&) = delete;
   ~device_buffer() = default;
 
-  /// Leaves `other` empty.
+  /// Takes over the memory of `other`, and leaves it empty.
   device_buffer(device_buffer&& other) noexcept
       : memory_(std::move(other.memory_)), size_(std::exchange(other.size_, 0)) {}
 
-  /// Frees this buffer's memory, and leaves `other` empty.
+  /// Frees this buffer's memory, takes over that of `other`, and leaves it empty.
   device_buffer& operator=(device_buffer&& other) noexcept {
     memory_ = std::move(other.memory_);
     size_ = std::exchange(other.size_, 0);
     return *this;
   }
 
-  /// The device address of the first element; null if there is none.
+  /// Returns the device address of the first element, or null if there is none.
   [[nodiscard]] T* data() noexcept { return static_cast<T*>(memory_.data()); }
-  /// The same, read-only.
+  /// Returns the device address of the first element as a pointer to const.
   [[nodiscard]] const T* data() const noexcept { return static_cast<const T*>(memory_.data()); }
-  /// The number of elements.
+  /// Returns the number of elements.
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
-  /// True if there are no elements.
+  /// Returns true if there are no elements.
   [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
 
-  /// A view of `count` elements from `offset`. Throws `argument_error` if they are not all there.
+  /// Returns a view of `count` elements that starts at `offset`. Throws `argument_error` if that
+  /// would reach past the end.
   [[nodiscard]] std::span<T> subspan(
       std::size_t offset, std::size_t count,
       std::source_location where = std::source_location::current()) & {
@@ -105,7 +114,7 @@ class device_buffer {
     return {data() + offset, count};
   }
 
-  /// The same, read-only.
+  /// Returns a read-only view of `count` elements that starts at `offset`.
   [[nodiscard]] std::span<const T> subspan(
       std::size_t offset, std::size_t count,
       std::source_location where = std::source_location::current()) const& {
@@ -113,31 +122,31 @@ class device_buffer {
     return {data() + offset, count};
   }
 
-  /// A view of a temporary would dangle.
+  /// Does not compile, because a view of a temporary would dangle.
   void subspan(std::size_t offset, std::size_t count) const&& = delete;  // keep it in a variable
 
-  /// Overwrites the elements with those of `host`, which has as many.
+  /// Overwrites the elements with those of `host`. Throws `argument_error` if the sizes differ.
   void copy_from(std::span<const T> host,
                  std::source_location where = std::source_location::current()) {
     require_size(host.size(), where);
     memory_.copy(data(), host.data(), size_ * sizeof(T), cudaMemcpyHostToDevice);
   }
 
-  /// Copies the elements into `host`, which has as many.
+  /// Copies the elements into `host`. Throws `argument_error` if the sizes differ.
   void copy_to(std::span<T> host,
                std::source_location where = std::source_location::current()) const {
     require_size(host.size(), where);
     memory_.copy(host.data(), data(), size_ * sizeof(T), cudaMemcpyDeviceToHost);
   }
 
-  /// A copy of the elements.
+  /// Returns a copy of the elements.
   [[nodiscard]] std::vector<T> to_host() const {
     return download(
         [&](void* host) { memory_.copy(host, data(), size_ * sizeof(T), cudaMemcpyDeviceToHost); });
   }
 
-  /// `copy_from`, after the work on `comm.stream()`. It waits for that work as `comm.synchronize()`
-  /// does, under the communicator's timeout. Cannot be grouped or captured.
+  /// Overwrites the elements with those of `host`, after the work on `comm.stream()`. It waits as
+  /// `comm.synchronize()` does, under the timeout, and cannot be grouped or captured.
   template <communicator_like Comm>
   void copy_from(const Comm& comm, std::span<const T> host,
                  std::source_location where = std::source_location::current()) {
@@ -145,7 +154,8 @@ class device_buffer {
     copy_after(comm, {.kind = detail::operation::copy_from, .where = where}, data(), host.data());
   }
 
-  /// `copy_to`, after the work on `comm.stream()`, in the same way.
+  /// Copies the elements into `host`, after the work on `comm.stream()`. It waits as
+  /// `comm.synchronize()` does, under the timeout, and cannot be grouped or captured.
   template <communicator_like Comm>
   void copy_to(const Comm& comm, std::span<T> host,
                std::source_location where = std::source_location::current()) const {
@@ -153,7 +163,8 @@ class device_buffer {
     copy_after(comm, {.kind = detail::operation::copy_to, .where = where}, host.data(), data());
   }
 
-  /// `to_host`, after the work on `comm.stream()`, in the same way.
+  /// Returns a copy of the elements, made after the work on `comm.stream()`. It waits as
+  /// `comm.synchronize()` does, under the timeout, and cannot be grouped or captured.
   template <communicator_like Comm>
   [[nodiscard]] std::vector<T> to_host(
       const Comm& comm, std::source_location where = std::source_location::current()) const {

@@ -13,25 +13,29 @@
 #include <vector>
 
 namespace SPANCL_NCCL_NAMESPACE {
-/// A captured sequence of calls and kernels. Move-only; may be empty.
+/// A sequence of calls and kernels that `capture` has recorded, and that can be replayed.
 ///
-/// NCCL's teardown waits for every graph that captured a communicator, so this keeps the handles
-/// that it uses alive, and they may go out of scope in any order. It does not keep buffers alive.
+/// It can be moved but not copied. NCCL's teardown waits for every graph that captured a
+/// communicator. So a graph keeps the handles that it uses alive, and graphs and communicators may
+/// go out of scope in any order. It does not keep buffers alive.
 class graph {
  public:
-  /// An empty graph.
+  /// Makes an empty graph.
   graph() = default;
 
-  /// True unless it is empty.
+  /// Returns true unless the graph is empty.
   explicit operator bool() const noexcept { return contents_ != nullptr; }
 
-  /// Replays on the stream that was captured, with the same addresses and counts. All ranks replay
-  /// their graphs in the same order. Does not block; cannot be grouped.
+  /// Replays the graph on the stream that was captured.
+  ///
+  /// The replay uses the captured addresses and counts, and reads the buffers and any
+  /// `device_scalar` anew. All ranks replay their graphs in the same order. The call does not
+  /// block, and cannot be grouped.
   void launch(std::source_location where = std::source_location::current()) const {
     launch(contents_ ? contents_->stream : nullptr, where);
   }
 
-  /// The same, on another stream of that device.
+  /// Replays the graph on `stream`, which belongs to the same device.
   void launch(cudaStream_t stream,
               std::source_location where = std::source_location::current()) const {
     const detail::call call{.kind = detail::operation::graph_launch, .where = where};
@@ -59,7 +63,7 @@ class graph {
     }
   }
 
-  /// CUDA's executable graph; null if empty.
+  /// Returns CUDA's executable graph, or null if this is empty.
   [[nodiscard]] cudaGraphExec_t native_handle() const noexcept {
     return contents_ ? contents_->executable.get() : nullptr;
   }
@@ -86,10 +90,15 @@ class graph {
   std::unique_ptr<contents> contents_;
 };
 
-/// Captures what `body` enqueues on `comm.stream()`, and on streams that join it, without running
-/// it. All ranks capture the same calls. The stream cannot be the legacy default stream.
+/// Records what `body` enqueues on `comm.stream()`, and on streams that join it, without running
+/// it.
 ///
-/// NCCL connects on first use, even during capture: `warm_up` first.
+/// All ranks capture the same calls. The legacy default stream cannot be captured, so use
+/// `owned_stream` or `comm.on(stream)`. A call that blocks throws `argument_error` inside `body`,
+/// and leaves the capture valid. An exception that leaves `body` ends the capture, and nothing of
+/// it runs. The call cannot be grouped, though `body` may call `grouped`.
+///
+/// NCCL connects on first use, even during a capture, so call `warm_up` first.
 template <class Comm, std::invocable Body>
 [[nodiscard]] graph capture(const Comm& comm, Body&& body,
                             std::source_location where = std::source_location::current()) {

@@ -11,16 +11,18 @@
 
 namespace SPANCL_NCCL_NAMESPACE {
 
-/// Communication that runs beside a caller's stream. Move-only. It uses events alone, so it never
-/// blocks the host, and can be captured.
+/// A handle to communication that runs beside a stream of the caller's.
+///
+/// `overlap` makes it, and it can be moved but not copied. It uses one event and never blocks the
+/// host. It can be captured, if it is joined before the capture ends.
 class [[nodiscard]] overlapped {
  public:
   overlapped(const overlapped&) = delete;
   overlapped& operator=(const overlapped&) = delete;
-  /// Takes over the duty to join.
+  /// Takes over the other handle, and with it the duty to join.
   overlapped(overlapped&&) noexcept = default;
 
-  /// Joins what this one has forked, and then takes over the other's duty to join.
+  /// Joins what this handle has forked, and then takes over the other.
   overlapped& operator=(overlapped&& other) noexcept {
     if (this == &other) return *this;
     detail::report_instead_of_throwing([&] { join(); });
@@ -33,13 +35,16 @@ class [[nodiscard]] overlapped {
     return *this;
   }
 
-  /// Joins.
+  /// Joins what has been forked.
   ~overlapped() {
     detail::report_instead_of_throwing([&] { join(); });
   }
 
-  /// Makes the communicator's stream wait for what the caller's holds now, then runs `body`, which
-  /// enqueues on the communicator. Cannot be grouped, though `body` may group.
+  /// Makes the communicator's stream wait for the work that is now on the caller's, and runs
+  /// `body`.
+  ///
+  /// `body` makes calls on the communicator. If it throws, `join` still waits for what it had
+  /// enqueued. The call cannot be grouped, though `body` may call `grouped`.
   template <std::invocable Body>
   void fork(Body&& body, std::source_location where = std::source_location::current()) {
     if (!state_) detail::refuse_value("overlap", where, "the handle was moved from");
@@ -58,7 +63,7 @@ class [[nodiscard]] overlapped {
     mark_pending();
   }
 
-  /// Makes the caller's stream wait for all that was forked. More may be forked afterwards.
+  /// Makes the caller's stream wait for all that has been forked. More may be forked afterwards.
   void join() {
     if (state_ && std::exchange(is_pending_, false)) wait(caller_);
   }
@@ -106,7 +111,9 @@ class [[nodiscard]] overlapped {
   bool is_pending_ = false;
 };
 
-/// A handle for forking several times from `stream` to `comm.stream()`, and joining once.
+/// Returns a handle for forking from `stream` to `comm.stream()` several times, and joining once.
+///
+/// Nothing overlaps unless the two streams differ. The call cannot be grouped.
 template <class Comm>
 overlapped overlap(const Comm& comm, cudaStream_t stream,
                    std::source_location where = std::source_location::current()) {
@@ -121,8 +128,11 @@ overlapped overlap(const Comm& comm, cudaStream_t stream,
   }
 }
 
-/// Runs `body`'s calls on `comm.stream()` after what `stream` holds now. `stream` goes on
-/// meanwhile, and waits for them when the result is joined or destroyed.
+/// Runs the calls of `body` on `comm.stream()`, after the work that is now on `stream`.
+///
+/// Later work on `stream` runs beside those calls, until the result is joined or destroyed. The
+/// call does not block, and can be captured. It cannot be grouped, though `body` may call
+/// `grouped`.
 template <class Comm, std::invocable Body>
 overlapped overlap(const Comm& comm, cudaStream_t stream, Body&& body,
                    std::source_location where = std::source_location::current()) {

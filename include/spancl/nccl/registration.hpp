@@ -11,15 +11,17 @@
 
 namespace SPANCL_NCCL_NAMESPACE {
 
-/// Keeps a buffer registered with a communicator, and the communicator's handle alive. Move-only.
-/// Destroy it after the calls that use the buffer have finished, and before the buffer.
+/// Keeps a buffer registered with a communicator until it is destroyed.
+///
+/// It also keeps the communicator's handle alive, and it can be moved but not copied. Destroy it
+/// after the calls that use the buffer have finished, and before the buffer.
 class [[nodiscard]] registration {
  public:
-  /// No registration.
+  /// Makes an object that holds no registration.
   registration() = default;
 
-  /// NCCL's handle: what `ncclCommRegister` gave, or the `ncclWindow_t`. Null if there is none,
-  /// which is also how NCCL answers when registering would gain nothing.
+  /// Returns the handle from `ncclCommRegister`, or the `ncclWindow_t`. It is null if there is no
+  /// registration, which is also how NCCL answers when registering would gain nothing.
   [[nodiscard]] void* native_handle() const noexcept { return handle_.get(); }
 
  private:
@@ -46,8 +48,12 @@ class [[nodiscard]] registration {
   std::unique_ptr<void, deregister> handle_;
 };
 
-/// Registers `memory` so that NCCL may use it without copies. Local, but NCCL requires that if one
-/// rank passes a registered buffer to a call, all do. Cannot be grouped or captured.
+/// Registers `memory`, so that NCCL can skip its own copies where the hardware allows.
+///
+/// Any device memory will do, but the fastest paths need `allocator::nccl`. Each rank registers by
+/// itself. NCCL requires that if one rank passes a registered buffer to a collective, all do, and
+/// that both buffers of a collective are registered or neither. The call cannot be grouped or
+/// captured.
 template <class Comm, class Buffer>
 registration register_buffer(const Comm& comm, Buffer&& memory,
                              std::source_location where = std::source_location::current()) {
@@ -62,9 +68,12 @@ registration register_buffer(const Comm& comm, Buffer&& memory,
   }
 }
 
-/// Registers `memory`, which comes from `allocator::nccl`, as this rank's part of a symmetric
-/// window. All ranks call it with one size, and later use the same offsets into their parts.
-/// Needs NCCL 2.27. Blocks; cannot be grouped or captured.
+/// Registers `memory` as this rank's part of a symmetric window, which needs NCCL 2.27.
+///
+/// The memory comes from `allocator::nccl`, and starts at a multiple of 4096 bytes. All ranks call
+/// with one size, and later use the same offsets into their parts. From then on the communicator
+/// composes `gather` and `scatter` from sends and receives, because NCCL's own would read the
+/// address of the root's buffer on every rank. The call blocks, and cannot be grouped or captured.
 template <class Comm, class Buffer>
 registration register_window(const Comm& comm, Buffer&& memory,
                              std::source_location where = std::source_location::current()) {

@@ -1,7 +1,6 @@
 #pragma once
 
-// Giving a communicator's GPU memory back for a while. All of this needs NCCL 2.29.7 in the loaded
-// library, and throws `backend_error` with an older one.
+// Gives a communicator's GPU memory back for a while.
 
 #include <spancl/nccl/communicator.hpp>
 #include <spancl/nccl/communicator_memory.hpp>
@@ -11,22 +10,34 @@
 
 namespace SPANCL_NCCL_NAMESPACE {
 
-/// Waits for all work on the device, and frees the memory of the communicator's connections. Until
-/// `resume`, calls on it and replays of its graphs throw `argument_error`.
-/// All ranks call it; `comm` may be a `communicator_set`. Blocks; cannot be grouped or captured.
+/// Waits for all work on the device, and frees the memory of the communicator's connections.
+///
+/// Until `resume`, calls on the communicator and replays of its graphs throw `argument_error`, but
+/// it may be closed. Raw NCCL calls are not checked, and would touch unmapped memory. Suspending
+/// twice is an `argument_error`, and so is suspending a communicator that shares its resources
+/// through `config::split_share`.
+///
+/// All ranks call it, and `comm` may be a `communicator_set`. It throws `backend_error` if the
+/// loaded NCCL is older than 2.29.7. The call blocks, and cannot be grouped or captured.
 template <class Comm>
 void suspend(const Comm& comm, std::source_location where = std::source_location::current()) {
   detail::set_suspended(comm, {.kind = detail::operation::suspend, .where = where});
 }
 
-/// Undoes `suspend`. Graphs that were captured before it can be replayed again.
-/// All ranks call it; `comm` may be a `communicator_set`. Blocks; cannot be grouped or captured.
+/// Makes a suspended communicator usable again, along with the graphs that captured it.
+///
+/// All ranks call it, and `comm` may be a `communicator_set`. It throws `argument_error` if the
+/// communicator is not suspended, and `backend_error` if the loaded NCCL is older than 2.29.7. The
+/// call blocks, and cannot be grouped or captured.
 template <class Comm>
 void resume(const Comm& comm, std::source_location where = std::source_location::current()) {
   detail::set_suspended(comm, {.kind = detail::operation::resume, .where = where});
 }
 
-/// This rank's memory. Local, and allowed while the communicator is suspended.
+/// Returns how much GPU memory NCCL holds for this rank of the communicator.
+///
+/// The call is local, and is allowed while the communicator is suspended. It throws `backend_error`
+/// if the loaded NCCL is older than 2.29.7.
 template <class Comm>
 [[nodiscard]] communicator_memory memory_stats(
     const Comm& comm, std::source_location where = std::source_location::current()) {

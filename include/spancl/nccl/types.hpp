@@ -14,19 +14,21 @@
 #include <type_traits>
 
 namespace SPANCL_NCCL_NAMESPACE {
-/// NCCL's type for T, or for each of its lanes.
+/// NCCL's data type for `T`, or for each of its lanes. Integers go by size and sign, so `long` and
+/// `long long` are both `ncclInt64`, and `bool` is `ncclUint8`.
 template <class T>
 inline constexpr ncclDataType_t nccl_type_v = detail::nccl_type_of<std::remove_cv_t<T>>();
 
-/// How many values of `nccl_type_v<T>` make one T: 2 for a complex number.
+/// The number of `nccl_type_v<T>` values in one `T`, such as 2 for a complex number.
 template <class T>
 inline constexpr std::size_t nccl_lanes_v = detail::element_of<std::remove_cv_t<T>>.lanes;
 
-/// NCCL's op for the type of an op: `nccl_op_v<decltype(spancl::sum)>` is `ncclSum`.
+/// NCCL's op for the type of an op, so that `nccl_op_v<sum_t>` is `ncclSum`. For `logical_and_t` it
+/// is `ncclMin`, and for `logical_or_t` it is `ncclMax`.
 template <class Op>
 inline constexpr ncclRedOp_t nccl_op_v = detail::nccl_op_of<std::remove_cvref_t<Op>>();
 
-/// The `dtype` that `type` stands for. Throws `argument_error` if it is no NCCL data type.
+/// Returns the `dtype` that `type` stands for. Throws `argument_error` if it is not one of NCCL's.
 constexpr dtype dtype_of(ncclDataType_t type,
                          std::source_location where = std::source_location::current()) {
   const auto code = static_cast<int>(type);
@@ -36,8 +38,11 @@ constexpr dtype dtype_of(ncclDataType_t type,
   return static_cast<dtype>(code);
 }
 
-/// Returns `visitor(std::type_identity<T>{})` for the T that `type` stands for, or throws
-/// `argument_error`. The op that goes with it is an `ncclRedOp_t`, which every reduction accepts.
+/// Returns `visitor(std::type_identity<T>{})` for the `T` that `type` stands for.
+///
+/// It throws `argument_error` if `type` is not one of NCCL's. An op that is known only at run time
+/// needs no such step, since every reduction of real numbers accepts `ncclSum`, `ncclProd`,
+/// `ncclMin`, `ncclMax` and `ncclAvg`.
 template <class Visitor>
 decltype(auto) visit(ncclDataType_t type, Visitor&& visitor,
                      std::source_location where = std::source_location::current()) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Config policies answer "which options for the group of this name?".
+// A config policy chooses a communicator's NCCL options by the name of its group.
 
 #include <spancl/core/config.hpp>
 #include <spancl/policies/config_static.hpp>
@@ -20,41 +20,46 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// A copyable type with `config for_group(std::string_view) const`. A communicator asks it once,
-/// when it is made, and gives a copy to each child. All members of a group need the same answer.
+/// A copyable type with a member `config for_group(std::string_view) const`.
+///
+/// A communicator asks it once, when it is made, and gives each child a copy, which is asked for
+/// the child's own name. All members of a group must get the same answer.
 template <class Policy>
 concept config_policy =
     std::copy_constructible<Policy> && requires(const Policy& policy, std::string_view group) {
       { policy.for_group(group) } -> std::convertible_to<config>;
     };
 
-/// NCCL's defaults for every group.
+/// The config policy that gives every group NCCL's defaults.
 struct default_config {
-  /// A config with nothing set.
+  /// Returns a config with no field set.
   [[nodiscard]] static config for_group(std::string_view /*group*/) { return {}; }
 };
 
-/// A config per group name; a name that is not listed gets NCCL's defaults. Copies are cheap and
-/// share the record of which groups were looked up. All const members are thread-safe.
+/// The config policy that holds a config for each group name.
 ///
 ///     spancl::config_table table{{"dp", {.min_ctas = 4}}, {"pp", {.max_ctas = 2}}};
+///
+/// A name that is not listed gets NCCL's defaults, not its parent's options. Copies are cheap, and
+/// share the record of which groups were looked up. All const members are thread-safe.
 class config_table {
  public:
   /// One row of the table.
   struct entry {
-    /// The group's name, matched exactly.
+    /// The group's name, which is matched exactly.
     std::string group;
-    /// Its options.
+    /// The group's options.
     config settings;
   };
 
-  /// An empty table.
+  /// Makes an empty table.
   config_table() = default;
 
-  /// Throws `config_error` for a repeated group or a value outside its range.
+  /// Makes a table of `entries`. Throws `config_error` for a repeated group or a value out of
+  /// range.
   config_table(std::initializer_list<entry> entries) : config_table(std::vector<entry>(entries)) {}
 
-  /// The same, for entries that are known only at run time.
+  /// Makes a table of entries that are known only at run time, with the same checks.
   explicit config_table(std::vector<entry> entries) : state_(std::make_shared<state>()) {
     for (const auto& [group, settings] : entries) {
       detail::check_config(settings, group);
@@ -66,7 +71,7 @@ class config_table {
     state_->entries = std::move(entries);
   }
 
-  /// The options of `group`, which from now on counts as used.
+  /// Returns the options of `group`, which counts as used from now on.
   [[nodiscard]] config for_group(std::string_view group) const {
     if (!state_) return {};
     const auto found = state_->index.find(group);
@@ -75,13 +80,15 @@ class config_table {
     return state_->entries[found->second].settings;
   }
 
-  /// All entries in the order given. Reading them marks none as used.
+  /// Returns all entries in the order given. Reading them marks none as used.
   [[nodiscard]] std::span<const entry> entries() const noexcept {
     return state_ ? std::span<const entry>(state_->entries) : std::span<const entry>();
   }
 
-  /// The groups that this process has not looked up through any copy of the table, in the order
-  /// given. Once all communicators exist, these are misspelt, retired or other ranks' groups.
+  /// Returns the groups that this process has not looked up through any copy of the table.
+  ///
+  /// They come in the order given. Once all communicators exist, each of them is misspelt, is no
+  /// longer used, or has only other ranks as members.
   [[nodiscard]] std::vector<std::string> unused_groups() const {
     std::vector<std::string> groups;
     for (std::size_t i = 0; i < entries().size(); ++i) {

@@ -15,7 +15,7 @@ namespace SPANCL_NAMESPACE {
 
 /// A setting that an `NCCL_*` variable takes precedence over.
 struct config_override {
-  /// The group, if a table was asked about.
+  /// The group's name if a table was asked about, and otherwise empty.
   std::string group;
   /// The field of `config`, such as "max_ctas".
   std::string field;
@@ -23,12 +23,17 @@ struct config_override {
   std::string variable;
   /// The variable's value.
   std::string value;
-  /// "environment", or the path of the nccl.conf that sets the variable.
+  /// Where the variable is set: "environment", or the path of an nccl.conf file.
   std::string source;
 };
 
-/// The fields set in `settings` whose `NCCL_*` variable is set too, in the environment or in an
-/// nccl.conf, and `min_ctas` if `NCCL_MAX_CTAS` is below it.
+/// Returns the fields that are set in `settings` and that one of NCCL's variables overrides.
+///
+/// It looks where NCCL does: in the environment, then in `$NCCL_CONF_FILE` or else `~/.nccl.conf`,
+/// and then in `/etc/nccl.conf`. It lists any variable that is not empty, even if its value equals
+/// the setting or is one that NCCL discards. It also lists `min_ctas` if `NCCL_MAX_CTAS` is below
+/// it. It cannot see values from an NCCL environment plugin, and NCCL before 2.23 does not read
+/// `$NCCL_CONF_FILE`.
 [[nodiscard]] inline std::vector<config_override> overridden_settings(const config& settings) {
   std::vector<config_override> overrides;
   for (const detail::config_field& field : detail::config_fields) {
@@ -50,7 +55,8 @@ struct config_override {
   return overrides;
 }
 
-/// The same for every group of `table`, in the table's order. It marks no group as used.
+/// Returns the overridden fields of every group of `table`, in the table's order. It marks no group
+/// as used.
 [[nodiscard]] inline std::vector<config_override> overridden_settings(const config_table& table) {
   std::vector<config_override> overrides;
   for (const auto& [group, settings] : table.entries()) {

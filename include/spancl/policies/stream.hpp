@@ -20,13 +20,15 @@ template <class StreamPolicy, class ConfigPolicy>
 class policy_pair;
 }
 
-/// A stream policy: every call goes on one stream of the caller's, which must outlive its use.
-/// A plain `cudaStream_t` stands for this policy too.
+/// The stream policy that puts every call on one stream of the caller's.
+///
+/// Children share the stream, and it must outlive its use. A plain `cudaStream_t` also stands for
+/// this policy.
 class fixed_stream {
  public:
-  /// That stream.
+  /// Uses `stream`.
   explicit fixed_stream(cudaStream_t stream) : stream_(stream) {}
-  /// The default stream.
+  /// Uses the default stream.
   fixed_stream() = default;
 
  private:
@@ -40,7 +42,10 @@ class fixed_stream {
   cudaStream_t stream_ = nullptr;
 };
 
-/// A stream policy: each communicator creates a non-blocking stream, and destroys it at teardown.
+/// The stream policy that creates a stream for each communicator, and destroys it at teardown.
+///
+/// The stream is `cudaStreamNonBlocking`, so it is not ordered with the default stream. It has the
+/// highest priority if the group's config sets `config::is_high_priority_stream`.
 class owned_stream {
   template <class, class>
   friend class detail::policy_pair;
@@ -50,11 +55,14 @@ class owned_stream {
   }
 };
 
-/// Non-blocking streams that are handed out round-robin, per device and priority, and created on
-/// first use. Thread-safe. Copies share the streams, which live as long as anything uses them.
+/// A set of non-blocking streams that `pooled_stream` hands out in turn.
+///
+/// There is a set for each device and priority, and each stream is created on first use. The pool
+/// is thread-safe. Its copies share the streams, which live as long as anything uses them.
 class stream_pool {
  public:
-  /// Throws `argument_error` unless `streams_per_device` is positive.
+  /// Makes a pool of that many streams for each device and priority. Throws `argument_error` unless
+  /// the number is positive.
   explicit stream_pool(int streams_per_device = 32) : shared_(std::make_shared<state>()) {
     if (streams_per_device < 1) {
       throw argument_error(detail::concat("stream_pool: needs at least 1 stream per device, not ",
@@ -64,7 +72,9 @@ class stream_pool {
   }
 
   // There is no move constructor, so a pool that was moved from still has its streams.
+  /// Shares the other pool's streams.
   stream_pool(const stream_pool&) = default;
+  /// Shares the other pool's streams from now on.
   stream_pool& operator=(const stream_pool&) = default;
   ~stream_pool() = default;
 
@@ -96,11 +106,13 @@ class stream_pool {
   std::shared_ptr<state> shared_;
 };
 
-/// A stream policy: each communicator takes the pool's next stream and keeps it. More streams per
-/// communicator would gain nothing, because NCCL runs a communicator's calls one after another.
+/// The stream policy that gives each communicator the next stream of a pool, for its whole life.
+///
+/// More streams for one communicator would gain nothing, because NCCL runs a communicator's calls
+/// one after another.
 class pooled_stream {
  public:
-  /// Shares `pool`'s streams.
+  /// Shares the streams of `pool`.
   explicit pooled_stream(const stream_pool& pool) : pool_(pool) {}
 
  private:
@@ -114,8 +126,12 @@ class pooled_stream {
   stream_pool pool_;
 };
 
-/// Answers "which stream?": one of the classes above, or a callable that is asked at every call,
-/// such as a framework's current stream. The callable takes nothing, or the device.
+/// A type that chooses the stream for a communicator's calls.
+///
+/// It is `fixed_stream`, `owned_stream`, `pooled_stream`, or a callable that returns a
+/// `cudaStream_t`, such as a framework's current stream. The callable takes nothing or the device,
+/// and is asked at every call. A `communicator_ref` keeps the answer that was given when it was
+/// made. Children inherit the policy.
 template <class Policy>
 concept stream_policy =
     std::same_as<Policy, fixed_stream> || std::same_as<Policy, owned_stream> ||

@@ -1,6 +1,6 @@
 #pragma once
 
-// Opt-in: needs yaml-cpp 0.7 or later, and neither CUDA nor NCCL.
+// Reads configs from a file. This header needs yaml-cpp 0.7 or later, but neither CUDA nor NCCL.
 
 #include <spancl/core/config.hpp>
 #include <spancl/policies/config.hpp>
@@ -12,14 +12,18 @@
 #include <vector>
 
 namespace SPANCL_NAMESPACE {
-/// Reads NeMo's and Megatron's file format: a YAML map from group name to the fields of `config`.
+/// Reads a YAML map from group names to the fields of `config`, which is the format of NeMo's and
+/// Megatron's files.
 ///
 ///     dp:
 ///       min_ctas: 4
 ///       net_name: IB
 ///
-/// Throws `config_error`, with the file, line and group, for a file that cannot be read, bad YAML,
-/// an unknown or repeated key, a wrong type or range, or input over the limits in docs/config.md.
+/// It throws `config_error`, with the file, line and group, for a file that cannot be read, bad
+/// YAML, an unknown or repeated key, or a value of the wrong type or range. It also refuses a
+/// second document, a custom tag, a file over 1 MiB, more than 16 levels of nesting, a name or
+/// value over 256 bytes, and merges that copy more than 100,000 keys. docs/config.md describes the
+/// format.
 [[nodiscard]] inline config_table load_config(const std::filesystem::path& path) {
   namespace yaml = detail::yaml;
   const std::string file = path.string();

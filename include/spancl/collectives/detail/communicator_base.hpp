@@ -17,22 +17,23 @@ namespace SPANCL_NAMESPACE::detail::bases {
 template <class Pointer>
 class communicator_base {
  public:
-  /// This rank, from 0.
+  /// Returns this rank's number, counted from 0.
   [[nodiscard]] int rank() const { return state().rank; }
 
-  /// The number of ranks.
+  /// Returns the number of ranks.
   [[nodiscard]] int size() const { return state().size; }
 
-  /// The name that messages use, and that chose the config.
+  /// Returns the name that appears in messages, and that chose the config.
   [[nodiscard]] const std::string& name() const { return state().settings.name; }
 
-  /// The options in force, with the environment's overrides.
+  /// Returns the options in force, after the environment's overrides.
   [[nodiscard]] const spancl::options& options() const { return state().settings; }
 
-  /// For each rank here, its rank in the communicator that was connected, borrowed or adopted.
+  /// Returns the global rank of each member. A global rank is a rank of the first ancestor, which
+  /// is the communicator that was connected, borrowed or adopted.
   [[nodiscard]] const std::vector<int>& global_ranks() const { return state().global_ranks; }
 
-  /// The global rank of `rank`. Throws `argument_error` if there is no such rank.
+  /// Returns the global rank of `rank`. Throws `argument_error` if there is no such rank.
   [[nodiscard]] int to_global(int rank,
                               std::source_location where = std::source_location::current()) const {
     if (rank < 0 || rank >= size()) {
@@ -43,7 +44,8 @@ class communicator_base {
     return global_ranks()[static_cast<std::size_t>(rank)];
   }
 
-  /// The rank here of a global rank. Throws `argument_error` if that rank is no member.
+  /// Returns the rank that `global_rank` has in this communicator. Throws `argument_error` if it is
+  /// not a member.
   [[nodiscard]] int from_global(
       int global_rank, std::source_location where = std::source_location::current()) const {
     for (int rank = 0; rank < size(); ++rank) {
@@ -54,10 +56,11 @@ class communicator_base {
         concat("global rank ", global_rank, " is no member; they are ", join(global_ranks()))));
   }
 
-  /// True after a timeout, a backend's error or `abort`. Every later call throws at once.
+  /// Returns true after a timeout, an error of the backend or `abort`. Every later call on a failed
+  /// communicator throws `backend_error` at once, and repeats the first cause.
   [[nodiscard]] bool failed() const noexcept { return state_ && state_->failed(); }
 
-  /// The last calls, oldest first, one to a line. Any thread may ask.
+  /// Returns the last 63 calls as text, one to a line and oldest first. Any thread may call it.
   [[nodiscard]] std::string history() const { return state().history.print(); }
 
  protected:

@@ -15,17 +15,20 @@ namespace SPANCL_NAMESPACE::detail::bases {
 template <class Derived, class Pointer>
 class nccl_communicator_base : public communicator_base<Pointer> {
  public:
-  /// The CUDA device that this rank runs on.
+  /// Returns the CUDA device that this rank runs on. Calls run there whichever device is current,
+  /// and leave the current one as it was.
   [[nodiscard]] int device() const { return this->state().device; }
 
-  /// NCCL's handle, for raw calls. Null after a failure that released or lost it.
+  /// Returns NCCL's handle, for raw calls. It is null after a failure that released or lost it.
   [[nodiscard]] ncclComm_t native_handle() const { return this->state().handle; }
 
-  /// The stream that a call made now would go on.
+  /// Returns the stream that a call made now would go on.
   [[nodiscard]] cudaStream_t stream() const { return backend_for(operation::query, {}).stream(); }
 
-  /// Waits until `stream()` is idle. At the deadline, or on an error of NCCL's, it fails the
-  /// communicator and throws, naming the pending call. Cannot be grouped or captured.
+  /// Waits until `stream()` is idle.
+  ///
+  /// After the timeout it throws `timeout_error`, and on an error of NCCL's `backend_error`. Both
+  /// name the pending call, and fail the communicator. The call cannot be grouped or captured.
   void synchronize(std::source_location where = std::source_location::current()) const {
     const call c{.kind = operation::synchronize, .where = where};
     const nccl_backend backend = backend_for(c.kind, where);
@@ -33,8 +36,8 @@ class nccl_communicator_base : public communicator_base<Pointer> {
     backend.wait(c);
   }
 
-  /// The same, with a limit of its own in place of the timeout. The watchdog allows this process
-  /// that long too.
+  /// Waits until `stream()` is idle for up to `limit`, in place of the timeout. The watchdog also
+  /// allows this process that long.
   void synchronize(std::chrono::milliseconds limit,
                    std::source_location where = std::source_location::current()) const {
     const call c{.kind = operation::synchronize, .where = where};
@@ -43,9 +46,13 @@ class nccl_communicator_base : public communicator_base<Pointer> {
   }
 
   /// Stops the work in flight and fails the communicator, without waiting for other ranks.
-  /// Throws `timeout_error` if NCCL could not stop it, which can happen on windows.
-  /// A borrowed handle passes to the library, which frees it: do not use or destroy it again.
-  /// Another thread may call it, such as a watchdog of yours; a wait of the library's then throws.
+  ///
+  /// A borrowed handle passes to the library, which frees it, so do not use or destroy it again.
+  /// The call throws `timeout_error` if NCCL could not stop the work, which can happen on windows
+  /// that were registered. It cannot be grouped.
+  ///
+  /// Another thread may call it, such as a watchdog of your own, and a wait of the library's then
+  /// throws. With NCCL before 2.28.7 it frees the handle, so call it only once the rank is stuck.
   void abort(std::source_location where = std::source_location::current()) const {
     const call c{.kind = operation::abort, .where = where};
     nccl_state& state = this->state(c.kind, where);
