@@ -1,0 +1,1 @@
+"""Builds the manual and the API reference as one site, with Doxygen."""
