@@ -97,9 +97,9 @@ TEST_CASE("Flux, Cray PALS and other PMI launchers give their own local rank") {
 TEST_CASE("no launcher's processes each take themselves for a whole job") {
   // Rank 0, alone and inside the one task of a Slurm step, which is the hardest to tell.
   const std::string step = GENERATE("", " SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 SLURM_STEP_ID=0");
-  const std::string pals = "PALS_RANKID=0 PALS_LOCAL_RANKID=0 PALS_LOCAL_SIZE=1";
+  const std::string pals = "PALS_RANKID=0 PALS_LOCAL_RANKID=0 PALS_LOCAL_SIZE=1" + step;
   for (const char* more : {"", " PMIX_RANK=0"}) {
-    CHECK(summary(pals + more + step) ==
+    CHECK(summary(pals + more) ==
           "PALS_RANKID is set but WORLD_SIZE is not; set it to the number of ranks");
   }
   const std::string port_mode = "PMI_PORT=head:1 PMI_ID=0 MPI_LOCALRANKID=1 MPI_LOCALNRANKS=2";

@@ -33,8 +33,8 @@
 namespace {
 
 struct plain_view {
-  float* data() const;
-  std::size_t size() const;
+  [[nodiscard]] float* data() const { return nullptr; }
+  [[nodiscard]] std::size_t size() const { return 0; }
 };
 
 /// Shaped like `rmm::device_uvector`.
