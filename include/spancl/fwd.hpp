@@ -22,6 +22,7 @@ class layout;
 class mesh;
 struct options;
 struct placement;
+class routing;
 template <class Buffer>
 struct gathered;
 template <class Comm>

@@ -66,6 +66,9 @@ void use(spancl::communicator_ref comm, floats& data, const floats& constant,
 #elif defined(STRIDED)
   // error: a strided view is not contiguous; copy it into a contiguous buffer first
   spancl::send(comm, column(), 1);
+#elif defined(BLOCK_OF_TEMPORARY)
+  // error: this temporary owns its memory and would free it while the call is still using it
+  spancl::send(comm, spancl::layout::even(8, 2).block(floats(8), 0), 1);
 #elif defined(NO_BUFFER)
   // error: this is no buffer; it needs data() and size(), a header from spancl/adapters, or a
   spancl::send(comm, padded(), 1);

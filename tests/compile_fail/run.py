@@ -40,7 +40,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tools"))
 from developing.compile_commands import compiler_for
 from running.results import Outcome, Result, print_tap
 
-FAULTS = Path(__file__).resolve().parents[2] / "include/spancl/collectives/detail/faults.hpp"
+FAULTS = Path(__file__).resolve().parents[2] / "include/spancl/core/detail/faults.hpp"
 MAX_LINES = 25
 CASE = re.compile(
     r"^#\s*(?:ifdef\s+|(?:el)?if\s+defined\s*\()(\w+)\)?((?:\s*// error: .*)+)", re.MULTILINE

@@ -154,6 +154,36 @@ TEST_CASE("all_to_all_v names the pair that disagrees", "[any-ranks]") {
   });
 }
 
+TEST_CASE("routings and shapes that differ are found, though all sizes agree", "[any-ranks]") {
+  on_checked_ranks(2, [](comm_ref comm) {
+    const bool is_first = comm.rank() == 0;
+    const ints in = filled(8, 1);
+    ints out = filled(8, -1);
+    ints scratch = filled(8, -1);
+    const spancl::routing plan = is_first ? spancl::routing({2, 2, 2, 2, 2, 2, 2, 2}, 2, 0)
+                                          : spancl::routing({2, 2, 1, 3, 2, 2, 2, 2}, 2, 1);
+    expect_mismatch(comm, [&] { dispatch(comm, in, out, plan); },
+                    {"rank 0 called dispatch of 16 int32 (routing ",
+                     "rank 1 called dispatch of 16 int32 (routing "});
+    const auto split = is_first ? spancl::dimension({2, 4}, 1) : spancl::dimension({4, 2}, 1);
+    expect_mismatch(comm, [&] { all_to_all_along(comm, in, out, scratch, split, 0); },
+                    {"rank 0 called all_to_all_along of 8 int32 (shape ",
+                     "rank 1 called all_to_all_along of 8 int32 (shape "});
+    expect_filled(out, -1);
+  });
+}
+
+TEST_CASE("each half of send_recv is compared with its other end") {
+  on_checked_ranks(2, [](comm_ref comm) {
+    const int other = 1 - comm.rank();
+    const ints in = filled(2, 1);
+    ints out = filled(comm.rank() == 0 ? 2 : 3, -1);
+    expect_error<mismatch_error>([&] { send_recv(comm, in, out, other, other); },
+                                 {"send of 2 int32 to rank 1", "recv of 3 int32 from rank 0"});
+    expect_filled(out, -1);
+  });
+}
+
 TEST_CASE("a group is compared at its end, and none of it is launched", "[any-ranks]") {
   on_checked_ranks(2, [](comm_ref comm) {
     ints first = filled(2, 1);

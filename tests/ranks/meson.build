@@ -1,6 +1,16 @@
 # The sources here run on both backends, which differ only in gpu_fixture.hpp and host_fixture.hpp.
 # Tests of one backend alone are in nccl/ and mpi/.
-portable = files('fixture.cpp', 'values.cpp', 'trials.cpp', 'refusals.cpp', 'groups.cpp', 'run_time_types.cpp', 'observing.cpp')
+portable = files(
+  'fixture.cpp',
+  'values.cpp',
+  'trials.cpp',
+  'refusals.cpp',
+  'groups.cpp',
+  'run_time_types.cpp',
+  'observing.cpp',
+  'experts.cpp',
+  'shards.cpp',
+)
 on_gpu = {
   'program': executable(
     'collectives',

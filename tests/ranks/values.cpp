@@ -263,7 +263,7 @@ TEST_CASE("supports tells native from composed, by enum and by name") {
   CHECK(names ==
         "all_reduce reduce broadcast all_gather reduce_scatter gather scatter all_to_all "
         "all_gather_v reduce_scatter_v gather_v scatter_v all_to_all_v all_gather_along "
-        "reduce_scatter_along send recv barrier ");
+        "reduce_scatter_along send recv barrier all_to_all_along dispatch combine send_recv ");
   for (const char* unknown : {"scan", "", "ALL_REDUCE", "split"}) {
     CHECK(spancl::supports(world(), unknown) == spancl::support::none);
   }

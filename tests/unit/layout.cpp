@@ -1,8 +1,10 @@
 #include <spancl/core/dimension.hpp>
 #include <spancl/core/layout.hpp>
+#include <spancl/core/routing.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -119,6 +121,77 @@ TEST_CASE("a layout refuses negative counts, overflow and ranks that it lacks", 
   CHECK(REFUSAL_OF(pair.count(2)) == at + "there is no rank 2 among its 2");
   CHECK(REFUSAL_OF(pair.offset(-1)) == at + "there is no rank -1 among its 2");
   CHECK(REFUSAL_OF(layout().count(0)) == at + "there is no rank 0 among its 0");
+}
+
+TEST_CASE("even shards differ by one unit at most, and start at a multiple", "[layout]") {
+  CHECK(layout::even(10, 4) == layout{3, 3, 2, 2});
+  CHECK(layout::even(100, 3, 8) == layout{40, 32, 28});
+  CHECK(layout::even(9, 4, 8) == layout{8, 1, 0, 0});
+  CHECK(layout::even(0, 2) == layout{0, 0});
+  CHECK(layout::even(largest, 2, largest - 1) == layout{largest - 1, 1});
+  for (std::size_t total = 0; total < 40; ++total) {
+    for (const std::size_t multiple : sizes{1, 3, 8}) {
+      // Deals the units out one by one, and then takes back what is beyond the total.
+      sizes dealt(5);
+      std::size_t units = 0;
+      for (; units * multiple < total; ++units) dealt[units % 5] += multiple;
+      if (units != 0) dealt[std::min<std::size_t>(units, 5) - 1] -= (units * multiple) - total;
+      CHECK(layout::even(total, 5, multiple) == layout(dealt));
+    }
+  }
+  const std::string at = "layout at here: cannot shard ";
+  CHECK(REFUSAL_OF(layout::even(-1, 2)) == at + "-1 elements among 2 ranks in multiples of 1");
+  CHECK(REFUSAL_OF(layout::even(4, 0)) == at + "4 elements among 0 ranks in multiples of 1");
+  CHECK(REFUSAL_OF(layout::even(4, 2, 0)) == at + "4 elements among 2 ranks in multiples of 0");
+  CHECK(REFUSAL_OF(layout::even(4, 2, -8)) == at + "4 elements among 2 ranks in multiples of -8");
+}
+
+TEST_CASE("a block views one rank's part of a buffer, and keeps what is known of it", "[layout]") {
+  const layout blocks{1, 0, 3};
+  std::vector<int> whole(4);
+  const std::span<int> part = blocks.block(whole, 2);
+  CHECK((part.data() == &whole[1] && part.size() == 3));
+  static_assert(
+      std::is_same_v<decltype(blocks.block(std::as_const(whole), 0)), std::span<const int>>);
+
+  const spancl::any_span read_only(std::as_const(whole).data(), 4, spancl::dtype::int32,
+                                   spancl::memory_space::host);
+  const spancl::any_span untyped = blocks.block(read_only, 2);
+  CHECK((untyped.data() == &whole[1] && untyped.size() == 3 && untyped.is_read_only()));
+  CHECK((untyped.type() == spancl::dtype::int32 && untyped.space() == spancl::memory_space::host));
+
+  const std::string at = "layout at here: ";
+  CHECK(REFUSAL_OF(blocks.block(whole, 3)) == at + "there is no rank 3 among its 3");
+  CHECK(REFUSAL_OF(blocks.block(part, 0)) ==
+        at + "the buffer has 3 elements, but the layout's total is 4");
+  struct every_other {
+    [[nodiscard]] bool span_is_contiguous() const { return false; }
+    [[nodiscard]] int* data() const { return nullptr; }
+    [[nodiscard]] std::size_t size() const { return 4; }
+  };
+  CHECK(REFUSAL_OF(blocks.block(every_other(), 0)) ==
+        at + "a strided view is not contiguous; copy it into a contiguous buffer first");
+}
+
+TEST_CASE("a routing is made from counts that every rank knows", "[layout]") {
+  const spancl::routing plan({1, 0, 2, 3, /* from rank 1: */ 4, 5, 0, 6}, 2, 1);
+  CHECK((plan.ranks() == 2 && plan.rank() == 1 && plan.experts_per_rank() == 2));
+  CHECK(plan.sent() == layout{4, 5, 0, 6});
+  CHECK(plan.received() == layout{2, 9});
+  CHECK(plan.received_by_sender() == layout{2, 0, 3, 6});
+  CHECK(plan.scaled(2).scaled(5).received() == layout{20, 90});
+
+  using spancl::routing;
+  const std::string at = "routing at here: ";
+  CHECK(REFUSAL_OF(routing({1, 2, 3, 4}, 1, 2)) == at + "there is no rank 2 among 1");
+  CHECK(REFUSAL_OF(routing({1, 2, 3}, 2, 0)) == at + "3 counts do not divide evenly among 2 ranks");
+  CHECK(REFUSAL_OF(routing({1, 2}, 2, 0)) ==
+        at + "rank 0 has counts for 1 experts, which do not divide evenly among 2 ranks");
+  CHECK(REFUSAL_OF(routing({1, 2, 3, -4}, 2, 0)) ==
+        at + "rank 1 has the negative count -4 for expert 1");
+  CHECK(REFUSAL_OF(routing({~std::size_t{0}, 2}, 1, 0)) ==
+        at + "the total overflows at the counts of rank 0");
+  CHECK(REFUSAL_OF(plan.scaled(-1)) == at + "cannot scale 21 elements by -1, which is negative");
 }
 
 TEST_CASE("a dimension splits a shape around it, counting from either end", "[dimension]") {

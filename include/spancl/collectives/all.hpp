@@ -11,7 +11,9 @@
 #include <spancl/collectives/barrier.hpp>
 #include <spancl/collectives/broadcast.hpp>
 #include <spancl/collectives/concepts.hpp>
+#include <spancl/collectives/dispatch.hpp>
 #include <spancl/collectives/exchange_layout.hpp>
+#include <spancl/collectives/exchange_routing.hpp>
 #include <spancl/collectives/gather.hpp>
 #include <spancl/collectives/grouped.hpp>
 #include <spancl/collectives/reduce.hpp>

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/detail/interleaving.hpp>
+#include <spancl/collectives/detail/transposing.hpp>
 #include <spancl/collectives/detail/value_rules.hpp>
 #include <spancl/core/dimension.hpp>
 
@@ -58,14 +59,38 @@ void reduce_scatter_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratc
                                             static_cast<int>(along.outer()), op);
       detail::require_scratch<In, Scratch>(backend, call, in, scratch);
       detail::require_count(state, call, "input", from.count, "the shape has", along.total());
-      if (along.extent() % static_cast<std::size_t>(state.size) != 0) {
-        detail::refuse(state, call, "the dimension's extent is ", along.extent(),
-                       ", which does not divide evenly among ", state.size, " ranks");
-      }
+      detail::require_divisible(state, call, along.extent());
       detail::require_count_per_rank(state, call, "input", from.count, to.count);
       detail::submit<kind>(
           backend, call,
           detail::interleave(state, call, from, to, detail::output_of(scratch), along.outer()), to);
+    }
+  }
+}
+
+/// Cuts the input evenly along the dimension `split`, sends the r-th piece to rank r, and joins the
+/// pieces that arrive along the dimension with the index `join`, in rank order.
+///
+/// `in` and `out` have `split.total()` elements. The shape is the same on all ranks, and has at
+/// most 16 dimensions; `join` counts from its end if it is negative. `scratch` has at least as many
+/// elements as `in`. It is unused, and nothing is copied, if a piece's extents before both
+/// dimensions are all 1. None of the three overlap. Does not block; can be captured. It can be in
+/// `grouped`, but not between your own `ncclGroupStart` and `ncclGroupEnd`.
+template <class Comm, class In, class Out, class Scratch>
+void all_to_all_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratch,
+                      const dimension& split, int join,
+                      std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, Out>) {
+    if constexpr (detail::accepts<Comm, In, Scratch> && detail::accepts_as_row_major<In, Out>) {
+      constexpr auto kind = collective::all_to_all_along;
+      const auto backend = detail::backend_of(comm, kind, where);
+      const auto from = detail::input_of(in);
+      auto call = detail::call_for<In, Out>(backend, in, out, kind, where, from.count);
+      detail::require_scratch<In, Scratch>(backend, call, in, scratch);
+      const detail::transposed to =
+          detail::transpose(backend.state(), call, from, detail::output_of(out),
+                            detail::output_of(scratch), split, join);
+      detail::submit<kind>(backend, call, from, to);
     }
   }
 }

@@ -27,22 +27,8 @@ void grouped(const Comm& comm, Body&& body,
              std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
     const detail::call call{.kind = detail::operation::grouped, .where = where};
-    detail::communicator_state& state = detail::backend_of(comm, call.kind, where).state();
-    state.require_usable(call);
-    if (detail::open_batch* outer = state.batch()) {
-      outer->add(state);
-      try {
-        std::forward<Body>(body)();
-      } catch (...) {
-        outer->invalidate();
-        throw;
-      }
-    } else {
-      detail::open_batch outermost;
-      outermost.add(state);
-      std::forward<Body>(body)();
-      outermost.launch(call);
-    }
+    detail::run_in_batch(detail::backend_of(comm, call.kind, where).state(), call,
+                         std::forward<Body>(body));
   }
 }
 

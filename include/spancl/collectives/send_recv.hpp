@@ -1,10 +1,17 @@
 #pragma once
 
+#include <spancl/collectives/detail/transfer_pair.hpp>
 #include <spancl/collectives/detail/value_rules.hpp>
 
+#include <limits>
 #include <source_location>
 
 namespace SPANCL_NAMESPACE {
+
+/// Stands for the missing neighbour at the end of a pipeline or the edge of a grid. A transfer with
+/// it does nothing, and its buffer is not touched. Any other negative peer is an error.
+inline constexpr int no_peer = std::numeric_limits<int>::min();
+
 /// Sends `in` to `peer`, whose matching `recv` has the same size and type.
 ///
 /// Messages between two ranks match in order, and an empty one is still a message. Transfers that
@@ -18,7 +25,8 @@ void send(const Comm& comm, In&& in, int peer,
     const auto from = detail::input_of(in);
     auto call = detail::call_for<In, detail::absent>(backend, in, detail::absent{}, kind, where,
                                                      from.count, peer);
-    detail::require_peer(backend.state(), call);
+    if (peer == no_peer) return backend.state().require_usable(call);
+    detail::require_peer(backend.state(), call, "peer");
     detail::submit<kind>(backend, call, from, detail::output{});
   }
 }
@@ -33,8 +41,45 @@ void recv(const Comm& comm, Out&& out, int peer,
     const auto to = detail::output_of(out);
     auto call = detail::call_for<detail::absent, Out>(backend, detail::absent{}, out, kind, where,
                                                       to.count, peer);
-    detail::require_peer(backend.state(), call);
+    if (peer == no_peer) return backend.state().require_usable(call);
+    detail::require_peer(backend.state(), call, "peer");
     detail::submit<kind>(backend, call, detail::input{}, to);
+  }
+}
+
+/// Sends `in` to the rank `to` and receives `out` from the rank `from`, together, so that a ring
+/// of such calls cannot deadlock.
+///
+/// Each half matches a `send`, a `recv` or a half of another `send_recv`, and the rules of `send`
+/// apply to it. Either rank may be `no_peer`, and both may be this rank. If both buffers are used,
+/// they do not overlap. Does not block; can be captured.
+template <class Comm, class In, class Out>
+void send_recv(const Comm& comm, In&& in, Out&& out, int to, int from,
+               std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, Out>) {
+    constexpr auto kind = collective::send_recv;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    const detail::peer_block<const std::byte> sent{detail::input_of(in), to};
+    const detail::peer_block<std::byte> received{detail::output_of(out), from};
+    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, sent.count, to);
+    if (to == state.rank && from == state.rank) {
+      detail::require_own_transfer(state, call, sent.count, received.count);
+    } else {
+      if (to != no_peer) detail::require_peer(state, call, "the destination");
+      call.root = from;
+      if (from != no_peer) detail::require_peer(state, call, "the source");
+    }
+    if (to != no_peer && from != no_peer) {
+      detail::require_apart(state, call, "input and output", sent, received);
+      detail::submit_pair(backend, call, sent, received);
+    } else if (to != no_peer) {
+      detail::submit_half(backend, call, sent);
+    } else if (from != no_peer) {
+      detail::submit_half(backend, call, received);
+    } else {
+      state.require_usable(call);
+    }
   }
 }
 

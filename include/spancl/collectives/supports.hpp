@@ -7,6 +7,7 @@
 #include <spancl/collectives/along.hpp>
 #include <spancl/collectives/barrier.hpp>
 #include <spancl/collectives/broadcast.hpp>
+#include <spancl/collectives/dispatch.hpp>
 #include <spancl/collectives/gather.hpp>
 #include <spancl/collectives/reduce.hpp>
 #include <spancl/collectives/reduce_scatter.hpp>
@@ -80,7 +81,7 @@ template <class Comm>
 
 namespace detail {
 
-/// Asks the very questions that `dispatch` does.
+/// Asks the very questions that `launch_or_compose` does.
 template <collective Kind, class Backend>
 support support_for(const Backend& b) {
   using in = typename composition<Kind>::in_type;

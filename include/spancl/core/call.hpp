@@ -27,6 +27,10 @@ enum class collective : std::uint8_t {
   send,
   recv,
   barrier,
+  all_to_all_along,
+  dispatch,
+  combine,
+  send_recv,
 };
 
 /// How `all_gather_v` moves its blocks. All ranks must choose the same.

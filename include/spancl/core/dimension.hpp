@@ -39,6 +39,8 @@ class dimension {
   [[nodiscard]] std::size_t total() const noexcept { return outer_ * extent_ * inner_; }
 
  private:
+  friend detail::access;
+
   template <class Shape>
   void measure(const Shape& shape, int index, std::source_location where) {
     const auto dimensions = std::distance(std::begin(shape), std::end(shape));
@@ -47,6 +49,7 @@ class dimension {
                            dimensions);
     }
     auto to_go = index < 0 ? index + dimensions : index;
+    index_ = static_cast<std::size_t>(to_go);
     std::size_t size = 1;
     for (const detail::any_count extent : shape) {
       if (extent.is_negative || __builtin_mul_overflow(size, extent.bits, &size)) {
@@ -57,12 +60,18 @@ class dimension {
       if (to_go == 0) extent_ = extent.bits;
       if (to_go < 0) inner_ *= extent.bits;
       --to_go;
+      if (dimensions_ < shape_.size()) shape_[dimensions_] = extent.bits;
+      ++dimensions_;
     }
   }
 
   std::size_t outer_ = 1;
   std::size_t extent_ = 1;
   std::size_t inner_ = 1;
+  // For `all_to_all_along`, which joins along another dimension. A call must not allocate.
+  std::array<std::size_t, 16> shape_{};
+  std::size_t dimensions_ = 0;
+  std::size_t index_ = 0;
 };
 
 }  // namespace SPANCL_NAMESPACE

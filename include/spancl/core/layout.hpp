@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/core/detail/counts.hpp>
+#include <spancl/core/detail/part_of.hpp>
 #include <spancl/core/error.hpp>
 
 #include <cstddef>
@@ -31,10 +32,36 @@ class layout {
     pack(counts, where);
   }
 
-  // There is no move constructor, so a layout that was moved from still has its counts.
-  layout(const layout&) = default;
-  layout& operator=(const layout&) = default;
+  /// Shares the counts of `other`. Moving does the same, so `other` keeps them too.
+  layout(const layout& other) = default;
+  /// Shares the counts of `other`.
+  layout& operator=(const layout& other) = default;
+  /// Frees the counts if no copy shares them.
   ~layout() = default;
+
+  /// Shards `total` elements among `ranks` as evenly as blocks that start at a `multiple` allow.
+  ///
+  /// It deals out units of `multiple` elements, of which the first ranks may take one more, and
+  /// cuts the last unit at the total. `even(10, 4)` is 3, 3, 2, 2, and `even(100, 3, 8)` is 40, 32,
+  /// 28. Throws `argument_error` if `total` is negative, or `ranks` or `multiple` is less than 1.
+  [[nodiscard]] static layout even(detail::any_count total, int ranks,
+                                   detail::any_count multiple = 1,
+                                   std::source_location where = std::source_location::current()) {
+    if (total.bits > detail::largest_count || ranks < 1 || multiple.bits == 0 ||
+        multiple.bits > detail::largest_count) {
+      detail::refuse_value("layout", where, "cannot shard ", total, " elements among ", ranks,
+                           " ranks in multiples of ", multiple);
+    }
+    std::vector<std::size_t> counts(static_cast<std::size_t>(ranks));
+    const std::size_t units = (total.bits + multiple.bits - 1) / multiple.bits;
+    std::size_t left = total.bits;
+    for (std::size_t rank = 0; rank < counts.size(); ++rank) {
+      const std::size_t share = (units / counts.size()) + (rank < units % counts.size() ? 1 : 0);
+      counts[rank] = share * multiple.bits < left ? share * multiple.bits : left;
+      left -= counts[rank];
+    }
+    return layout(counts, where);
+  }
 
   /// The number of ranks.
   [[nodiscard]] int size() const noexcept { return size_; }
@@ -58,15 +85,22 @@ class layout {
   /// The elements of all ranks together.
   [[nodiscard]] std::size_t total() const noexcept { return total_; }
 
+  /// A view of the block that `rank` has in `whole`, as the in-place calls take it. It is a
+  /// `std::span`, or an `any_span` if the element type is known only at run time.
+  ///
+  /// Throws `argument_error` if there is no such rank, or unless `whole` is contiguous and has
+  /// `total()` elements.
+  template <buffer Buffer>
+  [[nodiscard]] auto block(Buffer&& whole, int rank,
+                           std::source_location where = std::source_location::current()) const {
+    return detail::part_of<Buffer>(whole, total_, offset(rank, where), count(rank, where), where);
+  }
+
   /// This layout with every count multiplied by `width`: rows become elements. Does not allocate.
   [[nodiscard]] layout scaled(detail::any_count width,
                               std::source_location where = std::source_location::current()) const {
     layout result = *this;
-    if (width.is_negative || __builtin_mul_overflow(total_, width.bits, &result.total_) ||
-        result.total_ > detail::largest_count) [[unlikely]] {
-      detail::refuse_value("layout", where, "cannot scale ", total_, " elements by ", width,
-                           width.is_negative ? ", which is negative" : ": the total overflows");
-    }
+    result.total_ = detail::scale_total("layout", total_, width, where);
     result.width_ *= width.bits;
     result.is_even_ = is_even_ || width.bits == 0;
     return result;

@@ -107,6 +107,16 @@ inline std::vector<form> every_form(spancl::communicator_ref comm) {
   for (int r = 0; r < n; ++r) columns.push_back({r, 1, 1});
   const dimension of_column({2, 1}, 1);
   const dimension of_matrix({2, n}, 1);
+  // Two experts on each rank. Every rank has one row for each, of two elements.
+  const routing plan(ints(static_cast<std::size_t>(2 * n * n), 1), n, me);
+  std::vector<piece> by_expert = per_rank([&](int r) { return piece{r, 4 * me, 2}; });
+  std::vector<piece> returned;
+  std::vector<piece> transposed = per_rank([&](int r) { return piece{r, me, 1}; });
+  for (int r = 0; r < n; ++r) {
+    by_expert.push_back({r, (4 * me) + 2, 2});
+    returned.insert(returned.end(), {{r, 2 * me, 2}, {r, 2 * (n + me), 2}});
+    transposed.push_back({r, n + me, 1});
+  }
 
   // clang-format off
   return {
@@ -135,6 +145,11 @@ inline std::vector<form> every_form(spancl::communicator_ref comm) {
       {"all_to_all_v between buffers", uneven, from_each, swapped_v, [=](operands& o) { all_to_all_v(comm, o.ins, o.outs); }},
       {"all_gather_along", {2}, {2 * n}, columns, [=](operands& o) { all_gather_along(comm, o.in, o.out, o.scratch, of_column); }},
       {"reduce_scatter_along", {2 * n}, {2}, {{summed, me, 1}, {summed, n + me, 1}}, [=](operands& o) { reduce_scatter_along(comm, o.in, o.out, o.scratch, of_matrix, sum); }},
+      {"all_to_all_along", {2 * n}, {2 * n}, transposed, [=](operands& o) { all_to_all_along(comm, o.in, o.out, o.scratch, of_matrix, 1); }},
+      {"all_to_all_along with no copy", {2 * n}, {2 * n}, swapped, [=](operands& o) { all_to_all_along(comm, o.in, o.out, std::span<int>(), {{n, 2}, 0}, 1); }},
+      {"dispatch", {4 * n}, {4 * n}, by_expert, [=](operands& o) { dispatch(comm, o.in, o.out, plan.scaled(2)); }},
+      {"combine", {4 * n}, {4 * n}, returned, [=](operands& o) { combine(comm, o.in, o.out, plan.scaled(2)); }},
+      {"send_recv", {2}, {2}, {{previous, 0, 2}}, [=](operands& o) { send_recv(comm, o.in, o.out, next, previous); }},
   };
   // clang-format on
 }

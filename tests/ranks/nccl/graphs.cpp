@@ -110,6 +110,47 @@ TEST_CASE_METHOD(job, "uneven counts make one group, with one call for each rank
   }
 }
 
+TEST_CASE_METHOD(job, "dispatch is one group, with no transfer for an empty block") {
+  // Only each rank's second expert gets rows, and only from even ranks.
+  ints counts;
+  for (int expert = 0; expert < 3 * size; ++expert) {
+    counts.push_back(expert % 3 == 1 && rank % 2 == 0 ? 5 : 0);
+  }
+  const spancl::routing plan = spancl::exchange_routing(comm, counts);
+  const buffer tokens(plan.sent().total());
+  buffer arrived(plan.received().total());
+  const spy::recording seen;
+  spancl::dispatch(comm, tokens, arrived, plan);
+  CHECK(seen.names("ncclGroup") == "ncclGroupStart ncclGroupEnd");
+  CHECK(std::ssize(seen.calls("ncclSend")) == (rank % 2 == 0 ? size : 0));
+  CHECK(std::ssize(seen.calls("ncclRecv")) == (size + 1) / 2);
+  comm.synchronize();
+}
+
+TEST_CASE_METHOD(job, "with one expert a rank, dispatch sends what all_to_all_v sends") {
+  ints counts;
+  for (const int r : everyone()) counts.push_back((rank + (2 * r)) % 3);
+  const spancl::routing plan = spancl::exchange_routing(comm, counts);
+  const buffer tokens(plan.sent().total());
+  buffer arrived(plan.received().total());
+  const auto transfers_of = [&](const auto& enqueue) {
+    const spy::recording seen;
+    enqueue();
+    std::vector<std::tuple<std::string_view, const void*, std::size_t, int>> all;
+    for (const std::string_view prefix : {"ncclGroup", "ncclSend", "ncclRecv"}) {
+      for (const spy::call& call : seen.calls(prefix)) {
+        all.emplace_back(call.function, call.address, call.count, call.peer);
+      }
+    }
+    return all;
+  };
+  const auto dispatched = transfers_of([&] { spancl::dispatch(comm, tokens, arrived, plan); });
+  CHECK(dispatched == transfers_of([&] {
+          spancl::all_to_all_v(comm, tokens, arrived, plan.sent(), plan.received_by_sender());
+        }));
+  comm.synchronize();
+}
+
 TEST_CASE_METHOD(job, "every enqueueing form is captured, and replays with new values") {
   spancl::warm_up(comm, {64}, everyone());
   for (const form& each : every_form(comm)) {

@@ -41,7 +41,7 @@ template <class... Parts>
   refuse_out_of_line(state, signature(c), c.where, c.count, parts...);
 }
 
-/// `role` is "root" or "peer".
+/// `role` is "root", "peer" or the like.
 [[SPANCL_DETAIL_INLINE]] inline void require_rank(communicator_state& state, const call& c,
                                                   const char* role) {
   if (static_cast<unsigned>(c.root) >= static_cast<unsigned>(state.size)) [[unlikely]] {
@@ -49,10 +49,11 @@ template <class... Parts>
   }
 }
 
-[[SPANCL_DETAIL_INLINE]] inline void require_peer(communicator_state& state, const call& c) {
-  require_rank(state, c, "peer");
+[[SPANCL_DETAIL_INLINE]] inline void require_peer(communicator_state& state, const call& c,
+                                                  const char* role) {
+  require_rank(state, c, role);
   if (c.root == state.rank && state.batch() == nullptr) [[unlikely]] {
-    refuse(state, c, "peer is ", c.root, ", this rank itself; that needs both ends in grouped()");
+    refuse(state, c, role, " is ", c.root, ", this rank itself; that needs both ends in grouped()");
   }
 }
 

@@ -8,6 +8,7 @@
 #include <concepts>
 #include <cstddef>
 #include <source_location>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -75,6 +76,16 @@ concept backend =
       { b.template allocate<int>(std::size_t{}) } -> buffer;
     };
 
+/// What a call needs of a `routing`.
+struct routing_view {
+  const layout* sent;
+  const layout* received;  // by local expert, and then by sender
+  std::size_t total;
+  int checksum;
+  int ranks;
+  int rank;
+};
+
 /// The one friend of the public classes.
 struct access {
   /// Throws `argument_error`, naming the call, if `comm` is empty.
@@ -109,6 +120,24 @@ struct access {
   }
 
   static bool is_even(const layout& blocks) { return blocks.is_even_; }
+
+  template <class Routing>
+  static routing_view view(const Routing& plan) {
+    return {&plan.sent_, &plan.received_by_sender_,
+            plan.total_, static_cast<int>(plan.checksum_),
+            plan.ranks_, plan.rank_};
+  }
+
+  /// The extents of the whole shape, or none if they were too many to keep.
+  template <class Dimension>
+  static std::span<const std::size_t> shape_of(const Dimension& along) {
+    return {along.shape_.data(), along.dimensions_ <= along.shape_.size() ? along.dimensions_ : 0};
+  }
+
+  template <class Dimension>
+  static std::size_t index_of(const Dimension& along) {
+    return along.index_;
+  }
 };
 
 template <class Comm>

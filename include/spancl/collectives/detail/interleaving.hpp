@@ -1,6 +1,6 @@
 #pragma once
 
-// How the calls along a dimension are composed.
+// How `all_gather_along` and `reduce_scatter_along` are checked and composed.
 
 #include <spancl/collectives/detail/submit.hpp>
 
@@ -49,6 +49,25 @@ struct composition<collective::reduce_scatter_along> : takes<interleaved<const s
   }
 };
 
+/// Requires that `scratch` has room for `whole`, and that this much of it overlaps no buffer.
+template <class WholeByte, class OtherByte>
+void require_room(communicator_state& state, const call& c, output scratch, block<WholeByte> whole,
+                  const char* whole_roles, block<OtherByte> other, const char* other_roles) {
+  if (scratch.count < whole.count) {
+    refuse(state, c, "scratch has ", scratch.count, " elements, but needs ", whole.count);
+  }
+  scratch.count = whole.count;
+  require_apart(state, c, whole_roles, scratch, whole);
+  require_apart(state, c, other_roles, scratch, other);
+}
+
+inline void require_divisible(communicator_state& state, const call& c, std::size_t extent) {
+  if (extent % static_cast<std::size_t>(state.size) != 0) {
+    refuse(state, c, "the dimension's extent is ", extent, ", which does not divide evenly among ",
+           state.size, " ranks");
+  }
+}
+
 /// The checks that both calls share. `whole` is the larger buffer and `part` the smaller.
 template <class WholeByte, class PartByte>
 interleaved<WholeByte> interleave(communicator_state& state, const call& c, block<WholeByte> whole,
@@ -57,12 +76,8 @@ interleaved<WholeByte> interleave(communicator_state& state, const call& c, bloc
   require_no_batch(state, c);
   require_apart(state, c, "input and output", whole, part);
   if (slices > 1) {
-    if (scratch.count < whole.count) {
-      refuse(state, c, "scratch has ", scratch.count, " elements, but needs ", whole.count);
-    }
-    scratch.count = whole.count;
-    require_apart(state, c, "scratch and the larger buffer", scratch, whole);
-    require_apart(state, c, "scratch and the smaller buffer", scratch, part);
+    require_room(state, c, scratch, whole, "scratch and the larger buffer", part,
+                 "scratch and the smaller buffer");
   }
   return {whole, scratch.data, slices};
 }

@@ -41,7 +41,8 @@ template <collective Kind, class In, class Out, class Backend>
 }
 
 template <collective Kind, class Backend, class In, class Out>
-[[SPANCL_DETAIL_INLINE]] inline status dispatch(const Backend& b, const call& c, In in, Out out) {
+[[SPANCL_DETAIL_INLINE]] inline status launch_or_compose(const Backend& b, const call& c, In in,
+                                                         Out out) {
   if constexpr (!has_composition<Backend, Kind, In, Out>) {
     return b.launch(tag<Kind>{}, c, in, out);
   } else {
@@ -73,11 +74,18 @@ template <class Backend, class Step>
 /// Sends `in` to `part.root` and receives `out` from it, inside a batch. Both ends know each size,
 /// so both skip an empty one.
 template <class Backend>
-status exchange_with(const Backend& b, const call& part, input in, output out) {
-  if (part.root == b.state().rank && in.data == out.data) return 0;
+[[SPANCL_DETAIL_INLINE]] inline status send_and_receive(const Backend& b, const call& part,
+                                                        input in, output out) {
   const status sent = in.count != 0 ? b.launch(tag<collective::send>{}, part, in, output{}) : 0;
   if (sent != 0 || out.count == 0) return sent;
   return b.launch(tag<collective::recv>{}, part, input{}, out);
+}
+
+/// The same, for a call that may be in place.
+template <class Backend>
+status exchange_with(const Backend& b, const call& part, input in, output out) {
+  if (part.root == b.state().rank && in.data == out.data) return 0;
+  return send_and_receive(b, part, in, out);
 }
 
 /// Checked mode's work for one call. A batch's calls are compared at its end.
@@ -141,7 +149,7 @@ template <collective Kind, class Backend, class In, class Out>
   admit(b.state(), c, operand(in), operand(out));
   const observation seen(b.state(), c, operand(in), operand(out));
   const activity_scope scope(b.state(), activity::launching);
-  b.complete(dispatch<Kind>(b, c, in, out));
+  b.complete(launch_or_compose<Kind>(b, c, in, out));
   b.launched();
 }
 
@@ -159,7 +167,7 @@ template <collective Kind, class Backend, class In, class Out>
   communicator_state& state = b.state();
   state.doing.store(activity::launching, std::memory_order_relaxed);
   state.history.record_in_last_file(c);
-  const status result = dispatch<Kind>(b, c, in, out);
+  const status result = launch_or_compose<Kind>(b, c, in, out);
   state.doing.store(activity::none, std::memory_order_relaxed);
   b.complete(result);
 }
@@ -192,7 +200,7 @@ void submit_and_wait(const Backend& b, const call& c, input in, output out) {
   const observation seen(b.state(), c, operand(in), operand(out));
   const staged_launch<Backend> launch = [](const Backend& on, const call& what, input from,
                                            output to) {
-    return dispatch<Kind>(on, what, from, to);
+    return launch_or_compose<Kind>(on, what, from, to);
   };
   const activity_scope scope(b.state(), activity::waiting);
   b.run_and_wait(launch, c, in, out);

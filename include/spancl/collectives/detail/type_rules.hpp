@@ -4,8 +4,8 @@
 // also judge values, in value_rules.hpp.
 
 #include <spancl/collectives/detail/backend.hpp>
-#include <spancl/collectives/detail/faults.hpp>
 #include <spancl/core/detail/buffer_facts.hpp>
+#include <spancl/core/detail/faults.hpp>
 
 #include <array>
 #include <source_location>

@@ -86,8 +86,8 @@ buffer_terms terms_for(const Backend& b, element_order order) {
 
 /// The calls along a dimension read their buffers as row-major tensors.
 constexpr element_order order_required_by(collective kind) {
-  const bool is_along =
-      kind == collective::all_gather_along || kind == collective::reduce_scatter_along;
+  const bool is_along = is_any(operation_of(kind), collective::all_gather_along,
+                               collective::reduce_scatter_along, collective::all_to_all_along);
   return is_along ? element_order::row_major : element_order::flat;
 }
 

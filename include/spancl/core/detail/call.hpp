@@ -12,12 +12,13 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
-inline constexpr std::size_t collective_count = static_cast<std::size_t>(collective::barrier) + 1;
+inline constexpr std::size_t collective_count = static_cast<std::size_t>(collective::send_recv) + 1;
 
 /// A `collective`, or one of the other public functions that messages and the history name.
 enum class operation : std::uint8_t {
   exchange_layout = collective_count,
   transpose_layout,
+  exchange_routing,
   all_reduce_value,
   split,
   warm_up,
@@ -69,8 +70,13 @@ constexpr std::string_view name_of(operation kind) {
       "send",
       "recv",
       "barrier",
+      "all_to_all_along",
+      "dispatch",
+      "combine",
+      "send_recv",
       "exchange_layout",
       "exchange_layout of a layout",
+      "exchange_routing",
       "all_reduce_value",
       "split",
       "warm_up",
@@ -107,8 +113,9 @@ constexpr bool is_any(operation kind, Kinds... kinds) {
   return ((kind == static_cast<operation>(kinds)) || ...);
 }
 
+/// Only a refusal names `send_recv`. It is recorded and compared as its send and its receive.
 constexpr bool is_point_to_point(operation kind) {
-  return is_any(kind, collective::send, collective::recv);
+  return is_any(kind, collective::send, collective::recv, collective::send_recv);
 }
 
 /// One call, apart from its buffers.
@@ -118,7 +125,7 @@ struct call {
   std::size_t count = 0;  // what all ranks must agree on; for send and recv, the two of them
   element type{};
   reduction op{};
-  int root = 0;  // or the peer, or the number of slices along a dimension
+  int root = 0;  // or the peer, the number of slices, or a checksum of a shape or a routing
   strategy route = strategy::automatic;
 };
 

@@ -62,6 +62,19 @@ template <class... Parts>
   throw argument_error(concat_pieces({what, " at ", where, ": ", parts...}));
 }
 
+/// For `scaled`.
+[[SPANCL_DETAIL_INLINE]] inline std::size_t scale_total(const char* what, std::size_t total,
+                                                        any_count width,
+                                                        std::source_location where) {
+  std::size_t product = 0;
+  if (width.is_negative || __builtin_mul_overflow(total, width.bits, &product) ||
+      product > largest_count) [[unlikely]] {
+    refuse_value(what, where, "cannot scale ", total, " elements by ", width,
+                 width.is_negative ? ", which is negative" : ": the total overflows");
+  }
+  return product;
+}
+
 /// For `subspan`.
 inline void require_within(const char* what, std::size_t offset, std::size_t count,
                            std::size_t size, std::source_location where) {

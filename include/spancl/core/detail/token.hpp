@@ -29,16 +29,18 @@ inline std::string random_token() {
   return to_hex(bits);
 }
 
+/// One step of SplitMix64.
+constexpr std::uint64_t mix(std::uint64_t state) {
+  state += 0x9e3779b97f4a7c15U;
+  state = (state ^ (state >> 30U)) * 0xbf58476d1ce4e5b9U;
+  state = (state ^ (state >> 27U)) * 0x94d049bb133111ebU;
+  return state ^ (state >> 31U);
+}
+
 /// A hash that is the same in every process and build. It is no defence against an adversary.
 inline std::uint64_t stable_hash(std::string_view text, std::uint64_t seed = 1) {
   std::uint64_t state = seed;
-  for (const char byte : text) {
-    // One step of SplitMix64 per byte.
-    state += 0x9e3779b97f4a7c15U + static_cast<unsigned char>(byte);
-    state = (state ^ (state >> 30U)) * 0xbf58476d1ce4e5b9U;
-    state = (state ^ (state >> 27U)) * 0x94d049bb133111ebU;
-    state ^= state >> 31U;
-  }
+  for (const char byte : text) state = mix(state + static_cast<unsigned char>(byte));
   return state;
 }
 

@@ -2,6 +2,7 @@
 
 #include <spancl/core/detail/call.hpp>
 #include <spancl/core/detail/text.hpp>
+#include <spancl/core/detail/token.hpp>
 
 #include <algorithm>
 #include <array>
@@ -71,7 +72,9 @@ struct past_call {
 [[gnu::cold, gnu::noinline]] inline std::string describe_arguments(const past_call& past) {
   const operation kind = past.what.kind();
   std::string text(name_of(kind));
-  if (kind < operation_of(collective::barrier) || kind == operation::all_reduce_value) {
+  const bool is_collective = static_cast<std::size_t>(kind) < collective_count;
+  if ((is_collective && !is_any(kind, collective::barrier)) ||
+      kind == operation::all_reduce_value) {
     // Where only the two ends of each transfer know its size, there is no count to give.
     const bool has_count = past.count != 0 || !is_any(kind, collective::all_to_all_v,
                                                       collective::gather_v, collective::scatter_v);
@@ -88,6 +91,10 @@ struct past_call {
     text += concat(" from root ", past.what.root());
   } else if (is_any(kind, collective::all_gather_along, collective::reduce_scatter_along)) {
     text += concat(" in ", past.what.root(), " slices");
+  } else if (is_any(kind, collective::all_to_all_along, collective::dispatch,
+                    collective::combine)) {
+    text += concat(is_any(kind, collective::all_to_all_along) ? " (shape " : " (routing ",
+                   to_hex(past.what.bits()).substr(0, 8), ")");
   } else if (is_point_to_point(kind)) {
     text += concat(is_any(kind, collective::send) ? " to rank " : " from rank ", past.what.root());
   }

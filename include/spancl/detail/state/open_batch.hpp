@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -107,6 +108,9 @@ class open_batch {
 
   batch_buffers buffers;
   std::unique_ptr<queued_calls> host_calls;
+  // Copies that feed the batch's calls, and copies of their results.
+  std::vector<std::unique_ptr<queued_calls>> before_launch;
+  std::vector<std::unique_ptr<queued_calls>> after_launch;
   std::optional<bool> is_nccl_blocking;  // of the communicators with work here, where it is known
   bool is_nccl_in_progress = false;      // as ncclGroupEnd returned
 
@@ -145,6 +149,7 @@ class open_batch {
     for_each([&](auto& state) {
       if (state.checker) await_agreement(state, c);
     });
+    for (const auto& copies : before_launch) copies->run();
     for_each([](auto& state) {
       state.is_batch_open = false;
       if (state.has_work_in_batch) state.doing = activity::launching;
@@ -154,6 +159,7 @@ class open_batch {
     }
     if (host_calls) host_calls->run();
     for_each([&](auto& state) { state.finish_batch(*this, c); });
+    for (const auto& copies : after_launch) copies->run();
   }
 
   void fail_all(const error& failure) {
@@ -187,5 +193,25 @@ class open_batch {
   bool is_launched_ = false;
   bool has_left_ = false;
 };
+
+/// Runs `body` inside the thread's open batch, or else in one of its own, which it then launches.
+template <class Body>
+void run_in_batch(communicator_state& state, const call& c, Body&& body) {
+  state.require_usable(c);
+  if (open_batch* outer = state.batch()) {
+    outer->add(state);
+    try {
+      std::forward<Body>(body)();
+    } catch (...) {
+      outer->invalidate();
+      throw;
+    }
+  } else {
+    open_batch outermost;
+    outermost.add(state);
+    std::forward<Body>(body)();
+    outermost.launch(c);
+  }
+}
 
 }  // namespace SPANCL_NAMESPACE::detail

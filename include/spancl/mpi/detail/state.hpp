@@ -191,7 +191,8 @@ class host_state final : public communicator_state {
 /// can be MPI's non-blocking collectives and have a deadline.
 inline bool has_deadline(const call& c) {
   return is_any(c.kind, collective::barrier, operation::exchange_layout,
-                operation::transpose_layout, operation::all_reduce_value, operation::split);
+                operation::transpose_layout, operation::exchange_routing,
+                operation::all_reduce_value, operation::split);
 }
 
 /// Runs an MPI collective in whichever of its two forms `c` needs.

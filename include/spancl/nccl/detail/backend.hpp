@@ -202,7 +202,8 @@ class nccl_backend {
   static bool uses_transfers(operation kind) {
     return is_any(kind, collective::gather, collective::scatter, collective::all_to_all,
                   collective::gather_v, collective::scatter_v, collective::all_to_all_v,
-                  operation::transpose_layout);
+                  collective::all_to_all_along, collective::dispatch, collective::combine,
+                  operation::transpose_layout, operation::exchange_routing);
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] bool is_root(const call& c) const {

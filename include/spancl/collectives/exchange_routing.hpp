@@ -1,0 +1,102 @@
+#pragma once
+
+#include <spancl/collectives/all_to_all.hpp>
+#include <spancl/collectives/detail/exchange.hpp>
+#include <spancl/core/routing.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <initializer_list>
+#include <source_location>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace SPANCL_NAMESPACE {
+namespace detail {
+template <class Backend>
+routing exchange_counts(const Backend& b, const call& c, std::span<const any_count> counts);
+}
+
+/// Makes the plan for `dispatch` and `combine` from the rows that this rank has for each expert.
+///
+/// `rows_per_expert` is a range of integers on the host, with one for each expert of the job. Its
+/// length is a multiple of `comm.size()`, and the same on all ranks. A wrong length, a negative
+/// count or an overflow on any rank is an `argument_error` on all of them.
+///
+/// It is one small all-to-all, or two if the job has more than 1,024 experts and each rank more
+/// than 8. Blocks; cannot be grouped or captured.
+template <class Comm, detail::integer_range Counts>
+[[nodiscard]] routing exchange_routing(
+    const Comm& comm, const Counts& rows_per_expert,
+    std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm>) {
+    const detail::call call{.kind = detail::operation::exchange_routing, .where = where};
+    return detail::exchange_counts(detail::backend_of(comm, call.kind, where), call,
+                                   detail::count_list(rows_per_expert));
+  } else {
+    return {};
+  }
+}
+
+/// The same, from a braced list.
+template <class Comm>
+[[nodiscard]] routing exchange_routing(
+    const Comm& comm, std::initializer_list<detail::any_count> rows_per_expert,
+    std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm>) {
+    const detail::call call{.kind = detail::operation::exchange_routing, .where = where};
+    return detail::exchange_counts(detail::backend_of(comm, call.kind, where), call,
+                                   detail::count_list(rows_per_expert));
+  } else {
+    return {};
+  }
+}
+
+namespace detail {
+
+/// Each rank sends every other its summary, and then the counts for that rank's experts.
+template <class Backend>
+routing exchange_counts(const Backend& b, const call& c, std::span<const any_count> counts) {
+  begin_blocking(b, c);
+  constexpr std::size_t header = sizeof(count_summary) / sizeof(std::int64_t);
+  const auto ranks = static_cast<std::size_t>(b.state().size);
+  const std::size_t experts = counts.size() / ranks;
+  const count_summary own = count_summary::of(counts);
+  const auto exchange = [&](std::size_t length) {
+    std::vector<std::int64_t> sent(ranks * length);
+    for (std::size_t rank = 0; rank < ranks; ++rank) {
+      std::int64_t* message = &sent[rank * length];
+      std::memcpy(message, &own, sizeof own);
+      for (std::size_t expert = 0; expert < std::min(experts, length - header); ++expert) {
+        message[header + expert] =
+            static_cast<std::int64_t>(counts[(rank * experts) + expert].bits);
+      }
+    }
+    return exchange_values<collective::all_to_all>(b, c, sent);
+  };
+
+  // The first message's length cannot depend on this rank's list, which may be the wrong one.
+  std::size_t length = header + std::max<std::size_t>(1024 / ranks, 8);
+  std::vector<std::int64_t> got = exchange(length);
+  std::vector<count_summary> by_rank(ranks);
+  for (std::size_t rank = 0; rank < ranks; ++rank) {
+    std::memcpy(static_cast<void*>(&by_rank[rank]), &got[rank * length], sizeof own);
+  }
+  if (const std::string fault = routing_fault(by_rank); !fault.empty()) {
+    throw argument_error(b.state().message(c, fault));
+  }
+  if (header + experts > length) {
+    length = header + experts;
+    got = exchange(length);
+  }
+  return access::make<routing>(
+      by_rank, b.state().rank, counts, [&](std::size_t sender, std::size_t expert) {
+        return static_cast<std::size_t>(got[(sender * length) + header + expert]);
+      });
+}
+
+}  // namespace detail
+}  // namespace SPANCL_NAMESPACE

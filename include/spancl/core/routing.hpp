@@ -1,0 +1,130 @@
+#pragma once
+
+#include <spancl/core/detail/expert_counts.hpp>
+#include <spancl/core/layout.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <source_location>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace SPANCL_NAMESPACE {
+
+/// One rank's plan for `dispatch` and `combine`: how many rows it sends to each expert, and how
+/// many each of its own experts gets from each rank.
+///
+/// Every rank holds `experts_per_rank()` experts, and expert e is on rank
+/// `e / experts_per_rank()`. A plan comes from `exchange_routing`, or from counts that all ranks
+/// know. It cannot be changed, and its copies share their counts.
+class routing {
+ public:
+  /// A plan for no ranks.
+  routing() = default;
+
+  /// The plan of `rank`, made with no communication. `all_counts` holds, for each of the `ranks`
+  /// in turn, the rows that it sends to each expert of the job. It is the same on all ranks.
+  ///
+  /// Throws `argument_error` if there is no such rank, the ranks do not divide the counts or the
+  /// experts, a count is negative or the total overflows.
+  template <detail::integer_range Counts>
+  routing(const Counts& all_counts, int ranks, int rank,
+          std::source_location where = std::source_location::current())
+      : routing(from_all(detail::count_list(all_counts), ranks, rank, where)) {}
+
+  /// The same, from a braced list.
+  routing(std::initializer_list<detail::any_count> all_counts, int ranks, int rank,
+          std::source_location where = std::source_location::current())
+      : routing(from_all({all_counts.begin(), all_counts.size()}, ranks, rank, where)) {}
+
+  /// The number of ranks.
+  [[nodiscard]] int ranks() const noexcept { return ranks_; }
+  /// The rank whose plan this is.
+  [[nodiscard]] int rank() const noexcept { return rank_; }
+  /// The number of experts that each rank holds.
+  [[nodiscard]] int experts_per_rank() const noexcept { return received_.size(); }
+
+  /// The input of `dispatch`: a count for each expert of the job.
+  [[nodiscard]] layout sent() const noexcept { return sent_; }
+  /// The output of `dispatch`: a count for each of this rank's experts.
+  [[nodiscard]] layout received() const noexcept { return received_; }
+  /// The same output in detail. Entry `e * ranks() + r` is what local expert e gets from rank r.
+  [[nodiscard]] layout received_by_sender() const noexcept { return received_by_sender_; }
+
+  /// This plan with every count multiplied by `width`, so that rows become elements. It does not
+  /// allocate. Throws `argument_error` if `width` is negative or the total of all ranks overflows.
+  [[nodiscard]] routing scaled(detail::any_count width,
+                               std::source_location where = std::source_location::current()) const {
+    routing result = *this;
+    result.total_ = detail::scale_total("routing", total_, width, where);
+    result.sent_ = sent_.scaled(width, where);
+    result.received_ = received_.scaled(width, where);
+    result.received_by_sender_ = received_by_sender_.scaled(width, where);
+    return result;
+  }
+
+ private:
+  friend detail::access;
+
+  /// The summaries have passed `routing_fault`. `count_from(r, e)` is what local expert e gets
+  /// from rank r.
+  template <class CountFrom>
+  routing(std::span<const detail::count_summary> by_rank, int rank,
+          std::span<const detail::any_count> own, CountFrom count_from)
+      : ranks_(static_cast<int>(by_rank.size())), rank_(rank) {
+    for (const detail::count_summary& one : by_rank) {
+      total_ += one.total;
+      checksum_ = detail::mix(checksum_ + one.checksum);
+    }
+    std::vector<std::size_t> counts;
+    for (const detail::any_count count : own) counts.push_back(count.bits);
+    sent_ = layout(counts);
+    std::vector<std::size_t> totals(own.size() / by_rank.size());
+    auto next = counts.begin();
+    for (std::size_t expert = 0; expert < totals.size(); ++expert) {
+      for (std::size_t sender = 0; sender < by_rank.size(); ++sender) {
+        totals[expert] += * next++ = count_from(sender, expert);
+      }
+    }
+    received_ = layout(totals);
+    received_by_sender_ = layout(counts);
+  }
+
+  static routing from_all(std::span<const detail::any_count> all, int ranks, int rank,
+                          std::source_location where) {
+    if (rank < 0 || rank >= ranks) {
+      detail::refuse_value("routing", where, "there is no rank ", rank, " among ", ranks);
+    }
+    std::vector<detail::count_summary> by_rank(static_cast<std::size_t>(ranks));
+    if (all.size() % by_rank.size() != 0) {
+      detail::refuse_value("routing", where, all.size(), " counts do not divide evenly among ",
+                           ranks, " ranks");
+    }
+    const std::size_t experts = all.size() / by_rank.size();
+    const auto list_of = [&](std::size_t sender) { return all.subspan(sender * experts, experts); };
+    for (std::size_t sender = 0; sender < by_rank.size(); ++sender) {
+      by_rank[sender] = detail::count_summary::of(list_of(sender));
+    }
+    if (const std::string fault = detail::routing_fault(by_rank); !fault.empty()) {
+      detail::refuse_value("routing", where, fault);
+    }
+    const auto own = static_cast<std::size_t>(rank);
+    const std::size_t first = own * experts / by_rank.size();
+    return {by_rank, rank, list_of(own), [&](std::size_t sender, std::size_t expert) {
+              return list_of(sender)[first + expert].bits;
+            }};
+  }
+
+  layout sent_;
+  layout received_;
+  layout received_by_sender_;
+  // These two cover all ranks' counts. They are equal on all ranks whose plans fit each other.
+  std::size_t total_ = 0;
+  std::uint64_t checksum_ = 0;
+  int ranks_ = 0;
+  int rank_ = 0;
+};
+
+}  // namespace SPANCL_NAMESPACE
