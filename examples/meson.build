@@ -23,9 +23,11 @@ examples = [
   ['decode', 'decode.cpp', spancl_dep, {}],
   ['mesh', 'mesh.cpp', [spancl_dep, yaml_dep], {'ranks': [4, 8], 'bundle': [4], 'data': ['examples/mesh.yaml']}],
   ['moe', 'moe.cpp', spancl_dep, {}],
+  ['moe_decode', 'moe_decode.cpp', spancl_dep, {}],
   ['recover', 'recover.cpp', spancl_dep, {'may_die': 2}],
   ['sample_sort', 'sample_sort.cpp', spancl_mpi_dep, {'mpirun': true, 'bundle': false}],
   ['thrust', thrust_object, spancl_dep, {'gpu': 'real', 'ranks': [2]}],
+  ['zero', 'zero.cpp', spancl_dep, {'ranks': [3, 4]}],
 ]
 foreach example : examples
   program = executable(example[0], example[1], dependencies: example[2], link_language: 'cpp')

@@ -1,7 +1,6 @@
-// A mixture-of-experts layer: dispatch, experts, combine. The counts change with every step.
+// A mixture-of-experts layer with four experts on each rank. The counts change with every step.
 //
-// Each expert is sharded over a tensor-parallel group ("tp"). Tokens reach it, and come home,
-// through the expert-parallel group ("ep"). Host code stands in for the router and the experts.
+// Host code stands in for the router and the experts.
 
 #include <spancl/spancl.hpp>
 
@@ -13,49 +12,41 @@ namespace {
 
 using floats = spancl::device_buffer<float>;
 
+constexpr int experts_per_rank = 4;
 constexpr std::size_t hidden = 8;
 
-/// One shard's weight. An expert multiplies a token by the sum of its shards' weights.
-float weight(int expert, int shard) { return static_cast<float>(1 + (2 * expert) + shard); }
+/// An expert multiplies a token by its weight.
+float weight(int expert) { return static_cast<float>(1 + expert); }
 
-/// The expert's kernel: this shard's part of the output, for all of the expert's tokens.
-floats run_expert(spancl::communicator_ref tp, const floats& tokens, const floats& probabilities,
-                  float shard_weight) {
-  std::vector<float> rows = tokens.to_host(tp);
-  const std::vector<float> scales = probabilities.to_host(tp);
-  for (std::size_t i = 0; i < rows.size(); ++i) rows[i] *= scales[i / hidden] * shard_weight;
-  return floats(rows);
+/// The experts' kernel. As in a grouped matrix product, `rows` says which rows each expert gets.
+floats run_experts(spancl::communicator_ref comm, const floats& tokens, const floats& probabilities,
+                   const spancl::layout& rows) {
+  std::vector<float> values = tokens.to_host(comm);
+  const std::vector<float> scales = probabilities.to_host(comm);
+  for (int local = 0; local < experts_per_rank; ++local) {
+    const float own_weight = weight((comm.rank() * experts_per_rank) + local);
+    std::size_t at = rows.offset(local) * hidden;
+    for (float& value : rows.scaled(hidden).block(values, local)) {
+      value *= scales[at++ / hidden] * own_weight;
+    }
+  }
+  return floats(values);
 }
 
-/// The layer. `tokens` are sorted by expert, and `sent` counts the rows for each.
-floats moe_layer(spancl::communicator_ref ep, spancl::communicator_ref tp, const floats& tokens,
-                 const floats& probabilities, const spancl::layout& sent) {
-  // Dispatch: each token goes to one shard of its expert...
-  const spancl::layout received = spancl::exchange_layout(ep, sent);
-  floats my_tokens(received.total() * hidden);
-  floats my_probabilities(received.total());
-  spancl::grouped(ep, [&] {
-    spancl::all_to_all_v(ep, tokens, my_tokens, sent.scaled(hidden), received.scaled(hidden));
-    spancl::all_to_all_v(ep, probabilities, my_probabilities, sent, received);
+/// The layer. `tokens` are sorted by expert, and have one probability for each row.
+floats moe_layer(spancl::communicator_ref comm, const floats& tokens, const floats& probabilities,
+                 const spancl::routing& plan) {
+  const spancl::layout rows = plan.received();
+  floats arrived(rows.total() * hidden);
+  floats arrived_probabilities(rows.total());
+  spancl::grouped(comm, [&] {
+    spancl::dispatch(comm, tokens, arrived, plan.scaled(hidden));
+    spancl::dispatch(comm, probabilities, arrived_probabilities, plan);
   });
-
-  // ...and the shards pool what they got, which may be nothing.
-  const spancl::layout rows = spancl::exchange_layout(tp, received.total());
-  floats all_tokens(rows.total() * hidden);
-  floats all_probabilities(rows.total());
-  spancl::grouped(tp, [&] {
-    spancl::all_gather_v(tp, my_tokens, all_tokens, rows.scaled(hidden));
-    spancl::all_gather_v(tp, my_probabilities, all_probabilities, rows);
-  });
-
-  const floats parts = run_expert(tp, all_tokens, all_probabilities, weight(ep.rank(), tp.rank()));
-
-  // Combine: add up the shards' parts, and send each row home.
-  floats my_outputs(my_tokens.size());
+  const floats results = run_experts(comm, arrived, arrived_probabilities, rows);
   floats outputs(tokens.size());
-  spancl::reduce_scatter_v(tp, parts, my_outputs, rows.scaled(hidden), spancl::sum);
-  spancl::all_to_all_v(ep, my_outputs, outputs, received.scaled(hidden), sent.scaled(hidden));
-  ep.synchronize();  // before the buffers above are freed
+  spancl::combine(comm, results, outputs, plan.scaled(hidden));
+  comm.synchronize();  // before the buffers above are freed
   return outputs;
 }
 
@@ -68,11 +59,9 @@ struct batch {
 };
 
 /// The router. Its numbers are exact in a float, so that results can be compared with ==.
-batch route(int rows, int seed, int experts, int shards) {
+batch route(int rows, int seed, int experts) {
   batch routed;
   for (int expert = 0; expert < experts; ++expert) {
-    float whole_weight = 0;
-    for (int shard = 0; shard < shards; ++shard) whole_weight += weight(expert, shard);
     int& count = routed.rows_per_expert.emplace_back(0);
     for (int row = 0; row < rows; ++row) {
       if ((seed + (row * row / 3)) % experts != expert) continue;
@@ -81,52 +70,33 @@ batch route(int rows, int seed, int experts, int shards) {
       routed.probabilities.push_back(probability);
       for (int column = 0; column < static_cast<int>(hidden); ++column) {
         routed.tokens.push_back(static_cast<float>((100 * seed) + (10 * row) + column));
-        routed.expected.push_back(routed.tokens.back() * probability * whole_weight);
+        routed.expected.push_back(routed.tokens.back() * probability * weight(expert));
       }
     }
   }
   return routed;
 }
 
-/// Rank 0 prints how many rows each rank sent to each expert.
-void print_traffic(spancl::communicator_ref world, int step, const std::vector<int>& sent) {
-  const spancl::device_buffer<int> mine(sent);
-  const auto [all, blocks] = spancl::all_gather_v(world, mine);
-  if (world.rank() != 0) return;
-  const std::vector<int> counts = all.to_host(world);
-  std::printf("step %d: rows sent", step);
-  for (std::size_t expert = 0; expert < sent.size(); ++expert)
-    std::printf("  to expert %zu", expert);
-  for (int rank = 0; rank < world.size(); ++rank) {
-    std::printf("\n  from rank %-5d", rank);
-    for (std::size_t expert = 0; expert < sent.size(); ++expert) {
-      std::printf("%13d", counts[blocks.offset(rank) + expert]);
-    }
-  }
-  std::printf("\n");
-}
-
 }  // namespace
 
 int main() try {
-  const auto world = spancl::connect();
-  const int shards = world.size() % 2 == 0 ? 2 : 1;
-  const spancl::mesh grid({{"tp", shards}, {"ep", world.size() / shards}});
-  const auto tp = spancl::split(world, grid, "tp");
-  const auto ep = spancl::split(world, grid, "ep");
-
+  const auto comm = spancl::connect();
   bool is_right = true;
   for (int step = 0; step < 3; ++step) {
-    const int rows = (3 + step) * ((world.rank() + step) % 4);  // one rank in four holds none
-    const batch mine = route(rows, world.rank() + step, ep.size(), shards);
-    const floats outputs = moe_layer(ep, tp, floats(mine.tokens), floats(mine.probabilities),
-                                     spancl::layout(mine.rows_per_expert));
-    is_right = is_right && outputs.to_host(ep) == mine.expected;
-    print_traffic(world, step, mine.rows_per_expert);
+    const int rows = (9 + step) * ((comm.rank() + step) % 4);  // one rank in four holds none
+    const batch mine = route(rows, comm.rank() + step, comm.size() * experts_per_rank);
+    const spancl::routing plan = spancl::exchange_routing(comm, mine.rows_per_expert);
+    const floats outputs = moe_layer(comm, floats(mine.tokens), floats(mine.probabilities), plan);
+    is_right = outputs.to_host(comm) == mine.expected && is_right;
+
+    if (comm.rank() != 0) continue;
+    std::printf("step %d: rank 0 sent %2d rows, and its experts got", step, rows);
+    for (int e = 0; e < experts_per_rank; ++e) std::printf(" %2zu", plan.received().count(e));
+    std::printf("\n");
   }
 
-  is_right = spancl::all_reduce_value(world, is_right, spancl::logical_and);
-  if (world.rank() == 0) std::puts(is_right ? "every row came home right" : "WRONG RESULT");
+  is_right = spancl::all_reduce_value(comm, is_right, spancl::logical_and);
+  if (comm.rank() == 0) std::puts(is_right ? "every row came home right" : "WRONG RESULT");
   return is_right ? 0 : 1;
 } catch (const spancl::error& failure) {
   std::fprintf(stderr, "%s\n", failure.what());
