@@ -60,6 +60,13 @@ def calls() -> None:
         extra = typed - raw
         row = f"{call:14} {ranks:5} {raw:8.0f} {typed:8.0f} {extra:7.0f} {extra / ranks:9.1f}"
         print(row, against(extra, limit) if limit else "")
+    blocks = 2 * 256  # each rank sends a block to every expert, and receives as many
+    print(f"{'256 experts':14} {'ranks':>5} {'raw':>8} {'spancl':>8} {'extra':>7} {'per block':>9}")
+    for ranks in (8, 64):
+        raw, typed = (instructions(f"{style}_dispatch", ranks) for style in ("raw", "spancl"))
+        extra = typed - raw
+        row = f"{'dispatch':14} {ranks:5} {raw:8.0f} {typed:8.0f} {extra:7.0f}"
+        print(row, f"{extra / blocks:9.1f}", against(extra / blocks, 10))
 
 
 def cpu_seconds(command: list[str]) -> float:

@@ -154,11 +154,85 @@ inline sweep_case all_gather_v_case(spancl::communicator_ref comm, std::size_t c
       [=](const floats& in, floats& out) { spancl::all_gather_v(comm, in, out, blocks, route); }};
 }
 
+/// Four experts on each rank. The blocks are 0 to 3 units long, and `count` is about one rank's.
+inline sweep_case expert_case(spancl::communicator_ref comm, std::size_t count, bool is_dispatch) {
+  constexpr int each = 4;
+  const int n = comm.size();
+  const int rank = comm.rank();
+  const std::size_t unit =
+      std::max<std::size_t>(4, count / static_cast<std::size_t>(6 * n) / 4 * 4);
+  const auto size_of = [=](int sender, int expert) {
+    return unit * static_cast<std::size_t>((sender + expert) % each);
+  };
+  // Where a block starts among its sender's tokens, and among the rows of its expert's rank.
+  const auto home_of = [=](int sender, int expert) {
+    std::size_t start = 0;
+    for (int earlier = 0; earlier < expert; ++earlier) start += size_of(sender, earlier);
+    return start;
+  };
+  const auto arrival_of = [=](int sender, int expert) {
+    std::size_t start = 0;
+    for (int block = 0; block < (expert % each * n) + sender; ++block) {
+      start += size_of(block % n, (expert / each * each) + (block / n));
+    }
+    return start;
+  };
+
+  struct block {
+    int peer;
+    std::size_t start;
+    std::size_t count;
+  };
+  std::vector<block> sent;
+  std::vector<block> received;
+  std::vector<std::size_t> counts;
+  std::vector<float> expected(6 * unit * static_cast<std::size_t>(n));
+  for (int expert = 0; expert < n * each; ++expert) {
+    const int peer = expert / each;
+    const int own = (rank * each) + (expert % each);
+    const block home{peer, home_of(rank, expert), size_of(rank, expert)};
+    const block away{peer, arrival_of(peer, own), size_of(peer, own)};
+    counts.push_back(home.count);
+    sent.push_back(is_dispatch ? home : away);
+    const block& to = received.emplace_back(is_dispatch ? away : home);
+    const std::vector<float> values =
+        input_of(peer, to.count, is_dispatch ? home_of(peer, own) : arrival_of(rank, expert));
+    std::copy(values.begin(), values.end(), expected.data() + to.start);
+  }
+  const spancl::routing plan = spancl::exchange_routing(comm, counts);
+  const std::size_t total = expected.size();
+  return {
+      total,
+      share_of_others(comm),
+      floats(input_of(rank, total)),
+      floats(total),
+      std::move(expected),
+      [=, handle = comm.native_handle(), stream = comm.stream()](const floats& in, floats& out) {
+        check(ncclGroupStart());
+        for (const auto& [peer, start, size] : sent) {
+          if (size == 0) continue;
+          check(ncclSend(in.data() + start, size, ncclFloat, peer, handle, stream));
+        }
+        for (const auto& [peer, start, size] : received) {
+          if (size == 0) continue;
+          check(ncclRecv(out.data() + start, size, ncclFloat, peer, handle, stream));
+        }
+        check(ncclGroupEnd());
+      },
+      [=](const floats& in, floats& out) {
+        is_dispatch ? spancl::dispatch(comm, in, out, plan) : spancl::combine(comm, in, out, plan);
+      }};
+}
+
 inline std::vector<case_maker> all_cases(spancl::communicator_ref comm) {
   std::vector<case_maker> makers{
       {"all_reduce, sum", [comm](std::size_t count) { return all_reduce_case(comm, count); }},
       {"reduce_scatter, sum",
-       [comm](std::size_t count) { return reduce_scatter_case(comm, count); }}};
+       [comm](std::size_t count) { return reduce_scatter_case(comm, count); }},
+      {"dispatch, 4 experts a rank",
+       [comm](std::size_t count) { return expert_case(comm, count, true); }},
+      {"combine, 4 experts a rank",
+       [comm](std::size_t count) { return expert_case(comm, count, false); }}};
   const std::vector<std::pair<std::string, std::size_t (*)(int)>> shapes{
       {"even counts", [](int /*rank*/) -> std::size_t { return 1; }},
       {"skewed counts (rank 0 has 8 shares)",
