@@ -50,7 +50,7 @@ def _page(page: Path) -> str:
     def relinked(found: re.Match[str]) -> str:
         link = manual.link_from(found, page)
         if link.is_image:
-            return f"![{link.text}]({link.target})"
+            return f"![{link.text}]({link.target.name})".replace('"', "'")
         is_title = link.target.suffix == ".md" and link.anchor == manual.anchors(link.target)[0]
         return f"[{link.text}](@ref {_label(link.target, '' if is_title else link.anchor)})"
 
@@ -120,7 +120,9 @@ def build(folder: Path) -> list[str]:
     copies, site, xml = folder / "input", folder / "html", folder / "xml"
     for stale in (copies, site, xml):
         shutil.rmtree(stale, ignore_errors=True)
+    images = {link.target for p in manual.pages() for link in manual.links(p) if link.is_image}
     variables = {
+        "SITE_IMAGES": " ".join(f'"{image}"' for image in images),
         "SITE_INPUT": " ".join(_write_input(copies)),
         "SITE_CONFIG": str(HERE),
         "SITE_ROOT": str(ROOT),
