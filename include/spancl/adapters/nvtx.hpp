@@ -1,7 +1,7 @@
 #pragma once
 
 // Shows calls as ranges in Nsight Systems. This header needs NVTX 3, which is a header of the CUDA
-// toolkit.
+// toolkit. Before glibc 2.34, link with `-ldl`.
 
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/observer.hpp>

@@ -10,11 +10,14 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// Gives every rank the concatenation of all ranks' tensors along a dimension of the input's shape.
+/// Gives every rank the concatenation of all ranks' row-major tensors along one dimension.
 ///
-/// `in` has `along.total()` elements and `out` has `comm.size()` times as many. `scratch` has at
-/// least as many as `out`, but is unused if `along.outer()` is 1. None of the three overlap.
-/// Does not block; can be captured, but not grouped.
+/// `along` holds the input's shape, which is the same on all ranks. `in` has `along.total()`
+/// elements, and `out` has `comm.size()` times as many. `scratch` has at least as many as `out`,
+/// but is unused and may be empty if `along.outer()` is 1. The three must not overlap, since there
+/// is no in-place form.
+///
+/// On the GPU backend the call does not block, and can be captured. It cannot be grouped.
 template <class Comm, class In, class Out, class Scratch>
 void all_gather_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratch,
                       const dimension& along,
@@ -38,12 +41,15 @@ void all_gather_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratch,
   }
 }
 
-/// Reduces all ranks' tensors, cuts the result evenly along a dimension of the input's shape, and
-/// gives rank r the r-th piece.
+/// Reduces all ranks' row-major tensors, cuts the result evenly along one dimension, and gives rank
+/// r the r-th piece.
 ///
-/// `in` has `along.total()` elements, `comm.size()` times as many as `out`. `scratch` has at least
-/// as many as `in`, but is unused if `along.outer()` is 1. None of the three overlap.
-/// Does not block; can be captured, but not grouped.
+/// `along` holds the input's shape, which is the same on all ranks, and `comm.size()` divides
+/// `along.extent()`. `in` has `along.total()` elements, which is `comm.size()` times as many as
+/// `out`. `scratch` has at least as many as `in`, but is unused and may be empty if `along.outer()`
+/// is 1. The three must not overlap, since there is no in-place form.
+///
+/// On the GPU backend the call does not block, and can be captured. It cannot be grouped.
 template <class Comm, class In, class Out, class Scratch, class Op>
 void reduce_scatter_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratch,
                           const dimension& along, const Op& op,
@@ -68,14 +74,18 @@ void reduce_scatter_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratc
   }
 }
 
-/// Cuts the input evenly along the dimension `split`, sends the r-th piece to rank r, and joins the
-/// pieces that arrive along the dimension with the index `join`, in rank order.
+/// Cuts a row-major tensor evenly along one dimension, sends the r-th piece to rank r, and joins
+/// the pieces that arrive along another, in rank order.
 ///
-/// `in` and `out` have `split.total()` elements. The shape is the same on all ranks, and has at
-/// most 16 dimensions; `join` counts from its end if it is negative. `scratch` has at least as many
-/// elements as `in`. It is unused, and nothing is copied, if a piece's extents before both
-/// dimensions are all 1. None of the three overlap. Does not block; can be captured. It can be in
-/// `grouped`, but not between your own `ncclGroupStart` and `ncclGroupEnd`.
+/// `split` holds the input's shape, which is the same on all ranks and has at most 16 dimensions,
+/// and `comm.size()` divides `split.extent()`. `join` is the index of the other dimension, and
+/// counts from the end if it is negative. `in` and `out` have `split.total()` elements, and
+/// `scratch` has at least as many. If a piece's extents before both dimensions are all 1, nothing
+/// is copied and `scratch` may be empty. The three must not overlap, since there is no in-place
+/// form.
+///
+/// On the GPU backend the call does not block, and can be captured. It can be in `grouped`, with a
+/// scratch buffer of its own, but not between your own `ncclGroupStart` and `ncclGroupEnd`.
 template <class Comm, class In, class Out, class Scratch>
 void all_to_all_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratch,
                       const dimension& split, int join,

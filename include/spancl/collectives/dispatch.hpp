@@ -13,10 +13,11 @@ namespace SPANCL_NAMESPACE {
 ///
 /// `in` is sorted by expert, and has `plan.sent().total()` elements. `out` has
 /// `plan.received().total()`, and is filled in the order of this rank's experts, and for each
-/// expert in the order of the sending ranks. They do not overlap. All ranks pass their plan of the
-/// same counts, scaled alike.
+/// expert in the order of the sending ranks. They must not overlap, since there is no in-place
+/// form. All ranks pass their plan of the same counts, scaled alike.
 ///
-/// It is one group of transfers, with none for an empty block. Does not block; can be captured.
+/// The call is one group of transfers, with none for an empty block. On the GPU backend it does not
+/// block, and can be captured.
 template <class Comm, class In, class Out>
 void dispatch(const Comm& comm, In&& in, Out&& out, const routing& plan,
               std::source_location where = std::source_location::current()) {
@@ -33,11 +34,12 @@ void dispatch(const Comm& comm, In&& in, Out&& out, const routing& plan,
   }
 }
 
-/// The inverse of `dispatch`: returns each row of `in` to the place that it was dispatched from.
+/// Undoes `dispatch`, by returning each row of `in` to the place that it was dispatched from.
 ///
-/// `in` has `plan.received().total()` elements and `out` has `plan.sent().total()`. They do not
-/// overlap. It only moves rows; weighting and adding a token's results is left to your kernel.
-/// Does not block; can be captured.
+/// `in` has `plan.received().total()` elements, and `out` has `plan.sent().total()`. They must not
+/// overlap, since there is no in-place form. The call only moves rows, and leaves it to your kernel
+/// to weight and add a token's results.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out>
 void combine(const Comm& comm, In&& in, Out&& out, const routing& plan,
              std::source_location where = std::source_location::current()) {

@@ -11,8 +11,10 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// Tells every rank how many elements each rank has. A negative count is an `argument_error` on
-/// all ranks. Blocks; cannot be grouped or captured.
+/// Returns the layout of all ranks' counts, given this rank's.
+///
+/// A negative count is an `argument_error` on all ranks. The call blocks, and cannot be grouped or
+/// captured.
 template <class Comm>
 [[nodiscard]] layout exchange_layout(const Comm& comm, detail::any_count my_count,
                                      std::source_location where = std::source_location::current()) {
@@ -28,8 +30,10 @@ template <class Comm>
   }
 }
 
-/// From what this rank sends to each rank in an `all_to_all_v`, learns what it receives from each.
-/// Blocks; cannot be grouped or captured.
+/// Returns the `out_blocks` of an `all_to_all_v`, given its `in_blocks`.
+///
+/// `in_blocks` has a count for each rank, and count r of the result is what rank r sends to this
+/// rank. The call blocks, and cannot be grouped or captured.
 template <class Comm>
 [[nodiscard]] layout exchange_layout(const Comm& comm, const layout& in_blocks,
                                      std::source_location where = std::source_location::current()) {

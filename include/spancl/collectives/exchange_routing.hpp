@@ -27,7 +27,7 @@ routing exchange_counts(const Backend& b, const call& c, std::span<const any_cou
 /// count or an overflow on any rank is an `argument_error` on all of them.
 ///
 /// It is one small all-to-all, or two if the job has more than 1,024 experts and each rank more
-/// than 8. Blocks; cannot be grouped or captured.
+/// than 8. The call blocks, and cannot be grouped or captured.
 template <class Comm, detail::integer_range Counts>
 [[nodiscard]] routing exchange_routing(
     const Comm& comm, const Counts& rows_per_expert,
@@ -41,7 +41,7 @@ template <class Comm, detail::integer_range Counts>
   }
 }
 
-/// The same, from a braced list.
+/// Makes the plan from a braced list of this rank's rows for each expert, under the same rules.
 template <class Comm>
 [[nodiscard]] routing exchange_routing(
     const Comm& comm, std::initializer_list<detail::any_count> rows_per_expert,

@@ -14,8 +14,10 @@ inline constexpr int no_peer = std::numeric_limits<int>::min();
 
 /// Sends `in` to `peer`, whose matching `recv` has the same size and type.
 ///
-/// Messages between two ranks match in order, and an empty one is still a message. Transfers that
-/// wait for each other must share a `grouped` call. Does not block; can be captured.
+/// Messages between two ranks match in order, and an empty one is still a message. `peer` may be
+/// `no_peer`. Transfers that wait for each other must be in one `grouped` call. So must those from
+/// a rank to itself, whose sends and receives must match in order and size.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In>
 void send(const Comm& comm, In&& in, int peer,
           std::source_location where = std::source_location::current()) {
@@ -31,7 +33,10 @@ void send(const Comm& comm, In&& in, int peer,
   }
 }
 
-/// Receives into `out` what `peer` sends. The rules of `send` apply.
+/// Receives into `out` what `peer` sends, which has the same size and type.
+///
+/// The rules of `send` for order and grouping apply, and `peer` may be `no_peer`.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class Out>
 void recv(const Comm& comm, Out&& out, int peer,
           std::source_location where = std::source_location::current()) {
@@ -47,12 +52,13 @@ void recv(const Comm& comm, Out&& out, int peer,
   }
 }
 
-/// Sends `in` to the rank `to` and receives `out` from the rank `from`, together, so that a ring
-/// of such calls cannot deadlock.
+/// Sends `in` to the rank `to` and receives `out` from the rank `from`, together, so that a ring of
+/// such calls cannot deadlock.
 ///
-/// Each half matches a `send`, a `recv` or a half of another `send_recv`, and the rules of `send`
-/// apply to it. Either rank may be `no_peer`, and both may be this rank. If both buffers are used,
-/// they do not overlap. Does not block; can be captured.
+/// Each half matches a `send`, a `recv` or a half of another `send_recv` of the same size, and the
+/// rules of `send` apply to it. Either rank may be `no_peer`, and both may be this rank. If both
+/// buffers are used they must not overlap, since there is no in-place form.
+/// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out>
 void send_recv(const Comm& comm, In&& in, Out&& out, int to, int from,
                std::source_location where = std::source_location::current()) {

@@ -27,12 +27,12 @@ namespace SPANCL_NAMESPACE {
 
 /// How a backend runs a collective.
 enum class support : std::uint8_t {
-  none,      ///< It does not.
-  composed,  ///< As several calls of other collectives.
-  native,    ///< As the backend's own call for it.
+  none,      ///< It cannot run it.
+  composed,  ///< It runs it as calls of other collectives or as transfers.
+  native,    ///< It has a call of its own for it.
 };
 
-/// The name of the function that runs `kind`: "all_gather_v".
+/// Returns the name of the function that runs `kind`, such as "all_gather_v".
 constexpr std::string_view to_string(collective kind) {
   return detail::name_of(detail::operation_of(kind));
 }
@@ -42,8 +42,8 @@ template <class Backend, std::size_t... Kinds>
 std::array<support, collective_count> all_support(const Backend& b, std::index_sequence<Kinds...>);
 }
 
-/// How `comm` runs `kind` with the library that is loaded. For the variable-size collectives, the
-/// answer is for a layout of unequal counts.
+/// Returns how `comm` runs `kind` with the NCCL or MPI that is loaded. For the collectives that
+/// take a layout, the answer is for unequal counts.
 template <class Comm>
 [[nodiscard]] support supports(const Comm& comm, collective kind,
                                std::source_location where = std::source_location::current()) {
@@ -56,7 +56,7 @@ template <class Comm>
   return support::none;
 }
 
-/// The same, by the function's name. A name that the library does not know gives `none`.
+/// Returns how `comm` runs the function called `name`. An unknown name gives `support::none`.
 template <class Comm>
 [[nodiscard]] support supports(const Comm& comm, std::string_view name,
                                std::source_location where = std::source_location::current()) {
@@ -67,7 +67,7 @@ template <class Comm>
   return spancl::supports(comm, static_cast<collective>(index), where);
 }
 
-/// Every collective that `comm` can run, natively or composed.
+/// Returns every collective that `comm` can run, natively or composed.
 template <class Comm>
 [[nodiscard]] std::vector<collective> available_collectives(
     const Comm& comm, std::source_location where = std::source_location::current()) {

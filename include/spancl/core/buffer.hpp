@@ -52,7 +52,11 @@ concept is_made_a_buffer =
 /// A type with `data()` and `size()`, an mdspan, or a type that `buffer_traits` describes.
 ///
 /// A collective also needs the elements to be contiguous and in memory that its backend can reach,
-/// and it refuses a temporary that owns them. `buffer_for` asks about those too.
+/// and it refuses a temporary that owns them. `buffer_for` asks about the first two as well.
+///
+/// An mdspan's memory space is known from CCCL's and RAFT's host and device accessors, and a
+/// `Kokkos::View`'s from `HostSpace` and `CudaSpace`. Both backends accept any other view. A
+/// temporary `Kokkos::View` is refused only if it holds the last reference.
 template <class Buffer>
 concept buffer =
     detail::has_typed_data<Buffer> || detail::mdspan_view<std::remove_cvref_t<Buffer>> ||

@@ -12,20 +12,23 @@
 
 namespace SPANCL_NAMESPACE {
 
-/// How many elements each rank has, and where its block starts when the blocks are packed in rank
-/// order. Immutable; copies share their counts.
+/// The number of elements that each rank has, and where its block starts when the blocks are packed
+/// in rank order.
+///
+/// It cannot be changed, and its copies share their counts.
 class layout {
  public:
-  /// A layout of no ranks.
+  /// Makes a layout of no ranks.
   layout() = default;
 
-  /// One count per rank. Throws `argument_error` if one is negative or the total overflows.
+  /// Makes a layout from one count for each rank. Throws `argument_error` if a count is negative,
+  /// or the total is more than 2^63 - 1.
   layout(std::initializer_list<detail::any_count> counts,
          std::source_location where = std::source_location::current()) {
     pack(counts, where);
   }
 
-  /// The same, from a range of any integer type.
+  /// Makes a layout from a range of counts of any integer type, with the same checks.
   template <detail::integer_range Counts>
   explicit layout(const Counts& counts,
                   std::source_location where = std::source_location::current()) {
@@ -63,17 +66,19 @@ class layout {
     return layout(counts, where);
   }
 
-  /// The number of ranks.
+  /// Returns the number of counts, which is the number of ranks in a collective's layout.
   [[nodiscard]] int size() const noexcept { return size_; }
 
-  /// The elements that `rank` has. Throws `argument_error` if there is no such rank.
+  /// Returns the number of elements that `rank` has. Throws `argument_error` if there is no such
+  /// rank.
   [[nodiscard]] std::size_t count(
       int rank, std::source_location where = std::source_location::current()) const {
     const std::size_t start = offset(rank, where);
     return (offsets_.get()[rank + 1] * width_) - start;
   }
 
-  /// The elements before those of `rank`. Throws `argument_error` if there is no such rank.
+  /// Returns the number of elements before the block of `rank`. Throws `argument_error` if there is
+  /// no such rank.
   [[nodiscard]] std::size_t offset(
       int rank, std::source_location where = std::source_location::current()) const {
     if (rank < 0 || rank >= size_) [[unlikely]] {
@@ -82,13 +87,13 @@ class layout {
     return offsets_.get()[rank] * width_;
   }
 
-  /// The elements of all ranks together.
+  /// Returns the number of elements of all ranks together.
   [[nodiscard]] std::size_t total() const noexcept { return total_; }
 
-  /// A view of the block that `rank` has in `whole`, as the in-place calls take it. It is a
-  /// `std::span`, or an `any_span` if the element type is known only at run time.
+  /// Returns a view of the block that `rank` has in `whole`, as the in-place calls take it.
   ///
-  /// Throws `argument_error` if there is no such rank, or unless `whole` is contiguous and has
+  /// The view is a `std::span`, or an `any_span` if the element type is known only at run time. The
+  /// call throws `argument_error` if there is no such rank, or unless `whole` is contiguous and has
   /// `total()` elements.
   template <buffer Buffer>
   [[nodiscard]] auto block(Buffer&& whole, int rank,
@@ -96,7 +101,8 @@ class layout {
     return detail::part_of<Buffer>(whole, total_, offset(rank, where), count(rank, where), where);
   }
 
-  /// This layout with every count multiplied by `width`: rows become elements. Does not allocate.
+  /// Returns this layout with every count multiplied by `width`, so that rows become elements. It
+  /// does not allocate. Throws `argument_error` if `width` is negative or the total overflows.
   [[nodiscard]] layout scaled(detail::any_count width,
                               std::source_location where = std::source_location::current()) const {
     layout result = *this;
@@ -106,7 +112,7 @@ class layout {
     return result;
   }
 
-  /// True if both give the same counts.
+  /// Returns true if both have the same counts.
   friend bool operator==(const layout& left, const layout& right) {
     bool same = left.size_ == right.size_;
     for (int rank = 0; same && rank < left.size_; ++rank) {

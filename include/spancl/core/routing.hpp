@@ -21,40 +21,43 @@ namespace SPANCL_NAMESPACE {
 /// know. It cannot be changed, and its copies share their counts.
 class routing {
  public:
-  /// A plan for no ranks.
+  /// Makes a plan for no ranks.
   routing() = default;
 
-  /// The plan of `rank`, made with no communication. `all_counts` holds, for each of the `ranks`
-  /// in turn, the rows that it sends to each expert of the job. It is the same on all ranks.
+  /// Makes the plan of `rank`, with no communication.
   ///
-  /// Throws `argument_error` if there is no such rank, the ranks do not divide the counts or the
-  /// experts, a count is negative or the total overflows.
+  /// `all_counts` holds, for each of the `ranks` in turn, the rows that it sends to each expert of
+  /// the job. It is the same on all ranks. The call throws `argument_error` if there is no such
+  /// rank, the ranks do not divide the counts or the experts, a count is negative or the total
+  /// overflows.
   template <detail::integer_range Counts>
   routing(const Counts& all_counts, int ranks, int rank,
           std::source_location where = std::source_location::current())
       : routing(from_all(detail::count_list(all_counts), ranks, rank, where)) {}
 
-  /// The same, from a braced list.
+  /// Makes the plan of `rank` from a braced list of all ranks' counts.
   routing(std::initializer_list<detail::any_count> all_counts, int ranks, int rank,
           std::source_location where = std::source_location::current())
       : routing(from_all({all_counts.begin(), all_counts.size()}, ranks, rank, where)) {}
 
-  /// The number of ranks.
+  /// Returns the number of ranks.
   [[nodiscard]] int ranks() const noexcept { return ranks_; }
-  /// The rank whose plan this is.
+  /// Returns the rank whose plan this is.
   [[nodiscard]] int rank() const noexcept { return rank_; }
-  /// The number of experts that each rank holds.
+  /// Returns the number of experts that each rank holds.
   [[nodiscard]] int experts_per_rank() const noexcept { return received_.size(); }
 
-  /// The input of `dispatch`: a count for each expert of the job.
+  /// Returns the layout of the input of `dispatch`, with a count for each expert of the job.
   [[nodiscard]] layout sent() const noexcept { return sent_; }
-  /// The output of `dispatch`: a count for each of this rank's experts.
+  /// Returns the layout of the output of `dispatch`, with a count for each of this rank's experts.
   [[nodiscard]] layout received() const noexcept { return received_; }
-  /// The same output in detail. Entry `e * ranks() + r` is what local expert e gets from rank r.
+  /// Returns the layout of that output by expert and sender. Entry `e * ranks() + r` is what local
+  /// expert e gets from rank r.
   [[nodiscard]] layout received_by_sender() const noexcept { return received_by_sender_; }
 
-  /// This plan with every count multiplied by `width`, so that rows become elements. It does not
-  /// allocate. Throws `argument_error` if `width` is negative or the total of all ranks overflows.
+  /// Returns this plan with every count multiplied by `width`, so that rows become elements. It
+  /// does not allocate. Throws `argument_error` if `width` is negative or the total of all ranks
+  /// overflows.
   [[nodiscard]] routing scaled(detail::any_count width,
                                std::source_location where = std::source_location::current()) const {
     routing result = *this;
