@@ -17,8 +17,10 @@ struct routed : block<Byte> {
 
 /// The checks that both calls share.
 template <class TokenByte, class ExpertByte>
-routed<ExpertByte> route(communicator_state& state, const call& c, block<TokenByte> tokens,
-                         block<ExpertByte> experts, const routing_view& plan) {
+[[SPANCL_DETAIL_INLINE]] inline routed<ExpertByte> route(communicator_state& state, const call& c,
+                                                         block<TokenByte> tokens,
+                                                         block<ExpertByte> experts,
+                                                         const routing_view& plan) {
   if (plan.ranks != state.size || plan.rank != state.rank) [[unlikely]] {
     refuse(state, c, "the routing is that of rank ", plan.rank, " of ", plan.ranks);
   }
@@ -34,15 +36,19 @@ routed<ExpertByte> route(communicator_state& state, const call& c, block<TokenBy
 /// A send and a receive for each pair of a rank and a local expert. Transfers between two ranks
 /// match in order, and both ends go through the experts in the same one.
 template <class Backend, class TokenByte, class ExpertByte>
-status exchange_routed(const Backend& b, const call& c, block<TokenByte> tokens,
-                       routed<ExpertByte> experts) {
+[[SPANCL_DETAIL_INLINE]] inline status exchange_routed(const Backend& b, const call& c,
+                                                       block<TokenByte> tokens,
+                                                       routed<ExpertByte> experts) {
   const routing_view& plan = *experts.plan;
   const auto by_expert = access::place(tokens.data, *plan.sent, c.type.size);
   const auto by_sender = access::place(experts.data, *plan.received, c.type.size);
   const int ranks = plan.ranks;
   const int each = plan.sent->size() / ranks;
-  return batch_over_ranks(b, c, [&](const call& part, int peer) {
-    status result = 0;
+  call part = c;
+  status result = 0;
+  b.begin_batch();
+  for (int peer = 0; peer < ranks && result == 0; ++peer) {
+    part.root = peer;
     for (int expert = 0; expert < each && result == 0; ++expert) {
       const auto theirs = by_expert[(peer * each) + expert];
       const auto ours = by_sender[(expert * ranks) + peer];
@@ -52,14 +58,15 @@ status exchange_routed(const Backend& b, const call& c, block<TokenByte> tokens,
         result = send_and_receive(b, part, ours, theirs);
       }
     }
-    return result;
-  });
+  }
+  return b.end_batch(result);
 }
 
 template <>
 struct composition<collective::dispatch> : takes<input, routed<std::byte>> {
   template <class Backend>
-  static status run(const Backend& b, const call& c, input in, routed<std::byte> out) {
+  [[SPANCL_DETAIL_INLINE]] static status run(const Backend& b, const call& c, input in,
+                                             routed<std::byte> out) {
     return exchange_routed(b, c, in, out);
   }
 };
@@ -67,7 +74,8 @@ struct composition<collective::dispatch> : takes<input, routed<std::byte>> {
 template <>
 struct composition<collective::combine> : takes<routed<const std::byte>, output> {
   template <class Backend>
-  static status run(const Backend& b, const call& c, routed<const std::byte> in, output out) {
+  [[SPANCL_DETAIL_INLINE]] static status run(const Backend& b, const call& c,
+                                             routed<const std::byte> in, output out) {
     return exchange_routed(b, c, out, in);
   }
 };
