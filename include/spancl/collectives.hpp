@@ -3,9 +3,9 @@
 // The collectives and `communicator_ref`, without the code that starts a job or tears it down. It
 // is for the files of a program that only communicate, and compiles much faster than spancl.hpp.
 
-#if __cplusplus < 202002L
-#error "spancl needs C++20: compile this file with -std=c++20"
-#else
+#include <spancl/core/detail/requirements.hpp>
+
+#ifdef SPANCL_DETAIL_REQUIREMENTS_MET
 
 #include <spancl/collectives/all.hpp>
 #include <spancl/nccl/communicator_ref.hpp>

@@ -3,7 +3,7 @@
 // Declares the public classes, for headers that only pass them around. Declaring one by hand does
 // not work, because they are in inline namespaces.
 
-#include <spancl/core/detail/macros.hpp>
+#include <spancl/core/detail/namespace.hpp>
 
 namespace SPANCL_NAMESPACE {
 

@@ -2,9 +2,9 @@
 
 // The host backend and every collective. Needs MPI 3.1, but neither CUDA nor NCCL.
 
-#if __cplusplus < 202002L
-#error "spancl needs C++20: compile this file with -std=c++20"
-#else
+#include <spancl/core/detail/requirements.hpp>
+
+#ifdef SPANCL_DETAIL_REQUIREMENTS_MET
 
 #include <spancl/collectives/all.hpp>
 #include <spancl/groups/all.hpp>

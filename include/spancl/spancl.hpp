@@ -2,9 +2,9 @@
 
 // Everything that needs only NCCL and the CUDA runtime.
 
-#if __cplusplus < 202002L
-#error "spancl needs C++20: compile this file with -std=c++20"
-#else
+#include <spancl/core/detail/requirements.hpp>
+
+#ifdef SPANCL_DETAIL_REQUIREMENTS_MET
 
 #include <spancl/bootstrap/connect.hpp>
 #include <spancl/bootstrap/directory_store.hpp>

@@ -1,12 +1,12 @@
 #pragma once
 
-// The inline namespace changes with the binary interface, so that two releases can share a process.
-#define SPANCL_NAMESPACE spancl::inline v2
+#include <spancl/core/detail/namespace.hpp>
+#include <spancl/core/detail/requirements.hpp>
 
-namespace spancl {
-inline namespace v2 {}
-namespace v1 = v2;  // NOLINT(misc-unused-alias-decls): programs of release 0.1 may spell it out
-}  // namespace spancl
+// A compiler goes on after #error, and would bury it. Only a missing file stops it.
+#ifndef SPANCL_DETAIL_REQUIREMENTS_MET
+#include "stopping here, for the reason above"
+#endif
 
 // An attribute for the fast path, which must be inlined whole for the optimiser to fold its checks.
 // With no optimiser, inlining would only multiply the code that each call compiles to.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/core/detail/macros.hpp>
+#include <spancl/core/detail/namespace.hpp>
 
 #include <nccl.h>
 

@@ -73,7 +73,7 @@ class store_service {
   std::atomic<std::chrono::milliseconds> exit_wait{};  ///< What `idle` last asked for.
 
   void forget(session& client) {
-    for (const auto wait : client.waits) waits_.erase(wait);
+    for (const auto& wait : client.waits) waits_.erase(wait);
     client.waits.clear();
   }
 
@@ -196,7 +196,7 @@ class store_service {
   }
 
   void cancel(session& client, std::uint32_t id) {
-    for (const auto wait : client.waits) {
+    for (const auto& wait : client.waits) {
       if (wait->second.id != id) continue;
       end_wait(client, wait);
       reply(client, frame_kind::absent, id);

@@ -208,7 +208,7 @@ inline void send_all(const descriptor& socket, std::string_view bytes, const dea
 /// Appends what has arrived, without waiting.
 inline void receive_some(const descriptor& socket, std::string& bytes) {
   std::array<char, 16384> block;
-  const ssize_t count = ::recv(socket.get(), block.data(), block.size(), 0);
+  const ssize_t count = ::recv(socket.get(), block.data(), sizeof block, 0);
   const int code = errno;
   if (count > 0) bytes.append(block.data(), static_cast<std::size_t>(count));
   if (count == 0) throw backend_error("the connection was closed", ECONNRESET);
