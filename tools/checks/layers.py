@@ -27,7 +27,7 @@ def includes_of(file: Path) -> list[str]:
     return re.findall(r'^\s*#\s*include\s*[<"](.*?)[>"]', file.read_text(), re.MULTILINE)
 
 
-def _reached_from(header: Path) -> set[Path]:
+def reached_from(header: Path) -> set[Path]:
     reached, pending = set(), [header]
     while pending:
         if (each := pending.pop()) not in reached:
@@ -57,7 +57,7 @@ def _wrong_order() -> Iterator[str]:
 def _reaching(pattern: str, *starts: str) -> Iterator[str]:
     for start in starts:
         firsts = [LIBRARY / start] if start.endswith(".hpp") else (LIBRARY / start).rglob("*.hpp")
-        for header in sorted({each for first in firsts for each in _reached_from(first)}):
+        for header in sorted({each for first in firsts for each in reached_from(first)}):
             for name in filter(re.compile(pattern).match, includes_of(header)):
                 yield f"{start} reaches <{name}> through {header}"
 

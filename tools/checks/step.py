@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import locate
-from developing import needs
+from developing import conda, needs
 from developing.build import Build
 from developing.compile_commands import compiler_for
 from developing.project import ROOT, capture
@@ -45,6 +44,14 @@ def fail_saying(
     return done.stdout
 
 
+def from_conda(name: str, packages: list[str], *options: str) -> Path:
+    """Installs what only a check needs, and returns its prefix."""
+    try:
+        return conda.install(name, packages, *options)
+    except conda.InstallError as error:
+        raise CheckError(f"{name} comes from conda-forge, but {error}") from error
+
+
 def headers() -> list[Path]:
     """All but the adapters, which have their own check, and src.hpp, which is for one file."""
     left_out = {INCLUDE_DIR / "spancl/src.hpp", *ADAPTERS.glob("*.hpp")}
@@ -75,23 +82,17 @@ class Toolchain:
             and option not in self.gpu_includes
         ]
 
-    @functools.cached_property
-    def optional_libraries(self) -> list[str]:
-        return succeed("pkg-config", "--libs", "yaml-cpp", "ompi").split()
+    def for_nvcc(self, flags: Iterable[str]) -> list[str]:
+        """Leaves out the toolkit's folders, which nvcc adds itself."""
+        words = []
+        for flag in flags:
+            if not flag.startswith("-isystem"):
+                words.append(flag)
+            elif flag not in self.gpu_includes:
+                words += ["-isystem", flag.removeprefix("-isystem")]
+        return words
 
     def nvcc(self, *includes: str) -> list[str]:
-        """Compiles any file as CUDA. It adds the toolkit's folders itself."""
-        command = [
-            str(self.toolkit.root / "bin/nvcc"),
-            "-ccbin",
-            self.cxx,
-            "-std=c++20",
-            "-x",
-            "cu",
-        ]
-        for flag in (*self.gpu_includes, *includes):
-            if not flag.startswith("-isystem"):
-                command.append(flag)
-            elif flag not in self.gpu_includes:
-                command += ["-isystem", flag.removeprefix("-isystem")]
-        return command
+        """Compiles any file as CUDA."""
+        nvcc = [str(self.toolkit.root / "bin/nvcc"), "-ccbin", self.cxx, "-std=c++20", "-x", "cu"]
+        return nvcc + self.for_nvcc([*self.gpu_includes, *includes])
