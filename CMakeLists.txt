@@ -34,6 +34,7 @@ if(SPANCL_INSTALL)
   configure_file(packaging/cmake/spanclConfig.cmake.in spanclConfig.cmake @ONLY)
   configure_file(packaging/cmake/spanclConfigVersion.cmake.in spanclConfigVersion.cmake @ONLY)
   install(DIRECTORY include/spancl TYPE INCLUDE)
+  install(FILES packaging/compiled/spancl.cpp DESTINATION share/spancl)
   install(
     FILES
       packaging/cmake/spanclTargets.cmake

@@ -29,7 +29,7 @@ if get_option('nccl')
   if located.returncode() != 0
     error(located.stderr())
   endif
-  # cudart_cflags, cudart_libs, nccl_cflags, nccl_libs and nvcc, each a list.
+  # What locate.py's flags() returns, such as nccl_libs: a list for each name.
   gpu = {}
   foreach line : located.stdout().strip('\n').split('\n')
     words = []
@@ -47,7 +47,11 @@ if get_option('nccl')
     link_args: gpu['nccl_libs'],
     dependencies: cudart_dep,
   )
-  spancl_dep = declare_dependency(dependencies: [spancl_headers_dep, nccl_dep])
+  spancl_dep = declare_dependency(
+    dependencies: [spancl_headers_dep, nccl_dep],
+    # As in spancl.pc, so that a project builds alike with the subproject and an installed copy.
+    variables: {'compiled_source': meson.current_source_dir() / 'packaging/compiled/spancl.cpp'},
+  )
 endif
 meson.override_dependency('spancl', spancl_dep)
 

@@ -1,25 +1,15 @@
 # `meson install`: the headers, a pkg-config file and a CMake package, all of which may be moved.
 install_subdir('../include/spancl', install_dir: get_option('includedir'))
+install_data('compiled/spancl.cpp', install_dir: 'share/spancl')
 
-# NCCL has no pkg-config file, so ours names its folders, in flags that nvcc accepts too.
-pc_cflags = []
-pc_libs = []
-if get_option('nccl')
-  foreach flag : gpu['nccl_cflags'] + gpu['cudart_cflags']
-    pc_cflags += flag.replace('-isystem', '-I')
-  endforeach
-  foreach flag : gpu['nccl_libs'] + gpu['cudart_libs']
-    pc_libs += flag.startswith('-Wl,') ? [] : flag
-  endforeach
-endif
 configure_file(
   input: 'spancl.pc.in',
   output: 'spancl.pc',
   configuration: {
     'INCLUDEDIR': '${prefix}' / get_option('includedir'),
     'VERSION': meson.project_version(),
-    'CFLAGS': ' '.join(pc_cflags),
-    'LIBS': ' '.join(pc_libs),
+    'CFLAGS': get_option('nccl') ? ' '.join(gpu['pkg_config_cflags']) : '',
+    'LIBS': get_option('nccl') ? ' '.join(gpu['pkg_config_libs']) : '',
   },
   install_dir: 'share/pkgconfig',
 )

@@ -1,5 +1,6 @@
 """Finds the CUDA runtime and NCCL. As a program, prints their flags for meson.build.
 
+The Conan package carries a copy, so it imports only the standard library.
 packaging/cmake/spanclTargets.cmake searches the same places in the same order.
 """
 
@@ -90,13 +91,20 @@ def flags(toolkit: Library, nccl: Library) -> dict[str, list[str]]:
     implicit = Path("/usr/include")
     toolkit_dirs = [toolkit.include_dir, toolkit.include_dir / "cccl"]
     nvcc = toolkit.root / "bin/nvcc"
-    return {
+    found = {
         "cudart_cflags": [f"-isystem{d}" for d in toolkit_dirs if d.is_dir() and d != implicit],
         "cudart_libs": toolkit.link_flags(),
         # Plain -I comes first in the search, so another nccl.h in the toolkit cannot shadow it.
         "nccl_cflags": [f"-I{d}" for d in {nccl.include_dir} - {implicit, toolkit.include_dir}],
         "nccl_libs": nccl.link_flags(),
         "nvcc": [str(nvcc)] if nvcc.is_file() else [],
+    }
+    # NCCL has no pkg-config file, so ours names its folders, in flags that nvcc accepts too.
+    cflags = found["nccl_cflags"] + found["cudart_cflags"]
+    libs = found["nccl_libs"] + found["cudart_libs"]
+    return found | {
+        "pkg_config_cflags": [flag.replace("-isystem", "-I", 1) for flag in cflags],
+        "pkg_config_libs": [flag for flag in libs if not flag.startswith("-Wl,")],
     }
 
 

@@ -64,8 +64,8 @@ def _install_and_move(shop: Workshop) -> Path:
 def _pkg_config(shop: Workshop, prefix: Path) -> None:
     env = {"PKG_CONFIG_PATH": str(prefix / "share/pkgconfig")}
     succeed("pkg-config", f"--exact-version={version()}", "spancl", env=env)
-    succeed("make", cwd=shop.projects / "pkg_config", env=env)
-    shop.run_on_two_ranks(shop.projects / "pkg_config/app")
+    succeed("make", "compiled_app", cwd=shop.projects / "pkg_config", env=env)
+    shop.run_on_two_ranks(shop.projects / "pkg_config/compiled_app")
 
 
 def _find_package(shop: Workshop, prefix: Path, project: str) -> None:
@@ -74,6 +74,8 @@ def _find_package(shop: Workshop, prefix: Path, project: str) -> None:
         shop.run_under_mpirun(app)
     else:
         shop.run_on_two_ranks(app)
+    if project == "cmake_package":
+        shop.run_on_two_ranks(app.with_name("compiled_app"))
 
 
 def _finding_nccl(shop: Workshop, prefix: Path) -> None:
@@ -122,12 +124,13 @@ def steps(scratch: Path) -> Steps:
         "Meson subproject": step(_meson_subproject, shop),
         "CMake add_subdirectory": step(_cmake_subdirectory, shop),
         "CMake FetchContent": step(_cmake_fetchcontent, shop),
-        "Conan": step(package_managers.conan, shop),
-        "vcpkg": step(package_managers.vcpkg, shop),
+        "Conan, from the checkout": step(package_managers.conan_from_checkout, shop),
+        "Conan, from a release, with Meson": step(package_managers.conan_from_release, shop),
+        "vcpkg, from the checkout": step(package_managers.vcpkg_from_checkout, shop),
+        "vcpkg, from a release": step(package_managers.vcpkg_from_release, shop),
         **{f"plain {name}": step(_plain, shop, name) for name in ("nvcc", "g++", "clang++")},
         "pkg-config, moved prefix": step(_pkg_config, shop, prefix),
         "find_package, moved prefix": step(_find_package, shop, prefix, "cmake_package"),
-        "compiled mode": step(_find_package, shop, prefix, "cmake_compiled"),
         "C++17 program": step(_find_package, shop, prefix, "cxx17"),
         "host backend alone": step(_find_package, shop, prefix, "host_only"),
         "finding NCCL": step(_finding_nccl, shop, prefix),

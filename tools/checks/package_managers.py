@@ -1,15 +1,19 @@
-"""The Conan recipe and the vcpkg port, offline. The machine's MPI and yaml-cpp stand in."""
+"""The Conan recipe and the vcpkg port, offline. The machine's MPI and yaml-cpp stand in.
+
+Each is tried in the checkout, and as tools/release.py writes it for a registry.
+"""
 
 from __future__ import annotations
 
 import json
 import os
 import shutil
+import sys
 from pathlib import Path
 
-from checks.step import CheckError, succeed
+from checks.step import CheckError, from_conda, succeed
 from checks.workshop import Workshop
-from developing import conda
+from version import version
 
 CONAN_PROFILE = """\
 include(default)
@@ -21,58 +25,93 @@ openmpi/4.1.4
 yaml-cpp/0.7.0
 [conf]
 tools.cmake.cmaketoolchain:generator=Ninja
+tools.build:jobs=1
+tools.build:cxxflags=["-g0"]
 """
 
 
-def _install(name: str, *packages: str) -> Path:
-    try:
-        return conda.install(name, packages)
-    except conda.InstallError as error:
-        raise CheckError(f"{name} comes from conda-forge, but {error}") from error
+def _release(shop: Workshop, name: str) -> Path:
+    """Returns the archive, beside which are the recipes. Their checkout is then gone."""
+    folder, checkout = shop.scratch / f"{name}-release", shop.scratch / f"{name}-checkout"
+    archive = folder / f"spancl-{version()}.tar.gz"
+    succeed("git", "clone", shop.url, checkout)
+    addresses = [f"--url={archive.as_uri()}", f"--homepage={shop.url}"]
+    succeed(sys.executable, checkout / "tools/release.py", *addresses, folder)
+    shutil.rmtree(checkout)
+    return archive
 
 
-def conan(shop: Workshop) -> None:
-    program = _install("conan", "conan=2") / "bin/conan"
-    home = shop.scratch / "conan-home"
-    home.mkdir()
-    (home / "remotes.json").write_text('{"remotes": []}')
-    (home / "test").write_text(CONAN_PROFILE)
-    env = {"CONAN_HOME": str(home)}
-    succeed(program, "profile", "detect", env=env)
-
-    test_package = shop.repository / "tests/consumers/conan"
-    create = [str(program), "create", str(shop.repository / "packaging/conan"), "--no-remote"]
-    create += ["--profile", str(home / "test")]
-    for wanted in (False, True):
-        options = [f"--options=spancl/*:with_{name}={wanted}" for name in ("mpi", "yaml")]
-        succeed(*create, *options, env=env)
-        app = next(test_package.glob("build/*/app"))
-        linked = succeed("ldd", app)
-        if any((library in linked) != wanted for library in ("libmpi", "libyaml-cpp")):
-            raise CheckError(f"with {' '.join(options)} the program links:\n{linked}")
-        shop.run_on_two_ranks(app)
+def _expect_links(app: Path, optional_libraries: bool) -> None:
+    linked = succeed("ldd", app)
+    if any((name in linked) != optional_libraries for name in ("libmpi", "libyaml-cpp")):
+        should = "should" if optional_libraries else "should not"
+        raise CheckError(f"{app} {should} link MPI and yaml-cpp:\n{linked}")
 
 
-def vcpkg(shop: Workshop) -> None:
-    prefix = _install("vcpkg", "vcpkg", "vcpkg-tool")
-    root = Path(shutil.copytree(prefix / "share/vcpkg", shop.scratch / "vcpkg", symlinks=True))
-    (root / "vcpkg").unlink(missing_ok=True)
+class Conan:
+    """With a home of its own, and no remote."""
+
+    def __init__(self, home: Path) -> None:
+        self.program = from_conda("conan", ["conan=2"]) / "bin/conan"
+        self.profile = home / "test"
+        self.env = {"CONAN_HOME": str(home)}
+        home.mkdir()
+        (home / "remotes.json").write_text('{"remotes": []}')
+        self.profile.write_text(CONAN_PROFILE)
+        succeed(self.program, "profile", "detect", env=self.env)
+
+    def run(self, *words: str | Path) -> str:
+        return succeed(self.program, *words, "--no-remote", "--profile", self.profile, env=self.env)
+
+
+def conan_from_checkout(shop: Workshop) -> None:
+    options = [f"--options=spancl/*:with_{name}=True" for name in ("mpi", "yaml")]
+    Conan(shop.scratch / "conan-1").run("create", shop.repository / "packaging/conan", *options)
+    app = next(shop.repository.glob("tests/consumers/conan/build/*/app"))
+    _expect_links(app, optional_libraries=True)
+    shop.run_on_two_ranks(app)
+
+
+def conan_from_release(shop: Workshop) -> None:
+    recipe = _release(shop, "conan").parent / "recipes/spancl/all"
+    conan = Conan(shop.scratch / "conan-2")
+    output = conan.run("create", recipe, f"--version={version()}")
+    if "5 rows" not in output:
+        raise CheckError(f"the test package should have run:\n{output}")
+
+    project = shop.projects / "conan_meson"
+    conan.run("install", project, "--output-folder", project / "build")
+    succeed("meson", "setup", "--native-file=build/conan_meson_native.ini", "build", cwd=project)
+    succeed("ninja", "-C", "build", "-j1", cwd=project)
+    _expect_links(project / "build/app", optional_libraries=False)
+    shop.run_on_two_ranks(project / "build/app")
+
+
+def _configure_with_vcpkg(shop: Workshop, root: Path, ports: Path, *downloads: Path) -> Path:
+    """Installs the port for tests/consumers/vcpkg, and returns that project's build folder."""
+    prefix = from_conda("vcpkg", ["vcpkg", "vcpkg-tool"])
+    # Of the thousands of ports, ours needs one.
+    shutil.copytree(
+        prefix / "share/vcpkg", root, ignore=shutil.ignore_patterns("ports", "versions")
+    )
+    shutil.copytree(prefix / "share/vcpkg/ports/vcpkg-cmake", root / "ports/vcpkg-cmake")
     (root / "vcpkg").symlink_to(prefix / "bin/vcpkg")  # Or it would be downloaded.
+    (root / "downloads").mkdir(exist_ok=True)
+    for file in downloads:  # Its checksum is tested all the same.
+        shutil.copy(file, root / "downloads")
 
     # An empty port is vcpkg's way of saying that the machine has a package.
-    system_ports = shop.scratch / "system-ports"
     for name in ("mpi", "yaml-cpp"):
-        (system_ports / name).mkdir(parents=True)
-        (system_ports / name / "vcpkg.json").write_text(json.dumps({"name": name, "version": "1"}))
-        (system_ports / name / "portfile.cmake").write_text(
-            "set(VCPKG_POLICY_EMPTY_PACKAGE enabled)"
-        )
+        port = root / "ports" / name
+        port.mkdir()
+        (port / "vcpkg.json").write_text(json.dumps({"name": name, "version": "1"}))
+        (port / "portfile.cmake").write_text("set(VCPKG_POLICY_EMPTY_PACKAGE enabled)")
 
-    app = shop.cmake(
-        "vcpkg",
+    output = succeed(
+        *("cmake", "-GNinja", "-S", shop.projects / "vcpkg", "-B", root / "build"),
         f"-DCMAKE_TOOLCHAIN_FILE={root}/scripts/buildsystems/vcpkg.cmake",
-        f"-DVCPKG_OVERLAY_PORTS={shop.repository}/packaging/vcpkg;{system_ports}",
-        "-DVCPKG_INSTALL_OPTIONS=--no-downloads",
+        f"-DVCPKG_OVERLAY_PORTS={ports}",
+        "-DVCPKG_INSTALL_OPTIONS=--no-downloads;--enforce-port-checks",
         env={
             "PATH": f"{os.environ['PATH']}:{prefix}/bin",
             "VCPKG_ROOT": str(root),
@@ -82,4 +121,19 @@ def vcpkg(shop: Workshop) -> None:
             "X_VCPKG_ASSET_SOURCES": "clear;x-block-origin",
         },
     )
-    shop.run_on_two_ranks(app)
+    if "Link spancl::compiled instead" not in output:
+        raise CheckError(f"vcpkg should have shown the usage file:\n{output}")
+    return root / "build"
+
+
+def vcpkg_from_checkout(shop: Workshop) -> None:
+    """It installs the same files as the release's port, whose program is built."""
+    _configure_with_vcpkg(shop, shop.scratch / "vcpkg-1", shop.repository / "packaging/vcpkg")
+
+
+def vcpkg_from_release(shop: Workshop) -> None:
+    archive = _release(shop, "vcpkg")
+    build = _configure_with_vcpkg(shop, shop.scratch / "vcpkg-2", archive.parent / "ports", archive)
+    succeed("cmake", "--build", build, "-j1")
+    _expect_links(build / "app", optional_libraries=True)
+    shop.run_on_two_ranks(build / "app")

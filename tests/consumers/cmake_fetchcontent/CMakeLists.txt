@@ -8,4 +8,4 @@ FetchContent_MakeAvailable(spancl)
 
 add_executable(app ../app.cpp)
 target_compile_definitions(app PRIVATE WITH_YAML)
-target_link_libraries(app PRIVATE spancl::spancl spancl::yaml)
+target_link_libraries(app PRIVATE spancl::compiled spancl::yaml)

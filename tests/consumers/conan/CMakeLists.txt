@@ -4,7 +4,7 @@ project(app CXX)
 find_package(spancl REQUIRED)
 
 add_executable(app ../app.cpp)
-target_link_libraries(app PRIVATE spancl::spancl)
+target_link_libraries(app PRIVATE spancl::compiled)
 
 # The package's options define these.
 if(TARGET spancl::mpi)

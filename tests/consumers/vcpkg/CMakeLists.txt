@@ -1,9 +1,9 @@
 cmake_minimum_required(VERSION 3.24)
 project(app CXX)
 
-find_package(spancl REQUIRED)
+find_package(spancl CONFIG REQUIRED)
 
 # The port's features define the last two targets.
 add_executable(app ../app.cpp)
 target_compile_definitions(app PRIVATE WITH_MPI WITH_YAML)
-target_link_libraries(app PRIVATE spancl::spancl spancl::mpi spancl::yaml)
+target_link_libraries(app PRIVATE spancl::compiled spancl::mpi spancl::yaml)
