@@ -8,32 +8,38 @@
 namespace SPANCL_NAMESPACE {
 namespace mpi {
 
-/// Owns `bool`s, one to a byte. The allocating `all_gather_v` returns it in place of a
-/// `std::vector<bool>`, which packs bits and so is no buffer. Move-only.
+/// Owns an array of `bool`, with one byte for each element.
+///
+/// The allocating `all_gather_v` returns it in place of a `std::vector<bool>`, which packs bits and
+/// so cannot be a buffer. It can be moved but not copied.
 class bool_vector {
  public:
-  /// No elements.
+  /// Makes an empty vector.
   bool_vector() = default;
 
-  /// `count` times false.
+  /// Makes a vector of `count` elements that are false.
   explicit bool_vector(std::size_t count) : data_(std::make_unique<bool[]>(count)), size_(count) {}
 
-  /// The number of elements.
+  /// Returns the number of elements.
   [[nodiscard]] std::size_t size() const noexcept { return data_ ? size_ : 0; }
-  /// True if there are none.
+  /// Returns true if there are no elements.
   [[nodiscard]] bool empty() const noexcept { return size() == 0; }
 
-  /// The first element.
+  /// Returns the address of the first element.
   [[nodiscard]] bool* data() noexcept { return data_.get(); }
+  /// Returns the address of the first element as a pointer to const.
   [[nodiscard]] const bool* data() const noexcept { return data_.get(); }
-  /// The first element.
+  /// Returns an iterator to the first element.
   [[nodiscard]] bool* begin() noexcept { return data(); }
+  /// Returns a read-only iterator to the first element.
   [[nodiscard]] const bool* begin() const noexcept { return data(); }
-  /// One past the last element.
+  /// Returns an iterator past the last element.
   [[nodiscard]] bool* end() noexcept { return data() + size(); }
+  /// Returns a read-only iterator past the last element.
   [[nodiscard]] const bool* end() const noexcept { return data() + size(); }
-  /// An element, unchecked.
+  /// Returns the element at `index`, which is not checked.
   bool& operator[](std::size_t index) noexcept { return data_[index]; }
+  /// Returns the element at `index` as read-only. The index is not checked.
   const bool& operator[](std::size_t index) const noexcept { return data_[index]; }
 
  private:

@@ -17,30 +17,33 @@ namespace SPANCL_NAMESPACE::mpi {
 
 /// One rank of a group of MPI processes, for collectives on host memory.
 ///
-/// There is no stream: a call has finished when it returns, and a call inside `grouped` when the
-/// outermost group does. Move-only, and may be empty. It may outlive `MPI_Finalize`.
+/// There is no stream. A call has finished when it returns, and a call inside `grouped` has
+/// finished when the outermost `grouped` returns. One thread at a time may use it.
+///
+/// It can be moved but not copied, and is empty when it was default-constructed, moved from or
+/// closed. It may outlive `MPI_Finalize`, after which calls on it throw `argument_error`.
 class communicator
     : public detail::bases::communicator_base<std::shared_ptr<detail::host::host_state>> {
  public:
-  /// An empty communicator.
+  /// Makes an empty communicator.
   communicator() = default;
 
   communicator(const communicator&) = delete;
   communicator& operator=(const communicator&) = delete;
-  /// Leaves the other empty.
+  /// Takes over the other communicator, and leaves it empty.
   communicator(communicator&&) noexcept = default;
-  /// Closes this one first, as its destructor would.
+  /// Closes this communicator as its destructor would, and then takes over the other.
   communicator& operator=(communicator&&) noexcept = default;
 
-  /// Tears down as `close` does, but reports errors instead of throwing them. While the stack
-  /// unwinds it waits for no other rank.
+  /// Closes the communicator, and prints any error on standard error. While an exception unwinds
+  /// the stack, it waits for no other rank.
   ~communicator() = default;
 
-  /// False if it is empty.
+  /// Returns true unless the communicator is empty.
   explicit operator bool() const noexcept { return state_ != nullptr; }
 
-  /// The handle that was borrowed; for a group, the library's own, on which tags from 16384 up are
-  /// taken.
+  /// Returns the handle that was borrowed. For a group it returns the library's own handle, on
+  /// which you must leave the tags from 16384 up alone.
   [[nodiscard]] MPI_Comm native_handle() const {
     return state().borrowed != MPI_COMM_NULL ? state().borrowed : state().handle;
   }
@@ -53,7 +56,7 @@ class communicator
     state_->check_transfers();
   }
 
-  /// The same. The limit is only checked, since there is nothing to wait for.
+  /// Throws if the communicator has failed, or `limit` is not valid. There is nothing to wait for.
   void synchronize(std::chrono::milliseconds limit,
                    std::source_location where = std::source_location::current()) const {
     const detail::call call{.kind = detail::operation::synchronize, .where = where};
@@ -114,8 +117,8 @@ class communicator
       comm, std::move(settings), nullptr, {.kind = detail::operation::borrow, .where = where}));
 }
 
-/// The same, with a store on all ranks, so that checked mode compares calls and a timeout names the
-/// ranks that are late.
+/// Makes a communicator of the ranks of `comm` with a store, through which a timeout can name the
+/// ranks that are late. Every rank of `comm` calls it with a store.
 template <std::derived_from<store> Store>
 [[nodiscard]] communicator borrow(MPI_Comm comm, std::shared_ptr<Store> shared,
                                   options settings = {},
