@@ -1,4 +1,6 @@
-"""Every ```cpp block of README.md and docs/ compiles.
+"""The site builds without a fault, and every ```cpp block of the manual compiles.
+
+The site's faults are a broken link, a public name without a comment, and a private name on show.
 
 A block is compiled alone, after tests/docs/prelude.hpp and the names in tests/docs/names.inc.
 Its statements go in a function, where they may declare those names again. Its includes, types,
@@ -20,8 +22,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from checks.step import INCLUDE_DIR, Steps, Toolchain, succeed
+from checks.step import INCLUDE_DIR, CheckError, Steps, Toolchain, succeed
+from developing import needs
 from developing.project import ROOT, quietly
+from documenting import manual, site
 
 SUPPORT = ROOT / "tests/docs"
 BLOCK = re.compile(
@@ -100,7 +104,7 @@ def _source(code: Code) -> str:
 
 def _compile_each(scratch: Path, with_adapter: bool, *compiler: str) -> Steps:
     found = {}
-    for page in [*ROOT.glob("README.md"), *sorted((ROOT / "docs").glob("*.md"))]:
+    for page in manual.pages():
         for line, code in _blocks(page):
             if ("<spancl/adapters/" in code.declarations) == with_adapter:
                 source = scratch / f"{page.stem}-{line}.cpp"
@@ -111,7 +115,13 @@ def _compile_each(scratch: Path, with_adapter: bool, *compiler: str) -> Steps:
     return found
 
 
+def _build_site(folder: Path) -> None:
+    if faults := site.build(folder):
+        raise CheckError("\n".join(faults))
+
+
 def steps(scratch: Path) -> Steps:
+    needs.provide(site.DOXYGEN)
     tools = Toolchain()
     # Unlike g++, clang++ can instantiate the library's templates once, for all blocks.
     compiler = [tools.clang, "-std=c++20", f"-I{INCLUDE_DIR}"]
@@ -126,7 +136,8 @@ def steps(scratch: Path) -> Steps:
         prelude,
     )
 
-    return _compile_each(scratch, False, *compiler, "-include-pch", str(prelude))
+    blocks = _compile_each(scratch, False, *compiler, "-include-pch", str(prelude))
+    return {"site": functools.partial(_build_site, scratch / "site"), **blocks}
 
 
 def adapter_steps(tools: Toolchain, libraries: Sequence[str], scratch: Path) -> Steps:
