@@ -10,6 +10,8 @@ namespace sim {
 namespace {
 
 constexpr std::size_t largest_tree_reduction = std::size_t{64} << 10U;
+constexpr std::size_t bytes_per_round = std::size_t{4} << 20U;
+constexpr std::size_t smallest_piece = 1024;
 
 std::uint64_t signature_of(std::uint64_t hash, const operation& op) {
   hash = mix(mix(hash, op.count), static_cast<std::uint64_t>(op.how.type));
@@ -51,6 +53,9 @@ bool is_symmetric(const communicator& comm, const std::vector<operation>& collec
 // receive. It reads all inputs at the start and writes all outputs at the end, so no operation can
 // see another's result. Nothing is buffered on a peer's behalf: a send lasts until its receive
 // starts.
+//
+// Large collectives go in rounds, each of which moves one piece of every block. Otherwise the
+// copies between n ranks would take n times the buffers' memory.
 class kernel {
  public:
   kernel(communicator_ptr comm, std::vector<operation> operations, bool captured)
@@ -58,6 +63,9 @@ class kernel {
     for (operation& op : operations) {
       (op.is_message() ? messages_ : collectives_).push_back(std::move(op));
     }
+    if (collectives_.empty()) return;
+    const std::size_t share = bytes_per_round / ranks() / collectives_.size();
+    piece_size_ = std::max<std::size_t>(1, share / smallest_piece) * smallest_piece;
     if (!is_symmetric(*comm_, collectives_)) return;
     can_stop_ = nccl_version() >= 22907;
     if (!captured) window_ = window_around(*comm_, collectives_.front().output)->users;
@@ -65,9 +73,10 @@ class kernel {
 
   bool operator()() {
     if (!started_) start();
+    while (!is_stopped() && !is_last_round() && has_heard(ranks())) next_round();
     if (is_stopped()) {
       give_up();
-    } else if (has_heard_all()) {
+    } else if (is_last_round() && has_heard(expected_.size())) {
       write_outputs();
     } else {
       notice_dead_peers();
@@ -80,13 +89,25 @@ class kernel {
 
  private:
   struct expectation {
-    int peer;
-    topic about;
-    std::uint64_t signature;
+    int peer = 0;
+    topic about = topic::collective;
+    std::uint64_t signature = 0;
     std::optional<std::string> data = {};
   };
 
   [[nodiscard]] bool is_stopped() const { return can_stop_ && comm_->stop->raised; }
+
+  [[nodiscard]] std::size_t ranks() const { return static_cast<std::size_t>(comm_->size); }
+
+  // How much of each of the collective's blocks this round moves.
+  [[nodiscard]] std::size_t piece_of(const operation& op) const {
+    return op.block() > moved_ ? std::min(piece_size_, op.block() - moved_) : 0;
+  }
+
+  [[nodiscard]] bool is_last_round() const {
+    return std::ranges::all_of(
+        collectives_, [&](const operation& op) { return op.block() <= moved_ + piece_size_; });
+  }
 
   [[nodiscard]] std::string_view input_of(const operation& op) const {
     const std::size_t size = op.input_size(*comm_);
@@ -111,7 +132,10 @@ class kernel {
     }
     // What follows a failure may be rubbish, and must never reach a peer.
     if (comm_->out_of_step || is_stopped()) return;
-    if (!collectives_.empty()) start_collectives();
+    if (!collectives_.empty()) {
+      expected_.resize(ranks());
+      start_round();
+    }
     for (const operation& op : messages_) {
       const std::uint64_t signature = op.root == comm_->rank ? 0 : signature_of(captured(), op);
       const bool sends = op.what == verb::send;
@@ -121,25 +145,37 @@ class kernel {
     }
   }
 
-  void start_collectives() {
+  void start_round() {
     std::uint64_t signature = captured();
-    std::vector<std::string> shares(static_cast<std::size_t>(comm_->size));
+    std::vector<std::string> shares(ranks());
     for (const operation& op : collectives_) {
       signature = signature_of(signature, op);
-      const std::string mine = contribution(op.how, input_of(op), comm_->size, comm_->device);
+      const std::string_view input = input_of(op);
+      if (input.empty() || piece_of(op) == 0) continue;
       for (std::size_t to = 0; to < shares.size(); ++to) {
         if (op.what == verb::reduce && to != static_cast<std::size_t>(op.root)) continue;
-        shares[to].append(mine, op.what == verb::reduce_scatter ? to * op.block() : 0, op.block());
+        const std::size_t block = op.what == verb::reduce_scatter ? to * op.block() : 0;
+        const std::string_view piece = input.substr(block + moved_, piece_of(op));
+        shares[to] += contribution(op.how, piece, comm_->size, comm_->device);
       }
     }
     for (int to = 0; std::string & share : shares) {
       comm_->tell(to, topic::collective, {signature, std::move(share)});
-      expected_.push_back({to++, topic::collective, signature});
+      expected_[static_cast<std::size_t>(to)] = {to, topic::collective, signature};
+      ++to;
     }
   }
 
-  bool has_heard_all() {
-    for (; heard_ < expected_.size() && !comm_->out_of_step; ++heard_) {
+  void next_round() {
+    write_collectives();
+    moved_ += piece_size_;
+    heard_ = 0;
+    start_round();
+  }
+
+  // Whether the first `count` expectations have been met.
+  bool has_heard(std::size_t count) {
+    for (; heard_ < count && !comm_->out_of_step; ++heard_) {
       expectation& next = expected_[heard_];
       const mailbox box = comm_->inbox(next.peer, next.about);
       if (!has_mail(box) || !flushed(comm_->peer(next.peer).process)) return false;
@@ -182,28 +218,31 @@ class kernel {
       if (!data.empty()) data.copy(view(op, op.output, data.size(), comm_->device), data.size());
       if (op.is_undefined) spoil(op.output, data.size());
     }
-    std::vector<std::string_view> unread;
-    unread.reserve(first_message);
-    for (std::size_t from = 0; from < first_message; ++from) {
-      unread.emplace_back(*expected_[from].data);
-    }
+    if (!collectives_.empty()) write_collectives();
+  }
+
+  void write_collectives() const {
+    std::vector<std::string_view> unread(ranks());
+    for (std::size_t from = 0; from < ranks(); ++from) unread[from] = *expected_[from].data;
     for (const operation& op : collectives_) write_collective(op, unread);
   }
 
   void write_collective(const operation& op, std::vector<std::string_view>& unread) const {
     const std::size_t size = op.output_size(*comm_);
-    if (size == 0) return;
+    if (size == 0 || piece_of(op) == 0) return;
     std::vector<std::string_view> parts;
     for (int from = 0; std::string_view & rest : unread) {
       if (from++ != op.root && op.what == verb::broadcast) continue;
-      parts.push_back(rest.substr(0, op.block()));
-      rest.remove_prefix(op.block());
+      parts.push_back(rest.substr(0, piece_of(op)));
+      rest.remove_prefix(piece_of(op));
     }
-    char* out = view(op, op.output, size, comm_->device);
+    char* const out = view(op, op.output, size, comm_->device) + moved_;
     if (op.reduces()) {
       reduce(op.how, parts, out);
-    } else {
-      for (const std::string_view part : parts) out += part.copy(out, part.size());
+      return;
+    }
+    for (std::size_t block = 0; const std::string_view part : parts) {
+      part.copy(out + (block++ * op.block()), part.size());
     }
   }
 
@@ -217,6 +256,8 @@ class kernel {
   std::vector<operation> messages_;
   std::vector<expectation> expected_;  // one per rank if there are collectives, then the messages'
   std::size_t heard_ = 0;
+  std::size_t piece_size_ = 0;
+  std::size_t moved_ = 0;  // of each block, in earlier rounds
   bool started_ = false;
 };
 

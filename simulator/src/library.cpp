@@ -19,15 +19,10 @@ struct conf_files {
   }
 
   void read(const std::string& path) {
-    std::FILE* file = std::fopen(path.c_str(), "re");
-    if (file == nullptr) return;
-    for (std::array<char, 1024> text{}; std::fgets(text.data(), text.size(), file) != nullptr;) {
-      std::string line = text.data();
-      if (line.ends_with('\n')) line.pop_back();
+    for (const std::string& line : lines_of(path)) {
       const std::size_t equals = line.find('=');
       if (equals != std::string::npos) values.emplace(line.substr(0, equals), &line[equals + 1]);
     }
-    (void)std::fclose(file);
   }
 
   std::map<std::string, std::string> values;

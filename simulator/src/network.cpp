@@ -11,9 +11,7 @@
 
 #include <array>
 #include <cerrno>
-#include <cstring>
 #include <deque>
-#include <system_error>
 
 namespace sim {
 namespace {
@@ -27,8 +25,15 @@ struct frame_header {
 // A connection carries messages one way. Its hanging up tells the sender that the receiver died.
 struct outbound {
   int socket = -1;
-  std::string unsent;
-  std::size_t sent = 0;
+  std::deque<std::string> unsent;  // headers and their data
+  std::size_t sent = 0;            // of the first
+};
+
+// The message that is arriving on a connection. Its data is read into its final place.
+struct arrival {
+  frame_header header{};
+  std::string data;
+  std::size_t received = 0;  // the header's bytes included
 };
 
 struct network {
@@ -39,7 +44,7 @@ struct network {
   void leave_to_parent() {
     if (self == 0) return;
     for (const auto& [id, link] : links) close(link.socket);
-    for (const auto& [socket, unparsed] : inbound) close(socket);
+    for (const auto& [socket, next] : inbound) close(socket);
     close(listener);
     close(poller);
     links.clear();
@@ -52,15 +57,9 @@ struct network {
   int listener = -1;
   int poller = -1;
   std::map<process_id, outbound> links;
-  std::map<int, std::string> inbound;
+  std::map<int, arrival> inbound;
   std::map<mailbox, std::deque<message>> mail;
-  std::array<char, 65536> chunk{};
 };
-
-int checked(int result, const char* call) {
-  if (result < 0) die(std::string(call) + " failed: " + std::generic_category().message(errno));
-  return result;
-}
 
 // Calls bind or connect with a process's address. An abstract one leaves no file, but cannot be
 // reached from another network namespace.
@@ -95,22 +94,21 @@ void deliver(const mailbox& box, message received) {
 
 // Delivers whole messages only: half of one, from a killed sender, is never seen.
 void receive(network& net, int socket) {
-  std::string& unparsed = net.inbound.at(socket);
-  auto got = static_cast<ssize_t>(net.chunk.size());
-  while (got == static_cast<ssize_t>(net.chunk.size())) {
-    got = recv(socket, net.chunk.data(), net.chunk.size(), 0);
-    if (got > 0) unparsed.append(net.chunk.data(), static_cast<std::size_t>(got));
+  arrival& next = net.inbound.at(socket);
+  constexpr std::size_t header_size = sizeof next.header;
+  while (true) {
+    char* const into = next.received < header_size
+                           ? reinterpret_cast<char*>(&next.header) + next.received
+                           : next.data.data() + (next.received - header_size);
+    const ssize_t got = recv(socket, into, header_size + next.data.size() - next.received, 0);
+    if (got < 0 && errno == EAGAIN) return;
+    if (got <= 0) break;
+    next.received += static_cast<std::size_t>(got);
+    if (next.received == header_size) next.data.resize(next.header.size);
+    if (next.received < header_size + next.data.size()) continue;
+    deliver(next.header.box, {next.header.signature, std::exchange(next.data, {})});
+    next.received = 0;
   }
-  const bool ended = got == 0 || (got < 0 && errno != EAGAIN);
-  std::size_t parsed = 0;
-  for (frame_header header{}; unparsed.size() - parsed >= sizeof header;) {
-    std::memcpy(&header, &unparsed[parsed], sizeof header);
-    if (unparsed.size() - parsed - sizeof header < header.size) break;
-    deliver(header.box, {header.signature, unparsed.substr(parsed + sizeof header, header.size)});
-    parsed += sizeof header + header.size;
-  }
-  unparsed.erase(0, parsed);
-  if (!ended) return;
   hang_up(socket);
   net.inbound.erase(socket);
 }
@@ -141,9 +139,9 @@ void mark_gone(network& net, outbound& link) {
 }
 
 void flush(network& net, outbound& link) {
-  while (link.sent < link.unsent.size()) {
-    const ssize_t put =
-        send(link.socket, &link.unsent[link.sent], link.unsent.size() - link.sent, MSG_NOSIGNAL);
+  while (!link.unsent.empty()) {
+    const std::string& next = link.unsent.front();
+    const ssize_t put = send(link.socket, &next[link.sent], next.size() - link.sent, MSG_NOSIGNAL);
     if (put < 0) {
       if (errno == EAGAIN) {
         watch(EPOLL_CTL_MOD, link.socket, EPOLLOUT);
@@ -153,9 +151,10 @@ void flush(network& net, outbound& link) {
       return;
     }
     link.sent += static_cast<std::size_t>(put);
+    if (link.sent < next.size()) continue;
+    link.unsent.pop_front();
+    link.sent = 0;
   }
-  link.unsent.clear();
-  link.sent = 0;
 }
 
 // The event may be stale: its descriptor can have been closed, and reused, since it was reported.
@@ -221,7 +220,8 @@ void post(process_id to, const mailbox& box, message sent) {
   outbound& link = link_to(to);
   if (link.socket < 0) return;
   const frame_header header{box, sent.signature, sent.data.size()};
-  link.unsent.append(reinterpret_cast<const char*>(&header), sizeof header).append(sent.data);
+  link.unsent.emplace_back(reinterpret_cast<const char*>(&header), sizeof header);
+  if (!sent.data.empty()) link.unsent.push_back(std::move(sent.data));
   flush(immortal<network>(), link);
 }
 

@@ -5,10 +5,13 @@
 
 #include <array>
 #include <atomic>
+#include <cerrno>
 #include <climits>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <system_error>
 #include <thread>
 
 namespace sim {
@@ -18,10 +21,26 @@ void die(const std::string& why) {
   std::abort();
 }
 
+int checked(int result, const char* call) {
+  if (result < 0) die(std::string(call) + " failed: " + std::generic_category().message(errno));
+  return result;
+}
+
 std::optional<std::string> variable(const char* name) {
   const char* text = std::getenv(name);
   if (text == nullptr) return std::nullopt;
   return text;
+}
+
+std::vector<std::string> lines_of(const std::string& path) {
+  std::vector<std::string> lines;
+  std::FILE* file = std::fopen(path.c_str(), "re");
+  if (file == nullptr) return lines;
+  for (std::array<char, 4096> text{}; std::fgets(text.data(), text.size(), file) != nullptr;) {
+    lines.emplace_back(text.data(), std::strcspn(text.data(), "\n"));
+  }
+  (void)std::fclose(file);
+  return lines;
 }
 
 long long setting(const char* name, long long fallback, long long least, long long most) {

@@ -8,11 +8,15 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace sim {
 
 /// Ends the process. This is the simulator's answer to undefined behaviour.
 [[noreturn]] void die(const std::string& why);
+
+/// The result of a system call. A negative one ends the process.
+int checked(int result, const char* call);
 
 /// The process's one `State`. It is never destroyed, since threads may still use it during exit.
 template <class State>
@@ -23,6 +27,9 @@ State& immortal() {
 
 /// A variable's text, unless it is unset.
 std::optional<std::string> variable(const char* name);
+
+/// A text file's lines; none if it cannot be read.
+std::vector<std::string> lines_of(const std::string& path);
 
 /// One of the simulator's own variables. A value outside [least, most] ends the process.
 long long setting(const char* name, long long fallback, long long least, long long most);

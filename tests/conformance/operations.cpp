@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <utility>
 
 using namespace conformance;
 
@@ -254,6 +255,48 @@ TEST_CASE_METHOD(world, "each collective moves the blocks that it should") {
   ok(ncclScatter(in, out, 1, ncclInt, root, comm, on));
   CHECK(out.read(on)[0] == 10 * root + rank);
 #endif
+}
+
+TEST_CASE_METHOD(world, "large collectives of different sizes share a group with a message") {
+  // Element i of a rank's input is i + 1000 * rank.
+  const auto ranks_count = static_cast<std::size_t>(size);
+  const auto ramp = [](std::size_t count, int first, int step = 1) {
+    ints values(count);
+    for (int& value : values) value = std::exchange(first, first + step);
+    return values;
+  };
+  const int extra = 1000 * size * (size - 1) / 2;
+  const std::size_t block = 150'001;
+  const std::size_t longer = (2 * block) + 7;
+  const buffer<> in(ramp(ranks_count * block + 7, 1000 * rank));
+  const buffer<> summed(ramp(longer, 1000 * rank));
+  const buffer<> scattered{ints(block)};
+  const buffer<> gathered{ints(ranks_count * block)};
+  const buffer<> copied{ints(longer)};
+  const buffer<> greatest{ints(3)};
+  const buffer<> received{ints(longer)};
+  ok(ncclGroupStart());
+  ok(ncclReduce(in, greatest, 3, ncclInt, ncclMax, 0, comm, on));
+  ok(ncclAllReduce(summed, summed, longer, ncclInt, ncclSum, comm, on));
+  ok(ncclReduceScatter(in, scattered, block, ncclInt, ncclSum, comm, on));
+  ok(ncclAllGather(in, gathered, block, ncclInt, comm, on));
+  ok(ncclBroadcast(in, copied, longer, ncclInt, 1, comm, on));
+  ok(ncclSend(in, longer, ncclInt, next, comm, on));
+  ok(ncclRecv(received, longer, ncclInt, previous, comm, on));
+  ok(ncclGroupEnd());
+
+  ints all;
+  for (int from = 0; from < size; ++from) {
+    const ints part = ramp(block, 1000 * from);
+    all.insert(all.end(), part.begin(), part.end());
+  }
+  // In parentheses, or a failure would print them.
+  CHECK((summed.read(on) == ramp(longer, extra, size)));
+  CHECK((scattered.read(on) == ramp(block, extra + (size * rank * int{block}), size)));
+  CHECK((gathered.read(on) == all));
+  CHECK((copied.read(on) == ramp(longer, 1000)));
+  CHECK((received.read(on) == ramp(longer, 1000 * previous)));
+  if (rank == 0) CHECK(greatest.read(on) == ramp(3, 1000 * (size - 1)));
 }
 
 TEST_CASE_METHOD(world, "a graph with a forked stream replays on new values") {
