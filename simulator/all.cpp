@@ -1,5 +1,6 @@
 // The simulator as one unit, because parsing NVIDIA's headers is most of what each file costs.
 // NOLINTBEGIN(bugprone-suspicious-include)
+#include "src/budget.cpp"
 #include "src/communicator.cpp"
 #include "src/config.cpp"
 #include "src/cuda_copy.cpp"
@@ -9,6 +10,7 @@
 #include "src/cuda_per_thread.cpp"
 #include "src/cuda_stream.cpp"
 #include "src/device.cpp"
+#include "src/dlopen.cpp"
 #include "src/group.cpp"
 #include "src/kernel.cpp"
 #include "src/launch.cpp"

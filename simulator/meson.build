@@ -5,6 +5,7 @@ simulator = shared_library(
   dependencies: [
     nccl_dep.partial_dependency(compile_args: true, includes: true),
     cudart_dep.partial_dependency(compile_args: true, includes: true),
+    dependency('dl'),
     dependency('threads'),
   ],
   # Its calls to its own entry points must not reach a test that wraps them.

@@ -141,8 +141,8 @@ cudaError_t cudaFreeAsync(void* address, cudaStream_t on) {
 
 cudaError_t cudaMemGetInfo(std::size_t* available, std::size_t* total) {
   return cuda_call([&] {
-    if (available != nullptr) *available = device_capacity - bytes_in_use(current_device());
-    if (total != nullptr) *total = device_capacity;
+    if (available != nullptr) *available = device_capacity() - bytes_in_use(current_device());
+    if (total != nullptr) *total = device_capacity();
   });
 }
 

@@ -1,5 +1,6 @@
 #include "device.hpp"
 
+#include "budget.hpp"
 #include "memory.hpp"
 #include "process.hpp"
 #include "stream.hpp"
@@ -52,7 +53,7 @@ cudaDeviceProp properties_of(int device) {
   (void)std::snprintf(&all.name[0], sizeof all.name, "Simulated GPU");
   all.pciBusID = physical_gpu(device) + 1;
   std::memcpy(&all.uuid, &all.pciBusID, sizeof all.pciBusID);
-  all.totalGlobalMem = device_capacity;
+  all.totalGlobalMem = device_capacity();
   all.major = 9;
   all.multiProcessorCount = 1;
   all.warpSize = 32;
@@ -100,6 +101,8 @@ int attribute_of(const cudaDeviceProp& all, cudaDeviceAttr which) {
 }
 
 }  // namespace
+
+std::size_t device_capacity() { return std::min(std::size_t{16} << 30U, memory_budget()); }
 
 cuda_thread& this_cuda_thread() {
   thread_local cuda_thread state;

@@ -9,7 +9,8 @@
 
 namespace sim {
 
-inline constexpr std::size_t device_capacity = std::size_t{16} << 30U;
+/// The bytes that one device has.
+std::size_t device_capacity();
 
 /// Thrown inside the simulator, and returned as a code at its edge.
 struct cuda_failure {

@@ -77,7 +77,9 @@ void back(allocation& block) {
 
 allocation& allocate(std::size_t size, origin from, int device) {
   allocation block{.size = size, .device = device, .from = from};
-  require(size <= device_capacity - bytes_in_use(block.device), cudaErrorMemoryAllocation);
+  block.charged = memory_charge(size);
+  require(!block.on_device() || size <= device_capacity() - bytes_in_use(device),
+          cudaErrorMemoryAllocation);
   if (from != origin::stream_ordered && from != origin::graph) back(block);
   const std::size_t alignment = from == origin::nccl ? page : malloc_alignment;
   block.base = block.on_device() ? reserve_addresses(size, alignment) : block.bytes;

@@ -1,6 +1,8 @@
 // Allocations. A device address is mapped with no access; its bytes are kept elsewhere.
 #pragma once
 
+#include "budget.hpp"
+
 #include <cstddef>
 #include <cstdlib>
 #include <memory>
@@ -19,6 +21,7 @@ struct allocation {
   char* bytes = nullptr;
   std::unique_ptr<char, void (*)(void*)> storage{nullptr, std::free};
   bool free_enqueued = false;
+  memory_charge charged = {};
 
   [[nodiscard]] bool on_device() const { return from < origin::managed; }
   [[nodiscard]] bool holds(const void* address, std::size_t length) const;

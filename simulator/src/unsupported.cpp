@@ -1,6 +1,6 @@
 // The rest of CUDA's and NCCL's entry points. Each ends the process with its name, instead of
 // reaching the real library with a handle that only the simulator understands. Those that need no
-// GPU, such as cudaGetErrorString, are left to the real libraries.
+// GPU, such as the registration of kernels, are left to the real libraries.
 #include "process.hpp"
 
 // The label gives the symbol its name without clashing with the declaration in NVIDIA's header.

@@ -9,5 +9,10 @@ runs += {
   'env': {'SPANCL_SIM_NCCL_VERSION': '22203'},
 }
 
-mistakes = executable('mistakes', 'mistakes.cpp', dependencies: [nccl_dep, catch2_dep, dependency('dl')])
+mistakes = executable(
+  'mistakes',
+  ['mistakes.cpp', 'machine.cpp'],
+  dependencies: [nccl_dep, catch2_dep, dependency('dl')],
+  override_options: as_one_unit,
+)
 runs += {'name': 'mistakes', 'program': mistakes, 'gpu': 'simulator', 'threaded': true}

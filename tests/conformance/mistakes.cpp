@@ -1,6 +1,6 @@
-// Mistakes that must go wrong on the simulator, and its own settings. None of this is safe on a
-// GPU.
+// Mistakes that must go wrong on the simulator. None of this is safe on a GPU.
 #include "processes.hpp"
+#include "two_ranks.hpp"
 
 #include <dlfcn.h>
 
@@ -10,56 +10,6 @@
 using namespace conformance;
 
 namespace {
-
-// One rank's objects, on the device of the same number.
-struct side : pinned_down {
-  explicit side(int device) : selected(cudaSetDevice(device)) {}
-  cudaError_t selected;
-  stream on;
-  buffer<> in{1, 1};
-  buffer<> out{-1, -1};
-  ncclComm_t comm = nullptr;
-};
-
-// Two connected ranks that this thread drives.
-struct two_ranks {
-  explicit two_ranks(int blocking = 1) {
-    const ncclUniqueId id = new_id();
-    ncclConfig_t config = config_with(blocking);
-    both([&](side& each, int rank) {
-      ok(cudaSetDevice(rank));
-      ok(ncclCommInitRankConfig(&each.comm, 2, id, rank, &config));
-    });
-    both([](side& each, int rank) {
-      ok(ncclAllReduce(each.in, each.in, 1, ncclInt, ncclMax, each.comm, each.on));
-      ok(ncclSend(nullptr, 0, ncclInt, 1 - rank, each.comm, each.on));
-      ok(ncclRecv(nullptr, 0, ncclInt, 1 - rank, each.comm, each.on));
-    });
-    for (const side* each : {&a, &b}) ok(cudaStreamSynchronize(each->on));
-    ok(cudaSetDevice(0));
-  }
-  ~two_ranks() {
-    ncclCommAbort(a.comm);
-    ncclCommAbort(b.comm);
-  }
-
-  template <class Body>
-  void both(const Body& body) {
-    ok(ncclGroupStart());
-    body(a, 0);
-    body(b, 1);
-    accepted(ncclGroupEnd());
-    ok(settled(a.comm));
-    ok(settled(b.comm));
-  }
-
-  void sum_both() {
-    both([](side& each, int) { ok(sum(each.in, each.out, each.comm, each.on)); });
-  }
-
-  side a{0};
-  side b{1};
-};
 
 // Rank 0 sums with these buffers.
 void sum_from(two_ranks& pair, const int* in, int* out, std::size_t count) {
@@ -397,27 +347,3 @@ TEST_CASE("an all-to-all in place ends, and leaves rubbish") {
   CHECK(pair.a.in.read(pair.a.on) != ints{1, 1});
 }
 #endif
-
-TEST_CASE("the simulator honours its variables, NCCL's and CUDA's") {
-  const auto has_devices = [](int expected) {
-    return [expected] {
-      int count = 0;
-      ok(cudaGetDeviceCount(&count));
-      CHECK(count == expected);
-    };
-  };
-  in_new_process({"SPANCL_SIM_DEVICES=3"}, has_devices(3));
-  in_new_process({"CUDA_VISIBLE_DEVICES=5,2,99,1"}, has_devices(2));
-  in_new_process({"SPANCL_SIM_DEVICES=many"}, has_devices(0), "must be a number from 0 to 1024");
-  in_new_process({"NCCL_COMM_BLOCKING=0"}, [] {
-    ncclConfig_t config = config_with(1);
-    ncclComm_t comm = nullptr;
-    CHECK(ncclCommInitRankConfig(&comm, 2, new_id(), 0, &config) == ncclInProgress);
-    ok(ncclCommAbort(comm));
-  });
-  in_new_process({"NCCL_CHECK_POINTERS=1"}, [] {
-    const two_ranks pair;
-    CHECK(sum(pair.b.in, pair.a.out, pair.a.comm, pair.a.on) == ncclInvalidArgument);
-    CHECK(ncclAllGather(nullptr, nullptr, 0, ncclInt, pair.a.comm, nullptr) == ncclInvalidArgument);
-  });
-}
