@@ -23,12 +23,14 @@ if(NOT PROJECT_IS_TOP_LEVEL OR SPANCL_BUILD_SIMULATOR)
   endif()
 endif()
 
+include(packaging/cmake/spanclAddTest.cmake)
 if(SPANCL_BUILD_SIMULATOR)
   include(packaging/cmake/simulator.cmake)
 endif()
 
 if(SPANCL_INSTALL)
   include(GNUInstallDirs)
+  set(BINDIR "${CMAKE_INSTALL_BINDIR}")
   set(INCLUDEDIR "${CMAKE_INSTALL_INCLUDEDIR}")
   set(LIBDIR "${CMAKE_INSTALL_LIBDIR}")
   configure_file(packaging/cmake/spanclConfig.cmake.in spanclConfig.cmake @ONLY)
@@ -37,6 +39,7 @@ if(SPANCL_INSTALL)
   install(FILES packaging/compiled/spancl.cpp DESTINATION share/spancl)
   install(
     FILES
+      packaging/cmake/spanclAddTest.cmake
       packaging/cmake/spanclTargets.cmake
       "${PROJECT_BINARY_DIR}/spanclConfig.cmake"
       "${PROJECT_BINARY_DIR}/spanclConfigVersion.cmake"

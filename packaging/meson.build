@@ -15,12 +15,13 @@ configure_file(
 )
 
 cmake_dir = 'share/cmake/spancl'
-install_data('cmake/spanclTargets.cmake', install_dir: cmake_dir)
+install_data('cmake/spanclAddTest.cmake', 'cmake/spanclTargets.cmake', install_dir: cmake_dir)
 configure_file(
   input: 'cmake/spanclConfig.cmake.in',
   output: 'spanclConfig.cmake',
   format: 'cmake@',
   configuration: {
+    'BINDIR': get_option('bindir'),
     'INCLUDEDIR': get_option('includedir'),
     'LIBDIR': get_option('libdir'),
     'SPANCL_WITH_NCCL': get_option('nccl').to_string('ON', 'OFF'),

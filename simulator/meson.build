@@ -18,3 +18,34 @@ simulator = shared_library(
   install: get_option('simulator'),
 )
 sim_lib = simulator  # its other name in release 0.1
+
+# The launcher: one copy beside the library in the build tree, and one to install.
+spancl_launch = find_program(
+  configure_file(
+    input: 'spancl-launch.in',
+    output: 'spancl-launch',
+    configuration: {'TOOLS_DIR': meson.project_source_root() / 'tools', 'LIBRARY_DIR': '.'},
+  ),
+)
+
+if get_option('simulator')
+  to_libdir = run_command(
+    python,
+    ['-c', 'import os, sys; print(os.path.relpath(*sys.argv[1:]))'],
+    get_option('prefix') / get_option('libdir'),
+    get_option('prefix') / get_option('bindir'),
+    check: true,
+  ).stdout().strip()
+  install_data(
+    configure_file(
+      input: 'spancl-launch.in',
+      output: 'spancl-launch.to_install',
+      configuration: {'TOOLS_DIR': to_libdir / 'spancl', 'LIBRARY_DIR': to_libdir},
+    ),
+    rename: 'spancl-launch',
+    install_dir: get_option('bindir'),
+  )
+  tools_dir = get_option('libdir') / 'spancl'
+  install_data('../tools/launch.py', install_dir: tools_dir)
+  install_subdir('../tools/running', install_dir: tools_dir, exclude_directories: '__pycache__')
+endif

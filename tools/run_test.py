@@ -38,9 +38,7 @@ def mode_of(args: argparse.Namespace) -> Mode | None:
         return None
     if args.gpu == "simulator":
         return Mode.SIMULATOR
-    mode = choose_mode(max(args.ranks, 1))
-    # Sharing a GPU needs a variable per rank, which only our own launcher sets.
-    return Mode.SIMULATOR if args.mpirun and mode is Mode.SHARED_GPU else mode
+    return choose_mode(max(args.ranks, 1), args.mpirun)
 
 
 def processes_of(args: argparse.Namespace, reports: Path | None = None) -> list[processes.Process]:

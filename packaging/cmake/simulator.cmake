@@ -14,3 +14,26 @@ target_link_libraries(spancl_sim PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # As in simulator/meson.build, which says why.
 target_link_options(spancl_sim PRIVATE
   "LINKER:-Bsymbolic-functions" "LINKER:--version-script=${PROJECT_SOURCE_DIR}/simulator/exports.map")
+
+# The launcher: one copy beside the library in the build tree, and one to install.
+function(_spancl_write_launcher output TOOLS_DIR LIBRARY_DIR)
+  file(READ "${PROJECT_SOURCE_DIR}/simulator/spancl-launch.in" template)
+  string(CONFIGURE "${template}" script @ONLY)
+  file(GENERATE OUTPUT "${output}" CONTENT "${script}" FILE_PERMISSIONS
+       OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+endfunction()
+
+set(launcher "$<TARGET_FILE_DIR:spancl_sim>/spancl-launch")
+_spancl_write_launcher("${launcher}" "${PROJECT_SOURCE_DIR}/tools" .)
+set_target_properties(spancl_sim PROPERTIES SPANCL_LAUNCHER "${launcher}")
+
+if(SPANCL_INSTALL)
+  include(GNUInstallDirs)
+  file(RELATIVE_PATH to_libdir "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
+  set(launcher "${PROJECT_BINARY_DIR}/to_install/spancl-launch")
+  _spancl_write_launcher("${launcher}" "./${to_libdir}/spancl" "./${to_libdir}")
+  install(PROGRAMS "${launcher}" TYPE BIN)
+  install(FILES tools/launch.py DESTINATION "${CMAKE_INSTALL_LIBDIR}/spancl")
+  install(DIRECTORY tools/running DESTINATION "${CMAKE_INSTALL_LIBDIR}/spancl"
+          PATTERN __pycache__ EXCLUDE)
+endif()

@@ -5,7 +5,7 @@ sweep = executable('sweep', 'sweep.cpp', dependencies: spancl_compiled_dep, over
 runs += {'name': 'sweep', 'program': sweep, 'ranks': [1, 4], 'bundle': true}
 enqueue = executable('enqueue', 'enqueue.cpp', dependencies: spancl_compiled_dep, override_options: for_timing)
 runs += {'name': 'enqueue', 'program': enqueue, 'ranks': [1, 2], 'bundle': true}
-runs += {'name': 'enqueue-torch', 'program': files('enqueue_torch.py'), 'ranks': [2], 'tap': true, 'bundle': true}
+runs += {'name': 'enqueue-torch', 'program': files('enqueue_torch.py'), 'ranks': [2], 'gpu': 'real', 'tap': true, 'bundle': true}
 
 # First on the link line, so that its functions stand in for NCCL's.
 null_nccl = shared_library(

@@ -74,9 +74,34 @@ def test_only_the_named_rank_may_die():
     assert "rank 1 was killed by signal 9" in launch("kill -KILL $$", "--may-die=0").stderr
 
 
+def test_the_program_gets_its_arguments_unchanged():
+    words = ["--", "-n", "", "a b", "--timeout=1"]
+    for dashes in ([], ["--"]):
+        script = "import sys; print(sys.argv[1:])"
+        done = tool("launch.py", "-n", "1", *dashes, sys.executable, "-c", script, *words)
+        assert done.stdout == f"{words}\n"
+    assert tool("launch.py", "-n", "1", "echo", "--", "x").stdout == "-- x\n"
+
+
+def test_the_simulator_has_a_gpu_for_each_rank():
+    # Any file will do, since a shell starts even if it cannot preload one.
+    options = ["--simulator", __file__, "sh", "-c", "echo $SPANCL_SIM_DEVICES"]
+    assert tool("launch.py", "-n", "9", *options, mode="simulator").stdout == "9\n" * 9
+
+
+def test_dev_leaves_standard_output_to_the_program():
+    script = "from developing import project; project.run('echo', 'building')"
+    done = subprocess.run([sys.executable, "-c", script], cwd=TOOLS, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("", "building\n")
+    assert tool("../dev", "launch", "-n", "2", "echo", "-n", "x").stdout == "xx"
+
+
 def test_bad_requests_are_explained():
     assert "at least one rank" in tool("launch.py", "-n", "0", "true").stderr
     assert "--may-die must name one" in launch("true", "--may-die=2").stderr
+    assert "--may-die cannot go with" in launch("true", "--may-die=1", "--mpirun").stderr
+    assert "must be positive" in launch("true", "--timeout=0").stderr
+    assert "name the program" in tool("launch.py", "-n", "2").stderr
     assert "must be one of" in launch("true", mode="gpu").stderr
     missing = tool("launch.py", "-n", "2", "./missing")
     assert "cannot start ./missing" in missing.stderr

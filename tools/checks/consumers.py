@@ -6,7 +6,7 @@ import functools
 import json
 from pathlib import Path
 
-from checks import package_managers
+from checks import package_managers, simulator
 from checks.step import CheckError, Steps, fail_saying, succeed
 from checks.workshop import Workshop
 from developing import needs
@@ -42,12 +42,14 @@ def _meson_subproject(shop: Workshop) -> None:
     succeed("ninja", "-C", "build", "-j1", cwd=project)
     for app in ("app", "compiled_app"):
         shop.run_on_two_ranks(project / "build" / app, next(project.rglob("libspancl_sim.so")))
+    simulator.from_meson(shop, project / "build")
 
 
 def _cmake_subdirectory(shop: Workshop) -> None:
     shop.add_submodule(shop.projects / "cmake_subdirectory", "spancl")
     app = shop.cmake("cmake_subdirectory", "-DSPANCL_BUILD_SIMULATOR=ON")
     shop.run_on_two_ranks(app, app.parent / "spancl/libspancl_sim.so")
+    simulator.from_cmake(shop, app.parent)
 
 
 def _cmake_fetchcontent(shop: Workshop) -> None:
@@ -133,5 +135,6 @@ def steps(scratch: Path) -> Steps:
         "find_package, moved prefix": step(_find_package, shop, prefix, "cmake_package"),
         "C++17 program": step(_find_package, shop, prefix, "cxx17"),
         "host backend alone": step(_find_package, shop, prefix, "host_only"),
+        "no simulator installed": step(simulator.missing_from, shop, prefix),
         "finding NCCL": step(_finding_nccl, shop, prefix),
     }

@@ -1,1 +1,1 @@
-"""Starts jobs and judges them. The GPU bundle carries this, so it needs only Python."""
+"""Starts jobs and judges them. It is installed and bundled, so it needs only Python."""

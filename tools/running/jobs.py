@@ -35,7 +35,7 @@ def mpirun_command(ranks: int) -> list[str]:
     """mpirun, confined to this machine and willing to start more ranks than there are cores."""
     mpirun = shutil.which("mpirun")
     if not mpirun:
-        sys.exit("mpirun was not found: install Open MPI, or use ./dev, which does")
+        sys.exit("mpirun was not found: install Open MPI or MPICH, and put it on PATH")
     version = subprocess.check_output([mpirun, "--version"], text=True)
     if re.search(r"(Open MPI|OpenRTE)\) 4\.", version):
         options = f"{OPEN_MPI_OPTIONS} --mca btl self,vader --mca oob_tcp_if_include lo"

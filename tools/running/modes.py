@@ -6,6 +6,7 @@ import ctypes
 import enum
 import functools
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -45,7 +46,7 @@ def gpu_count() -> int:
     return count.value
 
 
-def choose_mode(ranks: int) -> Mode:
+def _best_mode(ranks: int) -> Mode:
     """The one that SPANCL_TEST_MODE names, else the most real one that this machine allows."""
     if forced := os.environ.get("SPANCL_TEST_MODE"):
         names = [mode.value for mode in Mode]
@@ -57,14 +58,30 @@ def choose_mode(ranks: int) -> Mode:
     return Mode.GPU_PER_RANK if gpu_count() >= ranks else Mode.SHARED_GPU
 
 
+def choose_mode(ranks: int, under_mpirun: bool = False) -> Mode:
+    """Sharing a GPU needs a variable per rank, which only our own launcher sets."""
+    mode = _best_mode(ranks)
+    return Mode.SIMULATOR if under_mpirun and mode is Mode.SHARED_GPU else mode
+
+
+def _preloading(library: Path, base: Mapping[str, str]) -> dict[str, str]:
+    if re.search("[:;]", str(library)):
+        sys.exit(f"the loader cannot preload {library}: move it to a path without ':' or ';'")
+    additions = {"LD_PRELOAD": str(library)}
+    if " " in str(library):  # LD_PRELOAD is split at spaces too.
+        additions = {"LD_PRELOAD": library.name, "LD_LIBRARY_PATH": str(library.parent)}
+    return {
+        name: ":".join(filter(None, [base.get(name), added])) for name, added in additions.items()
+    }
+
+
 def job_variables(mode: Mode, simulator: Path | None, base: Mapping[str, str]) -> dict[str, str]:
     """What every rank needs on top of `base`."""
     variables = {"SPANCL_TEST_MODE": mode.value}
     if mode is Mode.SIMULATOR:
         if simulator is None or not simulator.is_file():
             sys.exit(f"no GPU is in use, and the simulator is missing ({simulator or 'not given'})")
-        preloaded = [base.get("LD_PRELOAD", ""), str(simulator.resolve())]
-        variables["LD_PRELOAD"] = ":".join(filter(None, preloaded))
+        variables |= _preloading(simulator.resolve(), base)
         # AddressSanitizer insists on being loaded first, though the simulator replaces none of it.
         variables["ASAN_OPTIONS"] = "verify_asan_link_order=0:" + base.get("ASAN_OPTIONS", "")
     elif mode is Mode.SHARED_GPU:

@@ -6,3 +6,7 @@ add_subdirectory(spancl)
 
 add_executable(app ../app.cpp)
 target_link_libraries(app PRIVATE spancl::spancl)
+
+# With -DSPANCL_BUILD_SIMULATOR=ON.
+enable_testing()
+spancl_add_test(NAME app RANKS 2 COMMAND app)
