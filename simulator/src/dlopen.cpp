@@ -23,7 +23,7 @@
 namespace sim {
 namespace {
 
-using opener = void* (*)(const char*, int) noexcept;
+using opener = void* (*)(const char*, int);
 
 opener real_dlopen() { return reinterpret_cast<opener>(dlsym(RTLD_NEXT, "dlopen")); }
 
@@ -36,7 +36,7 @@ bool is_simulated(std::string_view path) {
          (name.starts_with("libcudart.so.") && name.starts_with(cudart_name()));
 }
 
-void* open_simulator(const char* path, int flags) noexcept {
+void* open_simulator(const char* path, int flags) {
   // The real one is loaded too, for what links it later. A bare name may be on the caller's run
   // path alone, so only a wrong path is an error.
   const bool is_missing = real_dlopen()(path, flags) == nullptr;
@@ -46,7 +46,7 @@ void* open_simulator(const char* path, int flags) noexcept {
   return real_dlopen()(self.dli_fname, RTLD_LAZY);
 }
 
-[[gnu::noinline]] opener opener_for(const char* path) noexcept {
+[[gnu::noinline]] opener opener_for(const char* path) {
   return path != nullptr && is_simulated(path) ? open_simulator : real_dlopen();
 }
 
@@ -62,7 +62,9 @@ const char* text_from(const std::string& library, const char* function, Code cod
 
 extern "C" {
 
-JUMPING void* dlopen(const char* path, int flags) noexcept { JUMP opener_for(path)(path, flags); }
+// Named by a label, because the header declares it noexcept, and clang cannot jump out of that.
+void* open_library(const char* path, int flags) __asm__("dlopen");
+JUMPING void* open_library(const char* path, int flags) { JUMP opener_for(path)(path, flags); }
 
 const char* ncclGetErrorString(ncclResult_t code) {
   return text_from("libnccl.so.2", __func__, code);
