@@ -172,13 +172,11 @@ TEST_CASE("seeded layouts give what MPI's own collectives give, and use them", "
   }
 }
 
-TEST_CASE("on one machine small gathers and reduce-scatters share the window", "[results]") {
+TEST_CASE("on one machine all-gathers and reduce-scatters share the window", "[results]") {
   const auto comm = borrow_world();
   spy::seen = {};
   compare_seeded_layouts(comm);
   CHECK(spy::seen.open_windows == 1);
-  CHECK(spy::seen.calls["MPI_Reduce_scatter"] == 0);
-  CHECK(spy::seen.calls["MPI_Allgatherv"] == 0);
 
   constexpr int chunk = spancl::detail::host::slot::capacity / sizeof(int);
   for (const int count : {chunk - 1, chunk, chunk + 1, (3 * chunk) + 1031}) {
@@ -186,38 +184,40 @@ TEST_CASE("on one machine small gathers and reduce-scatters share the window", "
     ints counts(to_size(comm.size()));
     counts.front() = 5;
     counts.back() = count - 5;
-    spy::seen.calls["MPI_Reduce_scatter"] = 0;
     compare_with_mpi(comm, shares(counts), 0, comm.rank() == 0);
-    CHECK((spy::seen.calls["MPI_Reduce_scatter"] == 0) == (count <= chunk));
     counts.assign(counts.size(), count);
     compare_with_mpi(comm, shares(counts), 0, comm.rank() == 1);
     counts.front() = 2 * chunk;
     compare_with_mpi(comm, shares(counts), 0, comm.rank() != 0);
+    counts.back() = 0;
+    compare_with_mpi(comm, shares(counts), 0, false);
   }
+  CHECK(spy::seen.calls["MPI_Reduce_scatter"] == 0);
+  CHECK(spy::seen.calls["MPI_Allgatherv"] == 0);
 }
 
-TEST_CASE("on one machine a long gather is in place if any rank's is", "[results]") {
+TEST_CASE("a gather that bypasses the cache arrives at any alignment", "[results]") {
   const auto comm = borrow_world();
-  constexpr int longest = spancl::detail::host::longest_window_block / sizeof(int);
-  ints counts(to_size(comm.size()), 3);
-  for (const int count : {longest, longest + 1}) {
-    counts.back() = count;
-    for (int ranks_in_place = 0; ranks_in_place <= comm.size(); ++ranks_in_place) {
-      CAPTURE(count, ranks_in_place);
-      spy::seen = {};
-      compare_with_mpi(comm, shares(counts), 0, comm.rank() < ranks_in_place);
-      CHECK(spy::seen.calls["MPI_Allgatherv"] == (count > longest ? 1 : 0));
-      CHECK(spy::seen.calls["MPI_IN_PLACE"] == (count > longest && ranks_in_place > 0 ? 1 : 0));
-    }
+  const std::size_t each = (spancl::detail::host::shortest_streamed / to_size(comm.size())) + 7;
+  const int count = static_cast<int>(each);
+  std::vector<std::uint8_t> in(each);
+  std::iota(in.begin(), in.begin() + 251, comm.rank());
+  for (std::size_t filled = 251; filled < each; filled *= 2) {
+    std::memcpy(&in[filled], in.data(), std::min(filled, each - filled));
   }
+  std::vector<std::uint8_t> expected(each * to_size(comm.size()));
+  PMPI_Allgather(in.data(), count, MPI_BYTE, expected.data(), count, MPI_BYTE, world());
+  std::vector<std::uint8_t> out(expected.size());
+  spancl::all_gather(comm, in, out);
+  CHECK(std::memcmp(out.data(), expected.data(), out.size()) == 0);
 }
 
 TEST_CASE("different calls follow each other in the window with no wait between", "[results]") {
   const auto comm = borrow_world();
-  constexpr std::size_t each = 1000;
+  const std::size_t each = GENERATE(1000U, 9000U);
   const std::size_t ranks = to_size(comm.size());
   int wrong = 0;
-  for (int round = 0; round < 50; ++round) {
+  for (int round = 0; round < 25; ++round) {
     ints all(each * ranks, -1);
     const auto own = std::span(all).subspan(each * to_size(comm.rank()), each);
     std::fill(own.begin(), own.end(), round + comm.rank());
@@ -330,8 +330,9 @@ TEST_CASE("on one machine all_reduce adds in rank order in a window", "[results]
   };
   spy::seen = {};
   constexpr std::size_t chunk = spancl::detail::host::slot::capacity / sizeof(float);
-  for (const std::size_t count : std::array<std::size_t, 8>{1, 7, 1024, 1025, chunk - 1, chunk,
-                                                            chunk + 1, (3 * chunk) + 1031}) {
+  for (const std::size_t count :
+       std::array<std::size_t, 10>{1, 7, 1024, 1025, chunk / 2, (chunk / 2) + 1, chunk - 1, chunk,
+                                   chunk + 1, (3 * chunk) + 1031}) {
     CAPTURE(count);
     std::vector<float> in(count + 1);
     std::vector<float> expected(count);

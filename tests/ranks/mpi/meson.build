@@ -1,5 +1,6 @@
 host_only = executable(
   'host_only',
+  'rounding.cpp',
   'collectives.cpp',
   'failures.cpp',
   dependencies: [spancl_mpi_dep, catch2_dep],
@@ -7,8 +8,18 @@ host_only = executable(
 )
 runs += [
   {'name': 'host-only', 'program': host_only, 'mpirun': true, 'ranks': [2, 3, 4], 'args': ['~[failures]']},
+  {'name': 'host-rounding', 'program': host_only, 'mpirun': true, 'ranks': [7, 8], 'args': ['[many]']},
   {'name': 'host-failures', 'program': host_only, 'mpirun': true, 'ranks': [3], 'args': ['[failures]']},
 ]
+
+# Only an optimiser turns the kernels into the instructions that they are named for.
+host_kernels = executable(
+  'host_kernels',
+  'kernels.cpp',
+  dependencies: [spancl_headers_dep, catch2_dep],
+  override_options: get_option('b_sanitize') == 'none' ? ['optimization=2'] : [],
+)
+runs += {'name': 'host-kernels', 'program': host_kernels}
 
 both_backends = executable('both_backends', 'both_backends.cpp', dependencies: [spancl_compiled_dep, mpi_dep, catch2_dep])
 runs += {'name': 'both-backends', 'program': both_backends, 'mpirun': true, 'ranks': [2], 'gpu': 'simulator'}

@@ -50,7 +50,7 @@ class mpi_backend {
   }
 
   status launch(tag<collective::reduce_scatter>, const call& c, input in, output out) const {
-    if (must_compose(c, in.count)) {
+    if (must_compose(c, in.count * mpi_reduction::growth(c, state_.size))) {
       return composition<collective::reduce_scatter_v>::run(*this, c, cut(c, in, out.count), out);
     }
     return collect<host::reduce_scatter>(c, in, out);
@@ -77,7 +77,8 @@ class mpi_backend {
 
   status launch(tag<collective::reduce_scatter_v> kind, const call& c, packed_input ins,
                 output out) const {
-    return collect_or_compose<host::reduce_scatter_v>(kind, c, ins, out, c.count);
+    return collect_or_compose<host::reduce_scatter_v>(
+        kind, c, ins, out, c.count * mpi_reduction::growth(c, state_.size));
   }
 
   status launch(tag<collective::gather_v> kind, const call& c, input in, packed_output outs) const {

@@ -6,8 +6,8 @@
 // Where MPI_IN_PLACE must be given by all ranks or none, the choice never depends on this rank's
 // pointers alone.
 
-#include <spancl/mpi/detail/reducer.hpp>
-#include <spancl/mpi/detail/shared_steps.hpp>
+#include <spancl/mpi/detail/copying.hpp>
+#include <spancl/mpi/detail/shared_gather.hpp>
 
 #include <mpi.h>
 
@@ -70,45 +70,13 @@ inline void broadcast(host_state& state, const call& c, input in, output out) {
   if (is_root) copy_bytes(in.data, out.data, bytes_of(c, out));
 }
 
-/// For a longer block, MPI's single copy from process to process can beat the window's two.
-inline constexpr std::size_t longest_window_block = slot::capacity / 2;
-
-/// Returns false, having done nothing, if MPI is to do it.
-template <class Blocks>
-bool all_gather_in_window(host_state& state, const call& c, input in, const Blocks& outs,
-                          std::size_t bytes) {
-  for (int rank = 0; rank < state.size; ++rank) {
-    if (bytes_of(c, outs[rank]) > longest_window_block) return false;
-  }
-  if (!shares_memory(state, c)) return false;
-  shared_steps steps(state, c, {.bytes = bytes, .blocks = fingerprint(outs, state.size)});
-  copy_bytes(in.data, steps.next_slot(), bytes_of(c, in));
-  steps.publish_and_wait();
-  for (int rank = 0; rank < state.size; ++rank) {
-    const output to = outs[rank];
-    copy_bytes(rank == state.rank ? in.data : steps.data_of(rank), to.data, bytes_of(c, to));
-  }
-  return true;
-}
-
-/// Whether an all-gather of `bytes` uses MPI_IN_PLACE. Either answer is correct, and costs an extra
-/// copy on the ranks whose buffers it does not suit. Ranks on one machine can afford to ask each
-/// other. Elsewhere the size decides, since only a small block is cheap to copy aside.
-template <class Blocks>
-bool gathers_in_place(host_state& state, const call& c, input in, const Blocks& outs,
-                      std::size_t bytes) {
+/// What MPI is to send in an all-gather of `bytes`. Whether that is MPI_IN_PLACE depends on the
+/// size alone. Either answer costs an extra copy on the ranks whose buffers it does not suit, and
+/// only a small block is cheap to copy aside.
+inline const void* gather_source(host_state& state, const call& c, input in, std::byte* own,
+                                 std::size_t bytes) {
   constexpr std::size_t large_gather = std::size_t{2} << 20U;
-  if (!shares_memory(state, c)) return bytes >= large_gather;
-  shared_steps steps(state, c, {.bytes = bytes, .blocks = fingerprint(outs, state.size)});
-  return steps.holds_on_any_rank(in.data == outs[state.rank].data);
-}
-
-/// What MPI is to send in an all-gather of `bytes`.
-template <class Blocks>
-const void* gather_source(host_state& state, const call& c, input in, const Blocks& outs,
-                          std::size_t bytes) {
-  std::byte* own = outs[state.rank].data;
-  if (gathers_in_place(state, c, in, outs, bytes)) {
+  if (bytes >= large_gather) {
     copy_bytes(in.data, own, bytes_of(c, in));
     return MPI_IN_PLACE;
   }
@@ -121,17 +89,18 @@ const void* gather_source(host_state& state, const call& c, input in, const Bloc
 inline void all_gather(host_state& state, const call& c, input in, output out) {
   const even_blocks<std::byte> outs{out.data, in.count, c.type.size};
   const std::size_t bytes = bytes_of(c, out);
-  if (all_gather_in_window(state, c, in, outs, bytes)) return;
+  if (shares_memory(state, c)) return shared_all_gather(state, c, in, outs, bytes);
   const int each = mpi_bytes(c, in);
-  run_either(state, c, "MPI_Allgather", MPI_Allgather, MPI_Iallgather,
-             gather_source(state, c, in, outs, bytes), each, MPI_BYTE, out.data, each, MPI_BYTE);
+  const void* from = gather_source(state, c, in, outs[state.rank].data, bytes);
+  run_either(state, c, "MPI_Allgather", MPI_Allgather, MPI_Iallgather, from, each, MPI_BYTE,
+             out.data, each, MPI_BYTE);
 }
 
 inline void all_gather_v(host_state& state, const call& c, input in, packed_output outs) {
   const std::size_t bytes = outs.offset(state.size) * c.type.size;
-  if (all_gather_in_window(state, c, in, outs, bytes)) return;
+  if (shares_memory(state, c)) return shared_all_gather(state, c, in, outs, bytes);
   const placement to = place_all(state, outs, c.type.size);
-  const void* from = gather_source(state, c, in, outs, bytes);
+  const void* from = gather_source(state, c, in, outs[state.rank].data, bytes);
   state.check(c,
               MPI_Allgatherv(from, mpi_bytes(c, in), MPI_BYTE, outs.data, to.counts, to.offsets,
                              MPI_BYTE, state.handle),

@@ -2,170 +2,130 @@
 
 #include <spancl/core/detail/call.hpp>
 #include <spancl/mpi/detail/arithmetic.hpp>
-
-#include <mpi.h>
+#include <spancl/mpi/detail/copying.hpp>
 
 #include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
-#include <type_traits>
+#include <span>
 
 namespace SPANCL_NAMESPACE::detail::host {
 
-/// A `memcpy` that allows no bytes and equal pointers.
-inline void copy_bytes(const std::byte* from, std::byte* to, std::size_t bytes) {
-  if (bytes != 0 && from != to) std::memcpy(to, from, bytes);
+constexpr bool is_small_float(scalar type) {
+  return type == scalar::float16 || type == scalar::bfloat16 || is_float8(type);
 }
 
-/// A call's op as three steps: each rank contributes its input, the contributions are combined
-/// pairwise, and the total is finished. Sizes are in bytes.
+/// True if `c` computes in float, and so must not round a partial result to its element type.
+constexpr bool accumulates_in_float(const call& c) {
+  return is_small_float(c.type.type) && c.op.code != op_code::minimum &&
+         c.op.code != op_code::maximum;
+}
+
+/// Calls `visit` with the encoding of a small float.
+template <class Visit>
+void visit_encoding(scalar type, Visit visit) {
+  switch (type) {
+    case scalar::float16: return visit(float16_encoding{});
+    case scalar::bfloat16: return visit(bfloat16_encoding{});
+    case scalar::float8_e4m3: return visit(float8_e4m3_encoding{});
+    default: return visit(float8_e5m2_encoding{});
+  }
+}
+
+/// A call's op in the kernels' terms: each rank's input may be scaled by a factor of its own, the
+/// inputs are combined, and the total may be divided. Sizes are in bytes.
 class reducer {
  public:
-  reducer(const call& c, int ranks)
-      : given_(c.op),
-        type_(c.type.type),
-        step_(step_of(c.op.code)),
-        // Every scalar's size is a power of two, and a shift is cheaper than a division.
-        width_log_(std::countr_zero(c.type.size) - std::countr_zero(c.type.lanes)),
-        ranks_(ranks) {}
+  reducer(const call& c, int ranks) : type_(c.type.type), step_(c.op.code), ranks_(ranks) {
+    if (step_ == op_code::logical_and) step_ = op_code::minimum;
+    if (step_ == op_code::logical_or) step_ = op_code::maximum;
+    if (step_ == op_code::premul_sum) set_factor(c.op);
+    if (step_ == op_code::avg) set_average();
+  }
 
   [[nodiscard]] scalar type() const { return type_; }
+  /// One of the steps that `kernel_for` takes.
   [[nodiscard]] op_code step() const { return step_; }
-  [[nodiscard]] std::size_t scalars_in(std::size_t bytes) const { return bytes >> width_log_; }
+  [[nodiscard]] bool scales() const { return step_ == op_code::premul_sum; }
+  /// This rank's, as a `term` holds it.
+  [[nodiscard]] std::uint64_t factor() const { return factor_; }
 
-  /// False if a rank's contribution is its input as it stands.
-  [[nodiscard]] bool scales() const {
-    return given_.code == op_code::premul_sum ||
-           (given_.code == op_code::avg && !is_integer(type_));
+  /// `out` and `copy` are as in `kernel_arguments`.
+  void reduce(std::span<term> terms, std::byte* out, std::byte* copy, std::size_t bytes) const {
+    run_kernel(kernel_for(type_, step_, widest_instruction_set()),
+               {terms, out, copy, bytes, divisor_});
+    if (!divides_integers_) return;
+    divide_integers(out, bytes);
+    copy_bytes(out, copy, bytes);
   }
 
-  void contribute(const std::byte* in, std::byte* out, std::size_t bytes) const {
-    if (scales()) {
-      visit_format(type_, [&]<class Format>(Format) {
-        scale<Format>(in, factor<Format>(), out, scalars_in(bytes));
-      });
-    } else {
-      copy_bytes(in, out, bytes);
+  /// Finishes an integer average, and leaves any other total alone.
+  void divide_integers(std::byte* total, std::size_t bytes) const {
+    if (!divides_integers_) return;
+    switch (type_) {
+      case scalar::int8: return divide<std::int8_t>(total, ranks_, bytes);
+      case scalar::int32: return divide<std::int32_t>(total, ranks_, bytes);
+      case scalar::uint32: return divide<std::uint32_t>(total, ranks_, bytes);
+      case scalar::int64: return divide<std::int64_t>(total, ranks_, bytes);
+      case scalar::uint64: return divide<std::uint64_t>(total, ranks_, bytes);
+      default: return divide<std::uint8_t>(total, ranks_, bytes);
     }
   }
 
-  /// Calls `visit(Format, integral_constant<op_code>)` for the pairwise step.
-  template <class Visit>
-  auto visit_step(Visit visit) const {
-    return visit_format(type_, [&](auto format) {
-      switch (step_) {
-        case op_code::prod: return visit(format, constant<op_code::prod>{});
-        case op_code::minimum: return visit(format, constant<op_code::minimum>{});
-        case op_code::maximum: return visit(format, constant<op_code::maximum>{});
-        default: return visit(format, constant<op_code::sum>{});
-      }
+  /// Turns `count` small floats into scaled floats.
+  void widen(const std::byte* in, std::byte* floats, std::size_t count) const {
+    float factor = 1;
+    if (scales()) std::memcpy(&factor, &factor_, sizeof factor);
+    visit_encoding(
+        type_, [&]<class Encoding>(Encoding) { host::widen<Encoding>(in, factor, floats, count); });
+  }
+
+  /// Turns `count` totals of what `widen` gave into results.
+  void narrow(const std::byte* floats, std::byte* out, std::size_t count) const {
+    visit_encoding(type_, [&]<class Encoding>(Encoding) {
+      host::narrow<Encoding>(floats, divisor_, out, count);
     });
   }
-
-  void combine(const std::byte* left, const std::byte* right, std::byte* out,
-               std::size_t bytes) const {
-    visit_step([]<class Format, op_code Op>(Format, constant<Op>) {
-      return &host::combine<Format, Op>;
-    })(left, right, out, scalars_in(bytes));
-  }
-
-  void finish(std::byte* total, std::size_t bytes) const {
-    if (given_.code != op_code::avg) return;
-    visit_format(type_, [&]<class Format>(Format) {
-      if constexpr (is_integer_format<Format>) {
-        divide<stored_t<Format>>(total, ranks_, scalars_in(bytes));
-      }
-    });
-  }
-
-  template <op_code Op>
-  using constant = std::integral_constant<op_code, Op>;
 
  private:
-  static op_code step_of(op_code op) {
-    if (op == op_code::logical_and) return op_code::minimum;
-    if (op == op_code::logical_or) return op_code::maximum;
-    return op == op_code::avg || op == op_code::premul_sum ? op_code::sum : op;
+  template <class Number>
+  void scale_by(Number factor) {
+    step_ = op_code::premul_sum;
+    std::memcpy(&factor_, &factor, sizeof factor);
   }
 
-  template <class Format>
-  [[nodiscard]] stored_t<Format> factor() const {
-    if (given_.code == op_code::avg) {
-      return Format::narrow(static_cast<decltype(Format::widen({}))>(1.0 / ranks_));
+  void set_factor(const reduction& op) {
+    if (!is_small_float(type_)) return scale_by(op.host_factor);
+    scale_by(1.0F);
+    std::byte factor[sizeof(float)];
+    widen(reinterpret_cast<const std::byte*>(&op.host_factor), factor, 1);
+    scale_by(std::bit_cast<float>(factor));
+  }
+
+  // As in NCCL, floats are scaled before they are added, so that the sum cannot overflow. Small
+  // floats are scaled by a power of two, which is exact, and the total is divided by the rest.
+  void set_average() {
+    if (is_integer(type_)) {
+      step_ = op_code::sum;
+      divides_integers_ = true;
+    } else if (type_ == scalar::float64) {
+      scale_by(1.0 / ranks_);
+    } else if (type_ == scalar::float32) {
+      scale_by(static_cast<float>(1.0 / ranks_));
+    } else {
+      const auto power = static_cast<float>(std::bit_ceil(static_cast<unsigned>(ranks_)));
+      scale_by(1 / power);
+      divisor_ = static_cast<float>(ranks_) / power;
     }
-    return load<stored_t<Format>>(reinterpret_cast<const std::byte*>(&given_.host_factor), 0);
   }
 
-  reduction given_;
   scalar type_;
   op_code step_;
-  int width_log_;
+  bool divides_integers_ = false;
   int ranks_;
-};
-
-/// A reducer's pairwise step as an MPI datatype and op: MPI's own op where that gives NCCL's
-/// results, else one that is made for the length of the call.
-class mpi_step {
- public:
-  explicit mpi_step(const reducer& how) : type_(datatype_of(how)), op_(builtin_op_of(how)) {
-    if (op_ != MPI_OP_NULL) return;
-    MPI_User_function* function = how.visit_step(
-        []<class Format, op_code Op>(Format, reducer::constant<Op>) { return &run<Format, Op>; });
-    // If this fails, the collective reports the null op.
-    is_own_ = MPI_Op_create(function, 1, &op_) == MPI_SUCCESS;
-  }
-
-  mpi_step(const mpi_step&) = delete;
-  mpi_step& operator=(const mpi_step&) = delete;
-
-  ~mpi_step() {
-    if (is_own_) MPI_Op_free(&op_);
-  }
-
-  [[nodiscard]] MPI_Datatype type() const { return type_; }
-  [[nodiscard]] MPI_Op op() const { return op_; }
-
- private:
-  static bool compares(const reducer& how) {
-    return how.step() == op_code::minimum || how.step() == op_code::maximum;
-  }
-
-  // Signed integers add and multiply as unsigned ones, which wrap.
-  static MPI_Datatype datatype_of(const reducer& how) {
-    switch (how.type()) {
-      case scalar::int32: return compares(how) ? MPI_INT32_T : MPI_UINT32_T;
-      case scalar::uint32: return MPI_UINT32_T;
-      case scalar::int64: return compares(how) ? MPI_INT64_T : MPI_UINT64_T;
-      case scalar::uint64: return MPI_UINT64_T;
-      case scalar::float32: return MPI_FLOAT;
-      case scalar::float64: return MPI_DOUBLE;
-      case scalar::float16:
-      case scalar::bfloat16: return MPI_UINT16_T;
-      default: return MPI_UINT8_T;
-    }
-  }
-
-  // MPI leaves the minimum of a NaN open, and Open MPI's vectorised 8-bit sum saturates.
-  static MPI_Op builtin_op_of(const reducer& how) {
-    const scalar type = how.type();
-    const bool is_wide_integer = is_integer(type) && type != scalar::int8 && type != scalar::uint8;
-    const bool is_wide_float = type == scalar::float32 || type == scalar::float64;
-    if (type == scalar::boolean) return how.step() == op_code::minimum ? MPI_BAND : MPI_BOR;
-    if (!is_wide_integer && (!is_wide_float || compares(how))) return MPI_OP_NULL;
-    if (compares(how)) return how.step() == op_code::minimum ? MPI_MIN : MPI_MAX;
-    return how.step() == op_code::prod ? MPI_PROD : MPI_SUM;
-  }
-
-  template <class Format, op_code Op>
-  static void run(void* in, void* inout, int* count, MPI_Datatype* /*type*/) {
-    auto* total = static_cast<std::byte*>(inout);
-    combine<Format, Op>(static_cast<const std::byte*>(in), total, total,
-                        static_cast<std::size_t>(*count));
-  }
-
-  MPI_Datatype type_;
-  MPI_Op op_;
-  bool is_own_ = false;
+  float divisor_ = 1;
+  std::uint64_t factor_ = 0;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail::host

@@ -1,105 +1,109 @@
 #pragma once
 
-// The collectives that reduce. The two that scatter need their input to be within the piece limit.
+// The collectives that reduce. The two that scatter need their contribution to be within the piece
+// limit.
 
 #include <spancl/mpi/detail/movements.hpp>
+#include <spancl/mpi/detail/mpi_reduction.hpp>
 #include <spancl/mpi/detail/shared_reduction.hpp>
 
 #include <mpi.h>
 
+#include <algorithm>
 #include <cstddef>
 
 namespace SPANCL_NAMESPACE::detail::host {
 
+/// Widened pieces go through scratch space, which is kept, so they are shorter.
+inline std::size_t longest_piece(const host_state& state, const mpi_reduction& how) {
+  constexpr std::size_t most_scratch = std::size_t{32} << 20U;
+  if (!how.widens()) return state.piece_limit;
+  return std::min(state.piece_limit, most_scratch) / how.growth();
+}
+
 inline void all_reduce(host_state& state, const call& c, input in, output out) {
   const std::size_t total = bytes_of(c, in);
-  if (shares_memory(state, c)) {
-    shared_reduction(state, c, in.data, total).all_reduce(out.data);
-    return;
-  }
-  const reducer how(c, state.size);
-  const mpi_step step(how);
-  how.contribute(in.data, out.data, total);
-  for_each_piece(total, state.piece_limit, [&](std::size_t at, std::size_t bytes) {
-    run_either(state, c, "MPI_Allreduce", MPI_Allreduce, MPI_Iallreduce, MPI_IN_PLACE,
-               out.data + at, static_cast<int>(how.scalars_in(bytes)), step.type(), step.op());
+  if (shares_memory(state, c)) return shared_reduction(state, c, total).reduce(in.data, out.data);
+  const mpi_reduction how(c, state.size);
+  for_each_piece(total, longest_piece(state, how), [&](std::size_t at, std::size_t bytes) {
+    std::byte* sent = how.widens() ? state.scratch.reserve(bytes * how.growth()) : out.data + at;
+    how.contribute(in.data + at, sent, bytes);
+    run_either(state, c, "MPI_Allreduce", MPI_Allreduce, MPI_Iallreduce, MPI_IN_PLACE, sent,
+               how.count(bytes), how.type(), how.op());
+    how.finish(sent, out.data + at, bytes);
   });
-  how.finish(out.data, total);
 }
 
+/// The window would make every rank wait, so only what MPI would have to widen goes there.
 inline void reduce(host_state& state, const call& c, input in, output out) {
-  const reducer how(c, state.size);
-  const mpi_step step(how);
+  const std::size_t total = bytes_of(c, in);
   const bool is_root = state.rank == c.root;
-  for_each_piece(bytes_of(c, in), state.piece_limit, [&](std::size_t at, std::size_t bytes) {
+  if (accumulates_in_float(c) && shares_memory(state, c)) {
+    return shared_reduction(state, c, total, 0, c.root)
+        .reduce(in.data, is_root ? out.data : nullptr);
+  }
+  const mpi_reduction how(c, state.size);
+  for_each_piece(total, longest_piece(state, how), [&](std::size_t at, std::size_t bytes) {
     const std::byte* from = in.data + at;
     std::byte* to = is_root ? out.data + at : nullptr;
-    if (how.scales()) {
-      std::byte* scaled = is_root ? to : state.scratch.reserve(bytes);
-      how.contribute(from, scaled, bytes);
-      from = scaled;
+    if (how.converts()) {
+      std::byte* sent = is_root && !how.widens() ? to : state.scratch.reserve(bytes * how.growth());
+      how.contribute(from, sent, bytes);
+      from = sent;
+      if (is_root) to = sent;
     }
     state.check(c,
-                MPI_Reduce(unless_in_place(state, c, from, to, 0), to,
-                           static_cast<int>(how.scalars_in(bytes)), step.type(), step.op(), c.root,
-                           state.handle),
+                MPI_Reduce(unless_in_place(state, c, from, to, 0), to, how.count(bytes), how.type(),
+                           how.op(), c.root, state.handle),
                 "MPI_Reduce");
-    if (is_root) how.finish(to, bytes);
+    if (is_root) how.finish(to, out.data + at, bytes);
   });
 }
 
-/// Returns false, having done nothing, if MPI is to do it. Past one slot, the ranks would take
-/// turns at adding up.
-template <class Blocks>
-bool reduce_scatter_in_window(host_state& state, const call& c, const Blocks& ins,
-                              std::size_t total, output out) {
-  const std::size_t bytes = total * c.type.size;
-  if (bytes > slot::capacity || !shares_memory(state, c)) return false;
-  shared_reduction(state, c, ins.data, bytes, fingerprint(ins, state.size))
-      .reduce_scatter(ins[state.rank].data, bytes_of(c, out), out.data);
-  return true;
-}
-
-/// Calls `scatter(from, to, step)` with buffers that are apart. MPI's own in-place form would have
-/// to be used by all ranks, and puts the result elsewhere.
-template <class Scatter>
-void reduce_and_scatter(host_state& state, const call& c, input in, const std::byte* own_block,
+/// Calls `scatter(from, to, how)` with buffers that are apart, unless the window can do the work.
+/// MPI's own in-place form would have to be used by all ranks, and puts the result elsewhere.
+template <class Blocks, class Scatter>
+void reduce_and_scatter(host_state& state, const call& c, const Blocks& ins, std::size_t count,
                         output out, Scatter scatter) {
-  const reducer how(c, state.size);
-  const std::byte* from = in.data;
-  std::byte* to = out.data;
-  if (how.scales()) {
-    std::byte* scaled = state.scratch.reserve(bytes_of(c, in));
-    how.contribute(in.data, scaled, bytes_of(c, in));
-    from = scaled;
-  } else if (to == own_block || out.count == 0) {
-    to = state.scratch.reserve(bytes_of(c, out) + 1);
+  const std::size_t total = count * c.type.size;
+  if (shares_memory(state, c)) {
+    return shared_reduction(state, c, total, fingerprint(ins, state.size))
+        .reduce_scatter(ins, out.data);
   }
-  scatter(from, to, mpi_step(how));
-  copy_bytes(to, out.data, bytes_of(c, out));
-  how.finish(out.data, bytes_of(c, out));
+  const mpi_reduction how(c, state.size);
+  const std::byte* from = ins.data;
+  std::byte* to = out.data;
+  const std::size_t sent = how.converts() ? total * how.growth() : 0;
+  const bool is_apart = how.widens() || to == ins[state.rank].data || out.count == 0;
+  // One byte more keeps the two addresses apart and not null, which MPI may check.
+  std::byte* scratch =
+      state.scratch.reserve(sent + (is_apart ? (bytes_of(c, out) * how.growth()) + 1 : 0));
+  if (is_apart) to = scratch + sent;
+  if (how.converts()) {
+    how.contribute(from, scratch, total);
+    from = scratch;
+  }
+  scatter(from, to, how);
+  how.finish(to, out.data, bytes_of(c, out));
 }
 
 inline void reduce_scatter(host_state& state, const call& c, input in, output out) {
   const even_blocks<const std::byte> ins{in.data, out.count, c.type.size};
-  if (reduce_scatter_in_window(state, c, ins, in.count, out)) return;
-  const int each = static_cast<int>(out.count * c.type.lanes);
-  reduce_and_scatter(
-      state, c, in, ins[state.rank].data, out,
-      [&](const void* from, void* to, const mpi_step& step) {
-        state.check(c,
-                    MPI_Reduce_scatter_block(from, to, each, step.type(), step.op(), state.handle),
-                    "MPI_Reduce_scatter_block");
-      });
+  reduce_and_scatter(state, c, ins, in.count, out,
+                     [&](const void* from, void* to, const mpi_reduction& how) {
+                       state.check(c,
+                                   MPI_Reduce_scatter_block(from, to, how.count(bytes_of(c, out)),
+                                                            how.type(), how.op(), state.handle),
+                                   "MPI_Reduce_scatter_block");
+                     });
 }
 
 inline void reduce_scatter_v(host_state& state, const call& c, packed_input ins, output out) {
-  if (reduce_scatter_in_window(state, c, ins, ins.offset(state.size), out)) return;
-  const int* counts = place_all(state, ins, c.type.lanes).counts;
   reduce_and_scatter(
-      state, c, {ins.data, ins.offset(state.size)}, ins[state.rank].data, out,
-      [&](const void* from, void* to, const mpi_step& step) {
-        state.check(c, MPI_Reduce_scatter(from, to, counts, step.type(), step.op(), state.handle),
+      state, c, ins, ins.offset(state.size), out,
+      [&](const void* from, void* to, const mpi_reduction& how) {
+        const int* counts = place_all(state, ins, c.type.lanes).counts;
+        state.check(c, MPI_Reduce_scatter(from, to, counts, how.type(), how.op(), state.handle),
                     "MPI_Reduce_scatter");
       });
 }

@@ -14,79 +14,118 @@ namespace SPANCL_NAMESPACE::detail::host {
 /// Every total is added up in rank order, so all ranks get the same bits.
 class shared_reduction {
  public:
-  shared_reduction(host_state& state, const call& c, const std::byte* in, std::size_t bytes,
-                   std::uint64_t blocks = 0)
+  shared_reduction(host_state& state, const call& c, std::size_t bytes, std::uint64_t blocks = 0,
+                   int root = -1)
       : state_(state),
-        steps_(state, c, {.bytes = bytes, .blocks = blocks, .type = c.type.type, .op = c.op.code}),
         how_(c, state.size),
-        in_(in),
-        bytes_(bytes) {}
-
-  /// Gives every rank all totals, a slot's worth at a time.
-  void all_reduce(std::byte* out) {
-    for_each_piece(bytes_, slot::capacity, [&](std::size_t at, std::size_t bytes) {
-      publish(in_ + at, bytes);
-      if (state_.size == 2 || bytes <= longest_unsliced) {
-        add_up(0, bytes, out + at);
-      } else {
-        add_up_in_slices(bytes, out + at);
-      }
-    });
+        steps_(state, c, {bytes, blocks, root, c.type.type, c.op.code}, how_.factor()),
+        bytes_(bytes) {
+    state.terms.resize(ranks());
   }
 
-  /// Gives this rank the totals of the `bytes` at `own`. The input must fit in one slot.
-  void reduce_scatter(const std::byte* own, std::size_t bytes, std::byte* out) {
-    publish(in_, bytes_);
-    add_up(static_cast<std::size_t>(own - in_), bytes, out);
-  }
-
- private:
-  // Up to here, reading every rank's whole chunk costs less than waiting a second time.
-  static constexpr std::size_t longest_unsliced = 4096;
-  static constexpr std::size_t cache_line = 64;
-
-  void publish(const std::byte* chunk, std::size_t bytes) {
-    chunk_ = chunk;
-    how_.contribute(chunk, steps_.next_slot(), bytes);
+  /// Gives all totals to every rank whose `out` is not null.
+  void reduce(const std::byte* in, std::byte* out) {
+    if (bytes_ > longest_unsliced()) return reduce_in_slices(in, out);
+    copy_bytes(in, steps_.next_slot(), bytes_);
     steps_.publish_and_wait();
+    if (out != nullptr) add_up(in, 0, out, out, bytes_);
   }
 
-  void add_up(std::size_t at, std::size_t bytes, std::byte* total) const {
-    const auto term = [&](int rank) -> const std::byte* {
-      if (state_.size != 2 || rank != state_.rank) return steps_.data_of(rank) + at;
-      if (!how_.scales()) return chunk_ + at;
-      // What was published is the other rank's to overwrite, so a scaled input is scaled again.
-      how_.contribute(chunk_ + at, total, bytes);
-      return total;
-    };
-    how_.combine(term(0), term(1), total, bytes);
-    for (int rank = 2; rank < state_.size; ++rank) how_.combine(total, term(rank), total, bytes);
-    how_.finish(total, bytes);
-  }
-
-  /// Each rank adds up one slice and publishes it, and all copy them all out.
-  void add_up_in_slices(std::size_t bytes, std::byte* out) {
-    const std::size_t round = cache_line * static_cast<std::size_t>(state_.size);
-    const std::size_t slice = (bytes + round - 1) / round * cache_line;
-    const auto start = [&](int rank) {
-      return std::min(bytes, slice * static_cast<std::size_t>(rank));
-    };
-    const auto length = [&](int rank) { return start(rank + 1) - start(rank); };
+  /// Gives this rank the totals of its block. Each step carries a chunk of every block.
+  template <class Blocks>
+  void reduce_scatter(const Blocks& ins, std::byte* out) {
     const int self = state_.rank;
-    add_up(start(self), length(self), out + start(self));
-    copy_bytes(out + start(self), steps_.next_slot(), length(self));
-    steps_.publish_and_wait();
-    for (int rank = 0; rank < state_.size; ++rank) {
-      if (rank != self) copy_bytes(steps_.data_of(rank), out + start(rank), length(rank));
+    const auto size_of = [&](int rank) { return ins[rank].count * ins.element_size; };
+    // Rounding each chunk up to whole cache lines must not overfill the slot.
+    const std::size_t room = slot::capacity - (cache_line * ranks());
+    // Each of two ranks sends only the other's block, so each block can have the whole slot.
+    const std::size_t rounds = state_.size == 2
+                                   ? divide_up(std::max(size_of(0), size_of(1)), slot::capacity)
+                                   : divide_up(bytes_, room);
+    for (std::size_t round = 0; round < rounds; ++round) {
+      const auto part_of = [&](int rank) { return chunk_of(size_of(rank), rounds, round); };
+      const chunk own = part_of(self);
+      std::size_t own_place = 0;
+      if (state_.size == 2) {
+        const chunk theirs = part_of(1 - self);
+        steps_.fill(ins[1 - self].data + theirs.start, theirs.bytes, own.bytes);
+      } else {
+        std::size_t place = 0;
+        for (int rank = 0; rank < state_.size; ++rank) {
+          const chunk part = part_of(rank);
+          if (rank == self) {
+            own_place = place;
+          } else {
+            copy_bytes(ins[rank].data + part.start, steps_.next_slot() + place, part.bytes);
+          }
+          place += whole_lines(part.bytes);
+        }
+      }
+      steps_.publish_and_wait();
+      add_up(ins[self].data + own.start, own_place, out + own.start, out + own.start, own.bytes);
     }
   }
 
-  const host_state& state_;
-  shared_steps steps_;
+ private:
+  [[nodiscard]] std::size_t ranks() const { return static_cast<std::size_t>(state_.size); }
+
+  /// Up to here, reading every rank's whole input costs less than waiting a second time. Two ranks
+  /// read no more that way, and only add more.
+  [[nodiscard]] std::size_t longest_unsliced() const { return state_.size == 2 ? 32768 : 4096; }
+
+  /// Adds this rank's `own` data to what the others have published at `place` in their slots.
+  void add_up(const std::byte* own, std::size_t place, std::byte* out, std::byte* copy,
+              std::size_t bytes) const {
+    for (int rank = 0; rank < state_.size; ++rank) {
+      term& one = state_.terms[static_cast<std::size_t>(rank)];
+      const bool is_own = rank == state_.rank;
+      one.data = is_own ? own : steps_.data_of(rank) + place;
+      one.factor = is_own ? how_.factor() : steps_.factor_of(rank);
+    }
+    how_.reduce(state_.terms, out, copy, bytes);
+  }
+
+  /// The data is cut into rounds, and each round into one slice for each rank. A slice passes
+  /// through three steps: all ranks publish it, its rank adds it up and publishes the total, and
+  /// all copy that out. Three rounds are under way at once, so that each costs only one wait.
+  ///
+  /// With two ranks the next slot is the one that is being read. So a total replaces its term, and
+  /// a new slice replaces the total that has just been copied out.
+  void reduce_in_slices(const std::byte* in, std::byte* out) {
+    const std::size_t longest = slot::capacity / ranks() / cache_line * cache_line;
+    const std::size_t rounds = divide_up(bytes_, longest * ranks());
+    const std::size_t pitch = whole_lines(divide_up(bytes_, rounds * ranks()));
+    // Empty for a round before the first or after the last.
+    const auto slice_of = [&](std::size_t round, std::size_t rank) {
+      const std::size_t start =
+          round < rounds ? std::min(bytes_, ((round * ranks()) + rank) * pitch) : bytes_;
+      return chunk{start, std::min(pitch, bytes_ - start)};
+    };
+    for (std::size_t step = 0; step < rounds + 2; ++step) {
+      std::byte* const next = steps_.next_slot();
+      for (std::size_t rank = 0; rank < ranks(); ++rank) {
+        const std::size_t place = rank * pitch;
+        if (static_cast<int>(rank) == state_.rank) {
+          const chunk own = slice_of(step - 1, rank);
+          if (own.bytes == 0) continue;
+          std::byte* const total = next + place;
+          add_up(in + own.start, place, out != nullptr ? out + own.start : total, total, own.bytes);
+        } else {
+          const chunk done = slice_of(step - 2, rank);
+          const chunk fresh = slice_of(step, rank);
+          const std::byte* const total = steps_.data_of(static_cast<int>(rank)) + place;
+          if (out != nullptr) copy_bytes(total, out + done.start, done.bytes);
+          copy_bytes(in + fresh.start, next + place, fresh.bytes);
+        }
+      }
+      if (step <= rounds) steps_.publish_and_wait();
+    }
+  }
+
+  host_state& state_;
   reducer how_;
-  const std::byte* in_;
+  shared_steps steps_;
   std::size_t bytes_;
-  const std::byte* chunk_ = nullptr;  // the part of the input that was published last
 };
 
 }  // namespace SPANCL_NAMESPACE::detail::host

@@ -2,6 +2,7 @@
 
 #include <spancl/mpi/detail/state.hpp>
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -36,30 +37,57 @@ std::uint64_t fingerprint(const Blocks& blocks, int ranks) {
   return hash;
 }
 
+constexpr std::size_t divide_up(std::size_t dividend, std::size_t divisor) {
+  return (dividend + divisor - 1) / divisor;
+}
+
+constexpr std::size_t whole_lines(std::size_t bytes) {
+  return divide_up(bytes, cache_line) * cache_line;
+}
+
+/// A part of a buffer, in bytes.
+struct chunk {
+  std::size_t start;
+  std::size_t bytes;
+};
+
+/// The `index`-th of `count` parts of about one length. The last ones may be empty.
+constexpr chunk chunk_of(std::size_t bytes, std::size_t count, std::size_t index) {
+  const std::size_t length = whole_lines(divide_up(bytes, count));
+  const std::size_t start = std::min(bytes, index * length);
+  return {start, std::min(length, bytes - start)};
+}
+
 /// The steps of one call through the window. In each, every rank fills a slot, publishes it, waits
-/// for the others, and then reads theirs.
+/// for the others, and then reads theirs until it publishes again.
 class shared_steps {
  public:
-  shared_steps(host_state& state, const call& c, step_terms terms)
-      : state_(state), window_(*state.window), call_(c), terms_(terms) {}
+  shared_steps(host_state& state, const call& c, step_terms terms, std::uint64_t factor = 0)
+      : state_(state), window_(*state.window), call_(c), terms_(terms), factor_(factor) {}
 
-  /// Starts a step, and gives the `slot::capacity` bytes that this rank may fill.
-  std::byte* next_slot() {
-    window_.advance();
-    return data_of(state_.rank);
+  /// The `slot::capacity` bytes that this rank may fill for the next step.
+  [[nodiscard]] std::byte* next_slot() const { return data_of(state_.rank, window_.step() + 1); }
+
+  /// Copies a chunk to the start of the next slot. With two ranks, only as much of that slot as the
+  /// other's chunk takes, `their_bytes`, is in this core's cache. The rest is in the other core's,
+  /// and taking it from there costs more than going through memory.
+  void fill(const std::byte* from, std::size_t bytes, std::size_t their_bytes) const {
+    constexpr std::size_t shortest_rest = 16384;
+    const bool streams = state_.size == 2 && bytes >= their_bytes + shortest_rest;
+    const std::size_t cached = streams ? whole_lines(their_bytes) : bytes;
+    copy_bytes(from, next_slot(), cached);
+    if (streams) stream_bytes(from + cached, next_slot() + cached, bytes - cached);
   }
 
-  /// Two ranks trade buffers: each fills the one that it has just read. That one is in its cache
-  /// and has no other reader, which halves the traffic between the cores. So neither of the two
-  /// may read back what it has published.
-  [[nodiscard]] std::byte* data_of(int rank) const {
-    if (state_.size != 2) return window_.slot_of(rank).data.data();
-    return window_.first_slot_of(rank ^ static_cast<int>(window_.step() & 1U)).data.data();
-  }
+  /// What another rank published in the last step.
+  [[nodiscard]] const std::byte* data_of(int rank) const { return data_of(rank, window_.step()); }
+  [[nodiscard]] std::uint64_t factor_of(int rank) const { return window_.slot_of(rank).factor; }
 
   void publish_and_wait() {
+    window_.advance();
     slot& own = window_.slot_of(state_.rank);
     own.terms = terms_;
+    own.factor = factor_;
     own.step.store(window_.step(), std::memory_order_release);
     for (int rank = 0; rank < state_.size; ++rank) {
       if (rank == state_.rank) continue;
@@ -71,18 +99,15 @@ class shared_steps {
     }
   }
 
-  /// A whole step, whose answer is the same on all ranks.
-  bool holds_on_any_rank(bool holds_here) {
-    window_.advance();
-    window_.slot_of(state_.rank).vote = holds_here;
-    publish_and_wait();
-    for (int rank = 0; rank < state_.size; ++rank) {
-      if (window_.slot_of(rank).vote) return true;
-    }
-    return false;
+ private:
+  /// Two ranks trade buffers: each fills the one that it has just read. That one is in its cache
+  /// and has no other reader, which halves the traffic between the cores. So neither of the two
+  /// may read back what it has published.
+  [[nodiscard]] std::byte* data_of(int rank, std::uint64_t step) const {
+    if (state_.size != 2) return window_.slot_of(rank, step).data.data();
+    return window_.slot_of(rank ^ static_cast<int>(step & 1U), 0).data.data();
   }
 
- private:
   static void relax() {
 #if defined(__x86_64__) && !defined(__CUDACC__)
     __builtin_ia32_pause();
@@ -120,7 +145,8 @@ class shared_steps {
   static std::string summary(const step_terms& terms) {
     if (terms.op == op_code::none) return concat("gathers ", terms.bytes, " bytes");
     return concat(terms.blocks == 0 ? "reduces " : "reduces and scatters ", terms.bytes,
-                  " bytes of ", name_of(terms.type), " with ", name_of(terms.op));
+                  " bytes of ", name_of(terms.type), " with ", name_of(terms.op),
+                  terms.root < 0 ? "" : concat(" to root ", terms.root));
   }
 
   // Every rank sees some slot that differs from its own, so all of them throw.
@@ -137,6 +163,7 @@ class shared_steps {
   shared_window& window_;
   const call& call_;
   step_terms terms_;
+  std::uint64_t factor_;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail::host

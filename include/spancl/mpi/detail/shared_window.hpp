@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/core/op.hpp>
+#include <spancl/mpi/detail/copying.hpp>
 #include <spancl/mpi/detail/runtime.hpp>
 
 #include <mpi.h>
@@ -21,6 +22,7 @@ namespace SPANCL_NAMESPACE::detail::host {
 struct step_terms {
   std::uint64_t bytes = 0;   // of the larger buffer
   std::uint64_t blocks = 0;  // their fingerprint, if that buffer has one for each rank
+  int root = -1;             // of a reduction to one rank
   scalar type{};             // this and the op only in a reduction
   op_code op = op_code::none;
 
@@ -33,7 +35,7 @@ struct slot {
 
   alignas(128) std::atomic<std::uint64_t> step{0};  // the last one that filled this slot
   step_terms terms;
-  bool vote = false;  // on the cache line of the step, so that reading it costs nothing more
+  std::uint64_t factor = 0;  // this rank's, in a scaled sum
   alignas(128) std::array<std::byte, capacity> data;
 };
 
@@ -48,7 +50,7 @@ class shared_window {
  public:
   /// Collective. Gives null on all ranks if they do not share a machine, or MPI has no window.
   static std::shared_ptr<shared_window> open(MPI_Comm comm, int rank, int size) {
-    if (!is_one_machine(comm, size)) return nullptr;
+    if (size > most_ranks || !is_one_machine(comm, size)) return nullptr;
     auto window = std::make_shared<shared_window>();
     int is_ready = window->allocate(comm, rank, size) ? 1 : 0;
     // Also keeps every rank from reading a segment before its owner has set it up.
@@ -70,14 +72,11 @@ class shared_window {
   void advance() { ++step_; }
   [[nodiscard]] std::uint64_t step() const { return step_; }
 
-  /// The slot that `rank` uses in the present step.
-  [[nodiscard]] slot& slot_of(int rank) const {
-    return segments_[static_cast<std::size_t>(rank)]->slots[step_ & 1U];
+  /// The slot that `rank` uses in `step`, or in the present one.
+  [[nodiscard]] slot& slot_of(int rank, std::uint64_t step) const {
+    return segments_[static_cast<std::size_t>(rank)]->slots[step & 1U];
   }
-
-  [[nodiscard]] slot& first_slot_of(int rank) const {
-    return segments_[static_cast<std::size_t>(rank)]->slots.front();
-  }
+  [[nodiscard]] slot& slot_of(int rank) const { return slot_of(rank, step_); }
 
   /// True once some rank has closed its communicator or failed, and so will publish no more steps.
   [[nodiscard]] bool has_lost_a_rank() const { return departures().load() != 0; }
@@ -107,6 +106,8 @@ class shared_window {
   }
 
  private:
+  // A slot must have room for a few cache lines for each rank.
+  static constexpr int most_ranks = slot::capacity / cache_line / 2;
   static constexpr std::uint64_t abandoned = std::uint64_t{1} << 32U;
 
   struct segment {

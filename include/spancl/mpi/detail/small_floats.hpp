@@ -1,90 +1,223 @@
 #pragma once
 
-// The 16- and 8-bit float formats, converted as CUDA converts them: to the nearest, ties to even.
-// There are no branches, so that loops over them vectorise.
+// The 16- and 8-bit float formats, converted as CUDA converts them: to the nearest, ties to even,
+// with one pattern for every NaN.
+//
+// nvcc takes neither a constant vector nor a scalar as an arm of `?:`. So a choice of a constant
+// is written as an expression that the optimiser folds to one, such as `magnitude | nan`.
 
-#include <spancl/core/detail/macros.hpp>
+#include <spancl/mpi/detail/vectors.hpp>
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 namespace SPANCL_NAMESPACE::detail::host {
 
-[[gnu::always_inline]] inline std::uint32_t pick(bool condition, std::uint32_t yes,
-                                                 std::uint32_t no) {
-  const std::uint32_t mask = 0U - static_cast<std::uint32_t>(condition);
-  return (yes & mask) | (no & ~mask);
-}
+// An encoding converts between floats and 32-bit words that hold a value in their low bits.
+// `decode` ignores the other bits, and `encode` clears them.
 
-/// For magnitudes, which fit a signed comparison: SSE2 and AVX2 have no other.
-[[gnu::always_inline]] inline bool is_below(std::uint32_t left, std::uint32_t right) {
-  return static_cast<std::int32_t>(left) < static_cast<std::int32_t>(right);
-}
-
-inline constexpr std::uint32_t float_magnitude = 0x7fffffffU;
-inline constexpr std::uint32_t float_infinity = 0x7f800000U;
-
-/// Rounds to the bits above the lowest `Shift`, which the caller then drops.
-template <unsigned Shift>
-[[gnu::always_inline]] inline std::uint32_t round_off(std::uint32_t bits) {
-  return bits + ((1U << (Shift - 1)) - 1) + ((bits >> Shift) & 1U);
-}
-
-struct bfloat16_format {
+struct bfloat16_encoding {
   using stored = std::uint16_t;
+  static constexpr std::uint32_t largest = 0x7f80;  // the largest magnitude that is not a NaN
 
-  [[gnu::always_inline]] static float widen(stored bits) {
-    return std::bit_cast<float>(std::uint32_t{bits} << 16U);
+  template <class Words, class Floats>
+  [[SPANCL_DETAIL_INLINE]] static void decode(const Words& bits, Floats& value) {
+    value = reinterpret_cast<Floats>(bits << 16U);
   }
 
-  [[gnu::always_inline]] static stored narrow(float value) {
-    const auto bits = std::bit_cast<std::uint32_t>(value);
-    const bool is_nan = is_below(float_infinity, bits & float_magnitude);
-    return static_cast<stored>(pick(is_nan, float_magnitude, round_off<16>(bits)) >> 16U);
+  /// Leaves the result in the high half. A NaN survives, because one that was computed from
+  /// bfloat16 values has nothing in its low half.
+  template <class Floats, class Words>
+  [[SPANCL_DETAIL_INLINE]] static void round(const Floats& value, Words& bits) {
+    bits = reinterpret_cast<Words>(value);
+    bits += 0x7fffU + ((bits >> 16U) & 1U);
+  }
+
+  template <class Floats, class Words>
+  [[SPANCL_DETAIL_INLINE]] static void encode(const Floats& value, Words& bits) {
+    round(value, bits);
+    bits >>= 16U;
+    const Words magnitude = bits & 0x7fffU;
+    bits = magnitude > largest ? magnitude | 0x7fffU : bits;
   }
 };
 
-/// A format with fewer exponent bits than float. Magnitudes above `Largest` are infinity or NaN,
-/// and a value that is too large becomes `Overflow`.
-template <class Stored, unsigned Mantissa, std::uint32_t Largest, std::uint32_t Overflow>
-struct short_format {
+/// An encoding with fewer exponent bits than float. Magnitudes above `Finite` are infinity or NaN,
+/// those above `Largest` are NaN, and a value that is too large becomes `Overflow`.
+template <class Stored, unsigned Mantissa, int Finite, int Largest, int Overflow>
+struct short_encoding {
   using stored = Stored;
+  static constexpr std::uint32_t largest = Largest;
 
   static constexpr unsigned sign_bit = (8 * sizeof(Stored)) - 1;
   static constexpr unsigned shift = 23 - Mantissa;
-  static constexpr std::uint32_t nan = (1U << sign_bit) - 1;
-  static constexpr std::uint32_t bias = (1U << (sign_bit - Mantissa - 1)) - 1;
-  static constexpr std::uint32_t rebias = (127 - bias) << 23U;
-  static constexpr std::uint32_t smallest_normal = rebias + (1U << 23U);
-  // The float whose last bit is worth this format's smallest subnormal, so that the FPU rounds.
-  static constexpr std::uint32_t anchor = smallest_normal + (shift << 23U);
+  static constexpr int nan = (1 << sign_bit) - 1;
+  static constexpr int bias = (1 << (sign_bit - Mantissa - 1)) - 1;
+  static constexpr int rebias = (127 - bias) << 23U;
+  static constexpr int smallest_normal = rebias + (1 << 23U);
+  static constexpr int float_infinity = 0x7f800000;
+  // The float whose last bit is worth this encoding's smallest subnormal, so that the FPU rounds.
+  static constexpr int anchor = smallest_normal + (shift << 23U);
+  static constexpr float anchor_value = std::bit_cast<float>(anchor);
 
-  [[gnu::always_inline]] static float widen(stored bits) {
-    const std::uint32_t magnitude = bits & nan;
-    const float tiny = std::bit_cast<float>(anchor + magnitude) - std::bit_cast<float>(anchor);
-    const std::uint32_t normal =
-        ((magnitude << shift) + rebias) | pick(is_below(Largest, magnitude), float_infinity, 0);
-    const std::uint32_t sign = (std::uint32_t{bits} >> sign_bit) << 31U;
-    return std::bit_cast<float>(sign | pick(is_below(magnitude, 1U << Mantissa),
-                                            std::bit_cast<std::uint32_t>(tiny), normal));
+  // Magnitudes are signed, because SSE2 and AVX2 have no other comparison.
+
+  template <class Words, class Floats>
+  [[SPANCL_DETAIL_INLINE]] static void decode(const Words& bits, Floats& value) {
+    using ints = vector_of<std::int32_t, sizeof(Words)>;
+    const ints magnitude = reinterpret_cast<ints>(bits) & nan;
+    const Floats tiny = reinterpret_cast<Floats>(magnitude + anchor) - anchor_value;
+    ints wide = (magnitude << shift) + rebias;
+    wide = magnitude > Finite ? wide | float_infinity : wide;
+    wide = magnitude < (1 << Mantissa) ? reinterpret_cast<ints>(tiny) : wide;
+    value = reinterpret_cast<Floats>(reinterpret_cast<Words>(wide) | (bits >> sign_bit << 31U));
   }
 
-  [[gnu::always_inline]] static stored narrow(float value) {
-    const auto bits = std::bit_cast<std::uint32_t>(value);
-    const std::uint32_t magnitude = bits & float_magnitude;
-    const float anchored = std::bit_cast<float>(magnitude) + std::bit_cast<float>(anchor);
-    const std::uint32_t rounded =
-        pick(is_below(magnitude, smallest_normal), std::bit_cast<std::uint32_t>(anchored) - anchor,
-             round_off<shift>(magnitude - rebias) >> shift);
-    const std::uint32_t number =
-        ((bits >> 31U) << sign_bit) | pick(is_below(Overflow, rounded), Overflow, rounded);
-    return static_cast<stored>(pick(is_below(float_infinity, magnitude), nan, number));
+  template <class Floats, class Words>
+  [[SPANCL_DETAIL_INLINE]] static void encode(const Floats& value, Words& bits) {
+    using ints = vector_of<std::int32_t, sizeof(Words)>;
+    const ints magnitude = reinterpret_cast<ints>(value) & INT32_MAX;
+    const ints tiny = reinterpret_cast<ints>(reinterpret_cast<Floats>(magnitude) + anchor_value);
+    const ints odd = (magnitude >> shift) & 1;
+    ints rounded = (magnitude - rebias + ((1 << (shift - 1)) - 1) + odd) >> shift;
+    rounded = magnitude < smallest_normal ? tiny - anchor : rounded;
+    rounded = rounded > Overflow ? (rounded | Overflow) & Overflow : rounded;
+    rounded |= reinterpret_cast<ints>(reinterpret_cast<Words>(value) >> 31U << sign_bit);
+    bits = reinterpret_cast<Words>(magnitude > float_infinity ? (rounded | nan) & nan : rounded);
   }
 };
 
-using float16_format = short_format<std::uint16_t, 10, 0x7bff, 0x7c00>;
+using float16_encoding = short_encoding<std::uint16_t, 10, 0x7bff, 0x7c00, 0x7c00>;
 // Both FP8 types saturate.
-using float8_e4m3_format = short_format<std::uint8_t, 3, 0x7e, 0x7e>;
-using float8_e5m2_format = short_format<std::uint8_t, 2, 0x7b, 0x7b>;
+using float8_e4m3_encoding = short_encoding<std::uint8_t, 3, 0x7e, 0x7e, 0x7e>;
+using float8_e5m2_encoding = short_encoding<std::uint8_t, 2, 0x7b, 0x7c, 0x7b>;
+
+/// Takes the two or four values in each 32-bit word apart by shifts. That mixes up their order,
+/// which an element-wise operation does not mind, and needs no shuffle.
+template <class Encoding, std::size_t Bytes>
+struct small_float_format {
+  static constexpr unsigned bits = 8 * sizeof(typename Encoding::stored);
+
+  using number = float;
+  using packed = vector_of<std::uint32_t, Bytes>;
+  using wide = vector_of<float, Bytes>[32 / bits];
+
+  [[SPANCL_DETAIL_INLINE]] static void load(const std::byte* from, wide& to) {
+    packed words;
+    std::memcpy(&words, from, Bytes);
+    for (unsigned part = 0; part < 32 / bits; ++part) {
+      Encoding::decode(words >> (part * bits), to[part]);
+    }
+  }
+
+  [[SPANCL_DETAIL_INLINE]] static void pack(const wide& from, packed& to) {
+    Encoding::encode(from[0], to);
+    for (unsigned part = 1; part < 32 / bits; ++part) {
+      packed words;
+      Encoding::encode(from[part], words);
+      to |= words << (part * bits);
+    }
+  }
+};
+
+/// Gives every NaN among 16-bit floats the same bits.
+template <class Encoding, class Packed>
+[[SPANCL_DETAIL_INLINE]] inline void unify_nans(Packed& values) {
+  using halves = vector_of<std::int16_t, sizeof(Packed)>;
+  const auto bits = reinterpret_cast<halves>(values);
+  constexpr std::int16_t nan = INT16_MAX;
+  constexpr std::int16_t largest = Encoding::largest;
+  const halves magnitude = bits & nan;
+  values = reinterpret_cast<Packed>(magnitude > largest ? magnitude | nan : bits);
+}
+
+/// The odd values are already where a float has them.
+template <std::size_t Bytes>
+struct small_float_format<bfloat16_encoding, Bytes> {
+  using number = float;
+  using packed = vector_of<std::uint32_t, Bytes>;
+  using floats = vector_of<float, Bytes>;
+  using wide = floats[2];
+
+  [[SPANCL_DETAIL_INLINE]] static void load(const std::byte* from, wide& to) {
+    packed words;
+    std::memcpy(&words, from, Bytes);
+    to[0] = reinterpret_cast<floats>(words << 16U);
+    to[1] = reinterpret_cast<floats>(words & 0xffff0000U);
+  }
+
+  [[SPANCL_DETAIL_INLINE]] static void pack(const wide& from, packed& to) {
+    packed even;
+    packed odd;
+    bfloat16_encoding::round(from[0], even);
+    bfloat16_encoding::round(from[1], odd);
+    to = (even >> 16U) | (odd & 0xffff0000U);
+    unify_nans<bfloat16_encoding>(to);
+  }
+};
+
+#ifdef __x86_64__
+/// float16 by the CPU's own conversions. The builtins save parsing <immintrin.h>.
+struct f16c_format {
+  using number = float;
+  using packed = vector_of<short, 32>;
+  using half = vector_of<short, 16>;
+  using wide = vector_of<float, 32>[2];
+
+  [[gnu::target("avx2,f16c")]] static void load(const std::byte* from, wide& to) {
+    half low;
+    half high;
+    std::memcpy(&low, from, sizeof low);
+    std::memcpy(&high, from + sizeof low, sizeof high);
+    to[0] = __builtin_ia32_vcvtph2ps256(low);
+    to[1] = __builtin_ia32_vcvtph2ps256(high);
+  }
+
+  [[gnu::target("avx2,f16c")]] static void pack(const wide& from, packed& to) {
+    using longs = vector_of<long long, 16>;
+    const auto low = reinterpret_cast<longs>(__builtin_ia32_vcvtps2ph256(from[0], 0));
+    const auto high = reinterpret_cast<longs>(__builtin_ia32_vcvtps2ph256(from[1], 0));
+    to = reinterpret_cast<packed>(vector_of<long long, 32>{low[0], low[1], high[0], high[1]});
+    unify_nans<float16_encoding>(to);
+  }
+};
+#endif
+
+// These two keep the order of the values, for MPI to add them as floats.
+
+/// Stores `count` values, each times `factor`, as floats.
+template <class Encoding>
+void widen(const std::byte* from, float factor, std::byte* to, std::size_t count) {
+  using stored = typename Encoding::stored;
+  const auto convert = [&](std::size_t at, std::size_t lanes) {
+    stored some[4] = {};
+    std::memcpy(&some, from + (at * sizeof(stored)), lanes * sizeof(stored));
+    vector_of<float, 16> values;
+    Encoding::decode(vector_of<std::uint32_t, 16>{some[0], some[1], some[2], some[3]}, values);
+    values *= factor;
+    std::memcpy(to + (at * sizeof(float)), &values, lanes * sizeof(float));
+  };
+  for (std::size_t at = 0; at + 4 <= count; at += 4) convert(at, 4);
+  if (count % 4 != 0) convert(count / 4 * 4, count % 4);
+}
+
+/// Rounds `count` floats, each divided by `divisor`.
+template <class Encoding>
+void narrow(const std::byte* from, float divisor, std::byte* to, std::size_t count) {
+  using stored = typename Encoding::stored;
+  const auto convert = [&](std::size_t at, std::size_t lanes) {
+    vector_of<float, 16> values{};
+    std::memcpy(&values, from + (at * sizeof(float)), lanes * sizeof(float));
+    vector_of<std::uint32_t, 16> bits;
+    Encoding::encode(values / divisor, bits);
+    const stored some[4] = {static_cast<stored>(bits[0]), static_cast<stored>(bits[1]),
+                            static_cast<stored>(bits[2]), static_cast<stored>(bits[3])};
+    std::memcpy(to + (at * sizeof(stored)), &some, lanes * sizeof(stored));
+  };
+  for (std::size_t at = 0; at + 4 <= count; at += 4) convert(at, 4);
+  if (count % 4 != 0) convert(count / 4 * 4, count % 4);
+}
 
 }  // namespace SPANCL_NAMESPACE::detail::host

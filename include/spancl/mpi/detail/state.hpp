@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/detail/state/open_batch.hpp>
+#include <spancl/mpi/detail/arithmetic.hpp>
 #include <spancl/mpi/detail/shared_window.hpp>
 #include <spancl/mpi/detail/transfers.hpp>
 
@@ -106,10 +107,13 @@ class host_state final : public communicator_state {
       fail(c, code, function);
   }
 
-  /// Waits, with the deadline, for a collective that uses no memory but `staging`.
+  /// Waits, with the deadline, for a collective that uses no memory but the two arenas.
   void await(const call& c, MPI_Request request, const char* function) {
     const int code = finish_request(request, timeout(), [&] { return failed(); });
-    if (code != MPI_SUCCESS) staging.leak();
+    if (code != MPI_SUCCESS) {
+      staging.leak();
+      scratch.leak();
+    }
     if (code == timed_out) time_out(c);
     check(c, code, function);
   }
@@ -176,6 +180,7 @@ class host_state final : public communicator_state {
   std::exception_ptr raised;  // by a launch, for `complete` to throw
 
   std::vector<int> counts;  // four arrays, for MPI's variable-size calls
+  std::vector<term> terms;  // one for each rank, in a reduction through the window
   arena staging;
   arena scratch;
 
