@@ -1,4 +1,5 @@
 // Times the host backend beside raw MPI and memcpy: mpirun -n 2 host [NAME...]
+// host_peers.py builds it against each MPI, and judges the figures.
 //
 // The contenders take turns in short rounds, so that a change in the machine's load meets them all.
 // A time is the median over the rounds of the slowest rank's mean; a ratio is the median of the
@@ -25,12 +26,13 @@ namespace {
 
 using action = std::function<void()>;
 using spancl::bfloat16_bits;
+using spancl::float16_bits;
 using spancl::mpi::communicator;
 
 constexpr std::size_t kibibyte = 1024;
 constexpr std::size_t largest = 64 * kibibyte * kibibyte;
 constexpr double seconds_per_round = 0.001;
-constexpr double seconds_per_figure = 1;
+constexpr double seconds_per_figure = 0.1;
 
 /// Page-aligned, since the alignment of a std::vector changes copy speeds from run to run.
 class pages {
@@ -48,8 +50,9 @@ class pages {
   std::unique_ptr<void, void (*)(void*)> data_;
 };
 
-double seconds_per_call(const action& call, int calls) {
-  call();  // untimed, since it finds the caches as the other contender left them
+double seconds_per_call(const action& call, int calls, bool warms_up = true) {
+  // Untimed, since it finds the caches as the other contender left them.
+  if (warms_up) call();
   MPI_Barrier(MPI_COMM_WORLD);
   const double start = MPI_Wtime();
   for (int done = 0; done < calls; ++done) call();
@@ -63,25 +66,21 @@ double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
-std::string size_name(std::size_t bytes) {
-  const bool is_large = bytes >= kibibyte * kibibyte;
-  return std::to_string(bytes / kibibyte / (is_large ? kibibyte : 1)) +
-         (is_large ? " MiB" : " KiB");
-}
-
-float widen(bfloat16_bits value) { return std::bit_cast<float>(std::uint32_t{value.bits} << 16U); }
-
 bfloat16_bits narrow(float value) {
   const auto bits = std::bit_cast<std::uint32_t>(value);
   return {static_cast<std::uint16_t>((bits + 0x7fffU + ((bits >> 16U) & 1U)) >> 16U)};
 }
 
-/// MPI has no bfloat16, so its baseline is the op that a user would write.
+#ifndef MPIX_BFLOAT16
+float widen(bfloat16_bits value) { return std::bit_cast<float>(std::uint32_t{value.bits} << 16U); }
+
+/// For an MPI without bfloat16, the op that a user would write.
 void add_bfloat16(void* in, void* inout, int* count, MPI_Datatype* /*type*/) {
   const auto* terms = static_cast<const bfloat16_bits*>(in);
   auto* totals = static_cast<bfloat16_bits*>(inout);
   for (int at = 0; at < *count; ++at) totals[at] = narrow(widen(terms[at]) + widen(totals[at]));
 }
+#endif
 
 /// A layout, and the same as MPI's counts and displacements.
 struct shares {
@@ -98,32 +97,31 @@ class benchmark {
  public:
   explicit benchmark(std::vector<std::string_view> wanted) : wanted_(std::move(wanted)) {
     if (rank_ != 0) return;
-    std::printf("%d ranks; the size is that of a rank's larger buffer\n\n", size_);
-    std::printf("%-20s %8s %11s %11s %11s %9s  %s\n", "collective", "size", "spancl us", "MPI us",
-                "memcpy us", "speed-up", "target");
+    std::printf("%-32s %9s %11s %11s %11s %9s\n", "case", "bytes", "spancl_us", "baseline_us",
+                "memcpy_us", "speed_up");
   }
 
   [[nodiscard]] bool is_right() const { return is_right_; }
 
   void all_reduce_of_float(std::size_t bytes) {
-    const auto in = fill(bytes / sizeof(float));
-    const auto out = out_.first(in.size());
-    compare(
-        "all_reduce", bytes, 1.5, [&] { spancl::all_reduce(comm_, in, out, spancl::sum); },
-        [&] { MPI_Allreduce(in.data(), out.data(), count(in), MPI_FLOAT, MPI_SUM, world_); });
+    all_reduce("all_reduce", fill(bytes / sizeof(float)), MPI_FLOAT, MPI_SUM);
   }
 
   void all_reduce_of_bfloat16(std::size_t bytes) {
     const auto in = in_.first<bfloat16_bits>(bytes / sizeof(bfloat16_bits));
-    const auto out = out_.first<bfloat16_bits>(in.size());
     int next = rank_;
-    for (auto& value : in) value = narrow(static_cast<float>(next++ % 7));
+    for (auto& value : in) value = narrow(static_cast<float>(1 + (next++ % 7)));
+#ifdef MPIX_BFLOAT16
+    all_reduce("all_reduce_bfloat16", in, MPIX_BFLOAT16, MPI_SUM);
+#else
     MPI_Op add = MPI_OP_NULL;
     MPI_Op_create(add_bfloat16, 1, &add);
-    compare(
-        "all_reduce_bfloat16", bytes, 0, [&] { spancl::all_reduce(comm_, in, out, spancl::sum); },
-        [&] { MPI_Allreduce(in.data(), out.data(), count(in), MPI_UINT16_T, add, world_); });
+    all_reduce("all_reduce_bfloat16", in, MPI_UINT16_T, add);
     MPI_Op_free(&add);
+#endif
+    // The same bits are ordinary numbers as float16 and as float too.
+    against_float<bfloat16_bits>("bfloat16_vs_float", bytes);
+    against_float<float16_bits>("float16_vs_float", bytes);
   }
 
   void even_collectives(std::size_t bytes) {
@@ -134,18 +132,18 @@ class benchmark {
     const float* from = in.data();
     float* to = out.data();
     const auto root_data = rank_ == 0 ? in : out;
-    within(
+    compare(
         "broadcast", bytes, [&] { spancl::broadcast(comm_, root_data, 0); },
         [&] { MPI_Bcast(root_data.data(), count(in), MPI_FLOAT, 0, world_); });
-    within(
+    compare(
         "reduce", bytes, [&] { spancl::reduce(comm_, in, out, spancl::sum, 0); },
         [&] { MPI_Reduce(from, to, count(in), MPI_FLOAT, MPI_SUM, 0, world_); });
-    within(
+    compare(
         "all_gather", bytes, [&] { spancl::all_gather(comm_, in.first(each), out); },
         [&] { MPI_Allgather(from, part, MPI_FLOAT, to, part, MPI_FLOAT, world_); });
     // The block is written first, as it would be in a program that gathers in place.
     const auto own = out.subspan(each * static_cast<std::size_t>(rank_), each);
-    within(
+    compare(
         "all_gather_in_place", bytes,
         [&] {
           std::copy_n(from, each, own.data());
@@ -155,17 +153,17 @@ class benchmark {
           std::copy_n(from, each, own.data());
           MPI_Allgather(MPI_IN_PLACE, 0, MPI_FLOAT, to, part, MPI_FLOAT, world_);
         });
-    within(
+    compare(
         "reduce_scatter", bytes,
         [&] { spancl::reduce_scatter(comm_, in, out.first(each), spancl::sum); },
         [&] { MPI_Reduce_scatter_block(from, to, part, MPI_FLOAT, MPI_SUM, world_); });
-    within(
+    compare(
         "gather", bytes, [&] { spancl::gather(comm_, in.first(each), out, 0); },
         [&] { MPI_Gather(from, part, MPI_FLOAT, to, part, MPI_FLOAT, 0, world_); });
-    within(
+    compare(
         "scatter", bytes, [&] { spancl::scatter(comm_, in, out.first(each), 0); },
         [&] { MPI_Scatter(from, part, MPI_FLOAT, to, part, MPI_FLOAT, 0, world_); });
-    within(
+    compare(
         "all_to_all", bytes, [&] { spancl::all_to_all(comm_, in, out); },
         [&] { MPI_Alltoall(from, part, MPI_FLOAT, to, part, MPI_FLOAT, world_); });
   }
@@ -190,21 +188,21 @@ class benchmark {
     float* to = out.data();
     const int* sizes = all.counts.data();
     const int* places = all.offsets.data();
-    within(
+    compare(
         "all_gather_v", bytes, [&] { spancl::all_gather_v(comm_, in.first(own), out, all.blocks); },
         [&] { MPI_Allgatherv(from, mine, MPI_FLOAT, to, sizes, places, MPI_FLOAT, world_); });
-    within(
+    compare(
         "reduce_scatter_v", bytes,
         [&] { spancl::reduce_scatter_v(comm_, in, out.first(own), all.blocks, spancl::sum); },
         [&] { MPI_Reduce_scatter(from, to, sizes, MPI_FLOAT, MPI_SUM, world_); });
-    within(
+    compare(
         "gather_v", bytes, [&] { spancl::gather_v(comm_, in.first(own), out, all.blocks, 0); },
         [&] { MPI_Gatherv(from, mine, MPI_FLOAT, to, sizes, places, MPI_FLOAT, 0, world_); });
-    within(
+    compare(
         "scatter_v", bytes, [&] { spancl::scatter_v(comm_, in, out.first(own), all.blocks, 0); },
         [&] { MPI_Scatterv(from, sizes, places, MPI_FLOAT, to, mine, MPI_FLOAT, 0, world_); });
     const std::size_t total = pairs.blocks.total();
-    within(
+    compare(
         "all_to_all_v", bytes,
         [&] {
           spancl::all_to_all_v(comm_, in_.first(total), out_.first(total), pairs.blocks,
@@ -226,7 +224,7 @@ class benchmark {
       if (rank_ <= 1) recv();
       if (rank_ == 1) send();
     };
-    within(
+    compare(
         "send_recv", bytes,
         [&] {
           round_trip([&] { spancl::send(comm_, in, peer); },
@@ -254,49 +252,78 @@ class benchmark {
     return in_.first(count);
   }
 
-  void within(const char* name, std::size_t bytes, const action& ours, const action& raw) {
-    compare(name, bytes, 1 / 1.05, ours, raw);
+  /// In place, each call adds up the totals of the last, which soon reach infinity.
+  template <class T>
+  void all_reduce(const std::string& name, std::span<T> in, MPI_Datatype type, MPI_Op op) {
+    const auto out = out_.first<T>(in.size());
+    compare(
+        name, in.size_bytes(), [&] { spancl::all_reduce(comm_, in, out, spancl::sum); },
+        [&] { MPI_Allreduce(in.data(), out.data(), count(in), type, op, world_); });
+    compare(
+        name + "_in_place", in.size_bytes(), [&] { spancl::all_reduce(comm_, out, spancl::sum); },
+        [&] { MPI_Allreduce(MPI_IN_PLACE, out.data(), count(in), type, op, world_); });
   }
 
+  /// The baseline is spancl's own all-reduce of as many bytes of float.
+  template <class T>
+  void against_float(const std::string& name, std::size_t bytes) {
+    const auto sum = [&]<class Element>(const pages& from, Element) -> action {
+      return [this, in = from.first<Element>(bytes / sizeof(Element))] {
+        spancl::all_reduce(comm_, in, out_.first<Element>(in.size()), spancl::sum);
+      };
+    };
+    if (is_wanted(name)) time(name, bytes, sum(in_, T{}), sum(in_, 0.0F));
+    if (is_wanted(name + "_in_place")) {
+      time(name + "_in_place", bytes, sum(out_, T{}), sum(out_, 0.0F));
+    }
+  }
+
+  [[nodiscard]] bool is_wanted(std::string_view name) const {
+    return wanted_.empty() || std::find(wanted_.begin(), wanted_.end(), name) != wanted_.end();
+  }
+
+  /// The output starts as a copy of the input, for the calls that work in place.
   [[nodiscard]] std::vector<char> output_of(const action& call, std::size_t bytes) const {
     const auto out = out_.first<char>(bytes);
-    std::fill(out.begin(), out.end(), 0);
+    std::memcpy(out.data(), in_.first(0).data(), bytes);
     call();
     return {out.begin(), out.end()};
   }
 
-  /// `target` is the least speed-up that is good enough, or 0.
-  void compare(const char* name, std::size_t bytes, double target, const action& ours,
-               const action& raw) {
-    if (!wanted_.empty() && std::find(wanted_.begin(), wanted_.end(), name) == wanted_.end())
-      return;
+  void compare(const std::string& name, std::size_t bytes, const action& ours, const action& raw) {
+    if (!is_wanted(name)) return;
     const std::vector<char> expected = output_of(raw, bytes);
-    const bool agrees =
-        spancl::all_reduce_value(comm_, output_of(ours, bytes) == expected, spancl::logical_and);
-    is_right_ = is_right_ && agrees;
+    if (output_of(ours, bytes) != expected) {
+      std::fprintf(stderr, "%s of %zu bytes is wrong on rank %d\n", name.c_str(), bytes, rank_);
+      is_right_ = false;
+    }
+    time(name, bytes, ours, raw);
+  }
 
+  void time(const std::string& name, std::size_t bytes, const action& ours,
+            const action& baseline) const {
     const action copy = [&] { std::memcpy(out_.first(0).data(), in_.first(0).data(), bytes); };
-    const double once = seconds_per_call(raw, 3);
+    const bool fits_cache = bytes <= largest / 4;
+    const double once =
+        seconds_per_call(baseline, bytes < kibibyte * kibibyte ? 10 : 1, fits_cache);
     const int calls = 1 + static_cast<int>(seconds_per_round / once);
-    const int rounds = std::clamp(static_cast<int>(seconds_per_figure / (2 * once)), 7, 61);
+    const int rounds = std::clamp(static_cast<int>(seconds_per_figure / (2 * once)), 5, 25);
+    const auto turn = [&](const action& call) { return seconds_per_call(call, calls, fits_cache); };
     std::vector<double> our_times;
-    std::vector<double> raw_times;
+    std::vector<double> baseline_times;
     std::vector<double> ratios;
     for (int round = 0; round < rounds; ++round) {
-      if (round % 2 == 0) our_times.push_back(seconds_per_call(ours, calls));
-      raw_times.push_back(seconds_per_call(raw, calls));
-      if (round % 2 != 0) our_times.push_back(seconds_per_call(ours, calls));
-      ratios.push_back(raw_times.back() / our_times.back());
+      if (round % 2 == 0) our_times.push_back(turn(ours));
+      baseline_times.push_back(turn(baseline));
+      if (round % 2 != 0) our_times.push_back(turn(ours));
+      ratios.push_back(baseline_times.back() / our_times.back());
     }
-    std::vector<double> copy_times(5);
-    for (double& time : copy_times) time = seconds_per_call(copy, calls);
+    const double copy_time = median({turn(copy), turn(copy), turn(copy)});
 
     if (rank_ != 0) return;
-    const double ratio = median(ratios);
-    std::printf("%-20s %8s %11.2f %11.2f %11.2f %9.2f", name, size_name(bytes).c_str(),
-                median(our_times) * 1e6, median(raw_times) * 1e6, median(copy_times) * 1e6, ratio);
-    if (target > 0) std::printf("  %.2f %s", target, ratio >= target ? "met" : "MISSED");
-    std::printf("%s\n", agrees ? "" : "  WRONG RESULT");
+    std::printf("%-32s %9zu %11.3f %11.3f %11.3f %9.3f\n", name.c_str(), bytes,
+                median(our_times) * 1e6, median(baseline_times) * 1e6, copy_time * 1e6,
+                median(ratios));
     std::fflush(stdout);
   }
 
@@ -316,7 +343,7 @@ bool run(std::vector<std::string_view> wanted) {
     for (std::size_t bytes = 4 * kibibyte; bytes <= largest; bytes *= factor) (bench.*step)(bytes);
   };
   sweep(&benchmark::all_reduce_of_float, 2);
-  sweep(&benchmark::all_reduce_of_bfloat16, 4);
+  sweep(&benchmark::all_reduce_of_bfloat16, 2);
   sweep(&benchmark::even_collectives, 4);
   sweep(&benchmark::uneven_collectives, 4);
   sweep(&benchmark::send_and_recv, 4);

@@ -16,6 +16,7 @@ null_nccl = shared_library(
 )
 executable('call_cost', 'call_cost.cpp', link_with: null_nccl, dependencies: spancl_dep, build_by_default: false)
 
+# host_peers.py builds this against each MPI. The target gives the linter its flags.
 executable('host', 'host.cpp', dependencies: spancl_mpi_dep, build_by_default: false)
 executable('startup', 'startup.cpp', dependencies: spancl_headers_dep, build_by_default: false)
 

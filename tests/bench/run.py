@@ -12,8 +12,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import host_peers
+
 import locate
-from running.jobs import mpirun_command
 from running.modes import gpu_count
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -127,13 +128,6 @@ def compile_time() -> None:
                 print(row, against(ratio, limit) if limit else "", flush=True)
 
 
-def host() -> None:
-    # The tests let ranks share cores, which would slow the baseline. Here each has its own.
-    command = " ".join(mpirun_command(2)).replace("--bind-to none", "--bind-to core")
-    command = command.replace("mpi_yield_when_idle 1", "mpi_yield_when_idle 0")
-    subprocess.run([*command.split(), str(PROGRAMS / "host")], check=True)
-
-
 def startup() -> None:
     subprocess.run([str(PROGRAMS / "startup")], check=True)
 
@@ -158,7 +152,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "calls": calls,
     "compile": compile_time,
     "size": code_size,
-    "host": host,
+    "host": host_peers.compare,
     "startup": startup,
     "sweep": sweep,
     "enqueue": enqueue,

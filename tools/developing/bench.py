@@ -17,9 +17,10 @@ VALGRIND = needs.program("valgrind", "apt install valgrind")
 def bench(arguments: Sequence[str]) -> int:
     """run.py finds the optimised build in SPANCL_BUILD_DIR, and can import from tools/."""
     build = Build("-bench", "-Doptimization=2", "-Db_ndebug=true")
-    needs.provide(optional=[VALGRIND])
-    build.compile(build.targets_in("tests/bench"))
-    build.simulator()
+    if list(arguments) != ["host"]:  # That part builds its own programs, one for each MPI.
+        needs.provide(optional=[VALGRIND])
+        build.compile(each for each in build.targets_in("tests/bench") if each.name != "host")
+        build.simulator()
     env = {**os.environ, "SPANCL_BUILD_DIR": str(build.dir), "PYTHONPATH": str(ROOT / "tools")}
     command = [sys.executable, str(ROOT / "tests/bench/run.py"), *arguments]
     return subprocess.run(command, cwd=ROOT, env=env, check=False).returncode
