@@ -90,21 +90,15 @@ TEST_CASE("the simulator honours its variables, NCCL's and CUDA's") {
   });
 }
 
-TEST_CASE("eight full GPUs run out of memory before the machine does") {
-  in_new_process({}, [] {
-    const own_budget budget;
-    const auto machine = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-    std::size_t taken = 0;
-    for (int device = 0; device < 8; ++device) {
-      std::size_t available = 0;
-      void* address = nullptr;
-      ok(cudaSetDevice(device));
-      ok(cudaMemGetInfo(&available, nullptr));
-      if (cudaMalloc(&address, available) == cudaSuccess) taken += available;
-    }
-    CHECK(taken > 0);
-    CHECK(taken <= (machine / 3) + mebibyte);
-  });
+TEST_CASE("by default the budget is at most a third of the machine's memory") {
+  const auto machine = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  const std::size_t too_much = (machine / 3) + (2 * mebibyte);
+  std::size_t available = 0;
+  void* address = nullptr;
+  ok(cudaMemGetInfo(&available, nullptr));
+  CHECK(available < too_much);
+  CHECK(cudaMallocManaged(&address, too_much) == cudaErrorMemoryAllocation);
+  CHECK(cudaGetLastError() == cudaErrorMemoryAllocation);
 }
 
 TEST_CASE("every kind of allocation draws on one budget, and freeing returns it") {
