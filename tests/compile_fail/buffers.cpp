@@ -69,6 +69,9 @@ void use(spancl::communicator_ref comm, floats& data, const floats& constant,
 #elif defined(BLOCK_OF_TEMPORARY)
   // error: this temporary owns its memory and would free it while the call is still using it
   spancl::send(comm, spancl::layout::even(8, 2).block(floats(8), 0), 1);
+#elif defined(DEVICE_COUNTS)
+  // error: the counts must be a range of integers in host memory
+  const spancl::routing plan = spancl::exchange_routing(comm, spancl::device_buffer<int>(8));
 #elif defined(NO_BUFFER)
   // error: this is no buffer; it needs data() and size(), a header from spancl/adapters, or a
   spancl::send(comm, padded(), 1);

@@ -28,7 +28,7 @@ routing exchange_counts(const Backend& b, const call& c, std::span<const any_cou
 ///
 /// It is one small all-to-all, or two if the job has more than 1,024 experts and each rank more
 /// than 8. The call blocks, and cannot be grouped or captured.
-template <class Comm, detail::integer_range Counts>
+template <class Comm, class Counts>
 [[nodiscard]] routing exchange_routing(
     const Comm& comm, const Counts& rows_per_expert,
     std::source_location where = std::source_location::current()) {
@@ -49,7 +49,7 @@ template <class Comm>
   if constexpr (detail::accepts<Comm>) {
     const detail::call call{.kind = detail::operation::exchange_routing, .where = where};
     return detail::exchange_counts(detail::backend_of(comm, call.kind, where), call,
-                                   detail::count_list(rows_per_expert));
+                                   {rows_per_expert.begin(), rows_per_expert.size()});
   } else {
     return {};
   }

@@ -30,7 +30,7 @@ class routing {
   /// the job. It is the same on all ranks. The call throws `argument_error` if there is no such
   /// rank, the ranks do not divide the counts or the experts, a count is negative or the total
   /// overflows.
-  template <detail::integer_range Counts>
+  template <class Counts>
   routing(const Counts& all_counts, int ranks, int rank,
           std::source_location where = std::source_location::current())
       : routing(from_all(detail::count_list(all_counts), ranks, rank, where)) {}

@@ -3,7 +3,9 @@
 // The rules for the counts that a routing is made from. Every rank applies them to every rank's
 // list, so all come to the same verdict.
 
+#include <spancl/core/detail/buffer_facts.hpp>
 #include <spancl/core/detail/counts.hpp>
+#include <spancl/core/detail/faults.hpp>
 #include <spancl/core/detail/token.hpp>
 
 #include <cstddef>
@@ -14,10 +16,23 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
+/// A router leaves its counts on the device, so that is a likely mistake.
+template <class Counts>
+consteval fault counts_fault() {
+  if constexpr (buffer<const Counts>) {
+    if (buffer_inspector<const Counts&>::of_type().space == memory_space::device) {
+      return fault::counts_not_on_host;
+    }
+  }
+  return integer_range<Counts> ? fault::none : fault::counts_not_on_host;
+}
+
 template <class Counts>
 std::vector<any_count> count_list(const Counts& counts) {
   std::vector<any_count> list;
-  for (const any_count count : counts) list.push_back(count);
+  if constexpr (explain<counts_fault<Counts>()>()) {
+    for (const any_count count : counts) list.push_back(count);
+  }
   return list;
 }
 

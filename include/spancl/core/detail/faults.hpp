@@ -35,6 +35,7 @@ enum class fault : std::uint8_t {
   factor_type,
   device_factor,
   functor_type,
+  counts_not_on_host,
 };
 
 // clang-format off
@@ -65,6 +66,7 @@ consteval bool explain() {
   static_assert(Fault != fault::factor_type, "spancl: the factor of premul_sum does not fit the element type");
   static_assert(Fault != fault::device_factor, "spancl: the host backend cannot read a device_scalar");
   static_assert(Fault != fault::functor_type, "spancl: the op is for another element type than the buffer's");
+  static_assert(Fault != fault::counts_not_on_host, "spancl: the counts must be a range of integers in host memory; to leave them on the device, give each expert a fixed capacity and use all_to_all_along");
   return Fault == fault::none;
 }
 
