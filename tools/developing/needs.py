@@ -145,6 +145,14 @@ def _activate(need: Need, prefix: Path) -> None:
     if need in (CATCH2, MPI, YAML, EIGEN):
         for folder in prefix.glob("*/pkgconfig"):
             _prepend("PKG_CONFIG_PATH", folder)
+    if need.name == "nccl":
+        # It needs a newer libstdc++ than g++ 12's. That gets a folder of its own, because CMake
+        # gives no run path to a folder on LIBRARY_PATH.
+        link = exposed / "lib/libstdc++.so"
+        if not link.is_symlink():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(prefix / "lib/libstdc++.so.6")
+        _prepend("LIBRARY_PATH", link.parent)
     os.environ.update({name: value.format(prefix) for name, value in need.variables.items()})
 
 
