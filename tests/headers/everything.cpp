@@ -29,6 +29,7 @@ void communicate(const Comm& comm) {
   Buffer one(1);
   Buffer all(ranks);
   Buffer more(ranks);
+  Buffer scratch(ranks);
 
   spancl::all_reduce(comm, one, spancl::sum);
   spancl::reduce(comm, all, more, spancl::maximum, 0);
@@ -39,6 +40,8 @@ void communicate(const Comm& comm) {
   spancl::reduce_scatter(comm, all, one, spancl::premul_sum(0.5F));
   spancl::all_to_all(comm, all, more);
   spancl::all_gather_along(comm, one, all, more, spancl::dimension({1, 1}, 1));
+  spancl::all_to_all_along(comm, all, more, scratch, spancl::dimension({1, comm.size()}, 1), 0);
+  spancl::send_recv(comm, all, more, comm.rank(), comm.rank());
   spancl::grouped(comm, [&] {
     spancl::send(comm, all, comm.rank());
     spancl::recv(comm, more, comm.rank());
@@ -50,6 +53,12 @@ void communicate(const Comm& comm) {
   spancl::reduce_scatter_v(comm, all, one, blocks, spancl::sum);
   spancl::all_to_all_v(comm, all, more, blocks, spancl::exchange_layout(comm, blocks));
   std::printf("%zu\n", spancl::all_gather_v(comm, one).data.size());
+  const spancl::layout shards = spancl::layout::even(all.size(), comm.size());
+  spancl::all_gather_v(comm, shards.block(all, comm.rank()), all, shards);
+
+  const spancl::routing plan = spancl::exchange_routing(comm, std::vector<int>(ranks, 1));
+  spancl::dispatch(comm, all, more, plan);
+  spancl::combine(comm, more, all, plan);
 
   spancl::all_reduce(comm, spancl::any_span(std::span(one.data(), 1)), spancl::sum);
   spancl::barrier(spancl::split(comm, spancl::mesh({{"dp", comm.size()}}), "dp"));
