@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -66,10 +67,10 @@ def anchors(page: Path) -> list[str]:
 
 
 def pages() -> list[Path]:
-    """The README, the pages in the order of its last links to them (its table), and the rest."""
+    """The README, docs/ in the order of the README's last links (its table), and the rest."""
     last_link = {link.target: index for index, link in enumerate(links(README))}
-    found = sorted({*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")} - {README})
-    return [README, *sorted(found, key=lambda page: last_link.get(page, len(README.read_text())))]
+    docs = sorted(ROOT.glob("docs/*.md"), key=lambda page: (last_link.get(page, math.inf), page))
+    return [README, *docs, *sorted(set(ROOT.glob("*.md")) - {README})]
 
 
 def broken_links() -> Iterator[str]:
