@@ -1,5 +1,5 @@
 // One program with both backends. With 2 ranks the order of a sum cannot matter, so their results
-// must be the same.
+// must be the same, except where NCCL rounds a scaled small float before it adds.
 
 #include "world.hpp"
 
@@ -18,6 +18,7 @@
 #include <limits>
 #include <random>
 #include <span>
+#include <type_traits>
 #include <vector>
 
 namespace {
@@ -79,28 +80,51 @@ long first_difference(const std::vector<T>& left, const std::vector<T>& right) {
   return -1;
 }
 
-/// `all_reduce` goes through the window, and `reduce` through MPI's ops.
+/// Both ranks' operands, scaled and added in float, and rounded once by CUDA's own conversion.
+template <class T>
+std::vector<T> rounded_once(float first_factor, float second_factor) {
+  std::vector<T> totals = operands<T>(0);
+  const std::vector<T> second = operands<T>(1);
+  for (std::size_t at = 0; at < totals.size(); ++at) {
+    // Volatile, so that no compiler fuses a multiplication with the addition.
+    const volatile float left = static_cast<float>(totals[at]) * first_factor;
+    const volatile float right = static_cast<float>(second[at]) * second_factor;
+    totals[at] = static_cast<T>(left + right);
+  }
+  return totals;
+}
+
+/// `all_reduce` goes through the window, and most calls of `reduce` through MPI's ops.
 template <class T>
 void compare_reductions(spancl::communicator_ref gpu, const spancl::mpi::communicator& host) {
   CAPTURE(spancl::nccl_type_v<T>);
   const std::vector<T> in = operands<T>(host.rank());
   const auto device_in = to_device(in);
   spancl::device_buffer<T> device_out(in.size());
-  const auto compare = [&](const auto& op) {
+  const auto on_gpu = [&](const auto& op) {
     spancl::all_reduce(gpu, device_in, device_out, op);
     gpu.synchronize();
-    const std::vector<T> expected = to_host(device_out);
+    return to_host(device_out);
+  };
+  const auto compare = [&](const auto& op, const std::vector<T>& expected) {
     std::vector<T> out(in.size());
     spancl::all_reduce(host, in, out, op);
     CHECK(first_difference(out, expected) == -1);
     spancl::reduce(host, in, out, op, 1);
     CHECK(first_difference(out, expected) == -1);
   };
-  for (const ncclRedOp_t op : {ncclSum, ncclProd, ncclMin, ncclMax, ncclAvg}) {
+  for (const ncclRedOp_t op : {ncclSum, ncclProd, ncclMin, ncclMax}) {
     CAPTURE(op);
-    compare(op);
+    compare(op, on_gpu(op));
   }
-  compare(spancl::premul_sum(static_cast<T>(host.rank() == 0 ? 3.0F : 1.25F)));
+  const spancl::premul_sum scaled(static_cast<T>(host.rank() == 0 ? 3.0F : 1.25F));
+  if constexpr (std::is_arithmetic_v<T>) {
+    compare(ncclAvg, on_gpu(ncclAvg));
+    compare(scaled, on_gpu(scaled));
+  } else {
+    compare(ncclAvg, rounded_once<T>(0.5F, 0.5F));
+    compare(scaled, rounded_once<T>(3.0F, 1.25F));
+  }
 }
 
 template <class... Types>
