@@ -152,6 +152,10 @@ TEST_CASE("the caller's messages and the library's never meet", "[failures]") {
 TEST_CASE("ranks that disagree in the window all throw, with outputs untouched", "[failures]") {
   const auto comm = borrow_world();
   ints data(comm.rank() == 2 ? 998 : 1000, 1);
+  ints first(1);
+  spancl::all_reduce(comm, first, spancl::sum);  // which makes the window
+  // Rank 0 is still waiting for rank 1 when rank 2 gives up.
+  if (comm.rank() == 1) std::this_thread::sleep_for(std::chrono::milliseconds(100));
   CHECK_THAT(
       message_of<spancl::mismatch_error>([&] { spancl::all_reduce(comm, data, spancl::sum); }),
       ContainsSubstring("4000 bytes of int32 with sum") && ContainsSubstring("3992 bytes"));

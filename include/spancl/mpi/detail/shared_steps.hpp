@@ -135,6 +135,13 @@ class shared_steps {
         },
         spinning_for(busy_time));
     if (has_published()) return;
+    // A rank that has seen a disagreement has left, and `rank` may be merely late.
+    for (int other = 0; other < state_.size; ++other) {
+      const slot& seen = window_.slot_of(other);
+      if (seen.step.load(std::memory_order_acquire) == window_.step() && seen.terms != terms_) {
+        disagree(other, seen.terms);
+      }
+    }
     if (!is_in_time) state_.time_out(call_, concat(" waiting for rank ", rank));
     state_.fail_with(call_,
                      concat("rank ", rank, " has not come, and some rank has failed or has ",
