@@ -173,6 +173,32 @@ TEST_CASE("routings and shapes that differ are found, though all sizes agree", "
   });
 }
 
+TEST_CASE("a scratch must be on the device, and its own until the group ends") {
+  on_checked_ranks(2, [](comm_ref comm) {
+    const ints in = filled(4, 1);
+    ints out = filled(8, -1);
+    ints scratch = filled(4, -1);
+    const auto transpose = [&](comm_ref on, std::size_t at, std::span<int> through) {
+      all_to_all_along(on, in, out.subspan(at, 4), through, {{2, 2}, 1}, 0);
+    };
+    std::vector<int> on_host(4);
+    expect_error<argument_error>([&] { transpose(comm, 0, on_host); }, {": scratch "});
+    const auto freeing = spancl::split(comm, 0, 0).value();
+    const action freed = [&] {
+      ints local = filled(4, 0);
+      transpose(freeing, 0, local.subspan(0, 4));
+    };
+    expect_error<argument_error>([&] { grouped(freeing, freed); }, {"its scratch was freed"});
+    const action shared = [&] {
+      transpose(comm, 0, scratch.subspan(0, 4));
+      transpose(comm, 4, scratch.subspan(0, 4));
+    };
+    expect_error<argument_error>([&] { grouped(comm, shared); },
+                                 {"its scratch overlaps the scratch of the all_to_all_along at "});
+    expect_filled(out, -1);
+  });
+}
+
 TEST_CASE("each half of send_recv is compared with its other end") {
   on_checked_ranks(2, [](comm_ref comm) {
     const int other = 1 - comm.rank();

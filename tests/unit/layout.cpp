@@ -175,7 +175,7 @@ TEST_CASE("a block views one rank's part of a buffer, and keeps what is known of
 
 TEST_CASE("a routing is made from counts that every rank knows", "[layout]") {
   const spancl::routing plan({1, 0, 2, 3, /* from rank 1: */ 4, 5, 0, 6}, 2, 1);
-  CHECK((plan.ranks() == 2 && plan.rank() == 1 && plan.experts_per_rank() == 2));
+  CHECK((plan.rank_count() == 2 && plan.rank() == 1 && plan.experts_per_rank() == 2));
   CHECK(plan.sent() == layout{4, 5, 0, 6});
   CHECK(plan.received() == layout{2, 9});
   CHECK(plan.received_by_sender() == layout{2, 0, 3, 6});

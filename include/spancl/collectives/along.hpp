@@ -77,18 +77,18 @@ void reduce_scatter_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratc
 /// Cuts a row-major tensor evenly along one dimension, sends the r-th piece to rank r, and joins
 /// the pieces that arrive along another, in rank order.
 ///
-/// `split` holds the input's shape, which is the same on all ranks and has at most 16 dimensions,
-/// and `comm.size()` divides `split.extent()`. `join` is the index of the other dimension, and
-/// counts from the end if it is negative. `in` and `out` have `split.total()` elements, and
-/// `scratch` has at least as many. If a piece's extents before both dimensions are all 1, nothing
-/// is copied and `scratch` may be empty. The three must not overlap, since there is no in-place
-/// form.
+/// `split_along` holds the input's shape, which is the same on all ranks and has at most 16
+/// dimensions, and `comm.size()` divides `split_along.extent()`. `join_along` is the index of the
+/// other dimension, and counts from the end if it is negative. `in` and `out` have
+/// `split_along.total()` elements, and `scratch` has at least as many. If a piece's extents before
+/// both dimensions are all 1, nothing is copied and `scratch` may be empty. The three must not
+/// overlap, since there is no in-place form.
 ///
 /// On the GPU backend the call does not block, and can be captured. It can be in `grouped`, with a
 /// scratch buffer of its own, but not between your own `ncclGroupStart` and `ncclGroupEnd`.
 template <class Comm, class In, class Out, class Scratch>
 void all_to_all_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratch,
-                      const dimension& split, int join,
+                      const dimension& split_along, int join_along,
                       std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
     if constexpr (detail::accepts<Comm, In, Scratch> && detail::accepts_as_row_major<In, Out>) {
@@ -99,7 +99,7 @@ void all_to_all_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratch,
       detail::require_scratch<In, Scratch>(backend, call, in, scratch);
       const detail::transposed to =
           detail::transpose(backend.state(), call, from, detail::output_of(out),
-                            detail::output_of(scratch), split, join);
+                            detail::output_of(scratch), split_along, join_along);
       detail::submit<kind>(backend, call, from, to);
     }
   }

@@ -16,8 +16,9 @@ namespace SPANCL_NAMESPACE {
 /// expert in the order of the sending ranks. They must not overlap, since there is no in-place
 /// form. All ranks pass their plan of the same counts, scaled alike.
 ///
-/// The call is one group of transfers, with none for an empty block. On the GPU backend it does not
-/// block, and can be captured.
+/// The call is one group of transfers, with none for an empty block. NCCL before 2.29.7 can
+/// deadlock in a long group, so there a large call is cut into several. On the GPU backend it does
+/// not block, and can be captured.
 template <class Comm, class In, class Out>
 void dispatch(const Comm& comm, In&& in, Out&& out, const routing& plan,
               std::source_location where = std::source_location::current()) {

@@ -26,22 +26,22 @@ class routing {
 
   /// Makes the plan of `rank`, with no communication.
   ///
-  /// `all_counts` holds, for each of the `ranks` in turn, the rows that it sends to each expert of
+  /// `all_counts` holds, for each rank in turn, the rows that it sends to each expert of
   /// the job. It is the same on all ranks. The call throws `argument_error` if there is no such
   /// rank, the ranks do not divide the counts or the experts, a count is negative or the total
   /// overflows.
   template <class Counts>
-  routing(const Counts& all_counts, int ranks, int rank,
+  routing(const Counts& all_counts, int rank_count, int rank,
           std::source_location where = std::source_location::current())
-      : routing(from_all(detail::count_list(all_counts), ranks, rank, where)) {}
+      : routing(from_all(detail::count_list(all_counts), rank_count, rank, where)) {}
 
   /// Makes the plan of `rank` from a braced list of all ranks' counts.
-  routing(std::initializer_list<detail::any_count> all_counts, int ranks, int rank,
+  routing(std::initializer_list<detail::any_count> all_counts, int rank_count, int rank,
           std::source_location where = std::source_location::current())
-      : routing(from_all({all_counts.begin(), all_counts.size()}, ranks, rank, where)) {}
+      : routing(from_all({all_counts.begin(), all_counts.size()}, rank_count, rank, where)) {}
 
   /// Returns the number of ranks.
-  [[nodiscard]] int ranks() const noexcept { return ranks_; }
+  [[nodiscard]] int rank_count() const noexcept { return ranks_; }
   /// Returns the rank whose plan this is.
   [[nodiscard]] int rank() const noexcept { return rank_; }
   /// Returns the number of experts that each rank holds.
@@ -51,8 +51,8 @@ class routing {
   [[nodiscard]] layout sent() const noexcept { return sent_; }
   /// Returns the layout of the output of `dispatch`, with a count for each of this rank's experts.
   [[nodiscard]] layout received() const noexcept { return received_; }
-  /// Returns the layout of that output by expert and sender. Entry `e * ranks() + r` is what local
-  /// expert e gets from rank r.
+  /// Returns the layout of that output by expert and sender. Entry `e * rank_count() + r` is what
+  /// local expert e gets from rank r.
   [[nodiscard]] layout received_by_sender() const noexcept { return received_by_sender_; }
 
   /// Returns this plan with every count multiplied by `width`, so that rows become elements. It

@@ -127,6 +127,46 @@ TEST_CASE_METHOD(job, "dispatch is one group, with no transfer for an empty bloc
   comm.synchronize();
 }
 
+TEST_CASE_METHOD(job, "before NCCL 2.29.7 a large dispatch has one transfer a peer in a group") {
+  constexpr int each = 3;
+  constexpr int width = 100000;
+  const spancl::routing plan =
+      spancl::routing(ints(static_cast<std::size_t>(each * size * size), 1), size, rank)
+          .scaled(width);
+  ints mine;
+  ints expected;
+  for (int block = 0; block < each * size; ++block) {
+    mine.insert(mine.end(), width, (100 * rank) + block);
+    expected.insert(expected.end(), width, (100 * (block % size)) + (rank * each) + (block / size));
+  }
+  const buffer tokens = holding(mine);
+  std::array arrived{buffer(mine.size()), buffer(mine.size())};
+  const auto twice = [&] {
+    for (buffer& out : arrived) spancl::dispatch(comm, tokens, out, plan.scaled(1));
+  };
+  const bool is_grouped = GENERATE(false, true);
+  const spy::recording seen;
+  is_grouped ? spancl::grouped(comm, twice) : twice();
+
+  ints sends_by_group;
+  int depth = 0;
+  for (const spy::call& call : seen.calls("nccl")) {
+    if (call.function == "ncclGroupStart" && depth++ == 0) sends_by_group.push_back(0);
+    if (call.function == "ncclGroupEnd") --depth;
+    if (call.function == "ncclSend") ++sends_by_group.back();
+  }
+  const bool is_cut = size > 2 && !loads_nccl(29, 7);
+  const int groups = is_cut ? 2 * each : is_grouped ? 1 : 2;
+  CHECK(sends_by_group == ints(static_cast<std::size_t>(groups), 2 * each * size / groups));
+  for (const buffer& out : arrived) CHECK((out.to_host(comm) == expected));
+  if (!is_cut || !is_grouped) return;
+  spancl::grouped(comm, [&] {
+    twice();
+    CHECK_FAILS(spancl::send(comm, tokens, (rank + 1) % size), argument_error, "put it first");
+  });
+  comm.synchronize();
+}
+
 TEST_CASE_METHOD(job, "with one expert a rank, dispatch sends what all_to_all_v sends") {
   ints counts;
   for (const int r : everyone()) counts.push_back((rank + (2 * r)) % 3);

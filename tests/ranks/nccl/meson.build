@@ -27,6 +27,10 @@ runs += [
   backend_run + {'name': 'gpu-backend', 'env': backend_env, 'ranks': [1, 2, 3]},
   backend_run + {'name': 'gpu-backend-nonblocking', 'env': backend_env + {'NCCL_COMM_BLOCKING': '0'}},
 ]
+# With three ranks, the version decides how dispatch groups its transfers.
+foreach suffix, variables : {'nonblocking-nccl-2.25': release_runs['-nonblocking-nccl-2.25'], 'nccl-2.32': release_runs['-nccl-2.32']}
+  runs += {'name': 'dispatch-' + suffix, 'program': gpu_backend, 'args': ['*dispatch*'], 'ranks': [3], 'env': variables, 'gpu': 'simulator'}
+endforeach
 # The second can gather natively, but not yet revoke.
 foreach release, code : {'2.22': '22203', '2.28.3': '22803'}
   runs += backend_run + {

@@ -131,6 +131,28 @@ TEST_CASE_METHOD(two_devices, "one thread makes, uses and closes several ranks i
   CHECK(current_device() == 0);
 }
 
+TEST_CASE_METHOD(two_devices, "one thread dispatches more than fits one kernel", "[processes]") {
+  constexpr int width = 20000;
+  const int ranks = 2 * processes;
+  const auto set = spancl::connect_all(devices, patient(), spancl::owned_stream{});
+  ints tokens;
+  for (int expert = 0; expert < 2 * ranks; ++expert) tokens.insert(tokens.end(), width, expert);
+  const std::vector<buffer> in = each_holding(tokens);
+  std::vector<buffer> out = each_holding(ints(tokens.size(), -1));
+  const ints ones(static_cast<std::size_t>(2 * ranks * ranks), 1);
+  spancl::grouped(set[0], [&] {
+    for (const std::size_t member : {0U, 1U}) {
+      const spancl::routing plan(ones, ranks, set[member].rank());
+      spancl::dispatch(set[member], in[member], out[member], plan.scaled(width));
+    }
+  });
+  for (const std::size_t member : {0U, 1U}) {
+    ints expected(tokens.size() / 2, 2 * set[member].rank());
+    expected.resize(tokens.size(), (2 * set[member].rank()) + 1);
+    CHECK((out[member].to_host(set[member]) == expected));
+  }
+}
+
 TEST_CASE_METHOD(two_devices, "one thread gathers uneven counts on default streams, checked",
                  "[processes]") {
   ints counts;

@@ -76,6 +76,18 @@ concept backend =
       { b.template allocate<int>(std::size_t{}) } -> buffer;
     };
 
+/// How much of a `dispatch` or `combine` is safe in one batch. A backend that has such a limit
+/// gives it from `limit_for(call)`. Shares are fractions of a batch, and equal on all ranks.
+struct batch_limit {
+  int experts;
+  double share_of_bytes;
+  double share_of_expert;
+
+  [[nodiscard]] double share_of(int count) const {
+    return share_of_bytes + (count * share_of_expert);
+  }
+};
+
 /// What a call needs of a `routing`.
 struct routing_view {
   const layout* sent;

@@ -4,8 +4,12 @@
 
 #include <spancl/collectives/detail/submit.hpp>
 
+#include <algorithm>
 #include <cstddef>
+#include <memory>
+#include <optional>
 #include <type_traits>
+#include <utility>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -33,33 +37,99 @@ template <class TokenByte, class ExpertByte>
   return {experts, &plan};
 }
 
-/// A send and a receive for each pair of a rank and a local expert. Transfers between two ranks
-/// match in order, and both ends go through the experts in the same one.
+/// The transfers of one call, which own their layouts only if `Layout` is no reference.
+template <class TokenByte, class ExpertByte, class Layout = const layout&>
+struct expert_transfers {
+  TokenByte* tokens;
+  ExpertByte* experts;
+  Layout sent;
+  Layout received;
+
+  /// One batch, with a send and a receive for each rank and each local expert in `[first, end)`.
+  /// Transfers between two ranks match in order, and both ends take the experts in the same one.
+  template <class Backend>
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(const Backend& b, call part, int first,
+                                                    int end) const {
+    const auto by_expert = access::place(tokens, sent, part.type.size);
+    const auto by_sender = access::place(experts, received, part.type.size);
+    const int ranks = b.state().size;
+    const int each = sent.size() / ranks;
+    status result = 0;
+    b.begin_batch();
+    for (int expert = first; expert < end && result == 0; ++expert) {
+      for (int peer = 0; peer < ranks && result == 0; ++peer) {
+        part.root = peer;
+        const auto theirs = by_expert[(peer * each) + expert];
+        const auto ours = by_sender[(expert * ranks) + peer];
+        if constexpr (std::is_const_v<TokenByte>) {
+          result = send_and_receive(b, part, theirs, ours);
+        } else {
+          result = send_and_receive(b, part, ours, theirs);
+        }
+      }
+    }
+    return b.end_batch(result);
+  }
+};
+
+/// Some experts' transfers, which wait for a later batch than that of their call.
+template <class Backend, class Transfers>
+class later_experts final : public queued_calls {
+ public:
+  later_experts(const Backend& b, const call& c, Transfers transfers, int first, int end)
+      : backend_(b), call_(c), transfers_(std::move(transfers)), first_(first), end_(end) {}
+
+  void run() override {
+    [[maybe_unused]] const auto prepared = backend_.prepare(call_);
+    backend_.complete(transfers_.launch(backend_, call_, first_, end_));
+    backend_.launched();
+  }
+
+ private:
+  Backend backend_;
+  call call_;
+  Transfers transfers_;
+  int first_;
+  int end_;
+};
+
+/// Inside `grouped`, where the backend would merge the call's batches again.
+template <class Backend, class Transfers>
+[[gnu::cold, gnu::noinline]] void queue_experts(const Backend& b, const call& c,
+                                                const Transfers& owning, const batch_limit& limit) {
+  const int each = owning.sent.size() / b.state().size;
+  for (int first = 0; first < each; first += limit.experts) {
+    const int end = std::min(each, first + limit.experts);
+    auto calls = std::make_unique<later_experts<Backend, Transfers>>(b, c, owning, first, end);
+    b.state().batch()->run_or_defer(b.state(), limit.share_of(end - first), std::move(calls));
+  }
+}
+
 template <class Backend, class TokenByte, class ExpertByte>
 [[SPANCL_DETAIL_INLINE]] inline status exchange_routed(const Backend& b, const call& c,
                                                        block<TokenByte> tokens,
                                                        routed<ExpertByte> experts) {
   const routing_view& plan = *experts.plan;
-  const auto by_expert = access::place(tokens.data, *plan.sent, c.type.size);
-  const auto by_sender = access::place(experts.data, *plan.received, c.type.size);
-  const int ranks = plan.ranks;
-  const int each = plan.sent->size() / ranks;
-  call part = c;
-  status result = 0;
-  b.begin_batch();
-  for (int peer = 0; peer < ranks && result == 0; ++peer) {
-    part.root = peer;
-    for (int expert = 0; expert < each && result == 0; ++expert) {
-      const auto theirs = by_expert[(peer * each) + expert];
-      const auto ours = by_sender[(expert * ranks) + peer];
-      if constexpr (std::is_const_v<TokenByte>) {
-        result = send_and_receive(b, part, theirs, ours);
-      } else {
-        result = send_and_receive(b, part, ours, theirs);
+  const int each = plan.sent->size() / plan.ranks;
+  int step = each;
+  if constexpr (requires { b.limit_for(c); }) {
+    if (const std::optional<batch_limit> limit = b.limit_for(c)) {
+      if (b.state().batch() != nullptr) {
+        using owning = expert_transfers<TokenByte, ExpertByte, layout>;
+        queue_experts(b, c, owning{tokens.data, experts.data, *plan.sent, *plan.received}, *limit);
+        return 0;
       }
+      step = limit->experts;
     }
   }
-  return b.end_batch(result);
+  const expert_transfers<TokenByte, ExpertByte> all{tokens.data, experts.data, *plan.sent,
+                                                    *plan.received};
+  for (int first = 0;; first += step) {
+    const status result = all.launch(b, c, first, std::min(each, first + step));
+    if (first + step >= each) return result;
+    b.complete(result);
+    b.launched();
+  }
 }
 
 template <>

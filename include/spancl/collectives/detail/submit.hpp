@@ -111,6 +111,13 @@ status exchange_with(const Backend& b, const call& part, input in, output out) {
 
 /// What the fast path leaves out: a failed communicator, checked mode, a batch, a capture.
 inline void admit(communicator_state& state, const call& c, const operand& in, const operand& out) {
+  if (is_point_to_point(c.kind) && state.is_in_batch && state.later_batches != 0) {
+    // The peer need not group its end alike, and would then pair it with one of the experts'
+    // blocks.
+    refuse_call(state, c,
+                "before NCCL 2.29.7 it would overtake part of a large dispatch or combine in the "
+                "same group; put it first");
+  }
   if (state.settings.checked) check_call(state, c, in, out);
   if (open_batch* batch = state.batch()) {
     batch->add(state);

@@ -23,6 +23,18 @@ class batch_buffers {
     }
   }
 
+  /// Adds a call's scratch, or says why it cannot be used.
+  [[nodiscard]] std::string add_scratch(communicator_state& state, const call& c, output scratch) {
+    const std::size_t bytes = scratch.count * c.type.size;
+    for (const use& other : uses_) {
+      if (!other.overlaps(scratch.data, bytes)) continue;
+      return concat("its scratch overlaps the ", other.role(), " of the ", name_of(other.made.kind),
+                    " at ", other.made.where, " in the same group, whose calls run at once");
+    }
+    uses_.push_back({&state, c, scratch.data, bytes, true, true});
+    return "";
+  }
+
   /// Why the transfer `c` of `buffer` cannot join the batch, or nothing.
   [[nodiscard]] std::string transfer_fault(const communicator_state& state, const call& c,
                                            input buffer) const {
@@ -51,7 +63,7 @@ class batch_buffers {
     for (const use& one : uses_) {
       if (!one.is_freed && one.state->address_fault(one.data).empty()) continue;
       refuse(*one.state, one.made,
-             concat("its ", one.is_output ? "output" : "input",
+             concat("its ", one.role(),
                     " was freed before grouped() ended, which is when the call is launched"));
     }
   }
@@ -63,7 +75,12 @@ class batch_buffers {
     const void* data;
     std::size_t bytes;
     bool is_output;
+    bool is_scratch = false;
     bool is_freed = false;
+
+    [[nodiscard]] const char* role() const {
+      return is_scratch ? "scratch" : is_output ? "output" : "input";
+    }
 
     [[nodiscard]] bool overlaps(const void* other, std::size_t other_bytes) const {
       const auto begin = reinterpret_cast<std::uintptr_t>(data);

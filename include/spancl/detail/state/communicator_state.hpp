@@ -228,6 +228,8 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   bool is_in_batch = false;
   std::atomic<bool> has_work_in_batch = false;
   std::array<std::vector<std::size_t>, 2> self_transfers;  // its sends, then its receives, in bytes
+  std::size_t later_batches = 0;  // that its transfers need after the open one
+  double batch_share = 0;         // how full the last of those is
 
   // The watchdog reads these too.
   std::atomic<std::uint64_t> confirmed = 0;       // how many calls are known to have finished

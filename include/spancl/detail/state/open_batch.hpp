@@ -28,6 +28,14 @@ class queued_calls {
   virtual void run() = 0;
 };
 
+struct later_calls {
+  std::shared_ptr<communicator_state> state;
+  std::unique_ptr<queued_calls> calls;
+};
+
+/// Launched after the batch that had no room for it.
+using later_batch = std::vector<later_calls>;
+
 /// The calls of a thread's outermost `grouped`. Unless it is launched, it is dropped.
 class open_batch {
  public:
@@ -59,10 +67,25 @@ class open_batch {
     state.enter_batch();
     state.is_in_batch = state.is_batch_open = true;
     for (auto& sizes : state.self_transfers) sizes.clear();
+    state.later_batches = 0;
+    state.batch_share = 0;
     state.next_in_batch = std::exchange(first_, state.owner.lock());
     unclosed_ = &state;
     ++state.context->open_scopes;
     state.context->of_this_thread().enter(this);
+  }
+
+  /// Runs `calls`, which take `share` of what one batch can safely hold for a communicator. If
+  /// there is no room, they wait for a later batch. The ranks of one thread share those too.
+  void run_or_defer(communicator_state& state, double share, std::unique_ptr<queued_calls> calls) {
+    if (state.batch_share != 0 && state.batch_share + share > 1) {
+      ++state.later_batches;
+      state.batch_share = 0;
+    }
+    state.batch_share += share;
+    if (state.later_batches == 0) return calls->run();
+    if (later.size() < state.later_batches) later.emplace_back();
+    later[state.later_batches - 1].push_back({state.owner.lock(), std::move(calls)});
   }
 
   /// For checked mode, which tells the other ranks.
@@ -111,6 +134,7 @@ class open_batch {
   // Copies that feed the batch's calls, and copies of their results.
   std::vector<std::unique_ptr<queued_calls>> before_launch;
   std::vector<std::unique_ptr<queued_calls>> after_launch;
+  std::vector<later_batch> later;
   std::optional<bool> is_nccl_blocking;  // of the communicators with work here, where it is known
   bool is_nccl_in_progress = false;      // as ncclGroupEnd returned
 
@@ -194,6 +218,16 @@ class open_batch {
   bool has_left_ = false;
 };
 
+[[gnu::cold, gnu::noinline]] inline void launch_later(const later_batch& queued, const call& c) {
+  open_batch next;
+  for (const auto& [state, calls] : queued) {
+    next.add(*state);
+    state->has_work_in_batch = true;
+    calls->run();
+  }
+  next.launch(c);
+}
+
 /// Runs `body` inside the thread's open batch, or else in one of its own, which it then launches.
 template <class Body>
 void run_in_batch(communicator_state& state, const call& c, Body&& body) {
@@ -206,12 +240,17 @@ void run_in_batch(communicator_state& state, const call& c, Body&& body) {
       outer->invalidate();
       throw;
     }
-  } else {
+    return;
+  }
+  std::vector<later_batch> later;
+  {
     open_batch outermost;
     outermost.add(state);
     std::forward<Body>(body)();
     outermost.launch(c);
+    later = std::move(outermost.later);
   }
+  for (const later_batch& queued : later) launch_later(queued, c);
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

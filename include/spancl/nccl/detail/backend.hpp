@@ -105,6 +105,21 @@ class nccl_backend {
            (kind == collective::all_to_all || !state_->has_had_window);
   }
 
+  /// NCCL cuts a long group into kernels, at a point that depends on this rank's sizes. An older
+  /// one starts each kernel at its first peer again, so ranks that have several transfers with each
+  /// peer can wait for each other in a circle. A group is safe if it fits one kernel, or has one
+  /// transfer for each peer and direction. With two ranks there is no circle.
+  [[nodiscard]] std::optional<batch_limit> limit_for(const call& c) const {
+    if (state_->loaded_version >= since::transfers_keep_order || state_->size <= 2) return {};
+    // A kernel has room for 254 work batches, less one for each of up to 64 channels. A peer takes
+    // one, and one more for each 16 KiB at worst. `c.count` covers all ranks.
+    constexpr double room = 190;
+    const double of_bytes = static_cast<double>(c.count) * c.type.size / 16384 / room;
+    const double of_expert = state_->size / room;
+    const double fitting = (1 - of_bytes) / of_expert;
+    return batch_limit{fitting < 1 ? 1 : static_cast<int>(fitting), of_bytes, of_expert};
+  }
+
   // Opening a group only counts a level, and cannot fail.
   void begin_batch() const { static_cast<void>(ncclGroupStart()); }
 
