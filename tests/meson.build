@@ -137,6 +137,8 @@ foreach folder, folder_runs : runs_by_folder
         args: [run_test, '--name', name, '--ranks', ranks.to_string(), options, '--', command],
         suite: suites + (bundle_all or ranks in bundle_some ? ['bundle'] : []),
         protocol: 'tap',
+        # The longest start first, so that none is left to run alone at the end.
+        priority: folder in ['compile_fail', 'failures', 'jobs', 'unit'] ? 1 : 0,
         workdir: meson.project_source_root(),
         # The runner enforces the limit, so that it can say which case hung.
         timeout: 0,

@@ -35,7 +35,9 @@ def _tidy_commands(files: Sequence[Path], headers_too: bool) -> list[Command]:
         if headers_too and file.suffix == ".hpp" and file.name not in ("src.hpp", "torch.hpp"):
             flags = [*known[ROOT / "tests/headers/everything.cpp"], "-xc++-header"]
         if flags:
-            commands.append([*tidy, str(file), "--", *flags[1:]])
+            # The cold code is checked once, through the compiled unit.
+            mode = [] if file.suffix == ".hpp" else ["-DSPANCL_SEPARATE_COMPILATION"]
+            commands.append([*tidy, str(file), "--", *flags[1:], *mode])
     return commands
 
 

@@ -13,6 +13,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD_DIR = Path(os.environ.get("SPANCL_BUILD_DIR") or ROOT / "build/dev").resolve()
 DEPS_DIR = Path(os.environ.get("SPANCL_DEPS_DIR") or ROOT / ".deps").resolve()
 JOBS = int(os.environ.get("SPANCL_JOBS") or len(os.sched_getaffinity(0)))
+# Many tests spend their time waiting for a deadline.
+TEST_JOBS = JOBS if os.environ.get("SPANCL_JOBS") else 2 * JOBS
 
 
 def note(message: str) -> None:

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 import run_test
 from developing import needs
 from developing.build import Build, Test
-from developing.project import JOBS, ROOT, note
+from developing.project import ROOT, TEST_JOBS, note
 from running import processes
 from running.modes import Mode, choose_mode
 from running.results import print_summary, results_of_test
@@ -47,7 +47,7 @@ def run_tests(build: Build, tests: Sequence[Test], program_arguments: Sequence[s
     log.unlink(missing_ok=True)
     command = ["meson", "test", "-C", str(build.dir), "--no-rebuild", "--print-errorlogs"]
     # Jobs that share GPUs can starve each other.
-    command += [f"--num-processes={JOBS if mode is Mode.SIMULATOR else 1}"]
+    command += [f"--num-processes={TEST_JOBS if mode is Mode.SIMULATOR else 1}"]
     command += [f"--test-args={shlex.join(program_arguments)}"]
     status = subprocess.run([*command, *(test.name for test in tests)], check=False).returncode
     if not log.is_file():
