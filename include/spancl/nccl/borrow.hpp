@@ -21,8 +21,8 @@ namespace SPANCL_NCCL_NAMESPACE {
 [[nodiscard]] inline communicator<> borrow(
     ncclComm_t handle, cudaStream_t stream, const options& settings = {},
     std::source_location where = std::source_location::current()) {
-  return detail::wrap({.kind = detail::operation::borrow, .where = where}, handle, std::nullopt,
-                      settings, stream, default_config{});
+  return detail::wrap(detail::call{.kind = detail::operation::borrow, .where = where}, handle,
+                      std::nullopt, settings, stream, default_config{});
 }
 
 /// Borrows a handle, and gives the communicator a store.
@@ -33,7 +33,7 @@ template <std::derived_from<store> Store>
 [[nodiscard]] communicator<> borrow(ncclComm_t handle, cudaStream_t stream,
                                     std::shared_ptr<Store> shared, const options& settings = {},
                                     std::source_location where = std::source_location::current()) {
-  return detail::wrap({.kind = detail::operation::borrow, .where = where}, handle,
+  return detail::wrap(detail::call{.kind = detail::operation::borrow, .where = where}, handle,
                       std::move(shared), settings, stream, default_config{});
 }
 
@@ -44,8 +44,8 @@ template <stream_policy StreamPolicy>
 [[nodiscard]] communicator<StreamPolicy> borrow(
     ncclComm_t handle, StreamPolicy stream, const options& settings = {},
     std::source_location where = std::source_location::current()) {
-  return detail::wrap({.kind = detail::operation::borrow, .where = where}, handle, std::nullopt,
-                      settings, std::move(stream), default_config{});
+  return detail::wrap(detail::call{.kind = detail::operation::borrow, .where = where}, handle,
+                      std::nullopt, settings, std::move(stream), default_config{});
 }
 
 /// Borrows a handle with any stream policy, and gives the communicator a store. All ranks make this
@@ -55,7 +55,7 @@ template <stream_policy StreamPolicy, std::derived_from<store> Store>
 [[nodiscard]] communicator<StreamPolicy> borrow(
     ncclComm_t handle, StreamPolicy stream, std::shared_ptr<Store> shared,
     const options& settings = {}, std::source_location where = std::source_location::current()) {
-  return detail::wrap({.kind = detail::operation::borrow, .where = where}, handle,
+  return detail::wrap(detail::call{.kind = detail::operation::borrow, .where = where}, handle,
                       std::move(shared), settings, std::move(stream), default_config{});
 }
 
@@ -67,8 +67,8 @@ template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = defaul
 [[nodiscard]] detail::communicator_for<StreamPolicy, ConfigPolicy> adopt(
     ncclComm_t handle, const options& settings = {}, StreamPolicy stream = {},
     ConfigPolicy config = {}, std::source_location where = std::source_location::current()) {
-  return detail::wrap({.kind = detail::operation::adopt, .where = where}, handle, std::nullopt,
-                      settings, std::move(stream), std::move(config));
+  return detail::wrap(detail::call{.kind = detail::operation::adopt, .where = where}, handle,
+                      std::nullopt, settings, std::move(stream), std::move(config));
 }
 
 /// Adopts a handle, and gives the communicator a store. All ranks make this call, and it blocks
@@ -79,8 +79,8 @@ template <std::derived_from<store> Store, class StreamPolicy = fixed_stream,
     ncclComm_t handle, std::shared_ptr<Store> shared, const options& settings = {},
     StreamPolicy stream = {}, ConfigPolicy config = {},
     std::source_location where = std::source_location::current()) {
-  return detail::wrap({.kind = detail::operation::adopt, .where = where}, handle, std::move(shared),
-                      settings, std::move(stream), std::move(config));
+  return detail::wrap(detail::call{.kind = detail::operation::adopt, .where = where}, handle,
+                      std::move(shared), settings, std::move(stream), std::move(config));
 }
 
 }  // namespace SPANCL_NCCL_NAMESPACE

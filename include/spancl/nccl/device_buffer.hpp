@@ -151,7 +151,8 @@ class device_buffer {
   void copy_from(const Comm& comm, std::span<const T> host,
                  std::source_location where = std::source_location::current()) {
     require_size(host.size(), where);
-    copy_after(comm, {.kind = detail::operation::copy_from, .where = where}, data(), host.data());
+    copy_after(comm, detail::call{.kind = detail::operation::copy_from, .where = where}, data(),
+               host.data());
   }
 
   /// Copies the elements into `host`, after the work on `comm.stream()`. It waits as
@@ -160,7 +161,8 @@ class device_buffer {
   void copy_to(const Comm& comm, std::span<T> host,
                std::source_location where = std::source_location::current()) const {
     require_size(host.size(), where);
-    copy_after(comm, {.kind = detail::operation::copy_to, .where = where}, host.data(), data());
+    copy_after(comm, detail::call{.kind = detail::operation::copy_to, .where = where}, host.data(),
+               data());
   }
 
   /// Returns a copy of the elements, made after the work on `comm.stream()`. It waits as
@@ -169,7 +171,8 @@ class device_buffer {
   [[nodiscard]] std::vector<T> to_host(
       const Comm& comm, std::source_location where = std::source_location::current()) const {
     return download([&](void* host) {
-      copy_after(comm, {.kind = detail::operation::to_host, .where = where}, host, data());
+      copy_after(comm, detail::call{.kind = detail::operation::to_host, .where = where}, host,
+                 data());
     });
   }
 

@@ -21,7 +21,8 @@ namespace SPANCL_NCCL_NAMESPACE {
 /// loaded NCCL is older than 2.29.7. The call blocks, and cannot be grouped or captured.
 template <class Comm>
 void suspend(const Comm& comm, std::source_location where = std::source_location::current()) {
-  detail::set_suspended(comm, {.kind = detail::operation::suspend, .where = where});
+  const detail::call call{.kind = detail::operation::suspend, .where = where};
+  detail::set_suspended(comm, call);
 }
 
 /// Makes a suspended communicator usable again, along with the graphs that captured it.
@@ -31,7 +32,8 @@ void suspend(const Comm& comm, std::source_location where = std::source_location
 /// call blocks, and cannot be grouped or captured.
 template <class Comm>
 void resume(const Comm& comm, std::source_location where = std::source_location::current()) {
-  detail::set_suspended(comm, {.kind = detail::operation::resume, .where = where});
+  const detail::call call{.kind = detail::operation::resume, .where = where};
+  detail::set_suspended(comm, call);
 }
 
 /// Returns how much GPU memory NCCL holds for this rank of the communicator.

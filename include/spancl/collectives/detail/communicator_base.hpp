@@ -38,7 +38,7 @@ class communicator_base {
                               std::source_location where = std::source_location::current()) const {
     if (rank < 0 || rank >= size()) {
       throw argument_error(
-          state().message({.kind = operation::query, .where = where},
+          state().message(call{.kind = operation::query, .where = where},
                           concat("there is no rank ", rank, "; the ranks are 0 to ", size() - 1)));
     }
     return global_ranks()[static_cast<std::size_t>(rank)];
@@ -52,7 +52,7 @@ class communicator_base {
       if (to_global(rank) == global_rank) return rank;
     }
     throw argument_error(state().message(
-        {.kind = operation::query, .where = where},
+        call{.kind = operation::query, .where = where},
         concat("global rank ", global_rank, " is no member; they are ", join(global_ranks()))));
   }
 

@@ -61,7 +61,8 @@ template <bool IsMinimum>
 struct choose_integer {
   template <class Vector>
   [[SPANCL_DETAIL_INLINE]] static void apply(Vector& total, const Vector& next) {
-    total = (IsMinimum ? next : total) < (IsMinimum ? total : next) ? next : total;
+    total =
+        SPANCL_DETAIL_SELECT((IsMinimum ? next : total) < (IsMinimum ? total : next), next, total);
   }
 };
 
@@ -72,11 +73,13 @@ struct choose_float {
   template <class Vector>
   [[SPANCL_DETAIL_INLINE]] static void apply(Vector& total, const Vector& next) {
     constexpr Bits magnitude = std::numeric_limits<Bits>::max();
-    const Vector old_key = total < 0 ? total ^ magnitude : total;
-    const Vector new_key = next < 0 ? next ^ magnitude : next;
-    const Vector better =
-        (IsMinimum ? new_key : old_key) < (IsMinimum ? old_key : new_key) ? next : total;
-    total = (total & magnitude) > Largest ? next : (next & magnitude) > Largest ? total : better;
+    const Vector old_key = SPANCL_DETAIL_SELECT(total < 0, total ^ magnitude, total);
+    const Vector new_key = SPANCL_DETAIL_SELECT(next < 0, next ^ magnitude, next);
+    const Vector better = SPANCL_DETAIL_SELECT(
+        (IsMinimum ? new_key : old_key) < (IsMinimum ? old_key : new_key), next, total);
+    const Vector unless_next_is_nan =
+        SPANCL_DETAIL_SELECT((next & magnitude) > Largest, total, better);
+    total = SPANCL_DETAIL_SELECT((total & magnitude) > Largest, next, unless_next_is_nan);
   }
 };
 

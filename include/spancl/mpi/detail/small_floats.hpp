@@ -40,7 +40,7 @@ struct bfloat16_encoding {
     round(value, bits);
     bits >>= 16U;
     const Words magnitude = bits & 0x7fffU;
-    bits = magnitude > largest ? magnitude | 0x7fffU : bits;
+    bits = SPANCL_DETAIL_SELECT(magnitude > largest, magnitude | 0x7fffU, bits);
   }
 };
 
@@ -70,8 +70,8 @@ struct short_encoding {
     const ints magnitude = reinterpret_cast<ints>(bits) & nan;
     const Floats tiny = reinterpret_cast<Floats>(magnitude + anchor) - anchor_value;
     ints wide = (magnitude << shift) + rebias;
-    wide = magnitude > Finite ? wide | float_infinity : wide;
-    wide = magnitude < (1 << Mantissa) ? reinterpret_cast<ints>(tiny) : wide;
+    wide = SPANCL_DETAIL_SELECT(magnitude > Finite, wide | float_infinity, wide);
+    wide = SPANCL_DETAIL_SELECT(magnitude < (1 << Mantissa), reinterpret_cast<ints>(tiny), wide);
     value = reinterpret_cast<Floats>(reinterpret_cast<Words>(wide) | (bits >> sign_bit << 31U));
   }
 
@@ -82,10 +82,11 @@ struct short_encoding {
     const ints tiny = reinterpret_cast<ints>(reinterpret_cast<Floats>(magnitude) + anchor_value);
     const ints odd = (magnitude >> shift) & 1;
     ints rounded = (magnitude - rebias + ((1 << (shift - 1)) - 1) + odd) >> shift;
-    rounded = magnitude < smallest_normal ? tiny - anchor : rounded;
-    rounded = rounded > Overflow ? (rounded | Overflow) & Overflow : rounded;
+    rounded = SPANCL_DETAIL_SELECT(magnitude < smallest_normal, tiny - anchor, rounded);
+    rounded = SPANCL_DETAIL_SELECT(rounded > Overflow, (rounded | Overflow) & Overflow, rounded);
     rounded |= reinterpret_cast<ints>(reinterpret_cast<Words>(value) >> 31U << sign_bit);
-    bits = reinterpret_cast<Words>(magnitude > float_infinity ? (rounded | nan) & nan : rounded);
+    bits = reinterpret_cast<Words>(
+        SPANCL_DETAIL_SELECT(magnitude > float_infinity, (rounded | nan) & nan, rounded));
   }
 };
 
@@ -130,7 +131,8 @@ template <class Encoding, class Packed>
   constexpr std::int16_t nan = INT16_MAX;
   constexpr std::int16_t largest = Encoding::largest;
   const halves magnitude = bits & nan;
-  values = reinterpret_cast<Packed>(magnitude > largest ? magnitude | nan : bits);
+  values =
+      reinterpret_cast<Packed>(SPANCL_DETAIL_SELECT(magnitude > largest, magnitude | nan, bits));
 }
 
 /// The odd values are already where a float has them.

@@ -10,6 +10,14 @@
 #include <cstdint>
 #include <cstring>
 
+// `mask ? yes : no` for each lane of integer vectors, which an older nvcc cannot parse.
+#if defined(__NVCC__) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ < 1204
+#define SPANCL_DETAIL_SELECT(mask, yes, no) \
+  ((no) ^ (((yes) ^ (no)) & reinterpret_cast<decltype((yes) ^ (no))>(mask)))
+#else
+#define SPANCL_DETAIL_SELECT(mask, yes, no) ((mask) ? (yes) : (no))
+#endif
+
 namespace SPANCL_NAMESPACE::detail::host {
 
 template <class T, std::size_t Bytes>
