@@ -37,9 +37,13 @@ def _names(tests: Sequence[Test]) -> str:
     return " ".join(test.name for test in tests)
 
 
+def _is_skipped(test: Test) -> bool:
+    return bool(run_test.reason_to_skip(run_test.parse_arguments(test.runner_arguments)))
+
+
 def run_tests(build: Build, tests: Sequence[Test], program_arguments: Sequence[str] = ()) -> int:
     needs.provide(needs.CATCH2)
-    build.compile(target for test in tests for target in test.targets)
+    build.compile(target for test in tests if not _is_skipped(test) for target in test.targets)
 
     mode = choose_mode(1)
     note(f"testing on {mode.describe()}")
