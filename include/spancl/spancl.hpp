@@ -6,6 +6,10 @@
 
 #ifdef SPANCL_DETAIL_REQUIREMENTS_MET
 
+// First, since the compiler prints this header's chain of includes before every refused call.
+#include <spancl/core/detail/faults.hpp>
+
+// The rest.
 #include <spancl/bootstrap/connect.hpp>
 #include <spancl/bootstrap/directory_store.hpp>
 #include <spancl/bootstrap/memory_store.hpp>

@@ -29,6 +29,7 @@ Each case still pays for instantiating what those use, so include only the parts
 from __future__ import annotations
 
 import collections
+import concurrent.futures
 import re
 import subprocess
 import sys
@@ -38,6 +39,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tools"))
 
 from developing.compile_commands import compiler_for
+from developing.project import JOBS
 from running.results import Outcome, Result, print_tap
 
 FAULTS = Path(__file__).resolve().parents[2] / "include/spancl/core/detail/faults.hpp"
@@ -90,8 +92,12 @@ def check(source: Path, command: list[str]) -> list[Result]:
     control = compile_only(command)
     faults = {"control": control.stderr if control.returncode != 0 else ""}
     limit_lines = not is_clang(command)
-    for macro, expected in cases_of(source).items():
-        faults[macro] = fault_of_case([*command, f"-D{macro}"], expected, limit_lines)
+    with concurrent.futures.ThreadPoolExecutor(JOBS) as pool:
+        pending = {
+            macro: pool.submit(fault_of_case, [*command, f"-D{macro}"], expected, limit_lines)
+            for macro, expected in cases_of(source).items()
+        }
+    faults |= {macro: fault.result() for macro, fault in pending.items()}
     return [
         Result(f"{source.name}: {case}", Outcome.FAILED if fault else Outcome.PASSED, fault)
         for case, fault in faults.items()

@@ -2,6 +2,10 @@
 
 // Every collective, for any backend.
 
+// First, since the compiler prints this header's chain of includes before every refused call.
+#include <spancl/core/detail/faults.hpp>
+
+// The rest.
 #include <spancl/collectives/all_gather.hpp>
 #include <spancl/collectives/all_gather_v.hpp>
 #include <spancl/collectives/all_reduce.hpp>
