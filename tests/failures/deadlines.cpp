@@ -251,7 +251,7 @@ TEST_CASE("a timeout says what it can with a dead store, no store or a borrowed 
 
 TEST_CASE("explaining a timeout costs a few requests per rank") {
   std::vector<action> jobs;
-  for (const int size : {4, 16}) {
+  for (const int size : {4, 32}) {
     const auto store = std::make_shared<watched_store>();
     const auto body = [=](const seat& me) {
       const auto comm = me.connect(impatient());
@@ -260,7 +260,9 @@ TEST_CASE("explaining a timeout costs a few requests per rank") {
       const int before = store->requests;
       without(1, me, [&] { expect_stuck_sum(comm, {"rank 1 did not reach call 2"}); });
       const int requests = store->requests - before;
-      expect(requests >= size && requests <= (16 * size) + 16, std::to_string(requests));
+      // An inquiry takes about ten for each rank. If the ranks give up far apart, there are
+      // several.
+      expect(requests >= size && requests <= (32 * size) + 16, std::to_string(requests));
       me.meet();
     };
     jobs.push_back(job(size, body, store));
