@@ -179,7 +179,8 @@ CHECKS: dict[str, Callable[[], None]] = {
     "terminate while CUDA is stuck": partial(
         terminates, "never-finishes", 2, "cannot finish", SPANCL_WATCH="completion"
     ),
-    "a forked worker": partial(is_silent, "forked-worker", 2),
+    # A child has none of its parent's other threads, so what their stacks held looks leaked.
+    "a forked worker": partial(is_silent, "forked-worker", 2, LSAN_OPTIONS="detect_leaks=0"),
 }
 
 if __name__ == "__main__":
