@@ -24,6 +24,7 @@ using comm_ref = spancl::communicator_ref;
 
 int number = 0;
 int exit_status = EXIT_SUCCESS;
+bool is_forked_worker = false;
 
 [[noreturn]] void stay() {
   for (;;) ::pause();
@@ -279,7 +280,8 @@ void idle_after_shrink() {
 void forked_worker() {
   static const auto comm = connect_warm();
   const pid_t worker = ::fork();
-  if (worker == 0) std::exit(0);
+  is_forked_worker = worker == 0;
+  if (is_forked_worker) std::exit(0);
   int status = -1;
   verify(::waitpid(worker, &status, 0) == worker && status == 0);
   sum_ones(comm);
@@ -311,6 +313,10 @@ void paused() {
 }
 
 }  // namespace
+
+// LeakSanitizer asks this at exit. A child has none of its parent's other threads, so what their
+// stacks held looks leaked.
+extern "C" int __lsan_is_turned_off() { return is_forked_worker ? 1 : 0; }
 
 int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);

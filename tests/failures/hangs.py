@@ -179,8 +179,7 @@ CHECKS: dict[str, Callable[[], None]] = {
     "terminate while CUDA is stuck": partial(
         terminates, "never-finishes", 2, "cannot finish", SPANCL_WATCH="completion"
     ),
-    # A child has none of its parent's other threads, so what their stacks held looks leaked.
-    "a forked worker": partial(is_silent, "forked-worker", 2, LSAN_OPTIONS="detect_leaks=0"),
+    "a forked worker": partial(is_silent, "forked-worker", 2),
 }
 
 if __name__ == "__main__":
