@@ -1,3 +1,20 @@
+# Where a test belongs
+# --------------------
+# Folders go by subject, whatever starts the test. Each is a suite: `./dev test FOLDER` runs it.
+#
+#   unit          What needs no ranks: types, layouts, configs, stores
+#   collectives   The calls, and the making of groups, on both backends
+#   nccl          The GPU backend alone: streams, graphs, memory, threads
+#   mpi           The host backend alone
+#   bootstrap     Starting a job
+#   failures      Checked mode, deadlines, hangs and lost ranks
+#   simulator     The simulator and its launcher, without the library
+#   compile_fail  What must not compile, and the message for it
+#   integration   The library among other software. The suite has buffers/ and plugins/, and
+#                 `./dev check` builds the rest.
+#   bench         `./dev bench`. The benchmarks that check their results are tests too.
+#   support       main(), and what several folders share
+#
 # How a folder adds tests
 # -----------------------
 # It builds programs, and appends one dictionary to `runs` for each way of running one. The same
@@ -35,6 +52,7 @@
 #   catch2_dep          Catch2 with our main(); also finds "support/NAME.hpp"
 #   as_one_unit         for `override_options`: compiles a program's sources together, and so the
 #                       library only once. They must not reuse names.
+#   release_runs        for a name's suffix, the `env` that makes the simulator imitate another NCCL
 #   simulator           the library that ../simulator defines
 #   launcher            for `args`: the command that takes
 #                       `-n RANKS [--simulator LIBRARY] [--may-die RANK] PROGRAM ARGS...`
@@ -74,7 +92,7 @@ endif
 # Never built: it gives the linter and `./dev check` a file with the flags for every header.
 static_library(
   'everything',
-  'headers/everything.cpp',
+  'integration/headers/everything.cpp',
   dependencies: [spancl_dep, mpi_dep, yaml_dep, spancl_dlpack_dep, catch2_dep],
   build_by_default: false,
 )
@@ -82,8 +100,31 @@ static_library(
 as_one_unit = ['unity=on', 'unity_size=16']
 launcher = [python.full_path(), files('../tools/launch.py')]
 
+# The releases that behave most differently. The others run on the header's, which is 2.28 in CI.
+# The oldest composes gather, scatter and all_to_all.
+release_runs = {}
+foreach release, code : {'2.19': '21903', '2.25': '22501', '2.32': '23203'}
+  foreach mode, blocking : {'': {}, '-nonblocking': {'NCCL_COMM_BLOCKING': '0'}}
+    release_runs += {mode + '-nccl-' + release: blocking + {'SPANCL_SIM_NCCL_VERSION': code}}
+  endforeach
+endforeach
+
+folders = [
+  'unit',
+  'collectives',
+  'nccl',
+  'mpi',
+  'bootstrap',
+  'failures',
+  'simulator',
+  'compile_fail',
+  'integration/buffers',
+  'integration/plugins',
+  'releases',
+  'bench',
+]
 runs_by_folder = {'examples': runs}
-foreach folder : ['unit', 'conformance', 'ranks', 'buffers', 'tracing', 'jobs', 'failures', 'compile_fail', 'tools', 'bench', 'plugins', 'releases']
+foreach folder : folders
   runs = []
   subdir(folder)
   runs_by_folder += {folder: runs}
@@ -128,7 +169,7 @@ foreach folder, folder_runs : runs_by_folder
     bundle_all = '@0@'.format(bundled) == 'true'
     bundle_some = '@0@'.format(bundled).startswith('[') ? bundled : []
 
-    suites = [folder] + (run.get('threaded', false) ? ['threaded'] : [])
+    suites = folder.split('/') + (run.get('threaded', false) ? ['threaded'] : [])
     foreach ranks : run.get('ranks', [0])
       name = ranks == 0 ? run['name'] : '@0@-@1@'.format(run['name'], ranks)
       test(
@@ -138,7 +179,7 @@ foreach folder, folder_runs : runs_by_folder
         suite: suites + (bundle_all or ranks in bundle_some ? ['bundle'] : []),
         protocol: 'tap',
         # The longest start first, so that none is left to run alone at the end.
-        priority: folder in ['compile_fail', 'failures', 'jobs', 'unit'] ? 1 : 0,
+        priority: folder in ['bootstrap', 'compile_fail', 'failures', 'unit'] ? 1 : 0,
         workdir: meson.project_source_root(),
         # The runner enforces the limit, so that it can say which case hung.
         timeout: 0,

@@ -19,7 +19,7 @@ class SpanclCheckout(SpanclConan):
     url = None
     homepage = None
     exports = "center/conanfile.py"
-    test_package_folder = "../../tests/consumers/conan"
+    test_package_folder = "../../tests/integration/consumers/conan"
 
     @property
     def _checkout(self) -> str:

@@ -71,7 +71,7 @@ def _rmm_includes() -> list[str]:
 
 
 def _torch_tests(tools: Toolchain, torch: Torch, simulator: Path, scratch: Path) -> None:
-    project = Path(shutil.copytree(ROOT / "tests/adapters", scratch / "adapters"))
+    project = Path(shutil.copytree(ROOT / "tests/integration/adapters", scratch / "adapters"))
     (project / "subprojects").mkdir()
     (project / "subprojects/spancl").symlink_to(ROOT)
     options = [f"-Dspancl:torch_root={torch.root}", f"-Dspancl:toolkit_root={tools.toolkit.root}"]
@@ -130,7 +130,9 @@ def steps(scratch: Path) -> Steps:
     found: dict[str, Callable[[], object]] = {
         "libtorch, through Meson": step(_torch_tests, tools, torch, simulator, scratch),
         "the PyTorch example, through CMake": step(_example, simulator, scratch),
-        "RMM": step(succeed, *host, *rmm, *tools.gpu_includes, ROOT / "tests/adapters/rmm.cpp"),
+        "RMM": step(
+            succeed, *host, *rmm, *tools.gpu_includes, ROOT / "tests/integration/adapters/rmm.cpp"
+        ),
     }
     for header in sorted(ADAPTERS.glob("*.hpp")):
         source = scratch / f"{header.stem}.cpp"

@@ -2,7 +2,7 @@
 
 The site's faults are a broken link, a public name without a comment, and a private name on show.
 
-A block is compiled alone, after tests/docs/prelude.hpp and the names in tests/docs/names.inc.
+A block is compiled alone, after prelude.hpp and the names in names.inc, in tests/integration/docs.
 Its statements go in a function, where they may declare those names again. Its includes, types,
 templates, constants and functions go before that. A comment just above the fence adds to it:
 
@@ -27,7 +27,7 @@ from developing import needs
 from developing.project import ROOT, quietly
 from documenting import manual, site
 
-SUPPORT = ROOT / "tests/docs"
+SUPPORT = ROOT / "tests/integration/docs"
 BLOCK = re.compile(
     r"((?:^ *<!--(?:(?!-->).)*-->\s*?\n)*)^ *```(?:cpp|c\+\+) *\n(.*?)^ *```",
     re.MULTILINE | re.DOTALL,

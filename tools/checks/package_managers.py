@@ -67,7 +67,7 @@ class Conan:
 def conan_from_checkout(shop: Workshop) -> None:
     options = [f"--options=spancl/*:with_{name}=True" for name in ("mpi", "yaml")]
     Conan(shop.scratch / "conan-1").run("create", shop.repository / "packaging/conan", *options)
-    app = next(shop.repository.glob("tests/consumers/conan/build/*/app"))
+    app = next(shop.repository.glob("tests/integration/consumers/conan/build/*/app"))
     _expect_links(app, optional_libraries=True)
     shop.run_on_two_ranks(app)
 
@@ -88,7 +88,7 @@ def conan_from_release(shop: Workshop) -> None:
 
 
 def _configure_with_vcpkg(shop: Workshop, root: Path, ports: Path, *downloads: Path) -> Path:
-    """Installs the port for tests/consumers/vcpkg, and returns that project's build folder."""
+    """Installs the port for the consumer called vcpkg, and returns that project's build folder."""
     prefix = from_conda("vcpkg", ["vcpkg", "vcpkg-tool"])
     # Of the thousands of ports, ours needs one.
     shutil.copytree(

@@ -16,7 +16,7 @@ Steps = Mapping[str, Callable[[], object]]
 
 INCLUDE_DIR = ROOT / "include"
 ADAPTERS = INCLUDE_DIR / "spancl/adapters"
-EVERYTHING = ROOT / "tests/headers/everything.cpp"
+EVERYTHING = ROOT / "tests/integration/headers/everything.cpp"
 WARNINGS = ("-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror")
 NVCC_WARNINGS = ("-Werror=all-warnings", "-Xcompiler=-Wall,-Wextra,-Wconversion,-Werror")
 

@@ -1,4 +1,4 @@
-"""A place outside the checkout where tests/consumers is built, as users would build it."""
+"""A place outside the checkout where the consumers are built, as users would build them."""
 
 from __future__ import annotations
 
@@ -20,7 +20,9 @@ class Workshop:
         self.tools = Toolchain()
         self.simulator = self.tools.build.simulator()
         self.scratch = scratch
-        self.projects = Path(shutil.copytree(ROOT / "tests/consumers", scratch / "consumers"))
+        self.projects = Path(
+            shutil.copytree(ROOT / "tests/integration/consumers", scratch / "consumers")
+        )
         self.repository = scratch / "spancl"
         self.url = self.repository.as_uri()
         self._commit_working_tree()

@@ -33,7 +33,7 @@ def _tidy_commands(files: Sequence[Path], headers_too: bool) -> list[Command]:
     for file in files:
         flags = known.get(file)
         if headers_too and file.suffix == ".hpp" and file.name not in ("src.hpp", "torch.hpp"):
-            flags = [*known[ROOT / "tests/headers/everything.cpp"], "-xc++-header"]
+            flags = [*known[ROOT / "tests/integration/headers/everything.cpp"], "-xc++-header"]
         if flags:
             # The cold code is checked once, through the compiled unit.
             mode = [] if file.suffix == ".hpp" else ["-DSPANCL_SEPARATE_COMPILATION"]

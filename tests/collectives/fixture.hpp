@@ -18,11 +18,16 @@
 
 namespace fixture {
 
+using ints = std::vector<int>;
+
 /// All ranks of the job. It is made on first use, and closed when the last case has run.
 const communicator& world();
 
 /// Another communicator of all ranks, for a case that will make it fail.
 communicator spare_world(const std::string& name);
+
+/// The first `count` ranks of the world; an empty communicator on the others.
+communicator first_ranks(int count);
 
 template <class T>
 buffer<T> upload(const std::vector<T>& values) {

@@ -1,15 +1,18 @@
-# The sources here run on both backends, which differ only in gpu_fixture.hpp and host_fixture.hpp.
-# Tests of one backend alone are in nccl/ and mpi/.
+# These run on both backends, which differ only in gpu_fixture.hpp and host_fixture.hpp.
 portable = files(
   'fixture.cpp',
-  'values.cpp',
-  'trials.cpp',
+  # Every collective.
+  'against_reference.cpp',
+  'known_results.cpp',
   'refusals.cpp',
-  'groups.cpp',
-  'run_time_types.cpp',
-  'observing.cpp',
-  'experts.cpp',
-  'shards.cpp',
+  'any_span.cpp',
+  'observer.cpp',
+  # What is particular to one family of calls.
+  'all_gather.cpp',
+  'all_to_all_along.cpp',
+  'dispatch_and_combine.cpp',
+  'send_recv.cpp',
+  'split_and_new_group.cpp',
 )
 on_gpu = {
   'program': executable(
@@ -56,19 +59,10 @@ runs += on_gpu + {
   'args': ['~[unchecked]'],
   'bundle': true,
 }
-# The releases that behave most differently. The others run on the header's, which is 2.28 in CI.
-# The oldest composes gather, scatter and all_to_all.
-release_runs = {}
-foreach release, code : {'2.19': '21903', '2.25': '22501', '2.32': '23203'}
-  foreach mode, blocking : {'': {}, '-nonblocking': {'NCCL_COMM_BLOCKING': '0'}}
-    release_runs += {mode + '-nccl-' + release: blocking + {'SPANCL_SIM_NCCL_VERSION': code}}
-  endforeach
-endforeach
 foreach suffix, variables : release_runs
   runs += on_gpu + {'name': 'collectives' + suffix, 'ranks': [3], 'env': variables, 'gpu': 'simulator'}
 endforeach
 runs += on_gpu + {'name': 'connect-without-gpu', 'env': {'CUDA_VISIBLE_DEVICES': ''}, 'args': ['[no-gpu]']}
 
-foreach backend : ['nccl', 'mpi']
-  subdir(backend)
-endforeach
+traced = executable('traced', 'traced.cpp', dependencies: spancl_compiled_dep)
+runs += {'name': 'tracing', 'program': files('tracing.py'), 'args': [traced], 'gpu': 'simulator', 'tap': true}

@@ -1,6 +1,6 @@
 # Other libraries' buffers and the adapters, on the GPU backend. `./dev check adapters` has the
 # libraries that are too large to install for the suite.
-buffers_sources = files('../ranks/fixture.cpp', 'views.cpp')
+buffers_sources = files('../../collectives/fixture.cpp', 'views.cpp')
 buffers_deps = [spancl_compiled_dep, catch2_dep]
 has_nvtx = cxx.has_header('nvtx3/nvToolsExt.h', dependencies: cudart_dep)
 libraries = {

@@ -1,7 +1,7 @@
 // A libFuzzer target for the TCP store's parser and server:
 //
 //   clang++ -std=c++20 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
-//       -Iinclude tests/fuzz/store.cpp -o fuzz_store
+//       -Iinclude tests/unit/fuzz/store.cpp -o fuzz_store
 //   ./fuzz_store -max_total_time=60
 
 #include "store_fuzz.hpp"

@@ -134,7 +134,7 @@ TEST_CASE("a routing is one exchange up to 1,024 experts, and each call is one i
   const routed_job few(comm.size(), 3, 4, random);
   check_round_trip(comm, few, spancl::routing(few.counts, comm.size(), comm.rank()));
   CHECK(lines_with("\n") == 5);
-  CHECK(lines_with(", exchange_routing at experts.cpp:") == 1);
+  CHECK(lines_with(", exchange_routing at dispatch_and_combine.cpp:") == 1);
   CHECK(lines_with(", dispatch of ") == 2);
   CHECK(lines_with(", combine of ") == 2);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ranks/fixture.hpp"
+#include "collectives/fixture.hpp"
 
 #include <string>
 #include <vector>

@@ -109,9 +109,9 @@ TEST_CASE("a field that the loaded NCCL would ignore is refused, and otherwise r
 TEST_CASE_METHOD(job, "a file's groups reach NCCL, and its mistakes can be found") {
 #ifdef TEST_HAS_YAML
   if (variable("NCCL_MAX_CTAS") != "16") SKIP("needs NCCL_MAX_CTAS=16");
-  CHECK_FAILS(spancl::load_config("tests/ranks/nccl/misspelt.yaml"), config_error,
+  CHECK_FAILS(spancl::load_config("tests/nccl/misspelt.yaml"), config_error,
               "misspelt.yaml:3: group \"dp\": unknown key \"max_cats\"");
-  const spancl::config_table table = spancl::load_config("tests/ranks/nccl/groups.yaml");
+  const spancl::config_table table = spancl::load_config("tests/nccl/groups.yaml");
   const spy::recording seen;
   const auto timeout = std::chrono::seconds(5);
   const auto world = spancl::connect({.timeout = timeout}, spancl::owned_stream{}, table);

@@ -16,3 +16,5 @@ mistakes = executable(
   override_options: as_one_unit,
 )
 runs += {'name': 'mistakes', 'program': mistakes, 'gpu': 'simulator', 'threaded': true}
+
+runs += {'name': 'launcher', 'program': files('launcher.py'), 'tap': true}

@@ -2,7 +2,7 @@
 
 Usage, with torchrun on the PATH:
 
-    SIMULATOR=path/to/libspancl_sim.so python3 tests/jobs/torchrun.py PROBE [WORD...]
+    SIMULATOR=path/to/libspancl_sim.so python3 tests/bootstrap/torchrun.py PROBE [WORD...]
 
 torchrun's own store listens on every interface. To confine it, run this under
 `unshare -rn sh -c 'ip link set lo up && ...'`.

@@ -129,7 +129,7 @@ TEST_CASE_METHOD(job, "a mesh that does not fit, or lacks the axis, is refused")
   CHECK_REFUSED(comm, split(comm, larger, "tp"), "the mesh has ", 2 * n, " ranks, but there are ",
                 n);
   CHECK_THAT(refusal_of([&] { (void)spancl::split(comm, spancl::mesh({{"dp", n}}), "pp"); }),
-             ContainsSubstring(" at groups.cpp:") &&
+             ContainsSubstring(" at split_and_new_group.cpp:") &&
                  EndsWith(text("unknown axis \"pp\"; the axes are dp = ", n)));
   check_members(comm, ascending);
 }
@@ -161,7 +161,7 @@ TEST_CASE_METHOD(job, "the cache refuses a known name with other ranks, and keep
   spancl::communicator_cache cache(comm);
   const communicator& alone = cache.get("self", {rank});
   CHECK_THAT(refusal_of([&] { cache.get("self", {rank, n}); }),
-             ContainsSubstring(" at groups.cpp:") &&
+             ContainsSubstring(" at split_and_new_group.cpp:") &&
                  EndsWith(text("\"self\" has the ranks {", rank, "}, not {", rank, ", ", n, "}")));
   CHECK_THAT(refusal_of([&] { cache.get("", {rank}); }), ContainsSubstring("the name is empty"));
   CHECK_THAT(refusal_of([&] { cache.get("all", {rank, rank}); }), EndsWith("is listed twice"));

@@ -1,3 +1,4 @@
+# Jobs that start as each launcher starts them, on one host and on several.
 probe = executable('probe', 'probe.cpp', dependencies: spancl_compiled_dep)
 foreach name : ['starting', 'hosts']
   runs += {'name': name, 'program': files(name + '.py'), 'args': [probe], 'gpu': 'simulator', 'tap': true, 'timeout': 240}

@@ -1,3 +1,4 @@
+# What only the host backend has.
 host_only = executable(
   'host_only',
   'rounding.cpp',

@@ -1,6 +1,6 @@
 # What only the GPU backend has.
 with_spy = declare_dependency(
-  link_whole: static_library('spy', '../../support/spy.cpp', dependencies: [nccl_dep, cudart_dep], pic: false),
+  link_whole: static_library('spy', '../support/spy.cpp', dependencies: [nccl_dep, cudart_dep], pic: false),
   dependencies: [spancl_compiled_dep, catch2_dep, dependency('dl')],
 )
 
@@ -21,7 +21,7 @@ backend_run = {
   'ranks': [2],
   'bundle': true,
   'timeout': 240,
-  'data': ['tests/ranks/nccl/groups.yaml', 'tests/ranks/nccl/misspelt.yaml'],
+  'data': ['tests/nccl/groups.yaml', 'tests/nccl/misspelt.yaml'],
 }
 runs += [
   backend_run + {'name': 'gpu-backend', 'env': backend_env, 'ranks': [1, 2, 3]},

@@ -43,6 +43,12 @@ communicator spare_world(const std::string& name) {
   return spancl::split(world(), 0, 0, name).value();
 }
 
+communicator first_ranks(int count) {
+  if (world().size() < count) SKIP("needs " << count << " ranks");
+  return spancl::split(world(), world().rank() < count ? 0 : spancl::no_color, 0)
+      .value_or(communicator());
+}
+
 void check_members(const communicator& comm, const std::vector<int>& members) {
   CHECK(comm.global_ranks() == members);
   CHECK(own(comm, members) == world().rank());

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The files that SPANCL_TRACE leaves, as a JSON parser reads them: run.py PROGRAM [WORD...]"""
+"""The files that SPANCL_TRACE leaves, as a JSON parser reads them: tracing.py PROGRAM [WORD...]"""
 
 import json
 import os
@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "jobs"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "bootstrap"))
 
 from harness import expect, run_tests
 

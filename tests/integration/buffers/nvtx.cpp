@@ -1,6 +1,6 @@
 // The test registers itself with NVTX as a profiler would.
 
-#include "ranks/fixture.hpp"
+#include "collectives/fixture.hpp"
 
 #include <spancl/adapters/nvtx.hpp>
 

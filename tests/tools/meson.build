@@ -1,1 +1,0 @@
-runs += {'name': 'launcher', 'program': files('launcher.py'), 'tap': true}
