@@ -17,7 +17,6 @@ simulator = shared_library(
   override_options: ['cpp_std=c++20', 'b_lundef=false'],
   install: get_option('simulator'),
 )
-sim_lib = simulator  # its other name in release 0.1
 
 # The launcher: one copy beside the library in the build tree, and one to install.
 spancl_launch = find_program(
