@@ -4,10 +4,10 @@
 // the library's code. What the other ranks would store is replayed through one connection.
 
 #include <spancl/bootstrap/tcp_store.hpp>
-#include <spancl/detail/peers/inquiry.hpp>
-#include <spancl/detail/peers/rendezvous.hpp>
-#include <spancl/detail/peers/store_checker.hpp>
-#include <spancl/detail/peers/watching.hpp>
+#include <spancl/detail/compare/store_checker.hpp>
+#include <spancl/detail/rendezvous/rendezvous.hpp>
+#include <spancl/detail/watchdog/inquiry.hpp>
+#include <spancl/detail/watchdog/watching.hpp>
 
 #include <algorithm>
 #include <atomic>

@@ -2,7 +2,7 @@
 
 #include "reports.hpp"
 
-#include <spancl/detail/peers/diagnosis.hpp>
+#include <spancl/detail/watchdog/diagnosis.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 

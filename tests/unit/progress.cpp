@@ -2,7 +2,7 @@
 
 #include "reports.hpp"
 
-#include <spancl/detail/peers/group_progress.hpp>
+#include <spancl/detail/watchdog/progress.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 

@@ -1,5 +1,5 @@
 #include <spancl/bootstrap/memory_store.hpp>
-#include <spancl/detail/peers/rendezvous.hpp>
+#include <spancl/detail/rendezvous/rendezvous.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>

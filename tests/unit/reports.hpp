@@ -2,7 +2,7 @@
 
 // Makes up what ranks tell the watchdog, for the tables in progress.cpp and diagnosis.cpp.
 
-#include <spancl/detail/peers/report.hpp>
+#include <spancl/detail/watchdog/report.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 

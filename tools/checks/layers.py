@@ -13,14 +13,18 @@ from developing.project import ROOT
 LIBRARY = INCLUDE_DIR / "spancl"
 # A folder includes only itself and those before it. The umbrella headers, ".", come last.
 ORDER = (
-    *("core", "detail/state", "detail/peers", "collectives", "groups"),
-    *("detail/cuda", "policies", "nccl", "mpi", "bootstrap", "adapters", "."),
+    *("core", "detail/state", "detail/rendezvous", "detail/compare", "detail/watchdog"),
+    *("collectives", "groups", "detail/cuda"),
+    *("policies", "nccl", "mpi", "bootstrap", "adapters", "."),
 )
-NEUTRAL = ORDER[:5]
+NEUTRAL = ORDER[: ORDER.index("detail/cuda")]
 CUDA = r"cuda|nccl|driver_types|vector_types|thrust/|cub/"
 MPI = r"mpi\.h"
 # What starts a job or tears it down.
-COLD = r"spancl/(detail/peers/|bootstrap/|nccl/detail/(entries|creation|teardown|waiting))"
+COLD = (
+    r"spancl/(detail/(rendezvous|compare|watchdog)/|bootstrap/"
+    r"|nccl/detail/(entries|creation|teardown|waiting))"
+)
 
 
 def includes_of(file: Path) -> list[str]:

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spancl/core/detail/codec.hpp>
-#include <spancl/detail/peers/comparison.hpp>
+#include <spancl/detail/compare/collectives.hpp>
 #include <spancl/mpi/detail/call_queue.hpp>
 #include <spancl/mpi/detail/state.hpp>
 

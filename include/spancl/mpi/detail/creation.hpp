@@ -5,8 +5,8 @@
 
 #include <spancl/core/detail/error_context.hpp>
 #include <spancl/core/detail/variables.hpp>
-#include <spancl/detail/peers/rendezvous.hpp>
-#include <spancl/detail/peers/store_link.hpp>
+#include <spancl/detail/rendezvous/rendezvous.hpp>
+#include <spancl/detail/watchdog/store_link.hpp>
 #include <spancl/groups/detail/group_plan.hpp>
 #include <spancl/mpi/detail/checker.hpp>
 #include <spancl/mpi/detail/state.hpp>

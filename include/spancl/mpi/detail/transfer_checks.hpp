@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spancl/core/detail/codec.hpp>
-#include <spancl/detail/peers/disagreement.hpp>
+#include <spancl/detail/compare/text.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 #include <spancl/mpi/detail/runtime.hpp>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spancl/core/detail/error_context.hpp>
-#include <spancl/detail/peers/rendezvous.hpp>
+#include <spancl/detail/rendezvous/rendezvous.hpp>
 #include <spancl/nccl/detail/owner.hpp>
 #include <spancl/policies/detail/erased.hpp>
 #include <spancl/policies/detail/nccl_variables.hpp>

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <spancl/core/detail/codec.hpp>
-#include <spancl/detail/peers/diagnosis.hpp>
-#include <spancl/detail/peers/store_round.hpp>
-#include <spancl/detail/peers/watch_list.hpp>
+#include <spancl/detail/rendezvous/store_round.hpp>
+#include <spancl/detail/watchdog/diagnosis.hpp>
+#include <spancl/detail/watchdog/watch_list.hpp>
 
 #include <algorithm>
 #include <atomic>

@@ -2,8 +2,8 @@
 
 #include <spancl/core/detail/codec.hpp>
 #include <spancl/core/detail/thread.hpp>
-#include <spancl/detail/peers/comparison.hpp>
-#include <spancl/detail/peers/store_round.hpp>
+#include <spancl/detail/compare/collectives.hpp>
+#include <spancl/detail/rendezvous/store_round.hpp>
 
 #include <algorithm>
 #include <chrono>

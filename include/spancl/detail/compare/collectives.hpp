@@ -1,8 +1,8 @@
 #pragma once
 
 #include <spancl/core/detail/codec.hpp>
-#include <spancl/detail/peers/count_checksum.hpp>
-#include <spancl/detail/peers/disagreement.hpp>
+#include <spancl/detail/compare/counts.hpp>
+#include <spancl/detail/compare/text.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/detail/peers/tally.hpp>
+#include <spancl/detail/rendezvous/tally.hpp>
 #include <spancl/detail/state/history.hpp>
 
 #include <array>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <spancl/detail/peers/rendezvous_follower.hpp>
-#include <spancl/detail/peers/rendezvous_leader.hpp>
+#include <spancl/detail/rendezvous/follower.hpp>
+#include <spancl/detail/rendezvous/leader.hpp>
 
 #include <algorithm>
 #include <exception>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spancl/core/detail/thread.hpp>
-#include <spancl/detail/peers/inquiry.hpp>
+#include <spancl/detail/watchdog/inquiry.hpp>
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spancl/core/detail/token.hpp>
-#include <spancl/detail/peers/watcher.hpp>
+#include <spancl/detail/watchdog/thread.hpp>
 
 #include <exception>
 #include <memory>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/detail/peers/group_progress.hpp>
+#include <spancl/detail/watchdog/progress.hpp>
 
 #include <algorithm>
 #include <cstddef>

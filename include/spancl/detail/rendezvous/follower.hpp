@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/detail/peers/rendezvous_protocol.hpp>
+#include <spancl/detail/rendezvous/protocol.hpp>
 
 #include <algorithm>
 #include <chrono>

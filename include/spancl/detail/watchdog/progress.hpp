@@ -1,7 +1,7 @@
 #pragma once
 
-#include <spancl/detail/peers/disagreement.hpp>
-#include <spancl/detail/peers/report.hpp>
+#include <spancl/detail/compare/text.hpp>
+#include <spancl/detail/watchdog/report.hpp>
 
 #include <algorithm>
 #include <array>

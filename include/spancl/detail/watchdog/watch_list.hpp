@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/detail/peers/report.hpp>
+#include <spancl/detail/watchdog/report.hpp>
 
 #include <algorithm>
 #include <chrono>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <spancl/detail/peers/store_checker.hpp>
-#include <spancl/detail/peers/watching.hpp>
+#include <spancl/detail/compare/store_checker.hpp>
+#include <spancl/detail/watchdog/watching.hpp>
 
 #include <memory>
 #include <string>
