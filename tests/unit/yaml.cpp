@@ -139,6 +139,33 @@ TEST_CASE("one config reads the same however it was typed and saved", "[yaml]") 
         names{"\xC3\xA9\xE2\x82\xAC\xF0\x9F\x98\x80"});
 }
 
+TEST_CASE("no setting is lost after a comment or a byte-order mark", "[yaml]") {
+  const config wanted{.max_ctas = 2};
+  CHECK(load("dp:  # note\r  max_ctas: 2  # note\r").for_group("dp") == wanted);
+  CHECK(load("\uFEFF\uFEFF\uFEFFdp: {max_ctas: 2}").for_group("dp") == wanted);
+  for (const bool little_endian : {false, true}) {
+    for (const std::u16string& start : std::vector<std::u16string>{
+             u"\uFEFF", u"# note\r", u"# \xD83D\r\n", u"# \xD83D\xD83D\n", u"# \xDE00\xD83D x\n",
+             u"#" + std::u16string(400'000, u'\xD83D') + u"\n"}) {
+      const std::u16string text = u"\uFEFF" + start + u"dp: {max_ctas: 2}  # \xD83D";
+      CHECK(load(utf16(text, little_endian)).for_group("dp") == wanted);
+    }
+    CHECK(load(utf16(u"\uFEFFdp:\xD83D\n  max_ctas: 2\n", little_endian)).for_group("dp") ==
+          wanted);
+  }
+}
+
+TEST_CASE("a mistake in a UTF-16 file is explained as in UTF-8", "[yaml]") {
+  for (const bool little_endian : {false, true}) {
+    check_refused(utf16(u"\uFEFFdp:\r  min_ctas:\u00A04\r  max_ctas: 8\r", little_endian),
+                  "line 2 contains a no-break space");
+    check_refused(utf16(u"\uFEFF# \u0D0A\r\ndp:\r\x04pp:\n", little_endian),
+                  ":3: found the control character 4");
+    check_refused(utf16(u"\uFEFFdp: {max_ctas: 3\xDE00}", little_endian),
+                  "max_ctas is \"3\uFFFD\"");
+  }
+}
+
 TEST_CASE("an empty file or group sets nothing", "[yaml]") {
   for (const char* const bytes : {"", "\n", "# all off", "---\n", "{}", "~", "\xEF\xBB\xBF"}) {
     CAPTURE(bytes);

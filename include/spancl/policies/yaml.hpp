@@ -27,7 +27,7 @@ namespace SPANCL_NAMESPACE {
 [[nodiscard]] inline config_table load_config(const std::filesystem::path& path) {
   namespace yaml = detail::yaml;
   const std::string file = path.string();
-  const yaml::tree document(yaml::source(yaml::read_bytes(file), file), file);
+  const yaml::tree document(yaml::read_text(file), file);
   const yaml::node* const root = document.root();
   if (root == nullptr) return {};
   if (root->kind != yaml::shape::map) {

@@ -3,6 +3,7 @@
 // From a config file's bytes to text that yaml-cpp reads reliably, and from its scalars to values.
 
 #include <spancl/core/detail/text.hpp>
+#include <spancl/core/detail/transcoder.hpp>
 #include <spancl/core/error.hpp>
 
 #include <algorithm>
@@ -21,6 +22,7 @@
 namespace SPANCL_NAMESPACE::detail::yaml {
 
 inline constexpr std::size_t max_file_bytes = std::size_t{1} << 20U;
+inline constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 /// What a message points at.
 struct place {
@@ -51,72 +53,60 @@ inline std::string read_bytes(const std::string& path) {
   return bytes;
 }
 
-/// A config file's text, which yaml-cpp decodes. It first has its lines ended with LF alone, and
-/// control characters refused: yaml-cpp takes a lone CR for part of a comment, and some control
-/// characters for the end of the file, and so would skip settings.
-class source {
- public:
-  source(std::string_view raw, std::string_view file) {
-    for (const std::string_view mark : {"\xEF\xBB\xBF", "\xFF\xFE", "\xFE\xFF"}) {
-      if (!bytes_.empty() || !raw.starts_with(mark)) continue;
-      bytes_ = mark;
-      while (raw.starts_with(mark)) raw.remove_prefix(mark.size());
+/// Half of a surrogate pair becomes U+FFFD, but is left out at the end of a line, where an editor
+/// leaves one when it deletes half of a character.
+inline std::string from_utf16(std::string_view bytes, const text_encoding& order) {
+  const std::string marked = transcoder(order, utf8)(bytes, "\xFF");  // no byte of UTF-8
+  std::string text;
+  for (std::size_t at = 0; at < marked.size(); ++at) {
+    if (marked[at] != '\xFF') {
+      text += marked[at];
+    } else if (marked[at + 1] != '\r' && marked[at + 1] != '\n') {
+      text += "\xEF\xBF\xBD";
     }
-    width_ = bytes_.size() == 2 ? 2 : 1;
-    if (raw.size() % width_ != 0) refuse({.file = file}, "the UTF-16 text is cut short");
-    for (; !raw.empty(); raw.remove_prefix(width_)) take(raw, file);
   }
+  return text;
+}
 
-  /// The text in the file's encoding, with `ascii` after it.
-  [[nodiscard]] std::string bytes_with(std::string_view ascii) const {
-    std::string all = bytes_;
-    for (const char letter : ascii) all += spelling_of(letter);
-    return all;
+/// A config file as UTF-8, without byte-order marks: yaml-cpp takes a second one for part of a key.
+inline std::string as_utf8(std::string bytes, std::string_view file) {
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+    if (bytes.size() % 2 != 0) refuse({.file = file}, "the UTF-16 text is cut short");
+    bytes = from_utf16(bytes, bytes.front() == '\xFF' ? utf16_little : utf16_big);
   }
+  std::string_view text = bytes;
+  while (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  return std::string(text);
+}
 
-  /// The text for messages. In UTF-16, what is not ASCII is a question mark here.
-  [[nodiscard]] std::string_view outline() const { return outline_; }
-
- private:
-  [[nodiscard]] bool is_big_endian() const { return bytes_.starts_with('\xFE'); }
-
-  [[nodiscard]] std::string spelling_of(char ascii) const {
-    std::string unit(width_, '\0');
-    unit[width_ == 2 && is_big_endian() ? 1 : 0] = ascii;
-    return unit;
-  }
-
-  void take(std::string_view rest, std::string_view file) {
-    if (rest.starts_with(spelling_of('\r') + spelling_of('\n'))) return;
-    const std::string_view unit = rest.substr(0, width_);
-    char letter = unit[width_ == 2 && is_big_endian() ? 1 : 0];
-    if (unit != spelling_of(letter)) letter = '?';
-    if (letter == '\r') letter = '\n';
-    const int code = static_cast<unsigned char>(letter);
-    if (code < ' ' && letter != '\n' && letter != '\t') {
-      const auto line = static_cast<int>(std::count(outline_.begin(), outline_.end(), '\n')) + 1;
-      refuse({.file = file, .line = line},
-             concat("found the control character ", code, "; save the file as UTF-8 text"));
+/// Ends every line with LF alone, and refuses control characters. yaml-cpp would skip settings: it
+/// takes a lone CR for part of a comment, and some control characters for the end of the file.
+inline std::string with_plain_lines(std::string_view text, std::string_view file) {
+  std::string plain;
+  place at{.file = file, .line = 1};
+  for (; !text.empty(); text.remove_prefix(1)) {
+    if (text.starts_with("\r\n")) continue;
+    const char letter = text.front() == '\r' ? '\n' : text.front();
+    if (letter == '\n') {
+      ++at.line;
+    } else if (const int code = static_cast<unsigned char>(letter); code < ' ' && letter != '\t') {
+      refuse(at, concat("found the control character ", code, "; save the file as UTF-8 text"));
     }
-    // yaml-cpp loses whatever follows half of a surrogate pair, so that must not be a line's end.
-    const bool follows_half =
-        width_ == 2 && (bytes_[bytes_.size() - (is_big_endian() ? 2 : 1)] & 0xFC) == 0xD8;
-    if (letter == '\n' && follows_half) bytes_.resize(bytes_.size() - 2);
-    outline_ += letter;
-    bytes_ += letter == '\n' ? spelling_of(letter) : std::string(unit);
+    plain += letter;
   }
+  return plain;
+}
 
-  std::string bytes_;
-  std::string outline_;
-  std::size_t width_ = 1;  // of a code unit
-};
+inline std::string read_text(const std::string& path) {
+  return with_plain_lines(as_utf8(read_bytes(path), path), path);
+}
 
 /// The name of a character in `text` that comes from pasting and that nobody means, or nothing.
 inline std::string_view pasted_character(std::string_view text) {
   const auto has = [text](std::string_view part) { return text.find(part) != std::string::npos; };
   if (has("\xC2\xA0")) return "a no-break space";
   if (has("\xE2\x80\x8B")) return "a zero-width space";
-  if (has("\xEF\xBB\xBF")) return "a byte-order mark";
+  if (has(byte_order_mark)) return "a byte-order mark";
   if (text.starts_with("\xE2\x80\x9C") || text.starts_with("\xE2\x80\x98")) return "a curly quote";
   return {};
 }

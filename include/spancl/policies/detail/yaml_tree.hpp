@@ -51,14 +51,14 @@ struct node {
 class tree final : YAML::EventHandler {
  public:
   /// Throws `config_error` for bad syntax, a repeated key or input over a limit.
-  tree(const source& text, std::string_view file) : file_(file) {
-    std::istringstream stream(text.bytes_with(concat("\n", end_comment, "\n")));
+  tree(std::string_view text, std::string_view file) : file_(file) {
+    std::istringstream stream(concat(text, "\n", end_comment, "\n"));
     try {
       YAML::Parser parser(stream);
       while (parser.HandleNextDocument(*this)) {
       }
     } catch (const YAML::Exception& failure) {
-      refuse_syntax(text.outline(), failure);
+      refuse_syntax(text, failure);
     }
   }
 
