@@ -52,7 +52,7 @@ def a_killed_job_leaves_the_call_that_it_was_in():
 
 def a_name_stays_text():
     name = '"},{\\\n\t\x01 é 模型 🙂 '
-    broken = b"\xff \xc0\xaf \xed\xa0\x80 \xe2"
+    broken = b"\xff \xc0\xaf \xed\xa0\x80 \xf4\x90\x80\x80 \xf8\x88\x80\x80\x80 \xe2"
     with tempfile.TemporaryDirectory() as folder:
         assert trace(folder, name.encode() + broken).returncode == 0
         group = events(Path(folder, "rank-1.json"))[0]["args"]["group"]

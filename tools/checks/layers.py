@@ -13,11 +13,17 @@ from developing.project import ROOT
 LIBRARY = INCLUDE_DIR / "spancl"
 # A folder includes only itself and those before it. The umbrella headers, ".", come last.
 ORDER = (
-    *("core", "detail/state", "detail/rendezvous", "detail/compare", "detail/watchdog"),
-    *("collectives", "groups", "detail/cuda"),
+    *("core", "detail/trace", "detail/state", "detail/rendezvous", "detail/compare"),
+    *("detail/watchdog", "collectives", "groups", "detail/cuda"),
     *("policies", "nccl", "mpi", "bootstrap", "adapters", "."),
 )
 NEUTRAL = ORDER[: ORDER.index("detail/cuda")]
+# Headers whose place in the order is not that of their folder.
+COUNTED_WITH = {
+    "version.hpp": "core",
+    "fwd.hpp": "nccl",
+    "core/detail/variables.hpp": "detail/trace",
+}
 CUDA = r"cuda|nccl|driver_types|vector_types|thrust/|cub/"
 MPI = r"mpi\.h"
 # What starts a job or tears it down.
@@ -41,8 +47,8 @@ def reached_from(header: Path) -> set[Path]:
 
 
 def _folder(header: Path) -> str:
-    if header.name in ("version.hpp", "fwd.hpp"):
-        return "core" if header.name == "version.hpp" else "nccl"
+    if (name := header.relative_to(LIBRARY).as_posix()) in COUNTED_WITH:
+        return COUNTED_WITH[name]
     folders = header.relative_to(LIBRARY).parts[:-1]
     return "/".join(folders[: 2 if folders[:1] == ("detail",) else 1]) or "."
 

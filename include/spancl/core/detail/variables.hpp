@@ -3,8 +3,8 @@
 // The environment's variables, and how they override `options`.
 
 #include <spancl/core/detail/text.hpp>
-#include <spancl/core/detail/trace.hpp>
 #include <spancl/core/options.hpp>
+#include <spancl/detail/trace/observer.hpp>
 
 #include <algorithm>
 #include <chrono>
