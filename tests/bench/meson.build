@@ -10,11 +10,28 @@ runs += {'name': 'enqueue-torch', 'program': files('enqueue_torch.py'), 'ranks':
 # First on the link line, so that its functions stand in for NCCL's.
 null_nccl = shared_library(
   'null_nccl',
-  'null_nccl.cpp',
+  'calls/null_nccl.cpp',
   dependencies: spancl_dep.partial_dependency(compile_args: true, includes: true),
   build_by_default: false,
 )
-executable('call_cost', 'call_cost.cpp', link_with: null_nccl, dependencies: spancl_dep, build_by_default: false)
+calling_library = shared_library(
+  'calling_library',
+  'calls/shared_library.cpp',
+  link_with: null_nccl,
+  dependencies: spancl_dep,
+  build_by_default: false,
+)
+executable(
+  'call_cost',
+  'call_cost.cpp',
+  'calls/model/transformer/layers/tensor_parallel_attention.cpp',
+  'calls/model/transformer/layers/tensor_parallel_feed_forward.cpp',
+  link_with: [null_nccl, calling_library],
+  # Or the library would run the program's copies of inline functions, and not its own.
+  gnu_symbol_visibility: 'hidden',
+  dependencies: [spancl_dep, spancl_dlpack_dep],
+  build_by_default: false,
+)
 
 # host_peers.py builds this against each MPI. The target gives the linter its flags.
 executable('host', 'host.cpp', dependencies: spancl_mpi_dep, build_by_default: false)
@@ -23,7 +40,11 @@ executable('startup', 'startup.cpp', dependencies: spancl_headers_dep, build_by_
 # run.py compiles these itself. The target gives the linter their flags.
 static_library(
   'compile_times',
-  ['compile/c_interface.cpp', 'compile/nccl_only.cpp', 'compile/one_call.cpp', 'compile/program.cpp'],
+  'compile/borrow.cpp',
+  'compile/c_interface.cpp',
+  'compile/nccl_only.cpp',
+  'compile/one_call.cpp',
+  'compile/program.cpp',
   dependencies: spancl_compiled_dep,
   build_by_default: false,
 )

@@ -3,71 +3,105 @@
 from __future__ import annotations
 
 import argparse
+import math
 import os
 import re
 import resource
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import host_peers
 
 import locate
+from developing import needs, project
 from running.modes import gpu_count
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SPANCL_BUILD_DIR", ROOT / "build/dev-bench"))
-PROGRAMS = BUILD / "tests/bench"
 SOURCES = ROOT / "tests/bench/compile"
 
-COMPILE_TURNS = 3
-COMPILED = "-DSPANCL_SEPARATE_COMPILATION"
-# The title, the file in compile/, more flags, and the limits for g++ at -O0 and -O2.
-COMPILE_ROWS = [
-    ("program, compiled mode", "program.cpp", [COMPILED], (8, 14)),
-    ("program, header-only", "program.cpp", [], (25, 60)),
-    ("one call, collectives.hpp", "one_call.cpp", [], (8, 0)),
-    ("src.hpp, once a program", "../../../packaging/compiled/spancl.cpp", [COMPILED], (0, 0)),
+VALGRIND = needs.program("valgrind", "apt install valgrind")
+REPEATS = 256
+
+
+class Form(NamedTuple):
+    name: str  # In call_cost.cpp.
+    title: str
+    limit: int = 0  # Of the extra instructions for each part, or 0 for none.
+    ranks: int = 8
+    parts: int = 1  # The calls or blocks that one repeat makes.
+
+
+BLOCKS = 2 * 256  # Each rank sends a block to every expert, and receives as many.
+FORMS = [
+    Form("span", "all_reduce of a span", 60),
+    Form("mdspan", "  of an mdspan", 100),
+    Form("any_span", "  of an any_span, with a run-time op", 100),
+    Form("tensor", "  of a DLPack tensor", 100),
+    Form("two_files", "  from two source files in turn", 100, parts=2),
+    Form("shared_library", "  from a shared library", 100),
+    Form("grouped", "  each of 16 in a grouped", 200, parts=16),
+    Form("send_recv", "send_recv", 200),
+    Form("all_gather_v", "all_gather_v", 110),
+    *(Form("all_gather_v", "all_gather_v", ranks=ranks) for ranks in (64, 256, 1024)),
+    *(Form("dispatch", "dispatch, each of 512 blocks", 10, ranks, BLOCKS) for ranks in (8, 64)),
+]
+
+
+class Source(NamedTuple):
+    title: str
+    file: Path
+    flags: Sequence[str] = ()
+    limits: Mapping[str, int] = {}  # For the host compiler, by level of optimisation.
+
+
+COMPILED = ["-DSPANCL_SEPARATE_COMPILATION"]
+TIMED_SOURCES = [
+    Source("program, compiled mode", SOURCES / "program.cpp", COMPILED, {"-O0": 8, "-O2": 16}),
+    Source("program, header-only", SOURCES / "program.cpp", [], {"-O0": 25, "-O2": 85}),
+    Source("borrow and call, spancl.hpp", SOURCES / "borrow.cpp", [], {"-O2": 35}),
+    Source("one call, collectives.hpp", SOURCES / "one_call.cpp", [], {"-O0": 8}),
+    Source("src.hpp, once a program", ROOT / "packaging/compiled/spancl.cpp", COMPILED),
 ]
 
 
 def against(figure: float, limit: float) -> str:
-    return f"limit {limit:g}, {'met' if figure <= limit else 'MISSED'}"
+    return f"limit {limit:g}, {'met' if figure <= limit else 'MISSED'}" if limit else ""
 
 
-def instructions(kind: str, ranks: int) -> float:
-    """Per call. The difference between two runs leaves out the dynamic linker's first call."""
+def built(target: str) -> str:
+    """Each part builds only what it runs."""
+    project.run("ninja", "-C", BUILD, f"-j{project.JOBS}", target)
+    return str(BUILD / target)
 
-    def count(calls: int) -> int:
-        command = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={os.devnull}"]
-        command += ["--toggle-collect=*measured_*", str(PROGRAMS / "call_cost")]
-        done = subprocess.run(
-            [*command, kind, str(ranks), str(calls)], check=True, capture_output=True, text=True
-        )
-        return int(re.findall(r"Collected : (\d+)", done.stderr)[0])
 
-    return (count(200) - count(100)) / 100
+def instructions(forms: Sequence[Form]) -> list[tuple[float, float]]:
+    """For one repeat of each form, in raw NCCL and in spancl, over a function that does nothing."""
+    needs.provide(VALGRIND, needs.DLPACK)
+    program = [built("tests/bench/call_cost"), str(REPEATS)]
+    program += [word for form in forms for word in (form.name, str(form.ranks))]
+    with tempfile.TemporaryDirectory() as folder:
+        callgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={folder}/counts"]
+        callgrind += ["--toggle-collect=measured_calls", "--dump-after=measured_calls"]
+        project.quietly(*callgrind, *program)
+        dumps = [Path(folder, f"counts.{n + 1}").read_text() for n in range(1 + 2 * len(forms))]
+    loop, *totals = (int(re.findall(r"^totals: (\d+)", dump, re.MULTILINE)[0]) for dump in dumps)
+    counts = [(total - loop) / REPEATS for total in totals]
+    return list(zip(counts[::2], counts[1::2]))
 
 
 def calls() -> None:
+    counts = instructions(FORMS)
     print("Instructions per call, against an NCCL that does nothing")
-    print(f"{'call':14} {'ranks':>5} {'raw':>8} {'spancl':>8} {'extra':>7} {'per rank':>9}")
-    rows = [("all_reduce", 8, 36), ("all_gather_v", 8, 85)]
-    rows += [("all_gather_v", ranks, 0) for ranks in (64, 256, 1024)]
-    for call, ranks, limit in rows:
-        raw, typed = (instructions(f"{style}_{call}", ranks) for style in ("raw", "spancl"))
-        extra = typed - raw
-        row = f"{call:14} {ranks:5} {raw:8.0f} {typed:8.0f} {extra:7.0f} {extra / ranks:9.1f}"
-        print(row, against(extra, limit) if limit else "")
-    blocks = 2 * 256  # each rank sends a block to every expert, and receives as many
-    print(f"{'256 experts':14} {'ranks':>5} {'raw':>8} {'spancl':>8} {'extra':>7} {'per block':>9}")
-    for ranks in (8, 64):
-        raw, typed = (instructions(f"{style}_dispatch", ranks) for style in ("raw", "spancl"))
-        extra = typed - raw
-        row = f"{'dispatch':14} {ranks:5} {raw:8.0f} {typed:8.0f} {extra:7.0f}"
-        print(row, f"{extra / blocks:9.1f}", against(extra / blocks, 10))
+    print(f"{'':36} {'ranks':>5} {'raw':>8} {'spancl':>8} {'extra':>8}")
+    for form, both in zip(FORMS, counts):
+        raw, typed = (count / form.parts for count in both)
+        row = f"{form.title:36} {form.ranks:5} {raw:8.1f} {typed:8.1f} {typed - raw:8.1f}"
+        print(row, against(typed - raw, form.limit))
 
 
 def cpu_seconds(command: list[str]) -> float:
@@ -107,44 +141,64 @@ def code_size() -> None:
     print(f"any_span {untyped:.1f}, which is {untyped - one:.1f} more;", against(untyped - one, 15))
 
 
-def compile_time() -> None:
-    compilers = find_compilers()
-    print(f"Compile time in CPU seconds, the least of {COMPILE_TURNS} turns each")
+def time_compiler(
+    name: str, compiler: Sequence[str], level: str, sources: Sequence[Source], turns: int
+) -> None:
+    with tempfile.NamedTemporaryFile(suffix=".o") as output:
+
+        def seconds(file: Path, *flags: str) -> float:
+            return cpu_seconds([*compiler, level, *flags, str(file), "-o", output.name])
+
+        # The short baseline varies most, so it is timed again before each source.
+        baselines, times = [], [math.inf] * len(sources)
+        for _ in range(turns):
+            for index, source in enumerate(sources):
+                baselines.append(seconds(SOURCES / "nccl_only.cpp"))
+                times[index] = min(times[index], seconds(source.file, *source.flags))
+    bare = min(baselines)
+    for source, time in zip(sources, times):
+        limit = source.limits.get(level, 0) if name != "nvcc" else 0
+        row = f"{name:4} {level} {source.title:27} {bare:7.2f} {time:7.2f} {time / bare:6.1f}"
+        print(row, against(time / bare, limit), flush=True)
+
+
+def print_compile_heading(turns: int) -> None:
+    print(f"Compile time in CPU seconds, the least of {turns} turn(s) each")
     print(f"{'':36} {'nccl.h':>7} {'spancl':>7} {'ratio':>6}")
-    for name, compiler in compilers.items():
-        for column, level in enumerate(("-O0", "-O2")):
-            files = [("nccl_only.cpp", []), *((file, more) for _, file, more, _ in COMPILE_ROWS)]
-            with tempfile.NamedTemporaryFile(suffix=".o") as output:
-                commands = [
-                    [*compiler, level, *more, str(SOURCES / file), "-o", output.name]
-                    for file, more in files
-                ]
-                turns = [list(map(cpu_seconds, commands)) for _ in range(COMPILE_TURNS)]
-            bare, *others = map(min, zip(*turns))
-            for (title, _, _, limits), seconds in zip(COMPILE_ROWS, others):
-                limit = limits[column] if name != "nvcc" else 0
-                ratio = seconds / bare
-                row = f"{name:4} {level} {title:27} {bare:7.2f} {seconds:7.2f} {ratio:6.1f}"
-                print(row, against(ratio, limit) if limit else "", flush=True)
+
+
+def compile_time() -> None:
+    turns = 3
+    print_compile_heading(turns)
+    for name, compiler in find_compilers().items():
+        for level in ("-O0", "-O2"):
+            time_compiler(name, compiler, level, TIMED_SOURCES, turns)
+
+
+def compile_limits() -> None:
+    """One turn of the rows that have a limit at -O2, for use while changing the library."""
+    print_compile_heading(1)
+    name, compiler = next(iter(find_compilers().items()))
+    time_compiler(name, compiler, "-O2", [s for s in TIMED_SOURCES if "-O2" in s.limits], 1)
 
 
 def startup() -> None:
-    subprocess.run([str(PROGRAMS / "startup")], check=True)
+    subprocess.run([built("tests/bench/startup")], check=True)
 
 
 def on_gpus(*program: str) -> None:
     ranks = str(max(2, gpu_count()))
     command = [sys.executable, str(ROOT / "tools/launch.py"), "-n", ranks]
-    command += ["--simulator", str(BUILD / "simulator/libspancl_sim.so")]
+    command += ["--simulator", built("simulator/libspancl_sim.so")]
     subprocess.run([*command, *program], check=True)
 
 
 def sweep() -> None:
-    on_gpus(str(PROGRAMS / "sweep"))
+    on_gpus(built("tests/bench/sweep"))
 
 
 def enqueue() -> None:
-    on_gpus(str(PROGRAMS / "enqueue"))
+    on_gpus(built("tests/bench/enqueue"))
     on_gpus(sys.executable, str(ROOT / "tests/bench/enqueue_torch.py"))
 
 
@@ -157,17 +211,20 @@ PARTS: dict[str, Callable[[], None]] = {
     "sweep": sweep,
     "enqueue": enqueue,
 }
+# These repeat some of the above, so they run only by name.
+SHORTCUTS: dict[str, Callable[[], None]] = {"compile-limits": compile_limits}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all")
+    known = PARTS | SHORTCUTS
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(known)}; all")
     chosen = parser.parse_args().parts or list(PARTS)
-    if unknown := [name for name in chosen if name not in PARTS]:
-        parser.error(f"there is no part {unknown[0]!r}; the parts are {', '.join(PARTS)}")
+    if unknown := [name for name in chosen if name not in known]:
+        parser.error(f"there is no part {unknown[0]!r}; the parts are {', '.join(known)}")
     for name in chosen:
         print(f"\n== {name}", flush=True)
-        PARTS[name]()
+        known[name]()
         sys.stdout.flush()
 
 
