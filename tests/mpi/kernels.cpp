@@ -130,7 +130,7 @@ TEST_CASE("the source of the AVX-512 kernels gives those bits on any CPU") {
     if (type == scalar::float32)
       return split_into_narrow_vectors<host::native_format<float, 64>>(step);
     host::kernel found = nullptr;
-    host::visit_encoding(type, [&]<class Encoding>(Encoding) {
+    spancl::detail::visit_encoding(type, [&]<class Encoding>(Encoding) {
       found = split_into_narrow_vectors<host::small_float_format<Encoding, 64>>(step);
     });
     return found;
@@ -167,7 +167,7 @@ TEST_CASE("the conversions for MPI hold for every value") {
     const std::size_t count = inputs[0].size() / format.width;
     bytes floats(count * sizeof(float));
     bytes out(inputs[0].size());
-    host::visit_encoding(static_cast<scalar>(format.type), [&]<class Encoding>(Encoding) {
+    spancl::detail::visit_encoding(static_cast<scalar>(format.type), [&]<class Encoding>(Encoding) {
       host::widen<Encoding>(inputs[0].data(), 1.25, floats.data(), count);
       host::narrow<Encoding>(floats.data(), 0.75, out.data(), count);
     });

@@ -78,7 +78,12 @@ TEST_CASE("a factor is rounded to a narrow float as CUDA rounds it", "[dtype]") 
     }
   }
   using limits = std::numeric_limits<double>;
-  for (const double value : {0.0, -0.0, 0.1, limits::max(), limits::infinity()}) {
+  // Beside a tie by less than a float can tell, where rounding twice would go wrong.
+  for (int step = 4096; step < 8192; step += 2) {
+    check_all(std::nextafter(std::ldexp(step, -12), 0.0));
+    check_all(std::nextafter(std::ldexp(step, -12), 2.0));
+  }
+  for (const double value : {limits::min(), 0.0, -0.0, 0.1, limits::max(), limits::infinity()}) {
     check_all(value);
   }
   __nv_fp8_e4m3 not_a_number;

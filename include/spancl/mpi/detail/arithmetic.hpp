@@ -208,14 +208,14 @@ kernel float_kernel(op_code step, instruction_set set) {
   }
 }
 
-template <class Encoding>
-kernel small_float_kernel(op_code step, instruction_set set) {
-  using bits = std::make_signed_t<typename Encoding::stored>;
-  return float_kernel<small_float_format, Encoding, bits, bits{Encoding::largest}>(step, set);
-}
-
 /// `step` is sum, premul_sum, prod, minimum or maximum.
 inline kernel kernel_for(scalar type, op_code step, instruction_set set) {
+  if (is_small_float(type)) {
+    return visit_encoding(type, [&]<class Encoding>(Encoding) {
+      using bits = std::make_signed_t<typename Encoding::stored>;
+      return float_kernel<small_float_format, Encoding, bits, bits{Encoding::largest}>(step, set);
+    });
+  }
   switch (type) {
     case scalar::int8: return integer_kernel<std::int8_t>(step);
     case scalar::int32: return integer_kernel<std::int32_t>(step);
@@ -226,10 +226,6 @@ inline kernel kernel_for(scalar type, op_code step, instruction_set set) {
       return float_kernel<native_format, float, std::int32_t, 0x7f800000>(step, set);
     case scalar::float64:
       return float_kernel<native_format, double, std::int64_t, 0x7ff0000000000000>(step, set);
-    case scalar::float16: return small_float_kernel<float16_encoding>(step, set);
-    case scalar::bfloat16: return small_float_kernel<bfloat16_encoding>(step, set);
-    case scalar::float8_e4m3: return small_float_kernel<float8_e4m3_encoding>(step, set);
-    case scalar::float8_e5m2: return small_float_kernel<float8_e5m2_encoding>(step, set);
     default: return integer_kernel<std::uint8_t>(step);
   }
 }

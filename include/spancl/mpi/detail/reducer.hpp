@@ -12,25 +12,10 @@
 
 namespace SPANCL_NAMESPACE::detail::host {
 
-constexpr bool is_small_float(scalar type) {
-  return type == scalar::float16 || type == scalar::bfloat16 || is_float8(type);
-}
-
 /// True if `c` computes in float, and so must not round a partial result to its element type.
 constexpr bool accumulates_in_float(const call& c) {
   return is_small_float(c.type.type) && c.op.code != op_code::minimum &&
          c.op.code != op_code::maximum;
-}
-
-/// Calls `visit` with the encoding of a small float.
-template <class Visit>
-void visit_encoding(scalar type, Visit visit) {
-  switch (type) {
-    case scalar::float16: return visit(float16_encoding{});
-    case scalar::bfloat16: return visit(bfloat16_encoding{});
-    case scalar::float8_e4m3: return visit(float8_e4m3_encoding{});
-    default: return visit(float8_e5m2_encoding{});
-  }
 }
 
 /// A call's op in the kernels' terms: each rank's input may be scaled by a factor of its own, the

@@ -1,33 +1,14 @@
 #pragma once
 
-// The host's arithmetic is written once, with the vector types of GCC and Clang, and compiled for
-// each width. Vectors travel by reference, because the ABI of a vector value depends on the
-// instruction set.
+// The host's arithmetic is written once, with vector types, and compiled for each width.
 
-#include <spancl/core/detail/macros.hpp>
+#include <spancl/core/detail/vector_of.hpp>
 
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 
-// `mask ? yes : no` for each lane of integer vectors, which an older nvcc cannot parse.
-#if defined(__NVCC__) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ < 1204
-#define SPANCL_DETAIL_SELECT(mask, yes, no) \
-  ((no) ^ (((yes) ^ (no)) & reinterpret_cast<decltype((yes) ^ (no))>(mask)))
-#else
-#define SPANCL_DETAIL_SELECT(mask, yes, no) ((mask) ? (yes) : (no))
-#endif
-
 namespace SPANCL_NAMESPACE::detail::host {
-
-template <class T, std::size_t Bytes>
-struct vector_type {
-  // NOLINTNEXTLINE(modernize-use-using): nvcc drops the attribute from an alias
-  typedef T type __attribute__((vector_size(Bytes)));
-};
-
-template <class T, std::size_t Bytes>
-using vector_of = typename vector_type<T, Bytes>::type;
 
 inline constexpr std::size_t widest_vector = 64;
 
