@@ -22,6 +22,7 @@ SPELLINGS = {
     r"detail::child_t<(\w+)>": r"group_type<\1>",
     r"detail::communicator_for": "communicator",
     r"detail::stream_policy_t<(\w+)>": r"\1",
+    r"detail::bases::forwarding_store": "store",
     r"detail::not_a_location": "class",
     r"detail::setting_value": "auto",
     r"^((?:concept|using|inline constexpr) [^=;]*=)[^;]*detail::(?s:.*?);$": r"\1 unspecified;",

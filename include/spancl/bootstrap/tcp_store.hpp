@@ -1,21 +1,14 @@
 #pragma once
 
+#include <spancl/bootstrap/detail/forwarding_store.hpp>
 #include <spancl/core/error.hpp>
-#include <spancl/core/store.hpp>
 
 #include <chrono>
-#include <cstdint>
 #include <memory>
-#include <optional>
-#include <span>
-#include <string>
 #include <string_view>
-#include <utility>
-#include <vector>
 
 namespace SPANCL_NAMESPACE {
 namespace detail {
-class store_client;
 class store_server;
 }  // namespace detail
 
@@ -29,7 +22,7 @@ class store_server;
 /// A call throws `backend_error` if the server stays silent for 4 s longer than the call was asked
 /// to wait. Later calls then throw at once, until the server answers again. Once a job uses the
 /// store, the job's timeout takes the place of the 4 s if it is longer.
-class tcp_store final : public store {
+class tcp_store final : public detail::bases::forwarding_store {
  public:
   /// Starts a server that listens only on the address of `host`, and returns its store.
   ///
@@ -48,20 +41,6 @@ class tcp_store final : public store {
   /// Returns the port that the server listens on.
   [[nodiscard]] int port() const noexcept { return port_; }
 
-  SPANCL_DETAIL_ENTRY void set(std::string_view key, std::string_view value) override;
-  SPANCL_DETAIL_ENTRY std::optional<std::string> get(std::string_view key,
-                                                     std::chrono::milliseconds wait) override;
-  SPANCL_DETAIL_ENTRY std::int64_t add(std::string_view key, std::int64_t amount) override;
-  SPANCL_DETAIL_ENTRY void erase(std::string_view key) override;
-
-  SPANCL_DETAIL_ENTRY std::vector<std::optional<std::string>> get_many(
-      std::span<const std::string> keys) override;
-  SPANCL_DETAIL_ENTRY void set_many(
-      std::span<const std::pair<std::string, std::string>> entries) override;
-  SPANCL_DETAIL_ENTRY void erase_many(std::span<const std::string> keys) override;
-
-  SPANCL_DETAIL_ENTRY void allow_pauses(std::chrono::milliseconds longest) noexcept override;
-
   /// On the serving process, waits until every other client has destroyed its `tcp_store`, or has
   /// called `linger` and stored nothing since.
   SPANCL_DETAIL_ENTRY void linger(std::chrono::milliseconds limit) noexcept override;
@@ -69,9 +48,11 @@ class tcp_store final : public store {
  private:
   SPANCL_DETAIL_ENTRY tcp_store();
 
+  std::shared_ptr<store> target() override { return client_; }
+
   int port_ = 0;
   std::unique_ptr<detail::store_server> server_;
-  std::unique_ptr<detail::store_client> client_;
+  std::shared_ptr<store> client_;
 };
 
 }  // namespace SPANCL_NAMESPACE

@@ -2,22 +2,20 @@
 
 // The store that rank 0 serves when the user brings none.
 
+#include <spancl/bootstrap/detail/forwarding_store.hpp>
 #include <spancl/bootstrap/detail/tcp/client.hpp>
 #include <spancl/bootstrap/detail/tcp/server.hpp>
-#include <spancl/core/store.hpp>
 
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <cstdint>
 #include <cstdlib>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -114,7 +112,7 @@ inline void require_descriptors_for(int ranks) {
 }
 
 /// One `connect`'s connection to the job's server.
-class job_store final : public store {
+class job_store final : public bases::forwarding_store {
  public:
   /// Makes one attempt to reach the server, and says which process that is in.
   using dialler = std::function<descriptor(const deadline&, std::string* process)>;
@@ -130,54 +128,27 @@ class job_store final : public store {
     redial(limit);
   }
 
-  void set(std::string_view key, std::string_view value) override {
-    has_written_ = true;
-    client()->set(concat(prefix_, key), value);
-  }
-
   std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) override {
     const deadline limit(wait);
     while (true) {
       const std::shared_ptr<store_client> current = client();
       try {
-        return current->get(concat(prefix_, key), limit.remaining());
+        return current->get(key, limit.remaining());
       } catch (const backend_error&) {
-        if (has_written_ || !current->lost() || limit.expired()) throw;
+        if (current->has_written() || !current->lost() || limit.expired()) throw;
       }
       // That was the rank 0 of the previous program or attempt, on its way out.
       redial(limit);
     }
   }
 
-  std::int64_t add(std::string_view key, std::int64_t amount) override {
-    has_written_ = true;
-    return client()->add(concat(prefix_, key), amount);
-  }
-
-  void erase(std::string_view key) override { client()->erase(concat(prefix_, key)); }
-
-  std::vector<std::optional<std::string>> get_many(std::span<const std::string> keys) override {
-    return client()->get_many(keys, prefix_);
-  }
-
-  void set_many(std::span<const std::pair<std::string, std::string>> entries) override {
-    has_written_ = true;
-    client()->set_many(entries, prefix_);
-  }
-
-  void erase_many(std::span<const std::string> keys) override {
-    client()->erase_many(keys, prefix_);
-  }
-
-  void allow_pauses(std::chrono::milliseconds longest) noexcept override {
-    client()->allow_pauses(longest);
-  }
-
   void linger(std::chrono::milliseconds limit) noexcept override {
-    client()->go_idle(is_served_here_ ? limit : std::chrono::milliseconds(0));
+    client()->linger(is_served_here_ ? limit : std::chrono::milliseconds(0));
   }
 
  private:
+  std::shared_ptr<store> target() override { return client(); }
+
   std::shared_ptr<store_client> client() {
     const std::lock_guard lock(mutex_);
     return client_;
@@ -190,14 +161,14 @@ class job_store final : public store {
                       [&] { return dial_once_(limit, &process); });
     is_served_here_ = process == process_id();
     const std::lock_guard lock(mutex_);
-    client_ = std::make_shared<store_client>(std::move(socket), "rank 0's store " + place_);
+    client_ =
+        std::make_shared<store_client>(std::move(socket), "rank 0's store " + place_, prefix_);
   }
 
   dialler dial_once_;
   std::string place_;
   std::string prefix_;
   std::shared_ptr<job_server> server_;
-  std::atomic<bool> has_written_ = false;
   std::atomic<bool> is_served_here_ = false;
   std::mutex mutex_;
   std::shared_ptr<store_client> client_;

@@ -2,6 +2,7 @@
 
 #include <spancl/bootstrap/detail/posix.hpp>
 #include <spancl/core/detail/codec.hpp>
+#include <spancl/core/store.hpp>
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -21,7 +22,7 @@
 namespace SPANCL_NAMESPACE::detail {
 
 /// The files of a `directory_store`: one for each key, in a folder of the job's own.
-class store_folder {
+class store_folder final : public store {
  public:
   store_folder(std::string_view directory, std::string_view job_id)
       : name_(concat("spancl-", ::geteuid(), "-", digest(job_id))),
@@ -37,11 +38,9 @@ class store_folder {
     }
   }
 
-  store_folder(const store_folder&) = delete;
-  store_folder& operator=(const store_folder&) = delete;
-  ~store_folder() { leave(); }
+  ~store_folder() override { leave(); }
 
-  void set(std::string_view key, std::string_view value) {
+  void set(std::string_view key, std::string_view value) override {
     const std::string draft = "draft-" + random_token();
     try {
       write_all(open_file(draft, O_WRONLY | O_CREAT | O_EXCL), value);
@@ -54,7 +53,7 @@ class store_folder {
     }
   }
 
-  std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) {
+  std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) override {
     const std::string name = digest(key);
     std::optional<std::string> value;
     poll_until(
@@ -69,7 +68,7 @@ class store_folder {
     return value;
   }
 
-  std::int64_t add(std::string_view key, std::int64_t amount) {
+  std::int64_t add(std::string_view key, std::int64_t amount) override {
     const std::string name = digest(key);
     descriptor file;
     const bool locked = poll_until(
@@ -86,7 +85,7 @@ class store_folder {
     return sum;
   }
 
-  void erase(std::string_view key) {
+  void erase(std::string_view key) override {
     if (::unlinkat(folder_.get(), digest(key).c_str(), 0) < 0 && errno != ENOENT) {
       throw_errno("cannot remove a file in ", path_);
     }

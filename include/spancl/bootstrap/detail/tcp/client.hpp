@@ -2,6 +2,7 @@
 
 #include <spancl/bootstrap/detail/tcp/protocol.hpp>
 #include <spancl/bootstrap/detail/tcp/socket.hpp>
+#include <spancl/core/store.hpp>
 
 #include <sys/socket.h>
 #include <unistd.h>
@@ -39,9 +40,8 @@ inline descriptor greet_server(const endpoint& where, std::string_view job_id,
     if (!reply) continue;
     if (process != nullptr) *process = reply->value;
     if (reply->kind == frame_kind::done) return socket;
-    throw backend_error(reply->kind == frame_kind::refused
-                            ? std::string(reply->value)
-                            : "it does not speak spancl's store protocol");
+    throw backend_error(reply->kind == frame_kind::refused ? std::string(reply->value)
+                                                           : foreign_protocol);
   }
 }
 
@@ -65,63 +65,58 @@ inline descriptor keep_dialling(const deadline& limit, std::string_view complain
 
 /// One connection to a store's server, which any number of threads share. It has no thread of its
 /// own: one of the waiting callers reads the replies for all of them.
-class store_client {
+class store_client final : public store {
  public:
-  /// `title` names the store in messages.
-  store_client(descriptor greeted, std::string title)
-      : socket_(std::move(greeted)), title_(std::move(title)) {}
+  /// `title` names the store in messages, and `prefix` goes before every key.
+  store_client(descriptor greeted, std::string title, std::string prefix = {})
+      : socket_(std::move(greeted)), title_(std::move(title)), prefix_(std::move(prefix)) {}
 
-  store_client(const store_client&) = delete;
-  store_client& operator=(const store_client&) = delete;
-
-  ~store_client() {
+  ~store_client() override {
     // The server must see this client go even if a forked child holds a copy of the descriptor.
     if (::getpid() == process_) ::shutdown(socket_.get(), SHUT_RDWR);
   }
 
-  void set(std::string_view key, std::string_view value) {
-    call({frame_kind::set, 0, 0, key, value});
+  void set(std::string_view key, std::string_view value) override {
+    has_written_ = true;
+    call({frame_kind::set, 0, 0, prefixed(key), value});
   }
 
-  std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) {
-    reply answer = call({frame_kind::get, 0, wait.count() > 0 ? 1 : 0, key, {}}, wait);
-    if (answer.kind == frame_kind::absent) return std::nullopt;
-    return std::move(answer.value);
+  std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) override {
+    return value_of(call({frame_kind::get, 0, wait.count() > 0 ? 1 : 0, prefixed(key), {}}, wait));
   }
 
-  std::int64_t add(std::string_view key, std::int64_t amount) {
-    return call({frame_kind::add, 0, amount, key, {}}).number;
+  std::int64_t add(std::string_view key, std::int64_t amount) override {
+    has_written_ = true;
+    return call({frame_kind::add, 0, amount, prefixed(key), {}}).number;
   }
 
-  void erase(std::string_view key) { call({frame_kind::erase, 0, 0, key, {}}); }
+  void erase(std::string_view key) override { call({frame_kind::erase, 0, 0, prefixed(key), {}}); }
 
-  // These put `prefix` before each key, and take a round trip for each 16 MiB.
+  // These take a round trip for each 16 MiB.
 
-  std::vector<std::optional<std::string>> get_many(std::span<const std::string> keys,
-                                                   std::string_view prefix = {}) {
+  std::vector<std::optional<std::string>> get_many(std::span<const std::string> keys) override {
     std::vector<std::optional<std::string>> values;
-    for (reply& answer : call_many(requests_for(frame_kind::get, keys), prefix)) {
-      values.emplace_back();
-      if (answer.kind != frame_kind::absent) values.back() = std::move(answer.value);
+    for (reply& answer : call_many(requests_for(frame_kind::get, keys))) {
+      values.push_back(value_of(std::move(answer)));
     }
     return values;
   }
 
-  void set_many(std::span<const std::pair<std::string, std::string>> entries,
-                std::string_view prefix = {}) {
+  void set_many(std::span<const std::pair<std::string, std::string>> entries) override {
+    has_written_ = true;
     std::vector<frame> requests;
     for (const auto& [key, value] : entries)
       requests.push_back({frame_kind::set, 0, 0, key, value});
-    call_many(requests, prefix);
+    call_many(requests);
   }
 
-  void erase_many(std::span<const std::string> keys, std::string_view prefix = {}) {
-    call_many(requests_for(frame_kind::erase, keys), prefix);
+  void erase_many(std::span<const std::string> keys) override {
+    call_many(requests_for(frame_kind::erase, keys));
   }
 
   /// Tells the server that it need not stay for this client. Only a client in the server's own
   /// process gives an `exit_wait`, and it waits until the server has heard it.
-  void go_idle(std::chrono::milliseconds exit_wait = {}) noexcept {
+  void linger(std::chrono::milliseconds exit_wait) noexcept override {
     try {
       if (::getpid() != process_) return;
       lock_type lock(mutex_);
@@ -132,9 +127,11 @@ class store_client {
     }
   }
 
-  void allow_pauses(std::chrono::milliseconds longest) noexcept {
+  void allow_pauses(std::chrono::milliseconds longest) noexcept override {
     silence_limit_ = std::max(silence_limit_.load(), longest);
   }
+
+  [[nodiscard]] bool has_written() const { return has_written_; }
 
   /// Whether the connection has ended. A server that is merely silent may come back.
   [[nodiscard]] bool lost() {
@@ -151,6 +148,13 @@ class store_client {
     std::int64_t number = 0;
     std::string value;
   };
+
+  [[nodiscard]] std::string prefixed(std::string_view key) const { return concat(prefix_, key); }
+
+  static std::optional<std::string> value_of(reply answer) {
+    if (answer.kind == frame_kind::absent) return std::nullopt;
+    return std::move(answer.value);
+  }
 
   reply call(frame request, std::chrono::milliseconds wait = {}) {
     if (request.key.size() > largest_key || request.value.size() > largest_value) {
@@ -191,18 +195,18 @@ class store_client {
     return requests;
   }
 
-  std::vector<reply> call_many(std::span<const frame> requests, std::string_view prefix) {
+  std::vector<reply> call_many(std::span<const frame> requests) {
     std::vector<reply> answers;
     std::string key;
-    const auto prefixed = [&](frame request) {
-      request.key = key.assign(prefix).append(request.key);
+    const auto with_prefix = [&](frame request) {
+      request.key = key.assign(prefix_).append(request.key);
       return request;
     };
     while (answers.size() < requests.size()) {
       const std::span<const frame> rest = requests.subspan(answers.size());
       std::string body;
       for (const frame& each : rest) {
-        const frame request = prefixed(each);
+        const frame request = with_prefix(each);
         if (request.key.size() > largest_key || body.size() + request.size() > largest_value) break;
         append_frame(body, request);
       }
@@ -216,7 +220,7 @@ class store_client {
         unread.remove_prefix(next->size());
       }
       // The first request, or its reply, is too large for a batch.
-      if (unread.size() == replies.size()) answers.push_back(call(prefixed(rest.front())));
+      if (unread.size() == replies.size()) answers.push_back(call(with_prefix(rest.front())));
     }
     return answers;
   }
@@ -297,6 +301,8 @@ class store_client {
 
   descriptor socket_;
   std::string title_;
+  std::string prefix_;
+  std::atomic<bool> has_written_ = false;
   pid_t process_ = ::getpid();
   std::atomic<std::chrono::milliseconds> silence_limit_{store_timeout};
   std::mutex send_mutex_;

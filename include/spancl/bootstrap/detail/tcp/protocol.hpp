@@ -33,6 +33,7 @@ enum class frame_kind : std::uint8_t {
 };
 
 inline constexpr std::string_view protocol_name = "spancl store 3";
+inline constexpr const char* foreign_protocol = "it does not speak spancl's store protocol";
 inline constexpr std::size_t frame_header_size = 21;
 inline constexpr std::size_t largest_hello = 128;
 inline constexpr std::size_t largest_key = std::size_t{64} << 10U;
@@ -69,7 +70,7 @@ inline std::optional<frame> parse_frame(std::string_view bytes,
   take(found.kind, found.id, found.number, key_size, value_size);
   if (found.kind < frame_kind::hello || found.kind > frame_kind::batch || key_size > largest_key ||
       value_size > largest_value || key_size + value_size > largest_body) {
-    throw backend_error("it does not speak spancl's store protocol");
+    throw backend_error(foreign_protocol);
   }
   if (bytes.size() < key_size + value_size) return std::nullopt;
   found.key = bytes.substr(0, key_size);

@@ -5,14 +5,10 @@
 #include <spancl/bootstrap/tcp_store.hpp>
 
 #include <chrono>
-#include <cstdint>
 #include <memory>
-#include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 namespace SPANCL_NAMESPACE {
 namespace detail {
@@ -50,38 +46,12 @@ std::shared_ptr<tcp_store> tcp_store::join(std::string_view host, int port, std:
   std::shared_ptr<tcp_store> made(new tcp_store);
   made->port_ = port;
   made->client_ =
-      std::make_unique<detail::store_client>(std::move(socket), "the store at " + where.text());
+      std::make_shared<detail::store_client>(std::move(socket), "the store at " + where.text());
   return made;
 }
 
-void tcp_store::set(std::string_view key, std::string_view value) { client_->set(key, value); }
-
-std::optional<std::string> tcp_store::get(std::string_view key, std::chrono::milliseconds wait) {
-  return client_->get(key, wait);
-}
-
-std::int64_t tcp_store::add(std::string_view key, std::int64_t amount) {
-  return client_->add(key, amount);
-}
-
-void tcp_store::erase(std::string_view key) { client_->erase(key); }
-
-std::vector<std::optional<std::string>> tcp_store::get_many(std::span<const std::string> keys) {
-  return client_->get_many(keys);
-}
-
-void tcp_store::set_many(std::span<const std::pair<std::string, std::string>> entries) {
-  client_->set_many(entries);
-}
-
-void tcp_store::erase_many(std::span<const std::string> keys) { client_->erase_many(keys); }
-
-void tcp_store::allow_pauses(std::chrono::milliseconds longest) noexcept {
-  client_->allow_pauses(longest);
-}
-
 void tcp_store::linger(std::chrono::milliseconds limit) noexcept {
-  client_->go_idle();
+  client_->linger({});
   if (!server_ || !server_->runs_here()) return;
   detail::poll_until(limit, [this] { return server_->clients() == 0; }, detail::remote_backoff);
 }
