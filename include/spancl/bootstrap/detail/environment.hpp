@@ -15,31 +15,29 @@
 namespace SPANCL_NAMESPACE::detail {
 
 /// This process's place in its job, and where the job's store is.
-struct launcher_environment {
-  int rank = 0;
-  int size = 1;
-  std::optional<int> local_rank;
-  bool one_host = false;  ///< False if the launcher does not say.
-
-  std::string job_id;     ///< Tells this job from others. Empty if the launcher gives no id.
-  std::string directory;  ///< If not empty, the store is in this directory.
-  endpoint address;       ///< Otherwise rank 0 serves it here,
+struct launcher_environment : launcher_report {
+  std::string directory{};        ///< If not empty, the store is in this directory.
+  endpoint address{};             ///< Otherwise rank 0 serves it here,
   bool agent_at_address = false;  ///< or torchrun's agent is here, and tells where rank 0 does.
 };
+
+/// An IPv6 address may stand in brackets.
+inline std::string_view without_brackets(std::string_view host) {
+  return host.starts_with('[') && host.ends_with(']') ? host.substr(1, host.size() - 2) : host;
+}
 
 /// Reads "host", "host:port" or "[address]:port". A missing port is 0.
 inline std::optional<endpoint> parse_endpoint(std::string_view text) {
   endpoint where;
   const std::size_t colon = text.rfind(':');
-  const bool bracketed = text.starts_with('[');
   if (colon != std::string_view::npos && !text.ends_with(']') &&
-      (bracketed || text.find(':') == colon)) {
+      (text.starts_with('[') || text.find(':') == colon)) {
     const std::optional<int> port = parse_int(text.substr(colon + 1), 1, 65535);
     if (!port) return std::nullopt;
     where.port = *port;
     text = text.substr(0, colon);
   }
-  if (bracketed && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  text = without_brackets(text);
   if (text.empty() || text.find_first_of("[]/ ") != std::string_view::npos) return std::nullopt;
   where.host = text;
   return where;
@@ -57,7 +55,8 @@ inline endpoint local_endpoint(std::string_view job_id) {
   return {concat("@spancl-", ::geteuid(), "-", digest(job_id)), 0};
 }
 
-inline void locate_store(launcher_environment& found, const launcher& from) {
+inline void locate_store(launcher_environment& found) {
+  const launcher& from = *found.from;
   const bool named = !found.job_id.empty();
   if (read_variable("SPANCL_STORE").starts_with('/')) {
     found.directory = read_variable("SPANCL_STORE");
@@ -69,10 +68,7 @@ inline void locate_store(launcher_environment& found, const launcher& from) {
   if (is_set("SPANCL_STORE")) {
     found.address = requested_endpoint();
   } else if (is_set("MASTER_ADDR")) {
-    found.address.host = read_variable("MASTER_ADDR");
-    if (found.address.host.starts_with('[') && found.address.host.ends_with(']')) {
-      found.address.host = found.address.host.substr(1, found.address.host.size() - 2);
-    }
+    found.address.host = without_brackets(read_variable("MASTER_ADDR"));
     found.address.port = int_variable("MASTER_PORT", 1, 65535).value_or(0);
     found.agent_at_address =
         found.address.port != 0 && read_variable("TORCHELASTIC_USE_AGENT_STORE") == "True";
@@ -102,14 +98,9 @@ inline void locate_store(launcher_environment& found, const launcher& from) {
 
 /// Without a launcher this is rank 0 of 1. Throws a `config_error` that says what to set.
 inline launcher_environment read_launcher_environment() {
-  const launcher_report report = choose_launcher();
-  launcher_environment found;
-  found.rank = report.rank;
-  found.size = report.size;
-  found.local_rank = report.local_rank;
-  found.one_host = report.one_host;
-  found.job_id = is_set("SPANCL_JOB_ID") ? read_variable("SPANCL_JOB_ID") : report.job_id;
-  if (found.size > 1) locate_store(found, *report.from);
+  launcher_environment found{choose_launcher()};
+  if (is_set("SPANCL_JOB_ID")) found.job_id = read_variable("SPANCL_JOB_ID");
+  if (found.size > 1) locate_store(found);
   return found;
 }
 

@@ -174,8 +174,8 @@ struct launcher_report {
   int rank = 0;
   int size = 1;
   std::optional<int> local_rank;
-  bool one_host = false;
-  std::string job_id;
+  bool one_host = false;  ///< False if the launcher does not say.
+  std::string job_id;     ///< Tells this job from others. Empty if the launcher gives no id.
 };
 
 inline void require_below(const char* name, const char* limit_name) {
