@@ -1,6 +1,7 @@
 #include "fuzz/store_fuzz.hpp"
 #include "support/scratch_directory.hpp"
 
+#include <spancl/bootstrap/detail/job_store.hpp>
 #include <spancl/bootstrap/detail/tcp/client.hpp>
 #include <spancl/bootstrap/detail/tcp/server.hpp>
 #include <spancl/bootstrap/directory_store.hpp>
@@ -108,6 +109,24 @@ TEST_CASE("every store reads, writes and erases many keys at once") {
   stores.second->erase_many(keys);
   CHECK(stores.first->get_many(keys) == values(keys.size()));
   CHECK(stores.first->get_many({}).empty());
+}
+
+TEST_CASE("a job's store puts its prefix before every key") {
+  using values = std::vector<std::optional<std::string>>;
+  using keys = std::vector<std::string>;
+  const auto plain = tcp_store::serve(loopback, 0, "job");
+  const auto job = detail::join_job_store({loopback, plain->port()}, "job", "p/", nullptr,
+                                          detail::deadline(forever));
+  job->set("a", "1");
+  job->set_many(std::vector{std::pair("b"s, "2"s)});
+  CHECK(plain->get_many(keys{"p/a", "p/b", "a", "b"}) == values{"1", "2", {}, {}});
+  CHECK(job->get("b", 0ms) == "2");
+  CHECK(job->get_many(keys{"a", "p/a"}) == values{"1", {}});
+  CHECK(job->add("count", 2) == 2);
+  CHECK(plain->add("p/count", 1) == 3);
+  job->erase("a");
+  job->erase_many(keys{"b"});
+  CHECK(plain->get_many(keys{"p/a", "p/b"}) == values(2));
 }
 
 TEST_CASE("a full server refuses with ENOSPC, in a batch too, and goes on") {
