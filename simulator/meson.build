@@ -21,9 +21,9 @@ simulator = shared_library(
 # The launcher: one copy beside the library in the build tree, and one to install.
 spancl_launch = find_program(
   configure_file(
-    input: 'spancl-launch.in',
+    input: 'launcher/spancl-launch.in',
     output: 'spancl-launch',
-    configuration: {'TOOLS_DIR': meson.project_source_root() / 'tools', 'LIBRARY_DIR': '.'},
+    configuration: {'PYTHON_DIR': meson.current_source_dir() / 'launcher', 'LIBRARY_DIR': '.'},
   ),
 )
 
@@ -37,14 +37,14 @@ if get_option('simulator')
   ).stdout().strip()
   install_data(
     configure_file(
-      input: 'spancl-launch.in',
+      input: 'launcher/spancl-launch.in',
       output: 'spancl-launch.to_install',
-      configuration: {'TOOLS_DIR': to_libdir / 'spancl', 'LIBRARY_DIR': to_libdir},
+      configuration: {'PYTHON_DIR': to_libdir / 'spancl', 'LIBRARY_DIR': to_libdir},
     ),
     rename: 'spancl-launch',
     install_dir: get_option('bindir'),
   )
-  tools_dir = get_option('libdir') / 'spancl'
-  install_data('../tools/launch.py', install_dir: tools_dir)
-  install_subdir('../tools/running', install_dir: tools_dir, exclude_directories: '__pycache__')
+  python_dir = get_option('libdir') / 'spancl'
+  install_data('launcher/launch.py', install_dir: python_dir)
+  install_subdir('launcher/launching', install_dir: python_dir, exclude_directories: '__pycache__')
 endif

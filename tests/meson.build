@@ -54,8 +54,6 @@
 #                       library only once. They must not reuse names.
 #   release_runs        for a name's suffix, the `env` that makes the simulator imitate another NCCL
 #   simulator           the library that ../simulator defines
-#   launcher            for `args`: the command that takes
-#                       `-n RANKS [--simulator LIBRARY] [--may-die RANK] PROGRAM ARGS...`
 
 catch2 = dependency('catch2', version: '>=3.4', required: false, disabler: true, include_type: 'system')
 if not catch2.found()
@@ -98,7 +96,6 @@ static_library(
 )
 
 as_one_unit = ['unity=on', 'unity_size=16']
-launcher = [python.full_path(), files('../tools/launch.py')]
 
 # The releases that behave most differently. The others run on the header's, which is 2.28 in CI.
 # The oldest composes gather, scatter and all_to_all.

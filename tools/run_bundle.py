@@ -20,10 +20,12 @@ import sys
 import time
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "simulator/launcher"))
+
 import locate
 import run_test
-from running.modes import Mode, choose_mode, gpu_count
-from running.processes import SECONDS_TO_TERMINATE
+from launching.children import SECONDS_TO_TERMINATE
+from launching.modes import Mode, choose_mode, gpu_count
 from running.results import Outcome, Result, any_failed, print_summary
 
 BUNDLE = Path(__file__).resolve().parents[1]

@@ -9,9 +9,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from running import processes
-from running.jobs import Job
-from running.modes import Mode, choose_mode
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "simulator/launcher"))
+
+from launching import processes
+from launching.jobs import Job
+from launching.modes import Mode, choose_mode
 from running.reports import merge_reports
 from running.results import Outcome, Result, any_failed, parse_tap, print_tap
 

@@ -16,15 +16,15 @@ target_link_options(spancl_sim PRIVATE
   "LINKER:-Bsymbolic-functions" "LINKER:--version-script=${PROJECT_SOURCE_DIR}/simulator/exports.map")
 
 # The launcher: one copy beside the library in the build tree, and one to install.
-function(_spancl_write_launcher output TOOLS_DIR LIBRARY_DIR)
-  file(READ "${PROJECT_SOURCE_DIR}/simulator/spancl-launch.in" template)
+function(_spancl_write_launcher output PYTHON_DIR LIBRARY_DIR)
+  file(READ "${PROJECT_SOURCE_DIR}/simulator/launcher/spancl-launch.in" template)
   string(CONFIGURE "${template}" script @ONLY)
   file(GENERATE OUTPUT "${output}" CONTENT "${script}" FILE_PERMISSIONS
        OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 endfunction()
 
 set(launcher "$<TARGET_FILE_DIR:spancl_sim>/spancl-launch")
-_spancl_write_launcher("${launcher}" "${PROJECT_SOURCE_DIR}/tools" .)
+_spancl_write_launcher("${launcher}" "${PROJECT_SOURCE_DIR}/simulator/launcher" .)
 set_target_properties(spancl_sim PROPERTIES SPANCL_LAUNCHER "${launcher}")
 
 if(SPANCL_INSTALL)
@@ -33,7 +33,7 @@ if(SPANCL_INSTALL)
   set(launcher "${PROJECT_BINARY_DIR}/to_install/spancl-launch")
   _spancl_write_launcher("${launcher}" "./${to_libdir}/spancl" "./${to_libdir}")
   install(PROGRAMS "${launcher}" TYPE BIN)
-  install(FILES tools/launch.py DESTINATION "${CMAKE_INSTALL_LIBDIR}/spancl")
-  install(DIRECTORY tools/running DESTINATION "${CMAKE_INSTALL_LIBDIR}/spancl"
+  install(FILES simulator/launcher/launch.py DESTINATION "${CMAKE_INSTALL_LIBDIR}/spancl")
+  install(DIRECTORY simulator/launcher/launching DESTINATION "${CMAKE_INSTALL_LIBDIR}/spancl"
           PATTERN __pycache__ EXCLUDE)
 endif()

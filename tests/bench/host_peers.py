@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from developing import conda
 from developing.project import BUILD_DIR, DEPS_DIR, ROOT, capture, note, quietly
-from running.jobs import mpirun_command
+from launching.jobs import mpirun_command
 
 RUNS = 3
 HERE = Path(__file__).resolve().parent

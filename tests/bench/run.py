@@ -18,7 +18,7 @@ import host_peers
 
 import locate
 from developing import needs, project
-from running.modes import gpu_count
+from launching.modes import gpu_count
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SPANCL_BUILD_DIR", ROOT / "build/dev-bench"))
@@ -188,7 +188,7 @@ def startup() -> None:
 
 def on_gpus(*program: str) -> None:
     ranks = str(max(2, gpu_count()))
-    command = [sys.executable, str(ROOT / "tools/launch.py"), "-n", ranks]
+    command = [sys.executable, str(project.LAUNCHER), "-n", ranks]
     command += ["--simulator", built("simulator/libspancl_sim.so")]
     subprocess.run([*command, *program], check=True)
 

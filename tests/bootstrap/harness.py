@@ -1,67 +1,56 @@
-"""Starts and watches the processes of a test, and prints the results as TAP."""
+"""For tests that start processes one by one, and talk to each in lines."""
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
-import traceback
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "simulator/launcher"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tools"))
+
+from launching.children import Child, kill_all
+from launching.jobs import free_port
+from running.cases import run_cases
+from running.results import Outcome, Result, print_tap
+
+__all__ = ["Process", "expect", "free_port", "run_tests", "wait_until"]
 
 PATIENCE = 60
-_running: list[Process] = []
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-class Process:
-    """A process in a group of its own, which is killed at the end of its test."""
+class Process(Child):
+    """It is killed at the end of its test."""
 
     def __init__(self, command: Sequence[str], variables: Mapping[str, object]) -> None:
         given = {name: str(value) for name, value in variables.items()}
-        self.process = subprocess.Popen(
-            command,
-            env={**os.environ, "SPANCL_TIMEOUT": str(PATIENCE), **given},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,
-            start_new_session=True,
-        )
-        _running.append(self)
+        env = {**os.environ, "SPANCL_TIMEOUT": str(PATIENCE), **given}
+        super().__init__(command, env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def line(self) -> str:
-        assert self.process.stdout
-        return bytes(self.process.stdout.readline()).decode().rstrip()
+        assert self.stdout
+        return bytes(self.stdout.readline()).decode().rstrip()
 
     def ask(self) -> str:
-        assert self.process.stdin
-        self.process.stdin.write(b"\n")
+        assert self.stdin
+        self.stdin.write(b"\n")
         return self.line()
 
     def output(self) -> str:
         """Waits for the end, and returns what is left to read."""
-        return self.process.communicate(timeout=2 * PATIENCE)[0].decode().rstrip()
+        return self.communicate(timeout=2 * PATIENCE)[0].decode().rstrip()
 
     def stop(self) -> None:
-        self.process.send_signal(signal.SIGSTOP)
-        os.waitpid(self.process.pid, os.WUNTRACED)
+        self.send_signal(signal.SIGSTOP)
+        os.waitpid(self.pid, os.WUNTRACED)
 
     def resume(self) -> None:
-        self.process.send_signal(signal.SIGCONT)
-
-    def kill(self) -> None:
-        if self.process.poll() is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.wait()
+        self.send_signal(signal.SIGCONT)
 
 
 def expect(text: str, *parts: str) -> None:
@@ -75,26 +64,21 @@ def wait_until(condition: Callable[[], bool]) -> None:
         time.sleep(0.01)
 
 
+def _run_alone(test: Callable[[], None]) -> None:
+    try:
+        test()
+    finally:
+        kill_all()
+
+
 def run_tests(tests: Sequence[Callable[[], None]], reason_to_skip: str = "") -> int:
     """Runs the tests whose names contain one of the arguments after the first, or all."""
     words = sys.argv[2:] or [""]
-    tests = [test for test in tests if any(word in test.__name__ for word in words)]
-    # Unwinding kills what is still running.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    print(f"1..{len(tests)}", flush=True)
-    failures = 0
-    for number, test in enumerate(tests, start=1):
-        status = "ok"
-        try:
-            if not reason_to_skip:
-                test()
-        except Exception:
-            traceback.print_exc()
-            status = "not ok"
-            failures += 1
-        finally:
-            while _running:
-                _running.pop().kill()
-        skip = f" # SKIP {reason_to_skip}" if reason_to_skip else ""
-        print(f"{status} {number} - {test.__name__.replace('_', ' ')}{skip}", flush=True)
-    return int(failures > 0)
+    cases = {
+        test.__name__.replace("_", " "): functools.partial(_run_alone, test)
+        for test in tests
+        if any(word in test.__name__ for word in words)
+    }
+    if reason_to_skip:
+        return print_tap([Result(name, Outcome.SKIPPED, reason_to_skip) for name in cases])
+    return run_cases(cases)

@@ -30,7 +30,7 @@ class Namespace:
     def __init__(self) -> None:
         holder = Process([*UNSHARE, "sh", "-c", "echo ready && read line"], {})
         assert holder.line() == "ready"
-        self.pid = holder.process.pid
+        self.pid = holder.pid
         self.enter = ["nsenter", f"--target={self.pid}", "--net", "--uts", "--mount", "--wd"]
 
     def run(self, script: str) -> None:

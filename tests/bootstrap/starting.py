@@ -41,7 +41,7 @@ def expect_sums(ranks: Sequence[Process], total: int, times: int = 1) -> None:
         line = f"rank {rank} of {len(ranks)} on device {rank}: sum {total}"
         output = process.output()
         assert output.splitlines() == [line] * times, output
-        assert process.process.returncode == 0
+        assert process.returncode == 0
 
 
 def a_program_without_a_launcher_is_one_rank() -> None:

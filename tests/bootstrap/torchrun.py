@@ -43,7 +43,7 @@ def expect_sums(agents: Sequence[Process], times: int) -> None:
     for rank in range(size):
         line = f"rank {rank} of {size} on device {rank % 2}: sum {size}"
         assert output.splitlines().count(line) == times, output
-    assert all(agent.process.returncode == 0 for agent in agents), output
+    assert all(agent.returncode == 0 for agent in agents), output
 
 
 def static() -> str:

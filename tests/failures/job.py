@@ -1,26 +1,27 @@
-"""Runs a job of processes that use events.hpp, and runs many such checks at once as TAP."""
+"""Listens to a job of processes that use events.hpp."""
 
 from __future__ import annotations
 
 import contextlib
+import io
 import os
-import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-import traceback
-import uuid
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "simulator/launcher"))
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "tools"))
 
-from running.modes import SHARED_GPU_VARIABLES
+from launching import jobs
+from launching.children import Child
+from launching.modes import SHARED_GPU_VARIABLES
+from running.cases import run_cases
 
 IS_SIMULATED = os.environ.get("SPANCL_TEST_MODE", "simulator") == "simulator"
 # A real GPU takes a second or two to make a communicator, and its ranks need much more memory.
@@ -31,8 +32,6 @@ BOUND = 20 * SLOWNESS
 JOBS_AT_ONCE = 8 if IS_SIMULATED else 2
 # The driver's cache would count as a file left behind.
 ON_A_GPU = {**SHARED_GPU_VARIABLES, "CUDA_CACHE_DISABLE": 1}
-
-_alive: set[subprocess.Popen[bytes]] = set()
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class Job:
         self._command = command
         self._variables = variables or {}
         self._own_hosts = own_hosts or not IS_SIMULATED
-        self._processes: list[subprocess.Popen[bytes]] = []
+        self._processes: list[Child] = []
         self._listeners: list[threading.Thread] = []
         self._waiting: set[int] = set()
         self._lock = threading.Lock()
@@ -93,29 +92,18 @@ class Job:
         reservation = self._cleanup.enter_context(socket.socket())
         reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         reservation.bind(("127.0.0.1", 0))
-        shared = {
-            "WORLD_SIZE": len(self.ranks),
-            "MASTER_ADDR": "127.0.0.1",
-            "MASTER_PORT": reservation.getsockname()[1],
-            "TORCHELASTIC_RUN_ID": uuid.uuid4().hex,
+        variables = {
             "SPANCL_TIMEOUT": TIMEOUT,
             **dict.fromkeys(("HOME", "TMPDIR", "XDG_RUNTIME_DIR"), self._folder),
             **({} if IS_SIMULATED else ON_A_GPU),
             **self._variables,
         }
-        for number in range(len(self.ranks)):
-            own = {"RANK": number, "LOCAL_RANK": number, "NCCL_HOSTID": self._own_hosts * number}
-            process = subprocess.Popen(
-                self._command,
-                env=os.environ | {name: str(value) for name, value in (shared | own).items()},
-                cwd=self._folder,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                start_new_session=True,
-            )
-            _alive.add(process)
-            self._processes.append(process)
+        job = jobs.Job(self._command, None, variables={k: str(v) for k, v in variables.items()})
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        port = reservation.getsockname()[1]
+        for number, rank in enumerate(job.under_launcher(len(self.ranks), port=port)):
+            env = {**rank.env, "NCCL_HOSTID": str(self._own_hosts * number)}
+            self._processes.append(Child(rank.command, env, cwd=self._folder, **pipes))
         for number in range(len(self.ranks)):
             self._listeners.append(threading.Thread(target=self._listen, args=(number,)))
             self._listeners[-1].start()
@@ -126,8 +114,6 @@ class Job:
         with self._cleanup:
             for process in self._processes:
                 process.kill()
-                process.wait()
-                _alive.discard(process)
             for listener in self._listeners:
                 listener.join()
             left = list(Path(self._folder).iterdir())
@@ -147,7 +133,7 @@ class Job:
         numbers = range(len(self.ranks)) if numbers is None else numbers
         self.wait_until(lambda: all(self.ranks[number].ended for number in numbers))
         statuses = [self._processes[number].wait() for number in numbers]
-        left = [number for number in numbers if _has_members(self._processes[number].pid)]
+        left = [number for number in numbers if self._processes[number].left_a_process()]
         assert not left, f"ranks {left} left a process:\n{self}"
         assert not (exact and any(r.said("wrong") for r in self.ranks)), f"wrong data:\n{self}"
         return statuses
@@ -186,7 +172,7 @@ class Job:
 
         reader = threading.Thread(target=read_stderr)
         reader.start()
-        for line in process.stdout:
+        for line in io.BufferedReader(process.stdout):
             event, when, text = line.decode().rstrip("\n").split(" ", 2)
             rank.events.append((event, float(when), text.replace("\t", "\n")))
             if event == "meet":
@@ -213,28 +199,5 @@ def run_job(
     return job.ranks
 
 
-def _has_members(group: int) -> bool:
-    try:
-        os.killpg(group, 0)
-    except ProcessLookupError:
-        return False
-    return True
-
-
-def _give_up(*_: object) -> None:
-    for process in list(_alive):
-        process.kill()
-    os._exit(1)
-
-
 def run_checks(checks: Mapping[str, Callable[[], None]], at_once: int = JOBS_AT_ONCE) -> int:
-    signal.signal(signal.SIGTERM, _give_up)
-    signal.signal(signal.SIGINT, _give_up)
-    print(f"1..{len(checks)}", flush=True)
-    with ThreadPoolExecutor(at_once) as pool:
-        outcomes = {name: pool.submit(check) for name, check in checks.items()}
-        for number, (name, outcome) in enumerate(outcomes.items(), start=1):
-            if failure := outcome.exception():
-                traceback.print_exception(type(failure), failure, failure.__traceback__)
-            print(f"{'not ok' if failure else 'ok'} {number} - {name}", flush=True)
-    return int(any(outcome.exception() for outcome in outcomes.values()))
+    return run_cases(checks, at_once)

@@ -26,9 +26,9 @@ from checks.step import (
     succeed,
 )
 from developing import conda, needs
-from developing.project import DEPS_DIR, ROOT, capture, note, quietly
-from running.jobs import mpirun_command
-from running.modes import Mode, choose_mode, gpu_count, job_variables
+from developing.project import DEPS_DIR, LAUNCHER, ROOT, capture, note, quietly
+from launching.jobs import mpirun_command
+from launching.modes import Mode, choose_mode, gpu_count, job_variables
 
 EXAMPLE = ROOT / "examples/pytorch"
 RMM_WHEELS = ("librmm-cu13==26.10.0", "rapids-logger==0.3.0")
@@ -101,8 +101,8 @@ def _example(simulator: Path, scratch: Path) -> None:
         start = [*ISOLATED, torch.python, "-m", "torch.distributed.run", "--no-python"]
         start += [f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1", *rank]
     else:
-        note("no network namespace can be made here, so tools/launch.py stands in for torchrun")
-        start = [sys.executable, str(ROOT / "tools/launch.py"), "-n", str(ranks)]
+        note("no network namespace can be made here, so our launcher stands in for torchrun")
+        start = [sys.executable, str(LAUNCHER), "-n", str(ranks)]
         start += ["--simulator", str(simulator), *rank, f"file://{scratch}/store"]
     output = succeed("timeout", "240", *start)
     for device in ("cpu", "cuda") if on_gpu else ("cpu",):

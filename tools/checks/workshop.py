@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from checks.step import CheckError, Toolchain, succeed
-from developing.project import ROOT, quietly
-from running.jobs import mpirun_command
+from developing.project import LAUNCHER, ROOT, quietly
+from launching.jobs import mpirun_command
 
 GIT = ("git", "-c", "user.name=spancl", "-c", "user.email=", "-c", "protocol.file.allow=always")
 
@@ -48,7 +48,7 @@ class Workshop:
         return build / "app"
 
     def run_on_two_ranks(self, program: Path, simulator: Path | None = None) -> None:
-        launch = [sys.executable, ROOT / "tools/launch.py", "-n", "2", "--timeout", "60"]
+        launch = [sys.executable, LAUNCHER, "-n", "2", "--timeout", "60"]
         launch += ["--simulator", simulator or self.simulator]
         folders = [self.tools.nccl.file.parent, self.tools.toolkit.file.parent]
         path = ":".join(filter(None, [*map(str, folders), os.environ.get("LD_LIBRARY_PATH")]))

@@ -13,7 +13,11 @@ from developing.build import Build, Test
 from developing.project import ROOT, note, quietly
 
 MAX_MEGABYTES = 50
-RUNNER_FILES = ("launch.py", "locate.py", "run_bundle.py", "run_test.py")
+# They keep their paths, by which they find each other.
+RUNNER_FILES = (
+    *("tools/locate.py", "tools/run_bundle.py", "tools/run_test.py", "tools/running"),
+    *("simulator/launcher/launch.py", "simulator/launcher/launching"),
+)
 # Always carried; and carried in case the other machine's are older. NCCL is too big to carry.
 CARRIED = {"lib": ("libcudart.", "libyaml-cpp."), "lib/fallback": ("libstdc++.", "libgcc_s.")}
 START_SCRIPT = '#!/bin/sh\nexec python3 "$(dirname "$0")/tools/run_bundle.py" "$@"\n'
@@ -68,8 +72,8 @@ def write_bundle(bundle: Path) -> int:
     shutil.rmtree(bundle, ignore_errors=True)
     bundle.mkdir(parents=True)
     (bundle / "tests.json").write_text("[]")
-    for name in (*RUNNER_FILES, "running"):
-        _copy(ROOT / "tools" / name, bundle / "tools" / name)
+    for name in RUNNER_FILES:
+        _copy(ROOT / name, bundle / name)
     commands = [_carry_test(test, build, bundle) for test in tests]
     (bundle / "tests.json").write_text(json.dumps(commands, indent=1))
     (bundle / "run").write_text(START_SCRIPT)

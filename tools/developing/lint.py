@@ -10,7 +10,7 @@ from pathlib import Path
 from developing import needs
 from developing.build import Build
 from developing.compile_commands import compilers
-from developing.project import BUILD_DIR, JOBS, ROOT, capture, note, source_files
+from developing.project import BUILD_DIR, JOBS, LAUNCHER, ROOT, capture, note, source_files
 
 RUFF = needs.program("ruff", "pip install ruff")
 MYPY = needs.program("mypy", "pip install mypy")
@@ -44,7 +44,7 @@ def _tidy_commands(files: Sequence[Path], headers_too: bool) -> list[Command]:
 def _python_commands(files: Sequence[Path], fix: bool) -> list[Command]:
     needs.provide(RUFF, MYPY)
     options = ["--quiet", "--no-cache", f"--config={ROOT}/tools/ruff.toml", *map(str, files)]
-    typed = [str(ROOT / "dev"), str(ROOT / "tools")]
+    typed = [str(ROOT / "dev"), str(ROOT / "tools"), str(LAUNCHER.parent)]
     return [
         ["ruff", "format", *([] if fix else ["--diff"]), *options],
         ["ruff", "check", *(["--fix"] if fix else []), *options],

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+LAUNCHER = ROOT / "simulator/launcher/launch.py"
 BUILD_DIR = Path(os.environ.get("SPANCL_BUILD_DIR") or ROOT / "build/dev").resolve()
 DEPS_DIR = Path(os.environ.get("SPANCL_DEPS_DIR") or ROOT / ".deps").resolve()
 JOBS = int(os.environ.get("SPANCL_JOBS") or len(os.sched_getaffinity(0)))

@@ -16,8 +16,8 @@ import run_test
 from developing import needs
 from developing.build import Build, Test
 from developing.project import ROOT, TEST_JOBS, note
-from running import processes
-from running.modes import Mode, choose_mode
+from launching import processes
+from launching.modes import Mode, choose_mode
 from running.results import print_summary, results_of_test
 
 

@@ -1,1 +1,1 @@
-"""Starts jobs and judges them. It is installed and bundled, so it needs only Python."""
+"""Judges tests. It goes into the GPU bundle, so it needs only Python and the launcher."""

@@ -31,15 +31,20 @@ def any_failed(results: Sequence[Result]) -> bool:
     return any(result.outcome is Outcome.FAILED for result in results)
 
 
+def print_result(number: int, result: Result) -> None:
+    """One line of TAP. The reason for a failure goes to standard error."""
+    status = "not ok" if result.outcome is Outcome.FAILED else "ok"
+    skip = f" # SKIP {result.reason}" if result.outcome is Outcome.SKIPPED else ""
+    print(f"{status} {number} - {result.name.replace('#', 'no.')}{skip}", flush=True)
+    if result.outcome is Outcome.FAILED and result.reason:
+        print(f"FAILED {result.name}: {result.reason}", file=sys.stderr)
+
+
 def print_tap(results: Sequence[Result]) -> int:
-    """Prints the results, with the reasons for failures on standard error. Returns an exit code."""
+    """Returns an exit code."""
     print(f"1..{len(results)}")
     for number, result in enumerate(results, start=1):
-        status = "not ok" if result.outcome is Outcome.FAILED else "ok"
-        skip = f" # SKIP {result.reason}" if result.outcome is Outcome.SKIPPED else ""
-        print(f"{status} {number} - {result.name.replace('#', 'no.')}{skip}")
-        if result.outcome is Outcome.FAILED and result.reason:
-            print(f"FAILED {result.name}: {result.reason}", file=sys.stderr)
+        print_result(number, result)
     return int(any_failed(results))
 
 

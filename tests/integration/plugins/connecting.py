@@ -17,7 +17,7 @@ def run_job(**variables: object) -> None:
     ranks = [Process(command, {**job, "RANK": rank, "LOCAL_RANK": rank}) for rank in range(2)]
     for rank in ranks:
         expect(rank.output(), "All tests passed")
-        assert rank.process.returncode == 0
+        assert rank.returncode == 0
 
 
 def with_variables_set_by_hand() -> None:

@@ -13,8 +13,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from running.modes import Mode, job_variables, rank_variables
-from running.processes import Process
+from launching.modes import Mode, job_variables, rank_variables
+from launching.processes import Process
 
 # A job started from inside another one must not take itself for a part of it.
 OUTER_JOB_NAMES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
@@ -25,7 +25,7 @@ OPEN_MPI_OPTIONS = (
 )
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
@@ -67,7 +67,9 @@ class Job:
     def alone(self) -> list[Process]:
         return [Process("the program", self.command, self._base() | self._mode_variables())]
 
-    def under_launcher(self, ranks: int, may_die: int | None = None) -> list[Process]:
+    def under_launcher(
+        self, ranks: int, may_die: int | None = None, port: int | None = None
+    ) -> list[Process]:
         """One process per rank, with the variables that torchrun sets."""
         run_id = uuid.uuid4().hex
         shared = self._base() | self._mode_variables()
@@ -76,7 +78,7 @@ class Job:
             "LOCAL_WORLD_SIZE": str(ranks),
             "GROUP_RANK": "0",
             "MASTER_ADDR": "127.0.0.1",
-            "MASTER_PORT": str(_free_port()),
+            "MASTER_PORT": str(port or free_port()),
             "TORCHELASTIC_RUN_ID": run_id,
             "TORCHELASTIC_RESTART_COUNT": "0",
         }

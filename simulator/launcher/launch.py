@@ -16,9 +16,9 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from running import processes
-from running.jobs import Job
-from running.modes import Mode, choose_mode
+from launching import processes
+from launching.jobs import Job
+from launching.modes import Mode, choose_mode
 
 SIMULATED_GPUS = 8  # The simulator's default.
 
