@@ -1,3 +1,7 @@
+# runtime/   what both libraries rest on: the process, the scheduler, and how programs get in
+# cuda/      devices, memory and streams; the cuda_*.cpp hold the entry points
+# nccl/      communicators, groups and kernels; the nccl_*.cpp hold the entry points
+# launcher/  spancl-launch, whose modules also start the ranks of every test
 simulator = shared_library(
   'spancl_sim',
   'all.cpp',

@@ -7,6 +7,7 @@ add_library(spancl_sim SHARED simulator/all.cpp)
 add_library(spancl::simulator ALIAS spancl_sim)
 find_package(Threads REQUIRED)
 target_compile_features(spancl_sim PRIVATE cxx_std_20)
+target_include_directories(spancl_sim PRIVATE simulator)
 target_include_directories(spancl_sim SYSTEM PRIVATE
   $<TARGET_PROPERTY:spancl::spancl,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(spancl_sim PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

@@ -82,7 +82,7 @@ def _misplaced() -> Iterator[str]:
 
 
 def _library_in_simulator() -> Iterator[str]:
-    for folder in ("simulator/src", "tests/simulator"):
+    for folder in ("simulator", "tests/simulator"):
         for file in (ROOT / folder).rglob("*.[ch]pp"):
             yield from (
                 f"{file} includes {n}" for n in includes_of(file) if n.startswith("spancl/")

@@ -1,0 +1,158 @@
+// Entry points that copy and fill memory, with CUDA's rules for when the host waits.
+#include "cuda/memory.hpp"
+#include "cuda/stream.hpp"
+
+#include <cstring>
+#include <string>
+
+namespace sim {
+namespace {
+
+// Larger copies from pageable memory wait for the stream instead of being staged.
+constexpr std::size_t most_staged = std::size_t{64} << 10U;
+
+enum class form : unsigned char { plain, async };
+
+struct rectangle {
+  const void* address;
+  std::size_t pitch;
+  std::size_t width;
+  std::size_t height;
+
+  [[nodiscard]] std::size_t extent() const { return (pitch * (height - 1)) + width; }
+};
+
+// Checks one side of a copy. Gives its allocation, or null for pageable memory.
+const allocation* checked_side(const rectangle& side, bool said_device, bool said_host) {
+  require(side.pitch >= side.width, cudaErrorInvalidPitchValue);
+  const allocation* block = find_allocation(side.address);
+  if (block == nullptr) {
+    require(side.address != nullptr && !said_device && !is_device_address(side.address));
+  } else {
+    require(block->holds(side.address, side.extent()) && !(said_host && block->on_device()));
+  }
+  return block;
+}
+
+void copy_rows(const rectangle& to, const rectangle& from) {
+  char* const out = copy_view(to.address, to.extent(), "a copy");
+  const char* const in = copy_view(from.address, from.extent(), "a copy");
+  for (std::size_t row = 0; row < to.height; ++row) {
+    std::memmove(out + (row * to.pitch), in + (row * from.pitch), to.width);
+  }
+}
+
+void enqueue_copy(const rectangle& to, rectangle from, cudaMemcpyKind kind, cudaStream_t on,
+                  form call) {
+  require(kind <= cudaMemcpyDefault, cudaErrorInvalidMemcpyDirection);
+  const stream_ptr target = find_stream(on);
+  if (to.width == 0 || to.height == 0) return;
+  const bool said = kind != cudaMemcpyDefault;
+  const bool to_device = kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToDevice;
+  const bool from_device = kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDeviceToDevice;
+  const allocation* out = checked_side(to, to_device, said && !to_device);
+  const allocation* in = checked_side(from, from_device, said && !from_device);
+  if (target->capturing && call == form::plain) {
+    violate(*target->capturing, cudaErrorStreamCaptureUnsupported);
+  }
+
+  const auto on_host = [](const allocation* block) {
+    return block == nullptr || block->from >= origin::pinned;
+  };
+  const bool device_only = in != nullptr && out != nullptr && in->on_device() && out->on_device();
+  const bool waits = call == form::plain ? !device_only
+                                         : out == nullptr || (on_host(in) && on_host(out)) ||
+                                               (in == nullptr && from.extent() > most_staged);
+  std::shared_ptr<std::string> staged;
+  if (in == nullptr && !waits && !target->capturing) {
+    staged = std::make_shared<std::string>(static_cast<const char*>(from.address), from.extent());
+    from.address = staged->data();
+  }
+  enqueue(target, {[to, from, staged] {
+            copy_rows(to, from);
+            return true;
+          }});
+  if (waits && !target->capturing) finish({target->last});
+}
+
+cudaError_t copy(const rectangle& to, const rectangle& from, cudaMemcpyKind kind, cudaStream_t on,
+                 form call) {
+  return cuda_call([&] { enqueue_copy(to, from, kind, on, call); });
+}
+
+rectangle line(const void* address, std::size_t size) { return {address, size, size, 1}; }
+
+cudaError_t fill(void* address, int value, std::size_t size, cudaStream_t on, form call) {
+  return cuda_call([&] {
+    const stream_ptr target = find_stream(on);
+    if (size == 0) return;
+    const bool pinned = checked_side(line(address, size), true, false)->from >= origin::pinned;
+    enqueue(target, {[=] {
+              std::memset(copy_view(address, size, "a memset"), value, size);
+              return true;
+            }});
+    if (pinned && call == form::plain && !target->capturing) finish({target->last});
+  });
+}
+
+}  // namespace
+
+extern "C" {
+
+cudaError_t cudaMemcpy(void* to, const void* from, std::size_t size, cudaMemcpyKind kind) {
+  return copy(line(to, size), line(from, size), kind, cudaStreamLegacy, form::plain);
+}
+
+cudaError_t cudaMemcpy_ptds(void* to, const void* from, std::size_t size, cudaMemcpyKind kind) {
+  return copy(line(to, size), line(from, size), kind, cudaStreamPerThread, form::plain);
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size, cudaMemcpyKind kind,
+                            cudaStream_t on) {
+  return copy(line(to, size), line(from, size), kind, on, form::async);
+}
+
+cudaError_t cudaMemcpyPeer(void* to, int /*to_device*/, const void* from, int /*from_device*/,
+                           std::size_t size) {
+  return copy(line(to, size), line(from, size), cudaMemcpyDeviceToDevice, nullptr, form::plain);
+}
+
+cudaError_t cudaMemcpyPeerAsync(void* to, int /*to_device*/, const void* from, int /*from_device*/,
+                                std::size_t size, cudaStream_t on) {
+  return copy(line(to, size), line(from, size), cudaMemcpyDeviceToDevice, on, form::async);
+}
+
+cudaError_t cudaMemcpy2D(void* to, std::size_t to_pitch, const void* from, std::size_t from_pitch,
+                         std::size_t width, std::size_t height, cudaMemcpyKind kind) {
+  return copy({to, to_pitch, width, height}, {from, from_pitch, width, height}, kind,
+              cudaStreamLegacy, form::plain);
+}
+
+cudaError_t cudaMemcpy2D_ptds(void* to, std::size_t to_pitch, const void* from,
+                              std::size_t from_pitch, std::size_t width, std::size_t height,
+                              cudaMemcpyKind kind) {
+  return copy({to, to_pitch, width, height}, {from, from_pitch, width, height}, kind,
+              cudaStreamPerThread, form::plain);
+}
+
+cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from,
+                              std::size_t from_pitch, std::size_t width, std::size_t height,
+                              cudaMemcpyKind kind, cudaStream_t on) {
+  return copy({to, to_pitch, width, height}, {from, from_pitch, width, height}, kind, on,
+              form::async);
+}
+
+cudaError_t cudaMemset(void* address, int value, std::size_t size) {
+  return fill(address, value, size, cudaStreamLegacy, form::plain);
+}
+
+cudaError_t cudaMemset_ptds(void* address, int value, std::size_t size) {
+  return fill(address, value, size, cudaStreamPerThread, form::plain);
+}
+
+cudaError_t cudaMemsetAsync(void* address, int value, std::size_t size, cudaStream_t on) {
+  return fill(address, value, size, on, form::async);
+}
+
+}  // extern "C"
+}  // namespace sim

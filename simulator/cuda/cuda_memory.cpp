@@ -1,0 +1,165 @@
+// Entry points that allocate, free and describe memory.
+#include "cuda/memory.hpp"
+#include "cuda/stream.hpp"
+#include "runtime/process.hpp"
+
+namespace sim {
+namespace {
+
+cudaError_t allocate_now(void** address, std::size_t size, origin from) {
+  return cuda_call([&] {
+    require(address != nullptr);
+    forbid_while_capturing();
+    *address = size == 0 ? nullptr : allocate(size, from, current_device()).base;
+  });
+}
+
+allocation& allocation_at(const void* base) {
+  allocation* block = find_allocation(base);
+  require(block != nullptr && block->base == base);
+  return *block;
+}
+
+// A graph's allocation keeps its address for the next replay.
+void give_back(const void* base) {
+  allocation* block = find_allocation(base);
+  if (block == nullptr) die("the memory at " + hex(base) + " was freed twice");
+  if (block->from != origin::graph) {
+    release(*block);
+    return;
+  }
+  block->bytes = nullptr;
+  block->storage.reset();
+}
+
+void free_when_idle(allocation& block) {
+  require(!std::exchange(block.free_enqueued, true));
+  const void* base = block.base;
+  // cudaFree trusts the program to have finished with stream-ordered memory.
+  if (block.from != origin::stream_ordered) finish_device(block.device);
+  give_back(base);
+}
+
+}  // namespace
+
+extern "C" {
+
+cudaError_t cudaMalloc(void** address, std::size_t size) {
+  return allocate_now(address, size, origin::device);
+}
+
+cudaError_t cudaMallocManaged(void** address, std::size_t size, unsigned /*flags*/) {
+  return allocate_now(address, size, origin::managed);
+}
+
+cudaError_t cudaMallocHost(void** address, std::size_t size) {
+  return allocate_now(address, size, origin::pinned);
+}
+
+cudaError_t cudaHostAlloc(void** address, std::size_t size, unsigned /*flags*/) {
+  return allocate_now(address, size, origin::pinned);
+}
+
+cudaError_t cudaFree(void* address) {
+  return cuda_call([&] {
+    forbid_while_capturing();
+    if (address == nullptr) return;
+    allocation& block = allocation_at(address);
+    require(block.from <= origin::managed && block.from != origin::nccl);
+    free_when_idle(block);
+  });
+}
+
+cudaError_t cudaFreeHost(void* address) {
+  return cuda_call([&] {
+    forbid_while_capturing();
+    if (address == nullptr) return;
+    allocation& block = allocation_at(address);
+    require(block.from == origin::pinned);
+    free_when_idle(block);
+  });
+}
+
+cudaError_t cudaHostRegister(void* address, std::size_t size, unsigned /*flags*/) {
+  return cuda_call([&] {
+    require(address != nullptr && size > 0 && !is_device_address(address));
+    forbid_while_capturing();
+    lock_pages(address, size);
+  });
+}
+
+cudaError_t cudaHostUnregister(void* address) {
+  return cuda_call([&] {
+    forbid_while_capturing();
+    const allocation* block = find_allocation(address);
+    require(block != nullptr && block->from == origin::locked, cudaErrorHostMemoryNotRegistered);
+    free_when_idle(allocation_at(address));
+  });
+}
+
+cudaError_t cudaHostGetDevicePointer(void** mapped, void* address, unsigned flags) {
+  return cuda_call([&] {
+    const allocation* block = find_allocation(address);
+    require(mapped != nullptr && flags == 0 && block != nullptr && block->from >= origin::pinned);
+    *mapped = address;
+  });
+}
+
+cudaError_t cudaMallocAsync(void** address, std::size_t size, cudaStream_t on) {
+  return cuda_call([&] {
+    require(address != nullptr);
+    const stream_ptr target = find_stream(on);
+    require_usable(*target);
+    *address = nullptr;
+    if (size == 0) return;
+    const origin from = target->capturing ? origin::graph : origin::stream_ordered;
+    *address = allocate(size, from, target->device).base;
+    if (target->capturing) target->capturing->body.allocations.push_back(*address);
+    enqueue(target, {[base = *address] {
+              if (allocation* block = find_allocation(base)) back(*block);
+              return true;
+            }});
+  });
+}
+
+cudaError_t cudaFreeAsync(void* address, cudaStream_t on) {
+  return cuda_call([&] {
+    if (address == nullptr) return;
+    const stream_ptr target = find_stream(on);
+    allocation& block = allocation_at(address);
+    require(block.from < origin::nccl && !block.free_enqueued);
+    if (target->capturing && block.from != origin::graph) {
+      violate(*target->capturing, cudaErrorInvalidValue);
+    }
+    enqueue(target, {[address] {
+              give_back(address);
+              return true;
+            }});
+    block.free_enqueued = true;
+  });
+}
+
+cudaError_t cudaMemGetInfo(std::size_t* available, std::size_t* total) {
+  return cuda_call([&] {
+    if (available != nullptr) *available = device_capacity() - bytes_in_use(current_device());
+    if (total != nullptr) *total = device_capacity();
+  });
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
+  return cuda_call([&] {
+    require(attributes != nullptr);
+    void* const same = const_cast<void*>(address);
+    const allocation* block = find_allocation(address);
+    *attributes = {};
+    attributes->hostPointer = block != nullptr && block->on_device() ? nullptr : same;
+    attributes->device = block != nullptr ? block->device : cudaInvalidDeviceId;
+    if (block == nullptr) return;
+    attributes->devicePointer = same;
+    attributes->type = block->on_device() ? cudaMemoryTypeDevice : cudaMemoryTypeHost;
+    if (block->from == origin::managed) attributes->type = cudaMemoryTypeManaged;
+  });
+}
+
+}  // extern "C"
+}  // namespace sim

@@ -1,0 +1,215 @@
+#include "cuda/device.hpp"
+
+#include "cuda/budget.hpp"
+#include "cuda/memory.hpp"
+#include "cuda/stream.hpp"
+#include "runtime/process.hpp"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+namespace sim {
+namespace {
+
+struct machine {
+  machine() {
+    pthread_atfork(nullptr, nullptr, [] { immortal<machine>().forked = true; });
+    const auto installed = static_cast<int>(setting("SPANCL_SIM_DEVICES", 8, 0, 1024));
+    const auto list = variable("CUDA_VISIBLE_DEVICES");
+    if (!list) {
+      for (int gpu = 0; gpu < installed; ++gpu) visible.push_back(gpu);
+      return;
+    }
+    // As in CUDA, the list ends at the first entry that names no GPU.
+    for (const char* next = list->c_str();;) {
+      char* end = nullptr;
+      const long gpu = std::strtol(next, &end, 10);
+      if (end == next || gpu < 0 || gpu >= installed) return;
+      if (std::ranges::count(visible, gpu) > 0) {
+        visible.clear();
+        return;
+      }
+      visible.push_back(static_cast<int>(gpu));
+      if (*end != ',') return;
+      next = end + 1;
+    }
+  }
+
+  std::vector<int> visible;
+  bool forked = false;
+};
+
+void require_device(int device) {
+  require(device >= 0 && device < device_count(), cudaErrorInvalidDevice);
+}
+
+cudaDeviceProp properties_of(int device) {
+  require_device(device);
+  cudaDeviceProp all{};
+  (void)std::snprintf(&all.name[0], sizeof all.name, "Simulated GPU");
+  all.pciBusID = physical_gpu(device) + 1;
+  std::memcpy(&all.uuid, &all.pciBusID, sizeof all.pciBusID);
+  all.totalGlobalMem = device_capacity();
+  all.major = 9;
+  all.multiProcessorCount = 1;
+  all.warpSize = 32;
+  all.maxThreadsPerBlock = 1024;
+  all.maxThreadsPerMultiProcessor = 2048;
+  all.sharedMemPerBlock = 49152;
+  all.asyncEngineCount = 1;
+  all.concurrentKernels = 1;
+  all.canMapHostMemory = 1;
+  all.unifiedAddressing = 1;
+  all.managedMemory = 1;
+  all.concurrentManagedAccess = 1;
+  all.streamPrioritiesSupported = 1;
+  all.memoryPoolsSupported = 1;
+  all.hostRegisterSupported = 1;
+  return all;
+}
+
+int attribute_of(const cudaDeviceProp& all, cudaDeviceAttr which) {
+  switch (which) {
+    case cudaDevAttrComputeCapabilityMajor: return all.major;
+    case cudaDevAttrComputeCapabilityMinor: return all.minor;
+    case cudaDevAttrComputeMode: return cudaComputeModeDefault;
+    case cudaDevAttrPciDomainId: return all.pciDomainID;
+    case cudaDevAttrPciBusId: return all.pciBusID;
+    case cudaDevAttrPciDeviceId: return all.pciDeviceID;
+    case cudaDevAttrMultiProcessorCount: return all.multiProcessorCount;
+    case cudaDevAttrWarpSize: return all.warpSize;
+    case cudaDevAttrMaxThreadsPerBlock: return all.maxThreadsPerBlock;
+    case cudaDevAttrMaxThreadsPerMultiProcessor: return all.maxThreadsPerMultiProcessor;
+    case cudaDevAttrMaxSharedMemoryPerBlock: return static_cast<int>(all.sharedMemPerBlock);
+    case cudaDevAttrAsyncEngineCount: return all.asyncEngineCount;
+    case cudaDevAttrConcurrentKernels: return all.concurrentKernels;
+    case cudaDevAttrCanMapHostMemory: return all.canMapHostMemory;
+    case cudaDevAttrUnifiedAddressing: return all.unifiedAddressing;
+    case cudaDevAttrManagedMemory: return all.managedMemory;
+    case cudaDevAttrConcurrentManagedAccess: return all.concurrentManagedAccess;
+    case cudaDevAttrPageableMemoryAccess: return all.pageableMemoryAccess;
+    case cudaDevAttrStreamPrioritiesSupported: return all.streamPrioritiesSupported;
+    case cudaDevAttrMemoryPoolsSupported: return all.memoryPoolsSupported;
+    case cudaDevAttrHostRegisterSupported: return all.hostRegisterSupported;
+    case cudaDevAttrIntegrated: return all.integrated;
+    default: die("cudaDeviceGetAttribute is not simulated for attribute " + std::to_string(which));
+  }
+}
+
+}  // namespace
+
+std::size_t device_capacity() { return std::min(std::size_t{16} << 30U, memory_budget()); }
+
+cuda_thread& this_cuda_thread() {
+  thread_local cuda_thread state;
+  return state;
+}
+
+int device_count() { return static_cast<int>(immortal<machine>().visible.size()); }
+
+int physical_gpu(int device) {
+  return immortal<machine>().visible.at(static_cast<std::size_t>(device));
+}
+
+int current_device() {
+  require(!immortal<machine>().forked, cudaErrorInitializationError);
+  require(device_count() > 0, cudaErrorNoDevice);
+  require(!this_cuda_thread().in_host_function, cudaErrorNotPermitted);
+  return this_cuda_thread().device;
+}
+
+cudaError_t cuda_call(const std::function<void()>& body) {
+  const state_lock lock;
+  try {
+    current_device();
+    body();
+    return cudaSuccess;
+  } catch (const cuda_failure& failure) {
+    return this_cuda_thread().last_error = failure.code;
+  }
+}
+
+extern "C" {
+
+cudaError_t cudaPeekAtLastError() { return this_cuda_thread().last_error; }
+
+cudaError_t cudaGetLastError() { return std::exchange(this_cuda_thread().last_error, cudaSuccess); }
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  if (version == nullptr) return cudaErrorInvalidValue;
+  *version = CUDART_VERSION;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  return cuda_call([&] {
+    require(count != nullptr);
+    *count = device_count();
+  });
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  return cuda_call([&] {
+    require(device != nullptr);
+    *device = current_device();
+  });
+}
+
+cudaError_t cudaSetDevice(int device) {
+  return cuda_call([&] {
+    require_device(device);
+    this_cuda_thread().device = device;
+  });
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+  return cuda_call([&] {
+    require(properties != nullptr);
+    *properties = properties_of(device);
+  });
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int device) {
+  return cuda_call([&] {
+    require(value != nullptr);
+    *value = attribute_of(properties_of(device), which);
+  });
+}
+
+cudaError_t cudaDeviceGetPCIBusId(char* text, int length, int device) {
+  return cuda_call([&] {
+    require(text != nullptr && length > 0);
+    (void)std::snprintf(text, static_cast<std::size_t>(length), "0000:%02X:00.0",
+                        static_cast<unsigned>(properties_of(device).pciBusID));
+  });
+}
+
+cudaError_t cudaDeviceCanAccessPeer(int* can, int device, int peer) {
+  return cuda_call([&] {
+    require(can != nullptr);
+    require_device(device);
+    require_device(peer);
+    *can = 0;
+  });
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  return cuda_call([] {
+    forbid_while_device_captures(current_device());
+    finish_device(current_device());
+  });
+}
+
+cudaError_t cudaDeviceReset() {
+  return cuda_call([] {
+    finish_device(current_device());
+    release_all(current_device());
+  });
+}
+
+}  // extern "C"
+}  // namespace sim

@@ -1,0 +1,46 @@
+// The simulated GPUs, and what all CUDA entry points share.
+#pragma once
+
+#include "runtime/scheduler.hpp"
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+
+namespace sim {
+
+/// The bytes that one device has.
+std::size_t device_capacity();
+
+/// Thrown inside the simulator, and returned as a code at its edge.
+struct cuda_failure {
+  cudaError_t code;
+};
+
+inline void require(bool condition, cudaError_t otherwise = cudaErrorInvalidValue) {
+  if (!condition) throw cuda_failure{otherwise};
+}
+
+/// What the runtime keeps for each host thread.
+struct cuda_thread {
+  int device = 0;
+  cudaError_t last_error = cudaSuccess;
+  cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
+  bool in_host_function = false;
+};
+
+cuda_thread& this_cuda_thread();
+
+/// The calling thread's device. Throws where CUDA cannot be used: with no visible device, in a host
+/// function, and in the child of a process that had used it.
+int current_device();
+
+int device_count();
+
+/// Which of the machine's GPUs a device is, whatever CUDA_VISIBLE_DEVICES says.
+int physical_gpu(int device);
+
+/// Runs the body of an entry point under the lock.
+cudaError_t cuda_call(const std::function<void()>& body);
+
+}  // namespace sim

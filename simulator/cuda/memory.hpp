@@ -1,0 +1,58 @@
+// Allocations. A device address is mapped with no access; its bytes are kept elsewhere.
+#pragma once
+
+#include "cuda/budget.hpp"
+
+#include <cstddef>
+#include <cstdlib>
+#include <memory>
+
+namespace sim {
+
+/// Which call made an allocation.
+enum class origin : unsigned char { device, stream_ordered, graph, nccl, managed, pinned, locked };
+
+struct allocation {
+  char* base = nullptr;
+  std::size_t size = 0;
+  int device = 0;
+  origin from = origin::device;
+  /// Null until its stream reaches a stream-ordered allocation, and after a graph frees its own.
+  char* bytes = nullptr;
+  std::unique_ptr<char, void (*)(void*)> storage{nullptr, std::free};
+  bool free_enqueued = false;
+  memory_charge charged = {};
+
+  [[nodiscard]] bool on_device() const { return from < origin::managed; }
+  [[nodiscard]] bool holds(const void* address, std::size_t length) const;
+};
+
+/// A new allocation. Stream-ordered and graph memory still needs `back`.
+allocation& allocate(std::size_t size, origin from, int device);
+
+/// Gives an allocation its bytes, which hold rubbish.
+void back(allocation& block);
+
+/// Records the program's own memory as page-locked.
+void lock_pages(void* address, std::size_t size);
+
+void release(const allocation& block);
+void release_all(int device);
+std::size_t bytes_in_use(int device);
+
+/// The allocation around `address`, or null.
+allocation* find_allocation(const void* address);
+
+/// Whether `address` is, or once was, device memory.
+bool is_device_address(const void* address);
+
+/// The bytes at `address` as a copy engine sees them: any memory, on any device.
+char* copy_view(const void* address, std::size_t length, const char* user);
+
+/// The bytes at `address` as a kernel sees them: not pageable memory, nor another device's.
+char* kernel_view(const void* address, std::size_t length, int device, const char* user);
+
+/// Overwrites a range, if it still exists, with rubbish.
+void spoil(const void* address, std::size_t length);
+
+}  // namespace sim

@@ -1,0 +1,310 @@
+#include "nccl/kernel.hpp"
+
+#include "cuda/memory.hpp"
+#include "runtime/process.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace sim {
+namespace {
+
+constexpr std::size_t largest_tree_reduction = std::size_t{64} << 10U;
+constexpr std::size_t bytes_per_round = std::size_t{4} << 20U;
+constexpr std::size_t smallest_piece = 1024;
+
+std::uint64_t signature_of(std::uint64_t hash, const operation& op) {
+  hash = mix(mix(hash, op.count), static_cast<std::uint64_t>(op.how.type));
+  if (op.is_message()) return hash;
+  for (const int part : {static_cast<int>(op.what), op.root, op.how.op}) {
+    hash = mix(hash, static_cast<std::uint64_t>(part));
+  }
+  return hash;
+}
+
+char* view(const operation& op, const void* address, std::size_t size, int device) {
+  if (reinterpret_cast<std::uintptr_t>(address) % size_of(op.how.type) != 0 && op.reduces()) {
+    die(std::string(op.name) + " was given the misaligned address " + hex(address));
+  }
+  return kernel_view(address, size, device, op.name);
+}
+
+const window_range* window_around(const communicator& comm, const void* address) {
+  for (const auto& [handle, range] : comm.windows) {
+    const auto offset =
+        reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(range.base);
+    if (offset < range.size) return &range;
+  }
+  return nullptr;
+}
+
+// NCCL has kernels of another kind for some lone collectives on windows, within one host.
+bool is_symmetric(const communicator& comm, const std::vector<operation>& collectives) {
+  if (collectives.size() != 1 || !is_on_one_host(comm)) return false;
+  const operation& op = collectives.front();
+  const bool is_float_sum = (op.what == verb::all_reduce || op.what == verb::reduce_scatter) &&
+                            op.how.op == ncclSum && op.how.type >= ncclFloat16 &&
+                            op.how.type != ncclFloat64;
+  return (is_float_sum || op.what == verb::all_gather) &&
+         window_around(comm, op.input) != nullptr && window_around(comm, op.output) != nullptr;
+}
+
+// Each rank sends every peer one message for all its collectives, and one for each send and each
+// receive. It reads all inputs at the start and writes all outputs at the end, so no operation can
+// see another's result. Nothing is buffered on a peer's behalf: a send lasts until its receive
+// starts.
+//
+// Large collectives go in rounds, each of which moves one piece of every block. Otherwise the
+// copies between n ranks would take n times the buffers' memory.
+class kernel {
+ public:
+  kernel(communicator_ptr comm, std::vector<operation> operations, bool captured)
+      : comm_(std::move(comm)), graph_token_(captured ? comm_->graph_token : nullptr) {
+    for (operation& op : operations) {
+      (op.is_message() ? messages_ : collectives_).push_back(std::move(op));
+    }
+    if (collectives_.empty()) return;
+    const std::size_t share = bytes_per_round / ranks() / collectives_.size();
+    piece_size_ = std::max<std::size_t>(1, share / smallest_piece) * smallest_piece;
+    if (!is_symmetric(*comm_, collectives_)) return;
+    can_stop_ = nccl_version() >= 22907;
+    if (!captured) window_ = window_around(*comm_, collectives_.front().output)->users;
+  }
+
+  bool operator()() {
+    if (!started_) start();
+    while (!is_stopped() && !is_last_round() && has_heard(ranks())) next_round();
+    if (is_stopped()) {
+      give_up();
+    } else if (is_last_round() && has_heard(expected_.size())) {
+      write_outputs();
+    } else {
+      notice_dead_peers();
+      return false;
+    }
+    --running_kernels(comm_->device);
+    window_.reset();
+    return true;
+  }
+
+ private:
+  struct expectation {
+    int peer = 0;
+    topic about = topic::collective;
+    std::uint64_t signature = 0;
+    std::optional<std::string> data = {};
+  };
+
+  [[nodiscard]] bool is_stopped() const { return can_stop_ && comm_->stop->raised; }
+
+  [[nodiscard]] std::size_t ranks() const { return static_cast<std::size_t>(comm_->size); }
+
+  // How much of each of the collective's blocks this round moves.
+  [[nodiscard]] std::size_t piece_of(const operation& op) const {
+    return op.block() > moved_ ? std::min(piece_size_, op.block() - moved_) : 0;
+  }
+
+  [[nodiscard]] bool is_last_round() const {
+    return std::ranges::all_of(
+        collectives_, [&](const operation& op) { return op.block() <= moved_ + piece_size_; });
+  }
+
+  [[nodiscard]] std::string_view input_of(const operation& op) const {
+    const std::size_t size = op.input_size(*comm_);
+    return size == 0 ? std::string_view()
+                     : std::string_view(view(op, op.input, size, comm_->device), size);
+  }
+
+  [[nodiscard]] bool is_connected(const operation& op) const {
+    const auto needed = connection_for(op);
+    return !needed || (op.is_message() && op.root == comm_->rank) ||
+           comm_->connected.contains(*needed);
+  }
+
+  void start() {
+    started_ = true;
+    if (comm_->suspended) die("a kernel used the unmapped memory of a suspended communicator");
+    ++running_kernels(comm_->device);
+    const auto connected = [&](const operation& op) { return is_connected(op); };
+    if (!std::ranges::all_of(collectives_, connected) ||
+        !std::ranges::all_of(messages_, connected)) {
+      fall_out_of_step("a dropped group left a connection unmade");
+    }
+    // What follows a failure may be rubbish, and must never reach a peer.
+    if (comm_->out_of_step || is_stopped()) return;
+    if (!collectives_.empty()) {
+      expected_.resize(ranks());
+      start_round();
+    }
+    for (const operation& op : messages_) {
+      const std::uint64_t signature = op.root == comm_->rank ? 0 : signature_of(captured(), op);
+      const bool sends = op.what == verb::send;
+      comm_->tell(op.root, sends ? topic::payload : topic::readiness,
+                  {signature, std::string(input_of(op))});
+      expected_.push_back({op.root, sends ? topic::readiness : topic::payload, signature});
+    }
+  }
+
+  void start_round() {
+    std::uint64_t signature = captured();
+    std::vector<std::string> shares(ranks());
+    for (const operation& op : collectives_) {
+      signature = signature_of(signature, op);
+      const std::string_view input = input_of(op);
+      if (input.empty() || piece_of(op) == 0) continue;
+      for (std::size_t to = 0; to < shares.size(); ++to) {
+        if (op.what == verb::reduce && to != static_cast<std::size_t>(op.root)) continue;
+        const std::size_t block = op.what == verb::reduce_scatter ? to * op.block() : 0;
+        const std::string_view piece = input.substr(block + moved_, piece_of(op));
+        shares[to] += contribution(op.how, piece, comm_->size, comm_->device);
+      }
+    }
+    for (int to = 0; std::string & share : shares) {
+      comm_->tell(to, topic::collective, {signature, std::move(share)});
+      expected_[static_cast<std::size_t>(to)] = {to, topic::collective, signature};
+      ++to;
+    }
+  }
+
+  void next_round() {
+    write_collectives();
+    moved_ += piece_size_;
+    heard_ = 0;
+    start_round();
+  }
+
+  // Whether the first `count` expectations have been met.
+  bool has_heard(std::size_t count) {
+    for (; heard_ < count && !comm_->out_of_step; ++heard_) {
+      expectation& next = expected_[heard_];
+      const mailbox box = comm_->inbox(next.peer, next.about);
+      if (!has_mail(box) || !flushed(comm_->peer(next.peer).process)) return false;
+      message received = take(box);
+      next.data = std::move(received.data);
+      if (received.signature != next.signature) {
+        fall_out_of_step("rank " + std::to_string(next.peer) + " made another call");
+      }
+    }
+    return !comm_->out_of_step;
+  }
+
+  void fall_out_of_step(const std::string& why) {
+    comm_->out_of_step = true;
+    debug_note("rank " + std::to_string(comm_->rank) + " will hang, because " + why);
+  }
+
+  // Only the network transport notices. On one host, a dead peer is merely late.
+  void notice_dead_peers() {
+    for (const expectation& each : expected_) {
+      const member& other = comm_->peer(each.peer);
+      if (each.data || other.host == comm_->peer(comm_->rank).host || !gone(other.process))
+        continue;
+      if (!has_mail(comm_->inbox(each.peer, each.about))) comm_->network_error = ncclRemoteError;
+    }
+  }
+
+  void give_up() {
+    comm_->out_of_step = true;
+    for (const operation& op : collectives_) spoil(op.output, op.output_size(*comm_));
+    for (const operation& op : messages_) spoil(op.output, op.output_size(*comm_));
+  }
+
+  void write_outputs() {
+    const std::size_t first_message = expected_.size() - messages_.size();
+    for (std::size_t i = 0; i < messages_.size(); ++i) {
+      // A message to self has the size of its send, whatever the receive said.
+      const std::string& data = *expected_[first_message + i].data;
+      const operation& op = messages_[i];
+      if (!data.empty()) data.copy(view(op, op.output, data.size(), comm_->device), data.size());
+      if (op.is_undefined) spoil(op.output, data.size());
+    }
+    if (!collectives_.empty()) write_collectives();
+  }
+
+  void write_collectives() const {
+    std::vector<std::string_view> unread(ranks());
+    for (std::size_t from = 0; from < ranks(); ++from) unread[from] = *expected_[from].data;
+    for (const operation& op : collectives_) write_collective(op, unread);
+  }
+
+  void write_collective(const operation& op, std::vector<std::string_view>& unread) const {
+    const std::size_t size = op.output_size(*comm_);
+    if (size == 0 || piece_of(op) == 0) return;
+    std::vector<std::string_view> parts;
+    for (int from = 0; std::string_view & rest : unread) {
+      if (from++ != op.root && op.what == verb::broadcast) continue;
+      parts.push_back(rest.substr(0, piece_of(op)));
+      rest.remove_prefix(piece_of(op));
+    }
+    char* const out = view(op, op.output, size, comm_->device) + moved_;
+    if (op.reduces()) {
+      reduce(op.how, parts, out);
+      return;
+    }
+    for (std::size_t block = 0; const std::string_view part : parts) {
+      part.copy(out + (block++ * op.block()), part.size());
+    }
+  }
+
+  [[nodiscard]] std::uint64_t captured() const { return graph_token_ ? 1 : 0; }
+
+  communicator_ptr comm_;
+  std::shared_ptr<bool> graph_token_;
+  std::shared_ptr<bool> window_;
+  bool can_stop_ = true;
+  std::vector<operation> collectives_;
+  std::vector<operation> messages_;
+  std::vector<expectation> expected_;  // one per rank if there are collectives, then the messages'
+  std::size_t heard_ = 0;
+  std::size_t piece_size_ = 0;
+  std::size_t moved_ = 0;  // of each block, in earlier rounds
+  bool started_ = false;
+};
+
+struct kernel_counts : std::map<int, int> {};
+
+}  // namespace
+
+std::size_t operation::input_size(const communicator& comm) const {
+  const bool from_root = what == verb::broadcast || what == verb::scatter;
+  if (what == verb::recv || (from_root && comm.rank != root)) return 0;
+  const bool per_rank =
+      what == verb::reduce_scatter || what == verb::all_to_all || what == verb::scatter;
+  return block() * static_cast<std::size_t>(per_rank ? comm.size : 1);
+}
+
+std::size_t operation::output_size(const communicator& comm) const {
+  const bool to_root = what == verb::reduce || what == verb::gather;
+  if (what == verb::send || (to_root && comm.rank != root)) return 0;
+  const bool per_rank =
+      what == verb::all_gather || what == verb::all_to_all || what == verb::gather;
+  return block() * static_cast<std::size_t>(per_rank ? comm.size : 1);
+}
+
+std::optional<connection> connection_for(const operation& op) {
+  if (op.what == verb::send) return connection{topic::outgoing, op.root};
+  if (op.what == verb::recv) return connection{topic::incoming, op.root};
+  static const bool lazy = nccl_version() >= 22200 &&
+                           nccl_parameter("NCCL_RUNTIME_CONNECT").value_or(1) != 0 &&
+                           nccl_parameter("NCCL_CUMEM_ENABLE").value_or(1) != 0;
+  if (!lazy) return std::nullopt;
+  const bool tree = op.what == verb::all_reduce && op.block() <= largest_tree_reduction;
+  return connection{tree ? topic::tree : topic::ring, 0};
+}
+
+work make_kernel(const communicator_ptr& comm, std::vector<operation> operations, bool captured) {
+  return {kernel(comm, std::move(operations), captured), comm->kernels};
+}
+
+work make_local_kernel(const operation& op, int device) {
+  return {[op, device] {
+    const std::size_t size = op.block();
+    const std::string_view input(view(op, op.input, size, device), size);
+    contribution(op.how, input, 1, device).copy(view(op, op.output, size, device), size);
+    return true;
+  }};
+}
+
+int& running_kernels(int device) { return immortal<kernel_counts>()[device]; }
+
+}  // namespace sim

@@ -1,0 +1,52 @@
+// What runs on the device for one communicator's share of a group.
+#pragma once
+
+#include "nccl/communicator.hpp"
+
+namespace sim {
+
+enum class verb : std::uint8_t {
+  all_reduce,
+  reduce,
+  reduce_scatter,
+  broadcast,
+  all_gather,
+  all_to_all,
+  gather,
+  scatter,  // become sends and receives before they reach a kernel
+  send,
+  recv
+};
+
+struct operation {
+  const char* name;
+  verb what;
+  const void* input;
+  void* output;
+  std::size_t count;
+  int root;                   // or peer
+  reduction how;              // its type is the operation's, whether that reduces or not
+  bool is_undefined = false;  // it ends, but leaves rubbish
+
+  [[nodiscard]] std::size_t block() const { return count * size_of(how.type); }
+  [[nodiscard]] bool reduces() const { return what <= verb::reduce_scatter; }
+  [[nodiscard]] bool is_message() const { return what >= verb::send; }
+
+  /// The bytes that `comm`'s rank reads and writes; none for a side that it does not use.
+  [[nodiscard]] std::size_t input_size(const communicator& comm) const;
+  [[nodiscard]] std::size_t output_size(const communicator& comm) const;
+};
+
+/// The connection that a collective or message needs, if NCCL makes it on first use.
+std::optional<connection> connection_for(const operation& op);
+
+/// Ends only when all peers have started the matching kernel, or when told to stop.
+work make_kernel(const communicator_ptr& comm, std::vector<operation> operations, bool captured);
+
+/// A collective on a communicator of one rank, run from `device`.
+work make_local_kernel(const operation& op, int device);
+
+/// How many kernels have started on a device and not ended.
+int& running_kernels(int device);
+
+}  // namespace sim

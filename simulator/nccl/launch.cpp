@@ -1,0 +1,81 @@
+// The last step of a group: connections, then kernels.
+#include "nccl/group.hpp"
+#include "runtime/process.hpp"
+
+#include <algorithm>
+
+namespace sim {
+namespace {
+
+std::vector<int> ends_of(const communicator& comm, connection added) {
+  return added.kind >= topic::outgoing ? std::vector{added.peer} : all_ranks(comm);
+}
+
+// What the other end calls the same connection.
+topic counterpart(topic kind) {
+  if (kind == topic::outgoing) return topic::incoming;
+  return kind == topic::incoming ? topic::outgoing : kind;
+}
+
+// Asks on behalf of all communicators before waiting on any, as one thread may drive several ranks.
+void connect_all(const std::vector<batch>& batches) {
+  for (const batch& each : batches) {
+    for (const connection added : each.new_connections) {
+      for (const int other : ends_of(*each.comm, added)) each.comm->tell(other, added.kind);
+    }
+  }
+  for (const batch& each : batches) {
+    for (const connection added : each.new_connections) {
+      for (const int other : ends_of(*each.comm, added)) {
+        hear(*each.comm, other, counterpart(added.kind));
+      }
+      each.comm->connected.insert(added);
+    }
+  }
+}
+
+void check_launchable(const batch& mine, const std::vector<batch>& batches) {
+  const auto to_self = [&](verb what) {
+    return std::ranges::count_if(mine.operations, [&](const operation& op) {
+      return op.what == what && op.root == mine.comm->rank;
+    });
+  };
+  if (to_self(verb::send) != to_self(verb::recv)) {
+    fail(ncclInvalidUsage, "a send to self and its receive must be in the same group");
+  }
+  for (const batch& other : batches) {
+    if (other.comm->id == mine.comm->id && !other.capturing != !mine.capturing) {
+      fail(ncclInvalidUsage, "either all ranks in a process are captured, or none");
+    }
+  }
+  if (mine.comm->revoked) fail(ncclInvalidUsage, "the communicator was revoked");
+}
+
+// The kernel runs on the first stream, after all the others, and they all wait for it.
+void launch_kernel(batch& mine) {
+  std::vector<stream_ptr> streams;
+  for (cudaStream_t handle : mine.streams) {
+    // This is the launching thread, which decides what cudaStreamPerThread means.
+    streams.push_back(find_stream(handle, mine.comm->device));
+    require(streams.back()->device == mine.comm->device, cudaErrorInvalidResourceHandle);
+    require(streams.back()->capturing == mine.capturing, cudaErrorIllegalState);
+  }
+  const stream_ptr first = streams.front();
+  streams.erase(streams.begin());
+  for (const stream_ptr& other : streams) wait_for(first, mark(other));
+  enqueue(first, make_kernel(mine.comm, std::move(mine.operations), mine.capturing != nullptr));
+  for (const stream_ptr& other : streams) wait_for(other, mark(first));
+}
+
+}  // namespace
+
+void launch(std::vector<batch>& batches) {
+  connect_all(batches);
+  for (const batch& each : batches) check_launchable(each, batches);
+  if (nccl_version() >= 22600) {
+    std::ranges::sort(batches, {}, [](const batch& each) { return each.comm->id; });
+  }
+  for (batch& each : batches) launch_kernel(each);
+}
+
+}  // namespace sim
