@@ -10,8 +10,8 @@
 #   failures      Checked mode, deadlines, hangs and lost ranks
 #   simulator     The simulator and its launcher, without the library
 #   compile_fail  What must not compile, and the message for it
-#   integration   The library among other software. The suite has buffers/ and plugins/, and
-#                 `./dev check` builds the rest.
+#   integration   The library among other software. buffers/, plugins/ and releases/ are suites
+#                 too, and `./dev check` builds the rest.
 #   bench         `./dev bench`. The benchmarks that check their results are tests too.
 #   support       main(), and what several folders share
 #
@@ -117,7 +117,7 @@ folders = [
   'compile_fail',
   'integration/buffers',
   'integration/plugins',
-  'releases',
+  'integration/releases',
   'bench',
 ]
 runs_by_folder = {'examples': runs}
