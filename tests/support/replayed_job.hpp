@@ -7,7 +7,7 @@
 #include <spancl/detail/compare/store_checker.hpp>
 #include <spancl/detail/rendezvous/rendezvous.hpp>
 #include <spancl/detail/watchdog/inquiry.hpp>
-#include <spancl/detail/watchdog/watching.hpp>
+#include <spancl/detail/watchdog/thread.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -149,7 +149,7 @@ class job {
  public:
   explicit job(int ranks) : ranks_(ranks), state_(0, ranks) {
     detail::watch_without_store(state_, nullptr);
-    list_.add(state_, "job/world");
+    process_->add(monitor_);
   }
 
   job(const job&) = delete;
@@ -207,19 +207,19 @@ class job {
 
   /// Rank 0 asks. The last `lost` ranks never answer, and the others do not clear their entries.
   cost inquire(int lost) {
-    post_statuses("job/inquiry/1", list_.status(), lost);
-    inquiry_.run([this] { return !has_finding_; });
+    post_statuses("job/inquiry/1", process_->status(), lost);
+    inquiry_.run([this] { return inquiry_.elections() == 0; });
     return finish_step();
   }
 
   /// Rank 0 leaves last, apart from the `lost` ranks, which never do.
   cost close(int lost) {
-    post_statuses("job/left", list_.last_status(false), lost);
+    post_statuses("job/left", process_->last_status(false), lost);
     peers_.add("job/left/arrived", ranks_ - 1 - lost);
     peers_.add("job/world/round/0/arrived", ranks_ - 1);
     checker_.reset();
-    inquiry_.post_last_status(false);
-    inquiry_.leave(lost != 0);
+    if (lost != 0) process_->note_failure();
+    inquiry_.leave();
     return finish_step();
   }
 
@@ -257,13 +257,11 @@ class job {
   bare_rank state_;
   std::optional<detail::store_checker> checker_{std::in_place, state_, own_, "job/world"};
   int rounds_ = 0;
-  detail::watch_list list_;
-  bool has_finding_ = false;
-  detail::inquiry inquiry_{*own_,
-                           {"job", 0, ranks_, 1},
-                           list_,
-                           std::chrono::milliseconds(500),
-                           [this](const detail::finding&, bool) { has_finding_ = true; }};
+  detail::rank_monitor monitor_{state_, "job/world"};
+  // Made as for a small job, which waits the least for those that are lost.
+  std::shared_ptr<detail::process_monitor> process_ = std::make_shared<detail::process_monitor>(
+      spancl::options{.timeout = std::chrono::seconds(1)}, 1);
+  detail::inquiry inquiry_{own_, {"job", 0, ranks_, 1}, process_};
 };
 
 }  // namespace replay

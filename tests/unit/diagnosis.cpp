@@ -2,6 +2,7 @@
 
 #include "reports.hpp"
 
+#include <spancl/core/detail/codec.hpp>
 #include <spancl/detail/watchdog/diagnosis.hpp>
 
 #include <catch2/catch_test_macros.hpp>
@@ -33,7 +34,7 @@ verdict verdict_of(const detail::finding& found) {
 
 /// A process is silent if none of `answers` is its own.
 detail::job_status job_of(const std::vector<report>& answers, int ranks_per_process = 1) {
-  detail::job_status job{{}, ranks_per_process, {}};
+  detail::job_status job(0, ranks_per_process);
   for (const report& told : answers) {
     const std::vector<int> members = detail::from_runs(told.members);
     const auto process_of = [&](int rank) {
@@ -253,6 +254,35 @@ TEST_CASE("diagnosis: the others cannot be asked, as was known") {
                {"global rank 1 did not reach call 2"},
                why}},
              why);
+}
+
+TEST_CASE("diagnosis: a rank without a store finds the same by itself") {
+  const auto states_of = [](const report& told) {
+    return std::vector{told,
+                       closed(told),
+                       waiting(told),
+                       stuck(told),
+                       reported(stuck(told)),
+                       still_for(499, stuck(told)),
+                       still_for(500, stuck(told)),
+                       giving_up(reason::timeout, told),
+                       giving_up(reason::error, still_for(0, stuck(told))),
+                       giving_up(reason::mismatch, told)};
+  };
+  // In the order of their keys.
+  for (const report& first : states_of(group{"dp", {1, 3}}.rank(1, {sum(8)}))) {
+    for (const report& second : states_of(group{"own", {3}}.rank(0, {send(4, 0)}))) {
+      for (const report& third : states_of(world_of(4).rank(3, {sum(2)}))) {
+        detail::job_status job = job_of({first, second, third});
+        job.obstacle = "no store";
+        const detail::finding own =
+            detail::diagnose_own_calls({first, second, third}, job.obstacle);
+        const detail::finding expected = detail::diagnosis(job).result();
+        REQUIRE(own.text == expected.text);
+        REQUIRE(detail::encode(own) == detail::encode(expected));
+      }
+    }
+  }
 }
 
 TEST_CASE("diagnosis: a finding lists the communicators that it is about") {

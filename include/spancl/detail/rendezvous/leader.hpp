@@ -185,7 +185,8 @@ class rendezvous_leader {
   std::string leader_key_;
   std::string token_ = random_token();
   rendezvous_keys keys_{token_};
-  heartbeat heartbeat_{*store_, keys_.heartbeat(), request_->reply_time() / 4};
+  stoppable_thread heartbeat_ =
+      start_heartbeat(*store_, keys_.heartbeat(), request_->reply_time() / 4);
 
   std::int64_t numbers_taken_ = 0;
   std::vector<std::int64_t> unread_;

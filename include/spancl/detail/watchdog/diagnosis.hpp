@@ -1,11 +1,11 @@
 #pragma once
 
+#include <spancl/detail/watchdog/own_diagnosis.hpp>
 #include <spancl/detail/watchdog/progress.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <map>
 #include <optional>
 #include <set>
@@ -17,8 +17,15 @@ namespace SPANCL_NAMESPACE::detail {
 
 /// What is known of a job's processes at one moment.
 struct job_status {
+  job_status(int count, int ranks_in_each)
+      : processes(static_cast<std::size_t>(count)), ranks_per_process(ranks_in_each) {}
+
+  std::optional<process_status>& of(int process) {
+    return processes[static_cast<std::size_t>(process)];
+  }
+
   std::vector<std::optional<process_status>> processes;  // nothing for one that did not answer
-  int ranks_per_process = 1;
+  int ranks_per_process;
   std::string obstacle;          // why the others could not be asked, if they could not
   bool is_obstacle_new = false;  // it may then be the cause of the hang
 };
@@ -38,9 +45,8 @@ class diagnosis {
     }
     for (auto& [key, group] : groups_) compare(group);
     for (const auto& [key, group] : groups_) {
-      // A wait that began much later than the first overdue one is no part of that hang.
       const auto is_long = [&](const report* one) {
-        return is_due(*one) || one->still_ms >= *shortest_limit_ / 2;
+        return one->is_part_of_hang(*shortest_limit_);
       };
       if (shortest_limit_ && std::any_of(group.waiters.begin(), group.waiters.end(), is_long)) {
         include(group);
@@ -74,14 +80,10 @@ class diagnosis {
   }
 
  private:
-  static constexpr std::size_t most_paragraphs = 12;
   using reason = watch_link::reason;
 
   static bool differs(const group_progress& group) {
     return !group.disagreement.empty() || !group.delays.empty();
-  }
-  static bool is_due(const report& told) {
-    return told.is_overdue || told.giving_up != reason::none;
   }
 
   void compare(group_progress& group) {
@@ -92,18 +94,16 @@ class diagnosis {
     for (const report* told : group.answered) {
       const bool is_unexplained =
           !told->stuck_in.empty() || (job_.is_obstacle_new && told->may_be_waiting);
-      if (told->giving_up != reason::none || (is_unexplained && !differs(group)))
-        group.waiters.insert(told);
+      if (told->is_giving_up() || (is_unexplained && !differs(group))) group.waiters.insert(told);
     }
     for (const report* waiter : group.waiters) {
-      if (!is_due(*waiter)) continue;
+      if (!waiter->is_due()) continue;
       // A rank that is behind but still making calls is only slow.
       const auto is_stalled = [&](const group_progress::delay& late) {
         return late.told == nullptr || late.told->is_closed ||
                late.told->still_ms >= waiter->limit_ms / 4 * 3;
       };
-      if (waiter->giving_up == reason::none && group.disagreement.empty() &&
-          !group.delays.empty() &&
+      if (!waiter->is_giving_up() && group.disagreement.empty() && !group.delays.empty() &&
           std::none_of(group.delays.begin(), group.delays.end(), is_stalled)) {
         continue;
       }
@@ -121,7 +121,7 @@ class diagnosis {
       return late.told != nullptr &&
              (late.told->failure.empty() || late.told->reached() < group.furthest);
     };
-    return waiter.giving_up != reason::none || !waiter.stuck_in.empty() || waiter.is_reported ||
+    return waiter.is_giving_up() || !waiter.stuck_in.empty() || waiter.is_reported ||
            !group.disagreement.empty() ||
            std::any_of(group.delays.begin(), group.delays.end(), is_behind);
   }
@@ -186,12 +186,7 @@ class diagnosis {
       append(causes, describe_waiters(*group, is_explained));
     if (!job_.obstacle.empty() && !job_.is_obstacle_new && !is_explained)
       causes.push_back(job_.obstacle);
-    if (causes.size() > most_paragraphs) {
-      const std::size_t more = causes.size() - most_paragraphs;
-      causes.resize(most_paragraphs);
-      causes.push_back(concat("and ", more, " more lines"));
-    }
-    return causes.front() + indented({causes.begin() + 1, causes.end()});
+    return shortened(causes);
   }
 
   [[nodiscard]] std::vector<std::string> describe_waiters(const group_progress& group,
@@ -199,14 +194,7 @@ class diagnosis {
     tally waiting;
     for (const report* told : group.answered) {
       if (group.waiters.contains(told)) {
-        const std::string last =
-            told->calls.empty() ? "" : "; the last call made is " + describe(told->calls.front());
-        const bool is_sure = told->giving_up != reason::none;
-        waiting.add(
-            told->rank,
-            told->stuck_in.empty()
-                ? concat(is_sure ? "gave up" : "may be", " waiting on ", quote(group.name), last)
-                : concat("cannot finish ", told->stuck_in, " on ", quote(group.name)));
+        waiting.add(told->rank, describe_wait(*told));
       } else if (!is_explained && (told->is_closed || !told->failure.empty())) {
         waiting.add(told->rank, told->is_closed ? "closed the communicator"
                                                 : "had failed (" + told->failure + ")");
@@ -225,7 +213,6 @@ class diagnosis {
     return lines;
   }
 
-  /// Kernels on one stream run in order, so a call on one communicator can hold up another's.
   [[nodiscard]] std::vector<std::string> describe_other_calls(const group_progress& stuck) const {
     const std::set<int> members(stuck.global_ranks.begin(), stuck.global_ranks.end());
     std::vector<std::string> lines;
@@ -236,16 +223,12 @@ class diagnosis {
         if (!told->may_be_waiting || told->calls.empty() ||
             !members.contains(group.global_of(told->rank)))
           continue;
-        open.add(told->rank, concat("also made ", describe(told->calls.front()), " on ",
-                                    quote(group.name), ", which is not known to have finished"));
+        open.add(told->rank, describe_other_call(*told));
       }
       append(lines, open.lines(group.global_ranks));
     }
-    if (&stuck == included_.back() && (!lines.empty() || included_.size() > 1)) {
-      lines.emplace_back(
-          "calls on several communicators wait for each other if the ranks make them in different "
-          "orders");
-    }
+    if (&stuck == included_.back() && (!lines.empty() || included_.size() > 1))
+      lines.push_back(concat(different_orders));
     return lines;
   }
 

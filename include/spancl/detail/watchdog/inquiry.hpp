@@ -3,7 +3,7 @@
 #include <spancl/core/detail/codec.hpp>
 #include <spancl/detail/rendezvous/store_round.hpp>
 #include <spancl/detail/watchdog/diagnosis.hpp>
-#include <spancl/detail/watchdog/watch_list.hpp>
+#include <spancl/detail/watchdog/process_monitor.hpp>
 
 #include <algorithm>
 #include <atomic>
@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -40,16 +41,9 @@ struct job_place {
 class inquiry {
  public:
   using milliseconds = std::chrono::milliseconds;
-  /// Gets each finding, and whether this process has led the inquiry.
-  using handler = std::function<void(const finding&, bool is_leader)>;
 
-  inquiry(store& shared, job_place place, watch_list& list, milliseconds answer_time,
-          handler on_finding)
-      : store_(shared),
-        place_(std::move(place)),
-        list_(list),
-        answer_time_(answer_time),
-        on_finding_(std::move(on_finding)) {}
+  inquiry(std::shared_ptr<store> shared, job_place place, std::shared_ptr<process_monitor> process)
+      : store_(std::move(shared)), place_(std::move(place)), process_(std::move(process)) {}
 
   /// Leads an inquiry, or waits for another process's, until none `is_needed`.
   void run(const std::function<bool()>& is_needed) {
@@ -70,7 +64,7 @@ class inquiry {
   /// How many elections the store has decided for this process, which shows that it answers.
   [[nodiscard]] int elections() const { return elections_; }
 
-  /// Answers the other processes until `stop`.
+  /// Answers the other processes until `leave`.
   void listen() {
     const std::lock_guard lock(listening_);
     while (!is_stopped_) {
@@ -80,9 +74,10 @@ class inquiry {
       }
       inboxes_.erase_entry(place_.process);
       if (is_stopped_) return;
-      if (const auto last = place_.process != 0 && !list_.departed() ? last_statuses_.entry(0, {})
-                                                                     : std::nullopt) {
-        list_.note_departure(decode<process_status>(*last));
+      if (const auto last = place_.process != 0 && process_->departed().empty()
+                                ? last_statuses_.entry(0, {})
+                                : std::nullopt) {
+        process_->note_departure(decode<process_status>(*last));
       }
       // The inboxes' result is the number of the latest inquiry.
       const auto number =
@@ -96,23 +91,20 @@ class inquiry {
     }
   }
 
-  /// Returns once `listen` has.
-  void stop() {
-    is_stopped_ = true;
-    inboxes_.post(place_.process, "");
-    const std::lock_guard lock(listening_);
-  }
-
   /// Process 0 usually serves the store, so the others take a copy of its last status at once.
-  void post_last_status(bool is_exiting = false) {
-    last_statuses_.post(place_.process, encode(list_.last_status(is_exiting)));
+  void post_last_status(bool is_exiting) {
+    last_statuses_.post(place_.process, encode(process_->last_status(is_exiting)));
     if (place_.process == 0) inboxes_.post_for_all("");
   }
 
-  /// The last process to leave clears up the store. After a failure, it does not count on those
-  /// that were silent in the last inquiry.
-  void leave(bool has_failed) {
-    if (!last_statuses_.arrive(has_failed ? silent_.load() : 0)) return;
+  /// Ends `listen`. The last process to leave clears up the store. After a failure, it does not
+  /// count on those that were silent in the last inquiry.
+  void leave() {
+    post_last_status(false);
+    is_stopped_ = true;
+    inboxes_.post(place_.process, "");
+    const std::lock_guard lock(listening_);
+    if (!last_statuses_.arrive(process_->has_failed() ? silent_.load() : 0)) return;
     if (const auto latest = inboxes_.result({})) erase_results(decode<std::uint64_t>(*latest));
     for (const store_round* round : {&inboxes_, &last_statuses_}) {
       round->erase_entries();
@@ -131,7 +123,7 @@ class inquiry {
   };
 
   [[nodiscard]] store_round round(const std::string& name) const {
-    return {store_, concat(place_.key, "/", name), place_.processes};
+    return {*store_, concat(place_.key, "/", name), place_.processes};
   }
   [[nodiscard]] store_round statuses(std::uint64_t number) const {
     return round(concat("inquiry/", number));
@@ -159,11 +151,7 @@ class inquiry {
   }
 
   void lead(std::uint64_t number) {
-    job_status job{
-        std::vector<std::optional<process_status>>(static_cast<std::size_t>(place_.processes)),
-        place_.ranks_per_process,
-        {}};
-    const auto own = static_cast<std::size_t>(place_.process);
+    job_status job(place_.processes, place_.ranks_per_process);
     // Reads the entries of those of `processes` that have one by the deadline, and gives the
     // others.
     const auto read = [&](const store_round& from, const std::vector<int>& processes,
@@ -171,8 +159,7 @@ class inquiry {
       std::vector<int> missing;
       auto process = processes.begin();
       for (const auto& entry : from.read(processes, deadline(wait))) {
-        if (entry)
-          job.processes[static_cast<std::size_t>(*process)] = decode<process_status>(*entry);
+        if (entry) job.of(*process) = decode<process_status>(*entry);
         if (!entry) missing.push_back(*process);
         ++process;
       }
@@ -185,7 +172,7 @@ class inquiry {
     const std::vector<int> present = read(last_statuses_, others, {});
     silent_ = static_cast<int>(
         read(last_statuses_, read(statuses(number), present, answer_time_), {}).size());
-    job.processes[own] = list_.status();
+    job.of(place_.process) = process_->status();
 
     first_result first;
     {
@@ -200,12 +187,12 @@ class inquiry {
         if (std::binary_search(present.begin(), present.end(), process)) asked.push_back(process);
       }
       read(histories(number), asked, answer_time_);
-      job.processes[own] = list_.status(found.explained);
+      job.of(place_.process) = process_->status(found.explained);
       found = diagnosis(job).result();
     }
     found.leader = place_.process * place_.ranks_per_process;
     // Printed before it is published, since the other processes may end the job on hearing it.
-    on_finding_(found, true);
+    process_->act_on(found, true);
     first.witnesses.empty() ? statuses(number).publish(encode(first_result{found, {}, silent_}))
                             : histories(number).publish(encode(found));
     end(number);
@@ -215,31 +202,31 @@ class inquiry {
   void answer(std::uint64_t number) {
     // The leader may first wait for a silent process.
     const auto result_of = [&](const store_round& from) { return from.result(2 * answer_time_); };
-    statuses(number).post(place_.process, encode(list_.status()));
+    statuses(number).post(place_.process, encode(process_->status()));
     std::optional<finding> found;
     if (const auto result = result_of(statuses(number))) {
       const auto [quick, witnesses, silent] = decode<first_result>(*result);
       silent_ = silent;
       const bool is_witness =
           std::binary_search(witnesses.begin(), witnesses.end(), place_.process);
-      if (is_witness) histories(number).post(place_.process, encode(list_.status(quick.explained)));
+      if (is_witness)
+        histories(number).post(place_.process, encode(process_->status(quick.explained)));
       if (witnesses.empty()) {
         found = quick;
       } else if (const auto last = result_of(histories(number))) {
         found = decode<finding>(*last);
       }
-      if (found) on_finding_(*found, false);
+      if (found) process_->act_on(*found, false);
       if (is_witness) histories(number).erase_entry(place_.process);
     }
     end(number);
     statuses(number).erase_entry(place_.process);
   }
 
-  store& store_;
+  const std::shared_ptr<store> store_;
   const job_place place_;
-  watch_list& list_;
-  const milliseconds answer_time_;
-  const handler on_finding_;
+  const std::shared_ptr<process_monitor> process_;
+  const milliseconds answer_time_ = process_->answer_time();
   const store_round inboxes_ = round("inbox");
   const store_round last_statuses_ = round("left");
   std::atomic<int> elections_ = 0;

@@ -5,6 +5,7 @@
 #include <spancl/detail/state/communicator_state.hpp>
 
 #include <cstdint>
+#include <list>
 #include <map>
 #include <string>
 #include <tuple>
@@ -79,6 +80,14 @@ struct report {
 
   bool is_reported = false;  // a finding has been printed since it last moved
 
+  [[nodiscard]] bool is_giving_up() const { return giving_up != watch_link::reason::none; }
+  [[nodiscard]] bool is_due() const { return is_overdue || is_giving_up(); }
+
+  /// A wait that began much later than the first overdue one is no part of that hang.
+  [[nodiscard]] bool is_part_of_hang(std::int64_t shortest_limit_ms) const {
+    return is_due() || still_ms >= shortest_limit_ms / 2;
+  }
+
   /// The number of its last collective, and the checksum up to there.
   [[nodiscard]] std::uint64_t reached() const { return calls.empty() ? 0 : calls.front().number; }
   [[nodiscard]] std::uint64_t checksum() const {
@@ -122,7 +131,7 @@ struct report {
 };
 
 /// What one process says of all its communicators in a job, the ones that it closed lately too.
-using process_status = std::vector<report>;
+using process_status = std::list<report>;
 
 /// What the leader of an inquiry concluded.
 struct finding {

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <spancl/detail/compare/store_checker.hpp>
-#include <spancl/detail/watchdog/watching.hpp>
+#include <spancl/detail/watchdog/listener.hpp>
+#include <spancl/detail/watchdog/thread.hpp>
 
 #include <memory>
 #include <string>
@@ -41,7 +42,13 @@ class store_link final : public peer_link {
 inline void link_to_job(communicator_state& state, const std::shared_ptr<store>& shared,
                         const std::string& token, int ranks_per_process = 1) {
   const std::string key = "spancl/" + token;
-  start_watching(state, shared, key, ranks_per_process);
+  const job_place place{key, state.rank / ranks_per_process, state.size / ranks_per_process,
+                        ranks_per_process};
+  const auto process = std::make_shared<process_monitor>(state.settings, place.processes);
+  const auto peers = std::make_shared<listener>(shared, place, process, state.settings.timeout);
+  start_watchdog(state, key + "/world", process,
+                 [peers](const auto& is_needed) { peers->ask(is_needed); });
+  peers->start();  // only now does it have a communicator to report
   store_link::attach(state, shared, key + "/world");
 }
 

@@ -1,0 +1,156 @@
+#pragma once
+
+#include <spancl/core/detail/thread.hpp>
+#include <spancl/detail/watchdog/inquiry.hpp>
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <chrono>
+#include <cstddef>
+#include <cstdlib>
+#include <exception>
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <utility>
+
+namespace SPANCL_NAMESPACE::detail {
+
+/// The watchdog's way to the other processes of a job. Its thread answers their inquiries, so a
+/// rank that is busy, asleep or stuck can still say where it is.
+///
+/// A store may stay silent for as long as the timeout. Whatever uses it therefore runs on a thread
+/// that can be left behind, and that holds a share in the `inquiry`.
+class listener : public std::enable_shared_from_this<listener> {
+ public:
+  using milliseconds = std::chrono::milliseconds;
+
+  listener(std::shared_ptr<store> shared, job_place place, std::shared_ptr<process_monitor> process,
+           milliseconds timeout)
+      : store_(std::move(shared)),
+        place_(std::move(place)),
+        process_(std::move(process)),
+        timeout_(timeout) {}
+
+  listener(const listener&) = delete;
+  listener& operator=(const listener&) = delete;
+
+  /// Ends this process's part in the job.
+  ~listener() {
+    const bool has_failed = process_->has_failed();
+    if (thread_.joinable()) {
+      const auto leave = [asked = inquiry_] { asked->leave(); };
+      within(has_failed ? answer_time_ : timeout_, leave).empty() ? thread_.join()
+                                                                  : thread_.detach();
+    }
+    // A rank that waits for this one in vain needs the store just after its timeout, to say so.
+    const milliseconds grace = (2 * answer_time_) + milliseconds(1500);
+    store_->linger(has_failed ? grace : std::min(timeout_, milliseconds::max() - grace) + grace);
+  }
+
+  void start() {
+    if (place_.processes == 1) return;
+    store_->allow_pauses(timeout_);
+    thread_ = start_thread([asked = inquiry_] {
+      try {
+        asked->listen();
+      } catch (...) {  // whoever needs the store next will find out, and say so
+      }
+    });
+    tell_peers_at_exit();
+  }
+
+  /// Asks the other processes, or else makes the most of what this one knows.
+  void ask(const std::function<bool()>& is_needed) const {
+    job_status job(place_.processes, place_.ranks_per_process);
+    if (place_.processes > 1) {
+      job.obstacle = run_inquiry(is_needed);
+      if (job.obstacle.empty()) return;
+    }
+    process_->conclude(is_needed, [&] {
+      process_status departed = process_->departed();
+      const bool can_compare = job.obstacle.empty() || !departed.empty();
+      // It is no news if its server has left in good order, or if the program has had an error
+      // since.
+      job.is_obstacle_new = !can_compare && !process_->has_failed();
+      if (!departed.empty()) job.of(0) = std::move(departed);
+      job.of(place_.process) = process_->status();
+      if (can_compare) job.of(place_.process) = process_->status(diagnosis(job).result().explained);
+      return diagnosis(job).result();
+    });
+  }
+
+ private:
+  /// Why `work` on the store failed, or nothing.
+  static std::string within(milliseconds limit, std::function<void()> work) noexcept {
+    try {
+      if (finishes_in_time(deadline(limit), std::move(work))) return "";
+      return concat("it has not answered for ", limit,
+                    "; global rank 0 serves it, unless the job brought its own");
+    } catch (const std::exception& failure) {
+      return failure.what();
+    } catch (...) {
+      return "it threw what is no std::exception";
+    }
+  }
+
+  /// Why the other processes could not be asked, or nothing.
+  [[nodiscard]] std::string run_inquiry(const std::function<bool()>& is_needed) const {
+    const milliseconds limit = (3 * answer_time_) + milliseconds(2000);
+    const int elections = inquiry_->elections();
+    const auto code = std::make_shared<std::atomic<int>>(ETIMEDOUT);
+    const std::string fault = within(limit, [asked = inquiry_, is_needed, code] {
+      try {
+        asked->run(is_needed);
+      } catch (const backend_error& failure) {
+        *code = failure.code();
+        throw;
+      }
+    });
+    if (fault.empty()) return "";
+    if (*code == ETIMEDOUT && inquiry_->elections() != elections) {
+      return concat(
+          "the other ranks were asked, but there is no finding after ", limit,
+          "; the rank that compares their answers is slow or has stopped, or the store has");
+    }
+    return concat(describe_store_failure(*code), ", so the other ranks cannot be asked (", fault,
+                  ")");
+  }
+
+  /// `exit` destroys no local variable, and the peers must not take a finished process for a dead
+  /// one.
+  void tell_peers_at_exit() {
+    static std::mutex mutex;
+    static std::list<std::weak_ptr<listener>> unfinished;
+    const auto tell = [](int status, void* /*data*/) {
+      for (const auto& weak : unfinished) {
+        const auto one = weak.lock();
+        if (!one || one->made_by_ != ::getpid()) continue;
+        within(one->answer_time_,
+               [asked = one->inquiry_, status] { asked->post_last_status(status == 0); });
+      }
+    };
+    // Registered after the list, and so called before it is destroyed.
+    [[maybe_unused]] static const int registered = ::on_exit(tell, nullptr);
+    const std::lock_guard lock(mutex);
+    std::erase_if(unfinished, [](const auto& weak) { return weak.expired(); });
+    unfinished.push_back(weak_from_this());
+  }
+
+  const std::shared_ptr<store> store_;
+  const job_place place_;
+  const std::shared_ptr<process_monitor> process_;
+  const milliseconds timeout_;
+  const milliseconds answer_time_ = process_->answer_time();
+  const pid_t made_by_ = ::getpid();
+  const std::shared_ptr<inquiry> inquiry_ = std::make_shared<inquiry>(store_, place_, process_);
+  std::thread thread_;
+};
+
+}  // namespace SPANCL_NAMESPACE::detail

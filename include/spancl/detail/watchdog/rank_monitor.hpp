@@ -1,0 +1,254 @@
+#pragma once
+
+#include <spancl/detail/state/communicator_state.hpp>
+#include <spancl/detail/watchdog/report.hpp>
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace SPANCL_NAMESPACE::detail {
+
+/// How long one communicator has stood still on this rank, and what was found about it. No other
+/// part of the watchdog reads its counters. Its `process_monitor` holds a lock around each use.
+class rank_monitor {
+ public:
+  using milliseconds = std::chrono::milliseconds;
+  using reason = watch_link::reason;
+
+  rank_monitor(communicator_state& state, std::string key) : state_(state), key_(std::move(key)) {}
+
+  void note_comparing(const std::optional<past_call>& next) {
+    comparing_ = next;
+    comparing_after_ = state_.history.recorded();
+    restart();
+  }
+
+  void note_giving_up(reason why) {
+    notice_progress();
+    if (why == reason::mismatch) finding_.clear();
+    giving_up_ = why;
+    has_given_up_ = has_given_up_ || why == reason::timeout;
+    has_had_error_ = has_had_error_ || why == reason::error;
+  }
+
+  /// The program knows that these global ranks are gone, so their silence is no news.
+  void note_loss(const std::vector<int>& lost) {
+    const std::vector<int>& members = state_.global_ranks;
+    if (std::find_first_of(members.begin(), members.end(), lost.begin(), lost.end()) !=
+        members.end())
+      given_up_after_ = state_.history.recorded();
+  }
+
+  [[nodiscard]] bool is_in_long_wait() const { return state_.timeout() > state_.settings.timeout; }
+
+  /// If `is_allowed`, none of the time so far counts.
+  void advance(milliseconds elapsed, bool is_allowed) {
+    still_ += elapsed;
+    unfinished_for_ += elapsed;
+    notice_progress();
+    if (is_allowed) allowed_ = std::max(still_, unfinished_for_);
+  }
+
+  /// True if the other ranks should be asked now. `departed` is a process that has left the job.
+  [[nodiscard]] bool is_due(const process_status& departed) const {
+    const bool is_known = is_agreed_ && !is_stuck();
+    return is_overdue(departed) && waited() >= next_look_ && !is_known && !state_.failed() &&
+           (may_be_waiting() || has_been_late_);
+  }
+
+  /// True if it is giving up, and nothing was found about it within the last `age`.
+  [[nodiscard]] bool needs_explanation(milliseconds age) const {
+    return giving_up_ != reason::none &&
+           (finding_.empty() || deadline::clock::now() - found_at_ > age);
+  }
+
+  /// What was found about it since it last moved.
+  [[nodiscard]] const std::string& explanation() const { return finding_; }
+
+  /// Its part in an inquiry, with its whole history if its key is among `whole`.
+  [[nodiscard]] report answer(const std::vector<std::string>& whole,
+                              const process_status& departed) {
+    notice_progress();
+    is_in_inquiry_ = true;
+    report told = progress(is_among(whole) ? call_history::capacity : 1);
+    told.may_be_waiting = may_be_waiting();
+    told.is_overdue = is_overdue(departed);
+    if (told.may_be_waiting && is_stuck()) {
+      const std::uint64_t oldest = state_.unfinished;
+      const auto since =
+          state_.history.last(oldest != 0 ? state_.history.recorded() - oldest + 1 : 1);
+      if (!since.empty()) told.stuck_in = describe(since.back());
+    }
+    told.giving_up = giving_up_;
+    told.is_batch_open = state_.is_batch_open && state_.has_work_in_batch &&
+                         state_.doing == activity::none && giving_up_ == reason::none;
+    return told;
+  }
+
+  /// What stands for it once it is closed.
+  [[nodiscard]] report last_report() const {
+    report told = progress(calls_kept_after_close);
+    told.is_closed = true;
+    return told;
+  }
+
+  /// Takes in what was found from the last `answer`.
+  void apply(const finding& found) {
+    if (is_among(found.mismatched)) state_.interrupt(found.text, true);
+    if (!std::exchange(is_in_inquiry_, false)) return;
+    const milliseconds timeout = state_.settings.timeout;
+    is_agreed_ = !is_among(found.explained) && !is_among(found.uneven);
+    if (is_agreed_) has_been_late_ = is_reported_ = false;
+    next_look_ = waited() + (timeout / 4);
+    if (!is_among(found.explained)) return;
+    finding_ = found.text;
+    found_at_ = deadline::clock::now();
+    if (!found.is_hang) return;
+    is_reported_ = has_been_late_ = true;
+    const bool looks_again = !found.is_certain && state_.settings.on_hang == on_hang::terminate;
+    next_look_ = looks_again ? next_look_ + (timeout / 4 * 3) : milliseconds::max();
+  }
+
+ private:
+  static constexpr std::size_t calls_kept_after_close = 16;
+  static constexpr milliseconds limit_after_departure{1000};
+
+  [[nodiscard]] bool is_among(const std::vector<std::string>& keys) const {
+    return std::count(keys.begin(), keys.end(), key_) != 0;
+  }
+
+  void restart() {
+    still_ = {};
+    if (unfinished_ != 0 && unfinished_for_.count() != 0)
+      return;  // more calls do not end that wait
+    allowed_ = next_look_ = {};
+    finding_.clear();
+    is_in_inquiry_ = is_agreed_ = is_reported_ = false;
+  }
+
+  void notice_progress() {
+    const std::uint64_t recorded = state_.history.recorded();
+    const std::uint64_t unfinished = state_.unfinished;
+    const bool has_finished_one = std::exchange(unfinished_, unfinished) != unfinished;
+    if (has_finished_one || unfinished == 0) unfinished_for_ = {};
+    if (std::exchange(recorded_, recorded) != recorded || has_finished_one) restart();
+  }
+
+  /// The call that waits in checked mode, or null.
+  [[nodiscard]] const past_call* comparing() const {
+    if (!comparing_) return nullptr;
+    const bool is_waiting = is_point_to_point(comparing_->what.kind())
+                                ? comparing_after_ == state_.history.recorded()
+                                : comparing_->number > state_.history.collectives();
+    return is_waiting ? &*comparing_ : nullptr;
+  }
+
+  /// With the one that waits in checked mode.
+  [[nodiscard]] transfer_total transfers_with(int peer, bool is_send) const {
+    const transfer_count& made = state_.history.transfers_with(peer, is_send);
+    transfer_total total{peer, is_send, made.count, made.checksum};
+    const past_call* next = comparing();
+    if (next != nullptr && next->what.root() == peer &&
+        is_any(next->what.kind(), is_send ? collective::send : collective::recv)) {
+      ++total.count;
+      total.checksum = next_checksum(total.checksum, transfer_term(next->what, next->count));
+    }
+    return total;
+  }
+
+  [[nodiscard]] bool is_stuck() const {
+    return state_.doing == activity::launching || state_.unfinished != 0;
+  }
+
+  [[nodiscard]] bool may_be_waiting() const {
+    if (giving_up_ != reason::none) return true;
+    if (state_.failed() || (state_.is_batch_open && state_.doing == activity::none)) return false;
+    if (state_.doing != activity::none || state_.unfinished != 0 || comparing() != nullptr)
+      return true;
+    const std::uint64_t recorded = state_.history.recorded();
+    return given_up_after_ != recorded &&
+           (state_.confirmed != recorded || state_.has_several_streams);
+  }
+
+  [[nodiscard]] milliseconds waited() const {
+    return state_.unfinished != 0 ? std::max(still_, unfinished_for_) : still_;
+  }
+
+  /// A call that a departed process never made need not be given the whole timeout.
+  [[nodiscard]] bool is_overdue(const process_status& departed) const {
+    if (state_.settings.watch == watch::off) return false;
+    const milliseconds time = waited() - allowed_;
+    const auto is_missed = [this](const report& last) { return waits_for(last); };
+    return time >= state_.settings.timeout ||
+           (time >= limit_after_departure &&
+            std::any_of(departed.begin(), departed.end(), is_missed));
+  }
+
+  [[nodiscard]] bool waits_for(const report& last) const {
+    const auto is_ahead = [&](bool is_send) {
+      return transfers_with(last.rank, is_send).count >
+             last.total_with(state_.rank, !is_send).count;
+    };
+    const past_call* next = comparing();
+    const std::uint64_t reached = next != nullptr ? next->number : state_.history.collectives();
+    return last.key == key_ && !last.is_exiting &&
+           (reached > last.reached() || is_ahead(true) || is_ahead(false));
+  }
+
+  /// All of a report but what the rank is waiting for.
+  [[nodiscard]] report progress(std::size_t calls) const {
+    report told;
+    told.key = key_;
+    told.name = state_.settings.name;
+    told.rank = state_.rank;
+    told.members = to_runs(state_.global_ranks);
+    told.calls = state_.history.last(calls);
+    if (const past_call* next = comparing()) told.calls.insert(told.calls.begin(), *next);
+    for (int peer = 0; peer < state_.size; ++peer) {
+      for (const bool is_send : {true, false}) {
+        const transfer_total total = transfers_with(peer, is_send);
+        if (total.count != 0) told.transfers.push_back(total);
+      }
+    }
+    told.still_ms = waited().count();
+    told.limit_ms = state_.timeout().count();
+    told.has_given_up = has_given_up_;
+    told.has_had_error = has_had_error_;
+    if (state_.failed()) {
+      const std::size_t first_line = std::min<std::size_t>(state_.failure.find('\n'), 300);
+      told.failure.assign(state_.failure, 0,
+                          giving_up_ == reason::mismatch ? std::string::npos : first_line);
+    }
+    told.is_reported = is_reported_;
+    return told;
+  }
+
+  communicator_state& state_;
+  const std::string key_;
+  std::uint64_t recorded_ = 0;  // the state's counters, when they were last read
+  std::uint64_t unfinished_ = 0;
+  milliseconds still_{};
+  milliseconds unfinished_for_{};
+  milliseconds allowed_{};    // the part of those that does not count
+  milliseconds next_look_{};  // how long it must have waited before it asks again
+  std::optional<past_call> comparing_;
+  std::uint64_t comparing_after_ = 0;            // how many calls had been recorded
+  std::optional<std::uint64_t> given_up_after_;  // the same, when it lost a rank
+  std::string finding_;
+  deadline::clock::time_point found_at_;
+  reason giving_up_ = reason::none;
+  bool has_given_up_ = false;
+  bool has_had_error_ = false;
+  bool is_in_inquiry_ = false;
+  bool is_agreed_ = false;
+  bool is_reported_ = false;
+  bool has_been_late_ = false;  // others may still wait for it, and have stopped asking
+};
+
+}  // namespace SPANCL_NAMESPACE::detail
