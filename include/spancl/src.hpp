@@ -7,10 +7,12 @@
 #error "<spancl/src.hpp> needs SPANCL_SEPARATE_COMPILATION, defined in every file of the program"
 #else
 
+#include <spancl/bootstrap/detail/broadcast.ipp>
 #include <spancl/bootstrap/detail/directory_store.ipp>
 #include <spancl/bootstrap/detail/entries.ipp>
 #include <spancl/bootstrap/detail/memory_store.ipp>
 #include <spancl/bootstrap/detail/tcp/store.ipp>
+#include <spancl/groups/detail/linking.ipp>
 #include <spancl/nccl/detail/device_memory.ipp>
 #include <spancl/nccl/detail/entries.ipp>
 

@@ -2,7 +2,8 @@
 
 #include "world.hpp"
 
-#include <spancl/bootstrap/detail/mpi_store.hpp>
+#include <spancl/bootstrap/detail/announced_store.hpp>
+#include <spancl/bootstrap/detail/mpi_broadcast.hpp>
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
@@ -39,8 +40,8 @@ std::string message_of(const std::function<void()>& action) {
 
 std::shared_ptr<spancl::store> new_store() {
   std::string listening;
-  return spancl::detail::open_mpi_store(world(), spancl::detail::place_in(world()),
-                                        spancl::detail::deadline(60s), listening);
+  const auto group = spancl::detail::broadcast_group_of(world());
+  return open_announced_store(group, place_in(group), spancl::detail::deadline(60s), listening);
 }
 
 /// A communicator with a short deadline. It is put together by hand, window included, so that on a

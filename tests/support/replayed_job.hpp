@@ -7,7 +7,7 @@
 #include <spancl/detail/compare/store_checker.hpp>
 #include <spancl/detail/rendezvous/rendezvous.hpp>
 #include <spancl/detail/watchdog/inquiry.hpp>
-#include <spancl/detail/watchdog/thread.hpp>
+#include <spancl/groups/detail/linking.hpp>
 
 #include <algorithm>
 #include <atomic>

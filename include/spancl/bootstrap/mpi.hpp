@@ -3,14 +3,12 @@
 // Starts NCCL from an MPI communicator. This header needs MPI as well as NCCL and CUDA.
 
 #include <spancl/bootstrap/connect.hpp>
-#include <spancl/bootstrap/detail/mpi_store.hpp>
-#include <spancl/bootstrap/detail/starting.hpp>
+#include <spancl/bootstrap/detail/mpi_broadcast.hpp>
 
 #include <mpi.h>
 
 #include <concepts>
 #include <source_location>
-#include <string>
 #include <utility>
 
 namespace SPANCL_NCCL_NAMESPACE {
@@ -30,18 +28,15 @@ template <std::same_as<MPI_Comm> Handle, class StreamPolicy = fixed_stream,
     Handle ranks, const options& settings = {}, StreamPolicy stream = {}, ConfigPolicy config = {},
     std::source_location where = std::source_location::current()) {
   const auto policies = detail::make_policies(std::move(stream), std::move(config));
-  const auto start = [&] {
-    const detail::launcher_environment place = detail::place_in(ranks);
-    const int device = detail::select_device(place.local_rank);
-    const auto open_store = [&](const detail::deadline& limit, std::string& listening) {
-      return detail::open_mpi_store(ranks, place, limit, listening);
-    };
-    return detail::start_job(place.rank, place.size, {device}, settings, policies, open_store)
-        .front();
-  };
+  const detail::connect_request request{settings, policies, where};
+  const detail::broadcast_group group =
+      detail::with_context(request.context(), [&] { return detail::broadcast_group_of(ranks); });
   return detail::access::make<detail::communicator_for<StreamPolicy, ConfigPolicy>>(
-      detail::with_context(detail::connect_request{settings, policies, where}.context(), start),
-      policies);
+      detail::connect_by_broadcast(request, group), policies);
 }
 
 }  // namespace SPANCL_NCCL_NAMESPACE
+
+#ifndef SPANCL_SEPARATE_COMPILATION
+#include <spancl/bootstrap/detail/broadcast.ipp>
+#endif

@@ -1,7 +1,8 @@
 #pragma once
 
-// The ways into the code that starts a job, which entries.ipp defines.
+// The ways into the code that starts a job, which entries.ipp and broadcast.ipp define.
 
+#include <spancl/bootstrap/detail/broadcast_group.hpp>
 #include <spancl/core/detail/error_context.hpp>
 #include <spancl/nccl/detail/entries.hpp>
 
@@ -31,6 +32,8 @@ SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> connect_to_store(const connect_r
 SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> connect_by_exchange(
     const connect_request& request, const placement& place,
     const std::function<void(ncclUniqueId&)>& exchange);
+SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> connect_by_broadcast(const connect_request& request,
+                                                                     const broadcast_group& group);
 SPANCL_DETAIL_ENTRY state_list connect_devices(const connect_request& request,
                                                const std::vector<int>& devices,
                                                bool has_fixed_stream);

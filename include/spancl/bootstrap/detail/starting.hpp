@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spancl/core/detail/variables.hpp>
-#include <spancl/detail/watchdog/store_link.hpp>
+#include <spancl/groups/detail/linking.hpp>
 #include <spancl/nccl/detail/creation.hpp>
 
 #include <functional>

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <exception>
+#include <functional>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -37,6 +39,8 @@ inline void wait_for_followers(rendezvous_leader& leader, store& shared,
   outcome.throw_unless_agreed();
 }
 
+inline std::string no_payload() { return ""; }
+
 /// Waits until every member has called with the same topic, and gives all of them the string that
 /// the leader's `make_payload()` returns then. Data that earlier rendezvous or jobs left in the
 /// store is never taken. Store traffic is linear in the number of members, and the number of round
@@ -44,9 +48,9 @@ inline void wait_for_followers(rendezvous_leader& leader, store& shared,
 ///
 /// Throws `mismatch_error` for a repeated member or differing sizes or terms, and `timeout_error`
 /// with the members that never came. If `make_payload` throws, the others throw `backend_error`.
-template <class Make>
-rendezvous_result rendezvous(store& shared, const rendezvous_request& request, Make make_payload,
-                             const deadline& limit) {
+inline rendezvous_result rendezvous(store& shared, const rendezvous_request& request,
+                                    const std::function<std::string()>& make_payload,
+                                    const deadline& limit) {
   if (request.index < 0 || std::cmp_greater_equal(request.index, request.members.size())) {
     throw argument_error(concat("rank ", request.index, " is not one of ", request.members.size()));
   }

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <spancl/detail/compare/store_checker.hpp>
-#include <spancl/detail/watchdog/listener.hpp>
-#include <spancl/detail/watchdog/thread.hpp>
 
 #include <memory>
 #include <string>
@@ -37,19 +35,5 @@ class store_link final : public peer_link {
   const std::shared_ptr<store> store_;
   const std::string key_;
 };
-
-/// Links the first communicator of a job. `token` is unique to the job and equal on all its ranks.
-inline void link_to_job(communicator_state& state, const std::shared_ptr<store>& shared,
-                        const std::string& token, int ranks_per_process = 1) {
-  const std::string key = "spancl/" + token;
-  const job_place place{key, state.rank / ranks_per_process, state.size / ranks_per_process,
-                        ranks_per_process};
-  const auto process = std::make_shared<process_monitor>(state.settings, place.processes);
-  const auto peers = std::make_shared<listener>(shared, place, process, state.settings.timeout);
-  start_watchdog(state, key + "/world", process,
-                 [peers](const auto& is_needed) { peers->ask(is_needed); });
-  peers->start();  // only now does it have a communicator to report
-  store_link::attach(state, shared, key + "/world");
-}
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -4,8 +4,6 @@
 // so that a file without one compiles none of it: g++ also compiles the targets of virtual calls.
 
 #include <spancl/core/detail/stoppable_thread.hpp>
-#include <spancl/core/detail/token.hpp>
-#include <spancl/detail/watchdog/own_diagnosis.hpp>
 #include <spancl/detail/watchdog/process_monitor.hpp>
 
 #include <algorithm>
@@ -116,20 +114,6 @@ inline void start_watchdog(communicator_state& state, std::string key,
                            std::shared_ptr<process_monitor> process, watchdog::asker ask) {
   state.watch = std::make_unique<watchdog_link>(
       std::make_shared<watchdog>(state, std::move(process), std::move(ask)), state, std::move(key));
-}
-
-/// For a communicator that has been made, in case it has no store. `parent` may be null.
-inline void watch_without_store(communicator_state& state, const communicator_state* parent) {
-  if (state.watch) return;
-  if (parent != nullptr && parent->watch) {
-    parent->watch->add(state, random_token());
-    return;
-  }
-  const auto process = std::make_shared<process_monitor>(state.settings, state.size);
-  const char* obstacle = state.size > 1 ? "without a store, the other ranks cannot be asked" : "";
-  start_watchdog(state, "world", process, [&own = *process, obstacle](const auto& is_needed) {
-    own.conclude(is_needed, [&] { return diagnose_own_calls(own.status(), obstacle); });
-  });
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

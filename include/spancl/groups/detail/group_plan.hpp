@@ -40,6 +40,11 @@ struct group_plan {
     return inherited;
   }
 
+  /// Tells the meeting of these members from any other of the same parent.
+  [[nodiscard]] std::string topic() const {
+    return concat(name_of(origin.kind), " ", quote(name), " of ", join(members, members.size()));
+  }
+
   /// The store key of the child of a split. Every rank of the parent counts the same splits.
   [[nodiscard]] std::string split_key(const communicator_state& parent) const {
     return concat(parent.peers->key(), "/", parent.children, ".", color);

@@ -4,10 +4,9 @@
 // ranks first meet in a way that has one.
 
 #include <spancl/core/detail/error_context.hpp>
+#include <spancl/core/detail/token.hpp>
 #include <spancl/core/detail/variables.hpp>
-#include <spancl/detail/rendezvous/rendezvous.hpp>
-#include <spancl/detail/watchdog/store_link.hpp>
-#include <spancl/groups/detail/group_plan.hpp>
+#include <spancl/groups/detail/linking.hpp>
 #include <spancl/mpi/detail/checker.hpp>
 #include <spancl/mpi/detail/state.hpp>
 
@@ -24,15 +23,6 @@ inline void require_success(const host_state& state, const call& c, int code,
                             const char* function) {
   if (code == MPI_SUCCESS) return;
   throw backend_error(state.message(c, describe_failure(function, code)), class_of(code));
-}
-
-/// Meets `members`, which are ranks of `state`, in the store. Gives the rendezvous's token.
-inline std::string rendezvous_in_store(const host_state& state, const call& c, store& shared,
-                                       const rendezvous_request& request) {
-  const auto nothing = [] { return std::string(); };
-  return with_context(state.message(c, ""), [&] {
-    return rendezvous(shared, request, nothing, state.new_deadline()).token;
-  });
 }
 
 /// Waits until the members of `plan` have all come, by empty messages to and from the first.
@@ -95,15 +85,9 @@ class member_barrier {
 /// Members only. Reads `parent` but changes nothing in it, since several threads may be here.
 inline void create_among_members(const host_state& parent, const group_plan& plan,
                                  host_state& child) {
-  const std::string topic = concat(name_of(plan.origin.kind), " ", quote(plan.name), " of ",
-                                   join(plan.members, plan.members.size()));
-  const int tag = first_rendezvous_tag + (2 * static_cast<int>(stable_hash(topic) % 8000));
+  const int tag = first_rendezvous_tag + (2 * static_cast<int>(stable_hash(plan.topic()) % 8000));
   if (parent.peers) {
-    const std::string& key = parent.peers->key();
-    const std::string token =
-        rendezvous_in_store(parent, plan.origin, parent.peers->shared_store(),
-                            {concat(key, "/", topic), plan.members, child.rank, ""});
-    parent.peers->link(child, concat(key, "/", token));
+    meet_as_group(parent, child, plan);
   } else {
     member_barrier(parent, plan, tag).wait();
   }
@@ -192,13 +176,7 @@ inline std::shared_ptr<host_state> create_borrowed(MPI_Comm comm, options given,
                                                    std::shared_ptr<store> shared, const call& c) {
   auto state = make_state(membership_of(comm, c), effective_options(std::move(given)));
   duplicate(comm, *state, c);
-  if (shared) {
-    const std::string token =
-        rendezvous_in_store(*state, c, *shared,
-                            {"mpi/" + share_token(*state, c), state->global_ranks, state->rank,
-                             state->settings.checked ? "checked mode on" : "checked mode off"});
-    link_to_job(*state, shared, token);
-  }
+  if (shared) meet_as_job(*state, shared, "mpi/" + share_token(*state, c), c);
   watch_without_store(*state, nullptr);
   return state;
 }

@@ -3,7 +3,7 @@
 // Communicators for handles that the caller made.
 
 #include <spancl/core/detail/variables.hpp>
-#include <spancl/detail/watchdog/store_link.hpp>
+#include <spancl/groups/detail/linking.hpp>
 #include <spancl/nccl/detail/creation.hpp>
 
 #include <memory>

@@ -3,18 +3,15 @@
 // A store for the ranks of an MPI communicator. MPI only carries the address of rank 0's server:
 // the store itself must work from a second thread, and after other ranks have hung or died.
 
+#include <spancl/bootstrap/detail/broadcast_group.hpp>
 #include <spancl/bootstrap/detail/launcher.hpp>
-#include <spancl/mpi/detail/runtime.hpp>
-
-#include <mpi.h>
-#include <unistd.h>
 
 #include <array>
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <utility>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -34,17 +31,17 @@ void fill_text(std::array<char, Size>& field, std::string_view text) {
   text.copy(field.data(), Size - 1);
 }
 
-/// The rank and size in `comm`, and the local rank in the whole job, which picks the device.
-inline launcher_environment place_in(MPI_Comm comm) {
+/// The rank and size in `group`, and the local rank in the whole job, which picks the device.
+inline launcher_environment place_in(const broadcast_group& group) {
   launcher_environment place;
-  std::tie(place.rank, place.size) = host::rank_and_size(comm);
-  const int world_size = host::rank_and_size(MPI_COMM_WORLD).second;
+  place.rank = group.rank;
+  place.size = group.size;
   place.local_rank = int_variable("LOCAL_RANK", 0);
   if (const launcher* from = find_launcher()) {
     if (!place.local_rank) place.local_rank = local_rank_under(*from);
-    place.one_host = is_on_one_host(*from, world_size);
+    place.one_host = is_on_one_host(*from, group.world_size);
   }
-  if (world_size == 1 && !place.local_rank) place.local_rank = 0;
+  if (group.world_size == 1 && !place.local_rank) place.local_rank = 0;
   return place;
 }
 
@@ -76,30 +73,10 @@ inline std::shared_ptr<job_server> prepare_store(store_announcement& announcemen
   }
 }
 
-inline store_announcement broadcast_within(const deadline& limit,
-                                           const store_announcement& announcement, MPI_Comm comm,
-                                           int rank) {
-  auto buffer = std::make_unique<store_announcement>(announcement);
-  MPI_Request request = MPI_REQUEST_NULL;
-  host::check_mpi("MPI_Ibcast", MPI_Ibcast(buffer.get(), static_cast<int>(sizeof announcement),
-                                           MPI_BYTE, 0, comm, &request));
-  const bool arrived = poll_until(limit.remaining(), [&] {
-    int done = 0;
-    host::check_mpi("MPI_Test", MPI_Test(&request, &done, MPI_STATUS_IGNORE));
-    return done != 0;
-  });
-  if (arrived) return *buffer;
-  // A collective cannot be cancelled, so MPI may still write there.
-  [[maybe_unused]] const store_announcement* const abandoned = buffer.release();
-  throw timeout_error(
-      concat("timed out after ", limit.timeout(), ": ",
-             rank == 0 ? "some rank of the MPI communicator never came"
-                       : "rank 0 never came, or a rank that MPI passes its broadcast through"));
-}
-
-/// Collective over `comm`, where `place` is this process's.
-inline std::shared_ptr<store> open_mpi_store(MPI_Comm comm, const launcher_environment& place,
-                                             const deadline& limit, std::string& listening) {
+/// Collective over `group`, where `place` is this process's.
+inline std::shared_ptr<store> open_announced_store(const broadcast_group& group,
+                                                   const launcher_environment& place,
+                                                   const deadline& limit, std::string& listening) {
   if (place.size == 1) return std::make_shared<memory_store>();
   store_announcement announcement;
   std::shared_ptr<job_server> server;
@@ -108,7 +85,7 @@ inline std::shared_ptr<store> open_mpi_store(MPI_Comm comm, const launcher_envir
   } catch (const error& failure) {
     fill_text(announcement.failure, failure.what());
   }
-  announcement = broadcast_within(limit, announcement, comm, place.rank);
+  group.broadcast(std::as_writable_bytes(std::span(&announcement, 1)), limit);
   if (announcement.failure.front() != '\0') {
     throw config_error(concat("rank 0 has no store: ", announcement.failure.data()));
   }

@@ -1,0 +1,30 @@
+#pragma once
+
+// What the ranks of a new communicator say in their rendezvous. A backend that has something to
+// exchange there, such as NCCL's ids, holds the rendezvous itself.
+
+#include <spancl/detail/rendezvous/rendezvous.hpp>
+#include <spancl/groups/detail/group_plan.hpp>
+
+#include <string>
+
+namespace SPANCL_NAMESPACE::detail {
+
+/// What must be equal on all ranks of a new job.
+inline std::string job_terms(const options& effective) {
+  return concat("checked mode ", effective.checked ? "on" : "off");
+}
+
+/// `parent` has a store.
+inline rendezvous_request group_request(const communicator_state& parent, const group_plan& plan) {
+  return {concat(parent.peers->key(), "/", plan.topic()), plan.members, plan.index_of(parent.rank),
+          ""};
+}
+
+/// `token` is that of the group's rendezvous.
+inline void link_group(const communicator_state& parent, communicator_state& child,
+                       const std::string& token) {
+  parent.peers->link(child, concat("spancl/", token));
+}
+
+}  // namespace SPANCL_NAMESPACE::detail
