@@ -120,7 +120,11 @@ def main() -> int:
     tests.sort(key=lambda test: -test.timeout)
     run = functools.partial(run_one, deadline=deadline, verbose=args.verbose)
     with multiprocessing.Pool(1 if args.verbose else TESTS_AT_ONCE) as pool:
-        return print_summary([result for results in pool.imap(run, tests) for result in results])
+        results = [result for of_test in pool.imap(run, tests) for result in of_test]
+        # Leaving the block would send SIGTERM, whose handler an idle worker may never get to run.
+        pool.close()
+        pool.join()
+    return print_summary(results)
 
 
 if __name__ == "__main__":
