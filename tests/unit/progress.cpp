@@ -6,7 +6,6 @@
 
 #include <catch2/catch_test_macros.hpp>
 
-#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <utility>
@@ -28,19 +27,18 @@ void check_rows(const std::vector<progress_row>& rows) {
   for (const progress_row& row : rows) {
     DYNAMIC_SECTION(row.title) {
       detail::group_progress found(row.answers.front());
-      for (const report& told : row.answers)
-        found.by_rank[static_cast<std::size_t>(told.rank)] = &told;
+      for (const report& told : row.answers) found.add(told);
       found.compare([&](int /*global_rank*/) { return row.were_all_asked; });
 
-      check_says(found.disagreement, row.disagreement);
-      REQUIRE(found.delays.size() == row.late.size());
+      check_says(found.disagreement(), row.disagreement);
+      REQUIRE(found.delays().size() == row.late.size());
       for (std::size_t i = 0; i < row.late.size(); ++i) {
-        CHECK(found.delays[i].rank == row.late[i].first);
-        check_says(found.delays[i].text, {row.late[i].second});
+        CHECK(found.delays()[i].rank == row.late[i].first);
+        check_says(found.delays()[i].text, {row.late[i].second});
       }
       std::vector<int> held_up;
       for (const report& told : row.answers) {
-        if (found.waiters.contains(&told)) held_up.push_back(told.rank);
+        if (found.holds_up(told)) held_up.push_back(told.rank);
       }
       CHECK(held_up == row.held_up);
     }

@@ -9,7 +9,6 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -25,6 +24,7 @@ class rendezvous_leader {
         request_(&request),
         limit_(limit),
         leader_key_(leader_key(request.topic)),
+        additions_(request.members.size()),
         claims_(request.members.size()) {}
 
   [[nodiscard]] const std::string& token() const { return token_; }
@@ -58,7 +58,7 @@ class rendezvous_leader {
   /// What the followers add to the payload.
   [[nodiscard]] std::string additions() const {
     std::string all;
-    for (const auto& [index, addition] : additions_) all += addition;
+    for (const std::string& addition : additions_) all += addition;
     return all;
   }
 
@@ -75,8 +75,9 @@ class rendezvous_leader {
     }
     std::vector<std::string> remaining = std::move(acknowledgements_);
     for (const std::int64_t number : unread_) remaining.push_back(keys_.message(number));
-    remaining.insert(remaining.end(),
-                     {keys_.sequence(), keys_.outcome(), keys_.readers(), keys_.all_read()});
+    for (const std::string& key :
+         {keys_.sequence(), keys_.outcome(), keys_.readers(), keys_.all_read()})
+      remaining.push_back(key);
     return remaining;
   }
 
@@ -88,7 +89,7 @@ class rendezvous_leader {
   [[nodiscard]] bool waiting() const {
     if (has_other_leader_ || !timed_out_follower_.empty()) return false;
     if (arrivals_ >= largest_size_) return false;
-    return (sizes_.size() == 1 && repeated_.empty()) || !late_arrivals_.expired();
+    return (sizes_.size() == 1 && !has_repeat_) || !late_arrivals_.expired();
   }
 
   /// How often to look while members are missing. Twice that is well within the reply time.
@@ -143,10 +144,10 @@ class rendezvous_leader {
     late_arrivals_ = deadline(late_arrival_time);
     sizes_.add(message.rank, concat(message.size));
     terms_.add(message.rank, quote(message.text));
-    if (!message.addition.empty()) additions_[message.index] = message.addition;
     const auto index = static_cast<std::size_t>(message.index);
-    if (index < claims_.size() && ++claims_[index] == 2)
-      repeated_.push_back(request_->members[index]);
+    if (index >= claims_.size()) return;
+    additions_[index] = message.addition;
+    if (++claims_[index] == 2) has_repeat_ = true;
   }
 
   bool detect_other_leader() {
@@ -157,18 +158,21 @@ class rendezvous_leader {
   rendezvous_outcome decide() {
     using kind = rendezvous_outcome::kind;
     if (sizes_.size() > 1) {
-      return {kind::mismatch, "the ranks disagree about the size: " + sizes_.print(" on ")};
+      return {kind::mismatch, concat("the ranks disagree about the size: ", sizes_.print(" on "))};
     }
-    if (terms_.size() > 1) return {kind::mismatch, "the ranks disagree: " + terms_.print(" on ")};
-    if (has_other_leader_ && claims_.front() == 1) repeated_.push_back(request_->members.front());
-    if (!repeated_.empty()) {
-      std::sort(repeated_.begin(), repeated_.end());
-      return {kind::mismatch, concat("more than one process claims ", name_ranks(repeated_))};
-    }
+    if (terms_.size() > 1)
+      return {kind::mismatch, concat("the ranks disagree: ", terms_.print(" on "))};
+    if (has_other_leader_) ++claims_.front();
+    std::vector<int> repeated;
     std::vector<int> missing;
     for (std::size_t index = 0; index < claims_.size(); ++index) {
-      if (claims_[index] == 0) missing.push_back(request_->members[index]);
+      const int rank = request_->members[index];
+      if (claims_[index] == 0) missing.push_back(rank);
+      if (claims_[index] > 1)
+        repeated.insert(std::upper_bound(repeated.begin(), repeated.end(), rank), rank);
     }
+    if (!repeated.empty())
+      return {kind::mismatch, concat("more than one process claims ", name_ranks(repeated))};
     // A follower whose time is up still listens for the outcome, so it is a success if all have
     // come.
     if (missing.empty()) return {kind::agreed, {}};
@@ -191,9 +195,9 @@ class rendezvous_leader {
   std::int64_t numbers_taken_ = 0;
   std::vector<std::int64_t> unread_;
   std::vector<std::string> acknowledgements_;
-  std::map<int, std::string> additions_;  // by index
-  std::vector<int> claims_;               // how many processes claimed each index
-  std::vector<int> repeated_;
+  std::vector<std::string> additions_;  // by index
+  std::vector<int> claims_;             // how many processes claimed each index
+  bool has_repeat_ = false;
   int arrivals_ = 0;
   int largest_size_ = 0;
   tally sizes_;

@@ -64,15 +64,15 @@ class rendezvous_keys {
   explicit rendezvous_keys(std::string_view token)
       : prefix_(concat("spancl/rendezvous/", token, "/")) {}
 
-  [[nodiscard]] std::string sequence() const { return prefix_ + "sequence"; }
+  [[nodiscard]] std::string sequence() const { return concat(prefix_, "sequence"); }
   [[nodiscard]] std::string message(std::int64_t number) const { return concat(prefix_, number); }
   [[nodiscard]] std::string acknowledgement(std::string_view follower) const {
     return concat(prefix_, "acknowledgement/", follower);
   }
-  [[nodiscard]] std::string heartbeat() const { return prefix_ + "heartbeat"; }
-  [[nodiscard]] std::string outcome() const { return prefix_ + "outcome"; }
-  [[nodiscard]] std::string readers() const { return prefix_ + "readers"; }
-  [[nodiscard]] std::string all_read() const { return prefix_ + "all_read"; }
+  [[nodiscard]] std::string heartbeat() const { return concat(prefix_, "heartbeat"); }
+  [[nodiscard]] std::string outcome() const { return concat(prefix_, "outcome"); }
+  [[nodiscard]] std::string readers() const { return concat(prefix_, "readers"); }
+  [[nodiscard]] std::string all_read() const { return concat(prefix_, "all_read"); }
 
  private:
   std::string prefix_;

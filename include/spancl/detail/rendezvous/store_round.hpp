@@ -24,8 +24,8 @@ namespace SPANCL_NAMESPACE::detail {
 /// on that number.
 class store_round {
  public:
-  store_round(store& shared, std::string key, int ranks)
-      : store_(shared), key_(std::move(key) + "/"), ranks_(ranks) {}
+  store_round(store& shared, std::string_view key, int ranks)
+      : store_(shared), key_(concat(key, "/")), ranks_(ranks) {}
 
   void post(int rank, std::string_view entry) const { store_.set(concat(key_, rank), entry); }
 
@@ -43,11 +43,11 @@ class store_round {
 
   /// True for the last of the ranks to call it, if `lost` of them never will.
   [[nodiscard]] bool arrive(int lost = 0) const {
-    return store_.add(key_ + "arrived", 1) >= ranks_ - lost;
+    return store_.add(concat(key_, "arrived"), 1) >= ranks_ - lost;
   }
 
   /// True for the first rank to call it.
-  [[nodiscard]] bool elect() const { return store_.add(key_ + "elected", 1) == 1; }
+  [[nodiscard]] bool elect() const { return store_.add(concat(key_, "elected"), 1) == 1; }
 
   /// The entries of `ranks`, with nothing for one that has not posted by the deadline.
   [[nodiscard]] std::vector<std::optional<std::string>> read(std::span<const int> ranks,
@@ -81,16 +81,17 @@ class store_round {
     return ranks;
   }
 
-  void publish(std::string_view result) const { store_.set(key_ + "result", result); }
+  void publish(std::string_view result) const { store_.set(concat(key_, "result"), result); }
 
   [[nodiscard]] std::optional<std::string> result(std::chrono::milliseconds wait) const {
-    return store_.get(key_ + "result", wait);
+    return store_.get(concat(key_, "result"), wait);
   }
 
   void erase_entries() const { store_.erase_many(keys_of(all_ranks())); }
 
   void erase_result() const {
-    store_.erase_many(std::array{key_ + "arrived", key_ + "elected", key_ + "result"});
+    store_.erase_many(
+        std::array{concat(key_, "arrived"), concat(key_, "elected"), concat(key_, "result")});
   }
 
  private:

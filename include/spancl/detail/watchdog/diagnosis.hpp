@@ -34,23 +34,27 @@ struct job_status {
 /// what it has compared.
 class diagnosis {
  public:
-  explicit diagnosis(const job_status& job) : job_(job) {
+  explicit diagnosis(const job_status& job)
+      : job_(job),
+        held_on_(job.processes.size() * static_cast<std::size_t>(job.ranks_per_process)) {
     for (const auto& status : job.processes) {
       if (!status) continue;
-      for (const report& told : *status) {
-        auto& by_rank = groups_.try_emplace(told.key, told).first->second.by_rank;
-        if (std::cmp_less(told.rank, by_rank.size()))
-          by_rank[static_cast<std::size_t>(told.rank)] = &told;
+      for (const report& told : *status)
+        groups_.try_emplace(told.key, told).first->second.add(told);
+    }
+    for (auto& [key, group] : groups_) {
+      group.compare([&](int global_rank) {
+        const auto process = static_cast<std::size_t>(global_rank / job.ranks_per_process);
+        return job.obstacle.empty() && !job.processes[process];
+      });
+      for (const report* told : group.answered()) {
+        if (waits(group, *told) && told->is_due()) judge(group, *told);
       }
     }
-    for (auto& [key, group] : groups_) compare(group);
     for (const auto& [key, group] : groups_) {
-      const auto is_long = [&](const report* one) {
-        return one->is_part_of_hang(*shortest_limit_);
-      };
-      if (shortest_limit_ && std::any_of(group.waiters.begin(), group.waiters.end(), is_long)) {
+      if (is_part_of_hang(group)) {
         include(group);
-      } else if (differs(group)) {
+      } else if (group.differs()) {
         found_.uneven.push_back(key);
       }
     }
@@ -69,10 +73,9 @@ class diagnosis {
     };
     for (const bool is_needed : {true, false}) {
       for (const group_progress* group : included_) {
-        if (!differs(*group)) continue;
-        for (const report* told : group->answered) {
-          const int global = group->global_of(told->rank);
-          if (!is_needed || group->witnesses.contains(global)) choose(global);
+        if (!group->differs()) continue;
+        for (const report* told : group->answered()) {
+          if (!is_needed || group->is_witness(*told)) choose(group->global_of(told->rank));
         }
       }
     }
@@ -82,66 +85,61 @@ class diagnosis {
  private:
   using reason = watch_link::reason;
 
-  static bool differs(const group_progress& group) {
-    return !group.disagreement.empty() || !group.delays.empty();
+  [[nodiscard]] bool waits(const group_progress& group, const report& told) const {
+    const bool is_unexplained =
+        !told.stuck_in.empty() || (job_.is_obstacle_new && told.may_be_waiting);
+    return told.is_giving_up() || (group.differs() ? group.holds_up(told) : is_unexplained);
   }
 
-  void compare(group_progress& group) {
-    group.compare([&](int global_rank) {
-      const auto process = static_cast<std::size_t>(global_rank / job_.ranks_per_process);
-      return job_.obstacle.empty() && !job_.processes[process];
-    });
-    for (const report* told : group.answered) {
-      const bool is_unexplained =
-          !told->stuck_in.empty() || (job_.is_obstacle_new && told->may_be_waiting);
-      if (told->is_giving_up() || (is_unexplained && !differs(group))) group.waiters.insert(told);
+  /// Adds an overdue wait to the verdict.
+  void judge(const group_progress& group, const report& waiter) {
+    // A rank that is behind but still making calls is only slow.
+    bool is_only_slow = !waiter.is_giving_up() && group.disagreement().empty() && group.differs();
+    // Silence alone may be a pause, until it has lasted for a second timeout.
+    bool is_certain = waiter.is_giving_up() || !waiter.stuck_in.empty() || waiter.is_reported ||
+                      !group.disagreement().empty();
+    bool is_new = !waiter.is_reported;
+    for (const group_progress::delay& late : group.delays()) {
+      const report* told = late.told;
+      if (told == nullptr || told->is_closed || told->still_ms >= waiter.limit_ms / 4 * 3)
+        is_only_slow = false;
+      if (told == nullptr) continue;
+      if (told->failure.empty() || told->reached() < group.furthest()) is_certain = true;
+      if (!told->is_reported && !told->is_closed) is_new = true;  // it has moved since
     }
-    for (const report* waiter : group.waiters) {
-      if (!waiter->is_due()) continue;
-      // A rank that is behind but still making calls is only slow.
-      const auto is_stalled = [&](const group_progress::delay& late) {
-        return late.told == nullptr || late.told->is_closed ||
-               late.told->still_ms >= waiter->limit_ms / 4 * 3;
-      };
-      if (!waiter->is_giving_up() && group.disagreement.empty() && !group.delays.empty() &&
-          std::none_of(group.delays.begin(), group.delays.end(), is_stalled)) {
-        continue;
-      }
-      shortest_limit_ = std::min(shortest_limit_.value_or(waiter->limit_ms), waiter->limit_ms);
-      if (waiter->giving_up == reason::error) continue;
-      found_.is_hang = true;
-      found_.is_certain = found_.is_certain || is_proven(group, *waiter);
-      found_.is_new = found_.is_new || !waiter->is_reported || has_moved(group);
-    }
+    if (is_only_slow) return;
+    shortest_limit_ = std::min(shortest_limit_.value_or(waiter.limit_ms), waiter.limit_ms);
+    if (waiter.giving_up == reason::error) return;
+    found_.is_hang = true;
+    found_.is_certain = found_.is_certain || is_certain;
+    found_.is_new = found_.is_new || is_new;
   }
 
-  /// Silence alone may be a pause, until it has lasted for a second timeout.
-  static bool is_proven(const group_progress& group, const report& waiter) {
-    const auto is_behind = [&](const group_progress::delay& late) {
-      return late.told != nullptr &&
-             (late.told->failure.empty() || late.told->reached() < group.furthest);
-    };
-    return waiter.is_giving_up() || !waiter.stuck_in.empty() || waiter.is_reported ||
-           !group.disagreement.empty() ||
-           std::any_of(group.delays.begin(), group.delays.end(), is_behind);
-  }
-
-  static bool has_moved(const group_progress& group) {
-    return std::any_of(group.delays.begin(), group.delays.end(), [](const auto& late) {
-      return late.told != nullptr && !late.told->is_reported && !late.told->is_closed;
-    });
+  [[nodiscard]] bool is_part_of_hang(const group_progress& group) const {
+    return std::count_if(group.answered().begin(), group.answered().end(), [&](const report* told) {
+             return shortest_limit_ && waits(group, *told) &&
+                    told->is_part_of_hang(*shortest_limit_);
+           }) != 0;
   }
 
   void include(const group_progress& group) {
     included_.push_back(&group);
-    found_.explained.push_back(group.key);
-    for (const report* waiter : group.waiters) {
-      if (differs(group)) held_on_.emplace(group.global_of(waiter->rank), &group);
+    found_.explained.push_back(group.key());
+    for (const report* waiter : group.answered()) {
+      if (!waits(group, *waiter)) continue;
+      const group_progress*& held =
+          held_on_[static_cast<std::size_t>(group.global_of(waiter->rank))];
+      if (group.differs() && held == nullptr) held = &group;
       if (waiter->giving_up == reason::mismatch) {
-        found_.mismatched.push_back(group.key);
+        found_.mismatched.push_back(group.key());
         mismatch_ = waiter->failure;
       }
     }
+  }
+
+  /// Where a rank of `group` is kept waiting, or null.
+  [[nodiscard]] const group_progress* held_on(const group_progress& group, int rank) const {
+    return held_on_[static_cast<std::size_t>(group.global_of(rank))];
   }
 
   /// How likely a late rank is to be the cause of a hang, the likeliest first.
@@ -149,7 +147,7 @@ class diagnosis {
 
   [[nodiscard]] blame blame_of(const group_progress& group,
                                const group_progress::delay& late) const {
-    if (held_on_.contains(group.global_of(late.rank)) || !group.disagreement.empty()) return victim;
+    if (held_on(group, late.rank) != nullptr || !group.disagreement().empty()) return victim;
     if (late.told == nullptr) return gone;
     if (late.told->has_given_up) return victim;
     if (late.told->has_had_error) return had_error;  // which a rank that has gone can cause
@@ -162,19 +160,19 @@ class diagnosis {
     std::vector<std::string> causes;
     std::vector<std::string> effects;
     for (const group_progress* group : included_) {
-      if (!group->disagreement.empty()) causes.push_back(group->disagreement);
+      if (!group->disagreement().empty()) causes.push_back(group->disagreement());
     }
     for (const blame level : {gone, had_error, only_late, victim}) {
       for (const group_progress* group : included_) {
         tally late;
-        for (const group_progress::delay& one : group->delays) {
+        for (const group_progress::delay& one : group->delays()) {
           if (blame_of(*group, one) != level) continue;
-          const auto held = held_on_.find(group->global_of(one.rank));
-          late.add(one.rank, held == held_on_.end() ? one.text
-                                                    : concat(one.text, "; it is itself waiting on ",
-                                                             quote(held->second->name)));
+          const group_progress* held = held_on(*group, one.rank);
+          late.add(one.rank, held == nullptr ? one.text
+                                             : concat(one.text, "; it is itself waiting on ",
+                                                      quote(held->name())));
         }
-        append(level == victim ? effects : causes, late.lines(group->global_ranks));
+        append(level == victim ? effects : causes, late.lines(group->global_ranks()));
       }
     }
     const bool is_explained = !causes.empty() || !effects.empty();
@@ -192,20 +190,20 @@ class diagnosis {
   [[nodiscard]] std::vector<std::string> describe_waiters(const group_progress& group,
                                                           bool is_explained) const {
     tally waiting;
-    for (const report* told : group.answered) {
-      if (group.waiters.contains(told)) {
+    for (const report* told : group.answered()) {
+      if (waits(group, *told)) {
         waiting.add(told->rank, describe_wait(*told));
       } else if (!is_explained && (told->is_closed || !told->failure.empty())) {
         waiting.add(told->rank, told->is_closed ? "closed the communicator"
-                                                : "had failed (" + told->failure + ")");
+                                                : concat("had failed (", told->failure, ")"));
       }
     }
-    std::vector<std::string> lines = waiting.lines(group.global_ranks);
+    std::vector<std::string> lines = waiting.lines(group.global_ranks());
     if (is_explained) return lines;
-    if (group.answered.size() == group.by_rank.size() && group.by_rank.size() > 1 &&
-        group.furthest != 0) {
+    if (group.answered().size() == group.global_ranks().size() && group.global_ranks().size() > 1 &&
+        group.furthest() != 0) {
       lines.push_back(concat(
-          "all ranks have made calls 1 to ", group.furthest,
+          "all ranks have made calls 1 to ", group.furthest(),
           " there with the same kinds, counts, types, ops and roots, ",
           "and every send has its receive; layouts and the order of transfers were not compared"));
     }
@@ -214,18 +212,18 @@ class diagnosis {
   }
 
   [[nodiscard]] std::vector<std::string> describe_other_calls(const group_progress& stuck) const {
-    const std::set<int> members(stuck.global_ranks.begin(), stuck.global_ranks.end());
+    const std::set<int> members(stuck.global_ranks().begin(), stuck.global_ranks().end());
     std::vector<std::string> lines;
     for (const auto& [key, group] : groups_) {
-      if (std::find(included_.begin(), included_.end(), &group) != included_.end()) continue;
+      if (is_part_of_hang(group)) continue;
       tally open;
-      for (const report* told : group.answered) {
+      for (const report* told : group.answered()) {
         if (!told->may_be_waiting || told->calls.empty() ||
             !members.contains(group.global_of(told->rank)))
           continue;
         open.add(told->rank, describe_other_call(*told));
       }
-      append(lines, open.lines(group.global_ranks));
+      append(lines, open.lines(group.global_ranks()));
     }
     if (&stuck == included_.back() && (!lines.empty() || included_.size() > 1))
       lines.push_back(concat(different_orders));
@@ -233,14 +231,14 @@ class diagnosis {
   }
 
   static void append(std::vector<std::string>& lines, const std::vector<std::string>& more) {
-    lines.insert(lines.end(), more.begin(), more.end());
+    for (const std::string& line : more) lines.push_back(line);
   }
 
   const job_status& job_;
   std::map<std::string, group_progress> groups_;
   std::vector<const group_progress*> included_;
-  std::map<int, const group_progress*> held_on_;  // by global rank
-  std::optional<std::int64_t> shortest_limit_;    // of the overdue waits
+  std::vector<const group_progress*> held_on_;  // by global rank
+  std::optional<std::int64_t> shortest_limit_;  // of the overdue waits
   std::string mismatch_;
   finding found_;
 };

@@ -113,8 +113,8 @@ class inquiry {
   }
 
  private:
-  /// The leader's answer to the statuses: the finding, or whom it wants to hear more from.
-  struct first_result {
+  /// The leader's answer. If it names witnesses in answer to the statuses, a second one follows.
+  struct conclusion {
     finding found;
     std::vector<int> witnesses;
     int silent = 0;
@@ -122,14 +122,14 @@ class inquiry {
     static auto fields(auto& self) { return std::tie(self.found, self.witnesses, self.silent); }
   };
 
-  [[nodiscard]] store_round round(const std::string& name) const {
-    return {*store_, concat(place_.key, "/", name), place_.processes};
+  [[nodiscard]] store_round round(const auto&... name) const {
+    return {*store_, concat(place_.key, "/", name...), place_.processes};
   }
   [[nodiscard]] store_round statuses(std::uint64_t number) const {
-    return round(concat("inquiry/", number));
+    return round("inquiry/", number);
   }
   [[nodiscard]] store_round histories(std::uint64_t number) const {
-    return round(concat("histories/", number));
+    return round("histories/", number);
   }
 
   void erase_results(std::uint64_t number) const {
@@ -148,6 +148,13 @@ class inquiry {
     const std::lock_guard lock(mutex_);
     last_ended_ = std::max(last_ended_, number);
     ended_.notify_all();
+  }
+
+  [[nodiscard]] conclusion conclude(const job_status& job) const {
+    const diagnosis made(job);
+    conclusion result{made.result(), made.witnesses(), silent_};
+    result.found.leader = place_.process * place_.ranks_per_process;
+    return result;
   }
 
   void lead(std::uint64_t number) {
@@ -174,27 +181,21 @@ class inquiry {
         read(last_statuses_, read(statuses(number), present, answer_time_), {}).size());
     job.of(place_.process) = process_->status();
 
-    first_result first;
-    {
-      const diagnosis quick(job);
-      first = {quick.result(), quick.witnesses(), silent_};
-    }
-    finding found = first.found;
-    if (!first.witnesses.empty()) {
-      statuses(number).publish(encode(first));
+    conclusion latest = conclude(job);
+    const bool has_witnesses = !latest.witnesses.empty();
+    if (has_witnesses) {
+      statuses(number).publish(encode(latest));
       std::vector<int> asked;
-      for (const int process : first.witnesses) {
+      for (const int process : latest.witnesses) {
         if (std::binary_search(present.begin(), present.end(), process)) asked.push_back(process);
       }
       read(histories(number), asked, answer_time_);
-      job.of(place_.process) = process_->status(found.explained);
-      found = diagnosis(job).result();
+      job.of(place_.process) = process_->status(latest.found.explained);
+      latest = conclude(job);
     }
-    found.leader = place_.process * place_.ranks_per_process;
     // Printed before it is published, since the other processes may end the job on hearing it.
-    process_->act_on(found, true);
-    first.witnesses.empty() ? statuses(number).publish(encode(first_result{found, {}, silent_}))
-                            : histories(number).publish(encode(found));
+    process_->act_on(latest.found, true);
+    (has_witnesses ? histories(number) : statuses(number)).publish(encode(latest));
     end(number);
     if (number > 1) erase_results(number - 1);
   }
@@ -203,20 +204,15 @@ class inquiry {
     // The leader may first wait for a silent process.
     const auto result_of = [&](const store_round& from) { return from.result(2 * answer_time_); };
     statuses(number).post(place_.process, encode(process_->status()));
-    std::optional<finding> found;
-    if (const auto result = result_of(statuses(number))) {
-      const auto [quick, witnesses, silent] = decode<first_result>(*result);
+    if (std::optional<std::string> result = result_of(statuses(number))) {
+      const auto [quick, witnesses, silent] = decode<conclusion>(*result);
       silent_ = silent;
       const bool is_witness =
           std::binary_search(witnesses.begin(), witnesses.end(), place_.process);
       if (is_witness)
         histories(number).post(place_.process, encode(process_->status(quick.explained)));
-      if (witnesses.empty()) {
-        found = quick;
-      } else if (const auto last = result_of(histories(number))) {
-        found = decode<finding>(*last);
-      }
-      if (found) process_->act_on(*found, false);
+      if (!witnesses.empty()) result = result_of(histories(number));
+      if (result) process_->act_on(decode<conclusion>(*result).found, false);
       if (is_witness) histories(number).erase_entry(place_.process);
     }
     end(number);

@@ -8,8 +8,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <map>
-#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -28,114 +28,119 @@ class group_progress {
   };
 
   explicit group_progress(const report& any)
-      : key(any.key),
-        name(any.name),
-        global_ranks(from_runs(any.members)),
-        by_rank(global_ranks.size()) {}
+      : key_(any.key),
+        name_(any.name),
+        global_ranks_(from_runs(any.members)),
+        by_rank_(global_ranks_.size()) {}
 
-  /// `is_silent` tells of a global rank whether it was asked and did not answer.
+  void add(const report& told) {
+    if (std::cmp_less(told.rank, by_rank_.size()))
+      by_rank_[static_cast<std::size_t>(told.rank)] = &told;
+  }
+
+  /// Call it once, after the last `add`. `is_silent` tells of a global rank whether it was asked
+  /// and did not answer.
   void compare(const std::function<bool(int)>& is_silent) {
-    for (const report* told : by_rank) {
+    for (const report* told : by_rank_) {
       if (told == nullptr) continue;
-      answered.push_back(told);
-      furthest = std::max(furthest, told->reached());
+      answered_.push_back(told);
+      furthest_ = std::max(furthest_, told->reached());
     }
     compare_collectives();
-    for (int rank = 0; rank < static_cast<int>(by_rank.size()); ++rank) {
+    for (int rank = 0; rank < static_cast<int>(by_rank_.size()); ++rank) {
       if (const report* told = at(rank)) {
         find_lag(*told);
       } else if (is_silent(global_of(rank))) {
-        delays.push_back({rank, silence(), nullptr});
-        all_wait();
+        delays_.push_back({rank, silence(), nullptr});
+        hold_up_from(0);
       }
     }
-    for (const report* told : answered) {
+    for (const report* told : answered_) {
       for (const transfer_total& own : told->transfers) compare_transfers(*told, own);
     }
   }
 
+  [[nodiscard]] const std::string& key() const { return key_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const std::vector<int>& global_ranks() const { return global_ranks_; }
   [[nodiscard]] int global_of(int rank) const {
-    return global_ranks[static_cast<std::size_t>(rank)];
+    return global_ranks_[static_cast<std::size_t>(rank)];
   }
 
-  std::string key;
-  std::string name;
-  std::vector<int> global_ranks;
-  std::vector<const report*> by_rank;  // null where there is no report
+  [[nodiscard]] const std::vector<const report*>& answered() const { return answered_; }
+  [[nodiscard]] std::uint64_t furthest() const { return furthest_; }
+  [[nodiscard]] const std::string& disagreement() const { return disagreement_; }
+  [[nodiscard]] const std::vector<delay>& delays() const { return delays_; }
+  [[nodiscard]] bool differs() const { return !disagreement_.empty() || !delays_.empty(); }
 
-  std::vector<const report*> answered;
-  std::uint64_t furthest = 0;
-  std::string disagreement;
-  std::vector<delay> delays;
-  std::set<const report*> waiters;  // those that a disagreement or a delay holds up
-  std::set<int> witnesses;          // global ranks whose whole history would say more
+  /// Whether a disagreement or a delay keeps that rank waiting.
+  [[nodiscard]] bool holds_up(const report& told) const {
+    return told.may_be_waiting &&
+           (told.reached() >= held_up_from_ || in_transfer_.contains(told.rank));
+  }
+
+  /// Whether that rank's whole history would say more.
+  [[nodiscard]] bool is_witness(const report& told) const { return witnesses_.contains(told.rank); }
 
  private:
-  [[nodiscard]] const report* at(int rank) const { return by_rank[static_cast<std::size_t>(rank)]; }
+  static constexpr std::uint64_t never = std::numeric_limits<std::uint64_t>::max();
 
-  void waits(const report& told) {
-    if (told.may_be_waiting) waiters.insert(&told);
+  [[nodiscard]] const report* at(int rank) const {
+    return by_rank_[static_cast<std::size_t>(rank)];
   }
 
-  /// Those that have got further than `reached`, or all.
-  void all_wait(std::optional<std::uint64_t> reached = {}) {
-    if (!counted_as_waiting_.insert(reached).second) return;
-    for (const report* told : answered) {
-      if (told->reached() > reached) waits(*told);
-    }
-  }
+  /// The ranks that have reached this collective, or all for 0.
+  void hold_up_from(std::uint64_t number) { held_up_from_ = std::min(held_up_from_, number); }
 
   void compare_collectives() {
-    // For each call's number, the checksums up to it and up to the one before.
-    std::map<std::uint64_t, std::pair<std::set<std::uint64_t>, std::set<std::uint64_t>>> checksums;
-    std::set<std::pair<std::uint64_t, std::uint64_t>> ends;
-    for (const report* told : answered) {
-      if (ends.emplace(told->reached(), told->checksum()).second)
-        witnesses.insert(global_of(told->rank));
+    std::set<std::uint64_t> ends;
+    std::map<std::uint64_t, const past_call*> first_seen;  // by number
+    std::uint64_t number = never;                          // of the first whose checksums differ
+    for (const report* told : answered_) {
+      if (ends.insert(told->checksum()).second) witnesses_.insert(told->rank);
       for (const past_call& past : told->calls) {
-        auto& [through, before] = checksums[past.number];
-        through.insert(past.checksum);
-        if (!is_point_to_point(past.what.kind()))
-          before.insert(past.checksum - checksum_term(past.what, past.count));
+        if (first_seen.emplace(past.number, &past).first->second->checksum != past.checksum)
+          number = std::min(number, past.number);
       }
     }
-    for (const auto& [number, seen] : checksums) {
-      if (seen.first.size() == 1) continue;
-      std::vector<const past_call*> calls;
-      calls.reserve(by_rank.size());
-      for (const report* told : by_rank)
-        calls.push_back(told != nullptr ? told->collective_numbered(number) : nullptr);
-      const std::string who = seen.second.size() == 1 ? find_disagreement(calls, global_ranks) : "";
-      disagreement = !who.empty() ? concat("the ranks disagree about call ", number, " on ",
-                                           quote(name), ":", who)
-                                  : too_old(number);
-      all_wait();
-      return;
+    if (number == never) return;
+    std::vector<const past_call*> calls;
+    calls.reserve(by_rank_.size());
+    std::set<std::uint64_t> before;  // the checksums up to the call before it
+    for (const report* told : by_rank_) {
+      const past_call* made = told != nullptr ? told->collective_numbered(number) : nullptr;
+      calls.push_back(made);
+      if (made != nullptr) before.insert(made->checksum - checksum_term(made->what, made->count));
     }
+    const std::string who = before.size() == 1 ? find_disagreement(calls, global_ranks_) : "";
+    disagreement_ = !who.empty() ? concat("the ranks disagree about call ", number, " on ",
+                                          quote(name_), ":", who)
+                                 : too_old(number);
+    hold_up_from(0);
   }
 
   [[nodiscard]] std::string too_old(std::uint64_t number) const {
-    return concat("the ranks disagree about one of calls 1 to ", number, " on ", quote(name),
+    return concat("the ranks disagree about one of calls 1 to ", number, " on ", quote(name_),
                   ", which is no longer in their histories; checked mode would name it");
   }
 
   [[nodiscard]] std::string silence() const {
     const bool is_collective_stuck =
-        std::any_of(answered.begin(), answered.end(), [&](const report* told) {
-          return (told->giving_up != watch_link::reason::none || !told->stuck_in.empty()) &&
-                 furthest != 0 && told->reached() == furthest &&
+        std::any_of(answered_.begin(), answered_.end(), [&](const report* told) {
+          return (told->is_giving_up() || !told->stuck_in.empty()) && furthest_ != 0 &&
+                 told->reached() == furthest_ &&
                  !is_point_to_point(told->calls.front().what.kind());
         });
-    const std::string what =
-        is_collective_stuck ? concat("did not reach call ", furthest, " or died in it (no answer: ")
-                            : "did not answer (";
-    return concat(what, "exited, killed or stopped) on ", quote(name));
+    const std::string what = is_collective_stuck ? concat("did not reach call ", furthest_,
+                                                          " or died in it (no answer: ")
+                                                 : "did not answer (";
+    return concat(what, "exited, killed or stopped) on ", quote(name_));
   }
 
   void find_lag(const report& told) {
-    if (told.reached() < furthest) {
+    if (told.reached() < furthest_) {
       std::string missed = concat("call ", told.reached() + 1);
-      for (const report* other : answered) {
+      for (const report* other : answered_) {
         const past_call* made = other->reached() > told.reached()
                                     ? other->collective_numbered(told.reached() + 1)
                                     : nullptr;
@@ -143,26 +148,27 @@ class group_progress {
         missed = describe(*made);
         break;
       }
-      add_delay(told, concat("did not reach ", missed, " on ", quote(name)));
-      all_wait(told.reached());
+      add_delay(told, concat("did not reach ", missed, " on ", quote(name_)));
+      hold_up_from(told.reached() + 1);
     } else if (told.is_batch_open) {
-      add_delay(told, concat("has not ended the grouped() that holds its calls on ", quote(name)));
-      all_wait();
+      add_delay(told, concat("has not ended the grouped() that holds its calls on ", quote(name_)));
+      hold_up_from(0);
     } else if (!told.failure.empty() && !told.has_given_up) {
       // Its history may hold calls that it never launched.
       add_delay(told, "");
-      all_wait();
+      hold_up_from(0);
     }
   }
 
   void add_delay(const report& told, std::string text) {
     const auto add = [&](const std::string& more) {
-      text += text.empty() ? more : ", and " + more;
+      text += concat(text.empty() ? "" : ", and ", more);
     };
-    if (!told.failure.empty()) add("had failed (" + told.failure + ")");
+    if (!told.failure.empty()) add(concat("had failed (", told.failure, ")"));
     if (told.is_closed) add("closed the communicator");
-    if (!told.calls.empty()) text += "; its last call there was " + describe(told.calls.front());
-    delays.push_back({told.rank, std::move(text), &told});
+    if (!told.calls.empty())
+      text += concat("; its last call there was ", describe(told.calls.front()));
+    delays_.push_back({told.rank, std::move(text), &told});
   }
 
   void compare_transfers(const report& told, const transfer_total& own) {
@@ -171,31 +177,41 @@ class group_progress {
     const transfer_total theirs = peer->total_with(told.rank, !own.is_send);
     if (own.count < theirs.count || (own.count == theirs.count && own.checksum == theirs.checksum))
       return;
-    witnesses.insert({global_of(told.rank), global_of(peer->rank)});
-    waits(told);
+    witnesses_.insert({told.rank, peer->rank});
+    in_transfer_.insert(told.rank);
     const auto mine = told.kept_of(own);
     for (const auto& [number, other] : peer->kept_of(theirs)) {
       const auto made = mine.find(number);
-      if (made == mine.end() || !disagreement.empty()) continue;
-      disagreement = own.is_send ? find_unequal_ends(*made->second, *other, name, global_ranks)
-                                 : find_unequal_ends(*other, *made->second, name, global_ranks);
+      if (made == mine.end() || !disagreement_.empty()) continue;
+      disagreement_ = own.is_send ? find_unequal_ends(*made->second, *other, name_, global_ranks_)
+                                  : find_unequal_ends(*other, *made->second, name_, global_ranks_);
     }
-    const std::string from = name_globally(std::array{told.rank}, global_ranks);
+    const std::string from = name_globally(std::array{told.rank}, global_ranks_);
     if (own.count == theirs.count) {
-      if (!disagreement.empty()) return;
-      disagreement = concat("a transfer on ", quote(name), " between ", from, " and ",
-                            name_globally(std::array{peer->rank}, global_ranks),
-                            " has ends that differ, and is no longer in their histories");
+      if (!disagreement_.empty()) return;
+      disagreement_ = concat("a transfer on ", quote(name_), " between ", from, " and ",
+                             name_globally(std::array{peer->rank}, global_ranks_),
+                             " has ends that differ, and is no longer in their histories");
     } else if (peer->reached() >= told.reached()) {  // else it has missed a collective first
       const auto made = mine.find(theirs.count + 1);
       add_delay(*peer, concat("did not make the ", own.is_send ? "recv" : "send", " for ",
                               own.is_send ? "send " : "recv ", theirs.count + 1, " of ", from,
-                              " on ", quote(name),
+                              " on ", quote(name_),
                               made != mine.end() ? ", which is " + describe(*made->second) : ""));
     }
   }
 
-  std::set<std::optional<std::uint64_t>> counted_as_waiting_;
+  std::string key_;
+  std::string name_;
+  std::vector<int> global_ranks_;
+  std::vector<const report*> by_rank_;  // null where there is no report
+  std::vector<const report*> answered_;
+  std::uint64_t furthest_ = 0;
+  std::string disagreement_;
+  std::vector<delay> delays_;
+  std::uint64_t held_up_from_ = never;
+  std::set<int> in_transfer_;  // ranks with a transfer whose other end is missing or differs
+  std::set<int> witnesses_;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail
