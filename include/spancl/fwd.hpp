@@ -14,6 +14,7 @@ class config_error;
 class mismatch_error;
 class timeout_error;
 
+class any_count;
 class any_span;
 struct call_info;
 class call_observer;
@@ -22,6 +23,7 @@ class layout;
 class mesh;
 struct options;
 struct placement;
+class rank_list;
 class routing;
 template <class Buffer>
 struct gathered;

@@ -42,7 +42,6 @@ from developing.compile_commands import compiler_for
 from developing.project import JOBS
 from running.results import Outcome, Result, print_tap
 
-FAULTS = Path(__file__).resolve().parents[2] / "include/spancl/core/detail/faults.hpp"
 MAX_LINES = 25
 CASE = re.compile(
     r"^#\s*(?:ifdef\s+|(?:el)?if\s+defined\s*\()(\w+)\)?((?:\s*// error: .*)+)", re.MULTILINE
@@ -108,22 +107,12 @@ def includes_of(*sources: Path) -> list[str]:
     return [line for source in sources for line in INCLUDE.findall(source.read_text())]
 
 
-def check_run_time_words() -> Result:
-    """A fault that a value shows is refused in the words of its static_assert."""
-    text = FAULTS.read_text()
-    asserted = dict(re.findall(r'Fault != fault::(\w+), "spancl: (.*)"', text))
-    thrown = re.findall(r'case fault::(\w+): return "(.*)"', text)
-    differing = [name for name, words in thrown if not asserted[name].startswith(words)]
-    outcome = Outcome.PASSED if thrown and not differing else Outcome.FAILED
-    return Result("run-time refusals have the compiler's words", outcome, " ".join(differing))
-
-
 def main(build_dir: str, *files: str) -> int:
     groups = collections.defaultdict(list)
     for source in map(Path, files):
         groups[tuple(line for line in includes_of(source) if "<spancl/" in line)].append(source)
 
-    results = [check_run_time_words()]
+    results = []
     for sources in groups.values():
         compiler = compiler_for(Path(build_dir), sources[0])
         with tempfile.TemporaryDirectory() as scratch:

@@ -16,14 +16,7 @@ LIBRARY = ROOT / "include/spancl"
 
 # What a declaration shows in place of each. topics.dox explains the words that are not C++.
 SPELLINGS = {
-    r"detail::any_count": "integer",
-    r"detail::integer_range": "integer_range",
-    r"detail::rank_list": "rank_list",
-    r"detail::child_t<(\w+)>": r"group_type<\1>",
-    r"detail::communicator_for": "communicator",
-    r"detail::stream_policy_t<(\w+)>": r"\1",
     r"detail::bases::forwarding_store": "store",
-    r"detail::not_a_location": "class",
     r"detail::setting_value": "auto",
     r"^((?:concept|using|inline constexpr) [^=;]*=)[^;]*detail::(?s:.*?);$": r"\1 unspecified;",
     r"std::source_location::current\(\)": "caller",

@@ -44,12 +44,12 @@ namespace SPANCL_NCCL_NAMESPACE {
 /// It blocks until all ranks have come, and throws `timeout_error` if they do not come in time.
 /// Wrong variables are a `config_error`, and ranks that disagree about the job get a
 /// `mismatch_error`. docs/starting.md lists the launchers and their variables.
-template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = default_config>
-[[nodiscard]] detail::communicator_for<StreamPolicy, ConfigPolicy> connect(
+template <stream_argument StreamPolicy = fixed_stream, config_policy ConfigPolicy = default_config>
+[[nodiscard]] communicator<stream_policy_t<StreamPolicy>, ConfigPolicy> connect(
     const options& settings = {}, StreamPolicy stream = {}, ConfigPolicy config = {},
     std::source_location where = std::source_location::current()) {
   const auto policies = detail::make_policies(std::move(stream), std::move(config));
-  return detail::access::make<detail::communicator_for<StreamPolicy, ConfigPolicy>>(
+  return detail::access::make<communicator<stream_policy_t<StreamPolicy>, ConfigPolicy>>(
       detail::connect_to_launcher({settings, policies, where}), policies);
 }
 
@@ -57,13 +57,13 @@ template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = defaul
 ///
 /// The ranks may be processes or threads. The call blocks until all have come, and throws
 /// `timeout_error` if they do not come in time.
-template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = default_config>
-[[nodiscard]] detail::communicator_for<StreamPolicy, ConfigPolicy> connect(
+template <stream_argument StreamPolicy = fixed_stream, config_policy ConfigPolicy = default_config>
+[[nodiscard]] communicator<stream_policy_t<StreamPolicy>, ConfigPolicy> connect(
     const placement& place, std::shared_ptr<store> shared, const options& settings = {},
     StreamPolicy stream = {}, ConfigPolicy config = {},
     std::source_location where = std::source_location::current()) {
   const auto policies = detail::make_policies(std::move(stream), std::move(config));
-  return detail::access::make<detail::communicator_for<StreamPolicy, ConfigPolicy>>(
+  return detail::access::make<communicator<stream_policy_t<StreamPolicy>, ConfigPolicy>>(
       detail::connect_to_store({settings, policies, where}, place, std::move(shared)), policies);
 }
 
@@ -72,14 +72,14 @@ template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = defaul
 /// Every rank calls `exchange(id)`. On rank 0 `id` holds the id, and the callback must leave that
 /// value in `id` on every rank. The timeout cannot interrupt the callback. Such a job has no store,
 /// so it cannot name a late rank, compare calls or use `new_group`.
-template <std::invocable<ncclUniqueId&> Exchange, class StreamPolicy = fixed_stream,
+template <std::invocable<ncclUniqueId&> Exchange, stream_argument StreamPolicy = fixed_stream,
           config_policy ConfigPolicy = default_config>
-[[nodiscard]] detail::communicator_for<StreamPolicy, ConfigPolicy> connect(
+[[nodiscard]] communicator<stream_policy_t<StreamPolicy>, ConfigPolicy> connect(
     const placement& place, Exchange exchange, const options& settings = {},
     StreamPolicy stream = {}, ConfigPolicy config = {},
     std::source_location where = std::source_location::current()) {
   const auto policies = detail::make_policies(std::move(stream), std::move(config));
-  return detail::access::make<detail::communicator_for<StreamPolicy, ConfigPolicy>>(
+  return detail::access::make<communicator<stream_policy_t<StreamPolicy>, ConfigPolicy>>(
       detail::connect_by_exchange({settings, policies, where}, place, std::ref(exchange)),
       policies);
 }
@@ -89,14 +89,13 @@ template <std::invocable<ncclUniqueId&> Exchange, class StreamPolicy = fixed_str
 /// With G devices in every process, the ranks of process p start at p × G. The current device is
 /// left alone. A stream belongs to one device, so with several devices a `fixed_stream` must be a
 /// default stream. The call blocks until all ranks have come, or until the timeout.
-template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = default_config>
-[[nodiscard]] communicator_set<detail::stream_policy_t<StreamPolicy>, ConfigPolicy> connect_all(
+template <stream_argument StreamPolicy = fixed_stream, config_policy ConfigPolicy = default_config>
+[[nodiscard]] communicator_set<stream_policy_t<StreamPolicy>, ConfigPolicy> connect_all(
     const std::vector<int>& devices, const options& settings = {}, StreamPolicy stream = {},
     ConfigPolicy config = {}, std::source_location where = std::source_location::current()) {
   const auto policies = detail::make_policies(std::move(stream), std::move(config));
-  constexpr bool is_fixed = std::same_as<detail::stream_policy_t<StreamPolicy>, fixed_stream>;
-  return detail::access::make<
-      communicator_set<detail::stream_policy_t<StreamPolicy>, ConfigPolicy>>(
+  constexpr bool is_fixed = std::same_as<stream_policy_t<StreamPolicy>, fixed_stream>;
+  return detail::access::make<communicator_set<stream_policy_t<StreamPolicy>, ConfigPolicy>>(
       detail::connect_devices({settings, policies, where}, devices, is_fixed), policies);
 }
 

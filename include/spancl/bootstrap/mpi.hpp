@@ -22,16 +22,16 @@ namespace SPANCL_NCCL_NAMESPACE {
 /// `ranks` is not used afterwards. After a timeout it may hold an unfinished broadcast, so make no
 /// more collective calls on it then.
 // The handle's type is deduced, or else `connect({})` would pass a null handle.
-template <std::same_as<MPI_Comm> Handle, class StreamPolicy = fixed_stream,
+template <std::same_as<MPI_Comm> Handle, stream_argument StreamPolicy = fixed_stream,
           config_policy ConfigPolicy = default_config>
-[[nodiscard]] detail::communicator_for<StreamPolicy, ConfigPolicy> connect(
+[[nodiscard]] communicator<stream_policy_t<StreamPolicy>, ConfigPolicy> connect(
     Handle ranks, const options& settings = {}, StreamPolicy stream = {}, ConfigPolicy config = {},
     std::source_location where = std::source_location::current()) {
   const auto policies = detail::make_policies(std::move(stream), std::move(config));
   const detail::connect_request request{settings, policies, where};
   const detail::broadcast_group group =
       detail::with_context(request.context(), [&] { return detail::broadcast_group_of(ranks); });
-  return detail::access::make<detail::communicator_for<StreamPolicy, ConfigPolicy>>(
+  return detail::access::make<communicator<stream_policy_t<StreamPolicy>, ConfigPolicy>>(
       detail::connect_by_broadcast(request, group), policies);
 }
 

@@ -4,6 +4,7 @@
 #include <spancl/core/any_span.hpp>
 #include <spancl/core/layout.hpp>
 
+#include <concepts>
 #include <cstddef>
 #include <source_location>
 #include <type_traits>
@@ -57,7 +58,8 @@ template <class Comm, class In, class Out>
 /// input. The range itself is needed only until the call returns. All ranks use this form, with the
 /// same `route`. To work in place, `in` is `outs[comm.rank()]`; no other buffers may overlap.
 /// On the GPU backend the call does not block, and can be captured.
-template <class Comm, class In, detail::not_a_location Outs>
+template <class Comm, class In, class Outs>
+  requires(!std::convertible_to<Outs, std::source_location>)
 void all_gather_v(const Comm& comm, In&& in, Outs&& outs, strategy route,
                   std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, detail::each_of<Outs>>) {
@@ -77,7 +79,8 @@ void all_gather_v(const Comm& comm, In&& in, Outs&& outs, strategy route,
 
 /// Gathers into one buffer for each rank with `strategy::automatic`, under the rules of the
 /// overload above.
-template <class Comm, class In, detail::not_a_location Outs>
+template <class Comm, class In, class Outs>
+  requires(!std::convertible_to<Outs, std::source_location>)
 void all_gather_v(const Comm& comm, In&& in, Outs&& outs,
                   std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, detail::each_of<Outs>>) {

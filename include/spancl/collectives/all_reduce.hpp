@@ -2,6 +2,7 @@
 
 #include <spancl/collectives/detail/value_rules.hpp>
 
+#include <concepts>
 #include <source_location>
 
 namespace SPANCL_NAMESPACE {
@@ -11,7 +12,8 @@ namespace SPANCL_NAMESPACE {
 /// `in` and `out` have one size, which is the same on all ranks. To work in place they are the same
 /// buffer; otherwise they must not overlap.
 /// On the GPU backend the call does not block, and can be captured.
-template <class Comm, class In, class Out, detail::not_a_location Op>
+template <class Comm, class In, class Out, class Op>
+  requires(!std::convertible_to<Op, std::source_location>)
 [[SPANCL_DETAIL_INLINE]] inline void all_reduce(
     const Comm& comm, In&& in, Out&& out, const Op& op,
     std::source_location where = std::source_location::current()) {

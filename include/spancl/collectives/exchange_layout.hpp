@@ -16,7 +16,7 @@ namespace SPANCL_NAMESPACE {
 /// A negative count is an `argument_error` on all ranks. The call blocks, and cannot be grouped or
 /// captured.
 template <class Comm>
-[[nodiscard]] layout exchange_layout(const Comm& comm, detail::any_count my_count,
+[[nodiscard]] layout exchange_layout(const Comm& comm, any_count my_count,
                                      std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
     const detail::call call{.kind = detail::operation::exchange_layout, .where = where};
@@ -24,7 +24,7 @@ template <class Comm>
     detail::begin_blocking(backend, call);
     return detail::layout_from(backend, call,
                                detail::exchange_values<collective::all_gather>(
-                                   backend, call, {static_cast<std::int64_t>(my_count.bits)}));
+                                   backend, call, {static_cast<std::int64_t>(my_count.value())}));
   } else {
     return {};
   }

@@ -44,7 +44,7 @@ template <class Comm, class Counts>
 /// Makes the plan from a braced list of this rank's rows for each expert, under the same rules.
 template <class Comm>
 [[nodiscard]] routing exchange_routing(
-    const Comm& comm, std::initializer_list<detail::any_count> rows_per_expert,
+    const Comm& comm, std::initializer_list<any_count> rows_per_expert,
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
     const detail::call call{.kind = detail::operation::exchange_routing, .where = where};
@@ -72,7 +72,7 @@ routing exchange_counts(const Backend& b, const call& c, std::span<const any_cou
       std::memcpy(message, &own, sizeof own);
       for (std::size_t expert = 0; expert < std::min(experts, length - header); ++expert) {
         message[header + expert] =
-            static_cast<std::int64_t>(counts[(rank * experts) + expert].bits);
+            static_cast<std::int64_t>(counts[(rank * experts) + expert].value());
       }
     }
     return exchange_values<collective::all_to_all>(b, c, sent);

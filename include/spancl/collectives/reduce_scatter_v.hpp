@@ -4,6 +4,7 @@
 #include <spancl/collectives/detail/value_rules.hpp>
 #include <spancl/core/layout.hpp>
 
+#include <concepts>
 #include <cstddef>
 #include <source_location>
 
@@ -16,7 +17,8 @@ namespace SPANCL_NAMESPACE {
 /// `blocks.total()` elements, and `out` has `blocks.count(comm.rank())`. To work in place, `out` is
 /// this rank's block of `in`; otherwise they must not overlap.
 /// On the GPU backend the call does not block, and can be captured.
-template <class Comm, class In, class Out, detail::not_a_location Op>
+template <class Comm, class In, class Out, class Op>
+  requires(!std::convertible_to<Op, std::source_location>)
 void reduce_scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, const Op& op,
                       std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out, Op>) {

@@ -23,10 +23,9 @@ class any_span {
 
   /// Makes a view of `count` elements of `type` at `data`. Throws `argument_error` if `type` is not
   /// a `dtype`, the count is negative or too large, or there are elements and `data` is null.
-  any_span(void* data, detail::any_count count, dtype type,
-           memory_space space = memory_space::unknown,
+  any_span(void* data, any_count count, dtype type, memory_space space = memory_space::unknown,
            std::source_location where = std::source_location::current())
-      : data_(data), size_(count.bits), type_(type), space_(space) {
+      : data_(data), size_(count.value()), type_(type), space_(space) {
     if (!detail::is_valid(type)) {
       detail::refuse_value("any_span", where, static_cast<int>(type), " is no dtype");
     }
@@ -37,7 +36,7 @@ class any_span {
   }
 
   /// Makes a read-only view, which can be an input but never an output.
-  any_span(const void* data, detail::any_count count, dtype type,
+  any_span(const void* data, any_count count, dtype type,
            memory_space space = memory_space::unknown,
            std::source_location where = std::source_location::current())
       : any_span(const_cast<void*>(data), count, type, space, where) {
@@ -45,7 +44,7 @@ class any_span {
   }
 
   /// Makes an empty view of `type`. `count` must be 0.
-  any_span(std::nullptr_t /*data*/, detail::any_count count, dtype type,
+  any_span(std::nullptr_t /*data*/, any_count count, dtype type,
            memory_space space = memory_space::unknown,
            std::source_location where = std::source_location::current())
       : any_span(static_cast<void*>(nullptr), count, type, space, where) {}

@@ -17,13 +17,13 @@ class dimension {
   /// Selects dimension `index` of `shape`. A negative index counts from the end, so -1 is the last.
   /// Throws `argument_error` if there is no such dimension, an extent is negative or the size
   /// overflows.
-  dimension(std::initializer_list<detail::any_count> shape, int index,
+  dimension(std::initializer_list<any_count> shape, int index,
             std::source_location where = std::source_location::current()) {
     measure(shape, index, where);
   }
 
   /// Selects dimension `index` of a shape that is a range of any integer type.
-  template <detail::integer_range Shape>
+  template <integer_range Shape>
   dimension(const Shape& shape, int index,
             std::source_location where = std::source_location::current()) {
     measure(shape, index, where);
@@ -51,16 +51,16 @@ class dimension {
     auto to_go = index < 0 ? index + dimensions : index;
     index_ = static_cast<std::size_t>(to_go);
     std::size_t size = 1;
-    for (const detail::any_count extent : shape) {
-      if (extent.is_negative || __builtin_mul_overflow(size, extent.bits, &size)) {
+    for (const any_count extent : shape) {
+      if (extent.is_negative() || __builtin_mul_overflow(size, extent.value(), &size)) {
         detail::refuse_value("dimension", where, "the extent ", extent,
-                             extent.is_negative ? " is negative" : " makes the size overflow");
+                             extent.is_negative() ? " is negative" : " makes the size overflow");
       }
-      if (to_go > 0) outer_ *= extent.bits;
-      if (to_go == 0) extent_ = extent.bits;
-      if (to_go < 0) inner_ *= extent.bits;
+      if (to_go > 0) outer_ *= extent.value();
+      if (to_go == 0) extent_ = extent.value();
+      if (to_go < 0) inner_ *= extent.value();
       --to_go;
-      if (dimensions_ < shape_.size()) shape_[dimensions_] = extent.bits;
+      if (dimensions_ < shape_.size()) shape_[dimensions_] = extent.value();
       ++dimensions_;
     }
   }

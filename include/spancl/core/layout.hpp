@@ -8,6 +8,7 @@
 #include <initializer_list>
 #include <memory>
 #include <source_location>
+#include <string>
 #include <vector>
 
 namespace SPANCL_NAMESPACE {
@@ -23,13 +24,13 @@ class layout {
 
   /// Makes a layout from one count for each rank. Throws `argument_error` if a count is negative,
   /// or the total is more than 2^63 - 1.
-  layout(std::initializer_list<detail::any_count> counts,
+  layout(std::initializer_list<any_count> counts,
          std::source_location where = std::source_location::current()) {
     pack(counts, where);
   }
 
   /// Makes a layout from a range of counts of any integer type, with the same checks.
-  template <detail::integer_range Counts>
+  template <integer_range Counts>
   explicit layout(const Counts& counts,
                   std::source_location where = std::source_location::current()) {
     pack(counts, where);
@@ -47,20 +48,19 @@ class layout {
   /// It deals out units of `multiple` elements, of which the first ranks may take one more, and
   /// cuts the last unit at the total. `even(10, 4)` is 3, 3, 2, 2, and `even(100, 3, 8)` is 40, 32,
   /// 28. Throws `argument_error` if `total` is negative, or `ranks` or `multiple` is less than 1.
-  [[nodiscard]] static layout even(detail::any_count total, int ranks,
-                                   detail::any_count multiple = 1,
+  [[nodiscard]] static layout even(any_count total, int ranks, any_count multiple = 1,
                                    std::source_location where = std::source_location::current()) {
-    if (total.bits > detail::largest_count || ranks < 1 || multiple.bits == 0 ||
-        multiple.bits > detail::largest_count) {
+    if (total.value() > detail::largest_count || ranks < 1 || multiple.value() == 0 ||
+        multiple.value() > detail::largest_count) {
       detail::refuse_value("layout", where, "cannot shard ", total, " elements among ", ranks,
                            " ranks in multiples of ", multiple);
     }
     std::vector<std::size_t> counts(static_cast<std::size_t>(ranks));
-    const std::size_t units = (total.bits + multiple.bits - 1) / multiple.bits;
-    std::size_t left = total.bits;
+    const std::size_t units = (total.value() + multiple.value() - 1) / multiple.value();
+    std::size_t left = total.value();
     for (std::size_t rank = 0; rank < counts.size(); ++rank) {
       const std::size_t share = (units / counts.size()) + (rank < units % counts.size() ? 1 : 0);
-      counts[rank] = share * multiple.bits < left ? share * multiple.bits : left;
+      counts[rank] = share * multiple.value() < left ? share * multiple.value() : left;
       left -= counts[rank];
     }
     return layout(counts, where);
@@ -103,12 +103,12 @@ class layout {
 
   /// Returns this layout with every count multiplied by `width`, so that rows become elements. It
   /// does not allocate. Throws `argument_error` if `width` is negative or the total overflows.
-  [[nodiscard]] layout scaled(detail::any_count width,
+  [[nodiscard]] layout scaled(any_count width,
                               std::source_location where = std::source_location::current()) const {
     layout result = *this;
     result.total_ = detail::scale_total("layout", total_, width, where);
-    result.width_ *= width.bits;
-    result.is_even_ = is_even_ || width.bits == 0;
+    result.width_ *= width.value();
+    result.is_even_ = is_even_ || width.value() == 0;
     return result;
   }
 
@@ -127,16 +127,12 @@ class layout {
   template <class Counts>
   void pack(const Counts& counts, std::source_location where) {
     auto offsets = std::make_shared<std::vector<std::size_t>>(1);
-    for (const detail::any_count count : counts) {
-      if (count.is_negative) {
-        detail::refuse_value("layout", where, "rank ", size_, " has the negative count ", count);
+    for (const any_count count : counts) {
+      if (const std::string fault = detail::count_fault(size_, count, total_); !fault.empty()) {
+        detail::refuse_value("layout", where, fault);
       }
-      if (count.bits > detail::largest_count - total_) {
-        detail::refuse_value("layout", where, "the total overflows at rank ", size_,
-                             ", which adds ", count, " to ", total_);
-      }
-      is_even_ = is_even_ && (size_ == 0 || count.bits == (*offsets)[1]);
-      total_ += count.bits;
+      is_even_ = is_even_ && (size_ == 0 || count.value() == (*offsets)[1]);
+      total_ += count.value();
       offsets->push_back(total_);
       ++size_;
     }

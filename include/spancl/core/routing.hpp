@@ -36,7 +36,7 @@ class routing {
       : routing(from_all(detail::count_list(all_counts), rank_count, rank, where)) {}
 
   /// Makes the plan of `rank` from a braced list of all ranks' counts.
-  routing(std::initializer_list<detail::any_count> all_counts, int rank_count, int rank,
+  routing(std::initializer_list<any_count> all_counts, int rank_count, int rank,
           std::source_location where = std::source_location::current())
       : routing(from_all({all_counts.begin(), all_counts.size()}, rank_count, rank, where)) {}
 
@@ -58,7 +58,7 @@ class routing {
   /// Returns this plan with every count multiplied by `width`, so that rows become elements. It
   /// does not allocate. Throws `argument_error` if `width` is negative or the total of all ranks
   /// overflows.
-  [[nodiscard]] routing scaled(detail::any_count width,
+  [[nodiscard]] routing scaled(any_count width,
                                std::source_location where = std::source_location::current()) const {
     routing result = *this;
     result.total_ = detail::scale_total("routing", total_, width, where);
@@ -74,15 +74,15 @@ class routing {
   /// The summaries have passed `routing_fault`. `count_from(r, e)` is what local expert e gets
   /// from rank r.
   template <class CountFrom>
-  routing(std::span<const detail::count_summary> by_rank, int rank,
-          std::span<const detail::any_count> own, CountFrom count_from)
+  routing(std::span<const detail::count_summary> by_rank, int rank, std::span<const any_count> own,
+          CountFrom count_from)
       : ranks_(static_cast<int>(by_rank.size())), rank_(rank) {
     for (const detail::count_summary& one : by_rank) {
       total_ += one.total;
       checksum_ = detail::mix(checksum_ + one.checksum);
     }
     std::vector<std::size_t> counts;
-    for (const detail::any_count count : own) counts.push_back(count.bits);
+    for (const any_count count : own) counts.push_back(count.value());
     sent_ = layout(counts);
     std::vector<std::size_t> totals(own.size() / by_rank.size());
     auto next = counts.begin();
@@ -95,7 +95,7 @@ class routing {
     received_by_sender_ = layout(counts);
   }
 
-  static routing from_all(std::span<const detail::any_count> all, int ranks, int rank,
+  static routing from_all(std::span<const any_count> all, int ranks, int rank,
                           std::source_location where) {
     if (rank < 0 || rank >= ranks) {
       detail::refuse_value("routing", where, "there is no rank ", rank, " among ", ranks);
@@ -116,7 +116,7 @@ class routing {
     const auto own = static_cast<std::size_t>(rank);
     const std::size_t first = own * experts / by_rank.size();
     return {by_rank, rank, list_of(own), [&](std::size_t sender, std::size_t expert) {
-              return list_of(sender)[first + expert].bits;
+              return list_of(sender)[first + expert].value();
             }};
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/core/rank_list.hpp>
 #include <spancl/groups/new_group.hpp>
 
 #include <algorithm>
@@ -43,15 +44,14 @@ class communicator_cache {
 
   /// Returns the group called `name`, whose members are `ranks` of the parent in that order. Throws
   /// `argument_error` if the name is empty, or this cache knows it with other ranks.
-  const Comm& get(std::string_view name, detail::rank_list ranks,
+  const Comm& get(std::string_view name, rank_list ranks,
                   std::source_location where = std::source_location::current()) {
     if (name.empty()) refuse(where, "the name is empty; leave it out to look up by ranks");
     return get_or_make(name, ranks, "", where);
   }
 
   /// Returns the unnamed group of `ranks` in that order. It has the config of the name "group".
-  const Comm& get(detail::rank_list ranks,
-                  std::source_location where = std::source_location::current()) {
+  const Comm& get(rank_list ranks, std::source_location where = std::source_location::current()) {
     return get_or_make("", ranks, "group", where);
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/core/rank_list.hpp>
 #include <spancl/groups/split.hpp>
 
 #include <cstddef>
@@ -19,8 +20,8 @@ namespace SPANCL_NAMESPACE {
 /// The child inherits the options and policies, looks up the config for `name`, and may outlive
 /// `comm`. The call blocks, and cannot be grouped or captured.
 template <class Comm>
-[[nodiscard]] detail::child_t<Comm> new_group(
-    const Comm& comm, detail::rank_list ranks, std::string_view name = "group",
+[[nodiscard]] group_type<Comm> new_group(
+    const Comm& comm, rank_list ranks, std::string_view name = "group",
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
     const detail::call call{.kind = detail::operation::new_group, .where = where};
@@ -50,8 +51,8 @@ template <class Comm>
 /// use NCCL's own shrink, which needs NCCL 2.28.7 and a handle that holds no error. The call
 /// blocks, and cannot be grouped or captured.
 template <class Comm>
-[[nodiscard]] detail::child_t<Comm> shrink(
-    const Comm& comm, detail::rank_list lost_ranks,
+[[nodiscard]] group_type<Comm> shrink(
+    const Comm& comm, rank_list lost_ranks,
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
     const detail::call call{.kind = detail::operation::shrink, .where = where};

@@ -12,6 +12,11 @@
 
 namespace SPANCL_NAMESPACE {
 
+/// The type of the groups that are made from a `Comm`. It is `Comm` itself, or `communicator<>` for
+/// a `communicator_ref`.
+template <class Comm>
+using group_type = typename decltype(detail::child_of<Comm>())::type;
+
 /// The colour with which a rank takes part in a `split` but joins no group.
 inline constexpr int no_color = -1;
 
@@ -24,7 +29,7 @@ inline constexpr int no_color = -1;
 /// The child inherits the options and policies, looks up the config for `name`, and may outlive
 /// `comm`. The call blocks, and cannot be grouped or captured.
 template <class Comm>
-[[nodiscard]] std::optional<detail::child_t<Comm>> split(
+[[nodiscard]] std::optional<group_type<Comm>> split(
     const Comm& comm, int color, int key, std::string_view name = "split",
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
@@ -49,9 +54,9 @@ template <class Comm>
 /// unknown axis is an `argument_error`, and so is a mesh whose size is not that of `comm`. The call
 /// blocks, and cannot be grouped or captured.
 template <class Comm>
-[[nodiscard]] detail::child_t<Comm> split(
-    const Comm& comm, const mesh& grid, std::string_view axes, std::string_view name = {},
-    std::source_location where = std::source_location::current()) {
+[[nodiscard]] group_type<Comm> split(const Comm& comm, const mesh& grid, std::string_view axes,
+                                     std::string_view name = {},
+                                     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
     const detail::call call{.kind = detail::operation::split, .where = where};
     const auto& state = detail::backend_of(comm, call.kind, where).state();

@@ -63,8 +63,8 @@ template <stream_policy StreamPolicy, std::derived_from<store> Store>
 ///
 /// If the call throws, the handle stays the caller's. NCCL has already configured the handle, so
 /// `config` decides only the stream's priority and the children's options. The call is local.
-template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = default_config>
-[[nodiscard]] detail::communicator_for<StreamPolicy, ConfigPolicy> adopt(
+template <stream_argument StreamPolicy = fixed_stream, config_policy ConfigPolicy = default_config>
+[[nodiscard]] communicator<stream_policy_t<StreamPolicy>, ConfigPolicy> adopt(
     ncclComm_t handle, const options& settings = {}, StreamPolicy stream = {},
     ConfigPolicy config = {}, std::source_location where = std::source_location::current()) {
   return detail::wrap(detail::call{.kind = detail::operation::adopt, .where = where}, handle,
@@ -73,9 +73,9 @@ template <class StreamPolicy = fixed_stream, config_policy ConfigPolicy = defaul
 
 /// Adopts a handle, and gives the communicator a store. All ranks make this call, and it blocks
 /// until they have.
-template <std::derived_from<store> Store, class StreamPolicy = fixed_stream,
+template <std::derived_from<store> Store, stream_argument StreamPolicy = fixed_stream,
           config_policy ConfigPolicy = default_config>
-[[nodiscard]] detail::communicator_for<StreamPolicy, ConfigPolicy> adopt(
+[[nodiscard]] communicator<stream_policy_t<StreamPolicy>, ConfigPolicy> adopt(
     ncclComm_t handle, std::shared_ptr<Store> shared, const options& settings = {},
     StreamPolicy stream = {}, ConfigPolicy config = {},
     std::source_location where = std::source_location::current()) {

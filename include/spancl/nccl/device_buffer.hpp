@@ -43,9 +43,9 @@ class device_buffer {
   device_buffer() = default;
 
   /// Allocates `size` elements, which are not initialised.
-  explicit device_buffer(detail::any_count size, allocator source = allocator::cuda,
+  explicit device_buffer(any_count size, allocator source = allocator::cuda,
                          std::source_location where = std::source_location::current())
-      : memory_(bytes_for(size, where), source == allocator::nccl), size_(size.bits) {}
+      : memory_(bytes_for(size, where), source == allocator::nccl), size_(size.value()) {}
 
   /// Allocates `size` elements in the order of `stream`, and later frees them in that order.
   ///
@@ -54,18 +54,18 @@ class device_buffer {
   /// The stream belongs to the current device, and must outlive the buffer. The elements are not
   /// initialised.
   template <std::convertible_to<cudaStream_t> Stream>
-  device_buffer(detail::any_count size, const Stream& stream,
+  device_buffer(any_count size, const Stream& stream,
                 std::source_location where = std::source_location::current())
       : memory_(bytes_for(size, where), false,
                 {detail::stream_share(), detail::as_nccl_reads(stream)}),
-        size_(size.bits) {}
+        size_(size.value()) {}
 
   /// Allocates `size` elements on `comm.device()` in the order of `comm.stream()`, and later frees
   /// them in that order. A stream that the library made stays alive until the buffer has gone.
   template <communicator_like Comm>
-  device_buffer(detail::any_count size, const Comm& comm,
+  device_buffer(any_count size, const Comm& comm,
                 std::source_location where = std::source_location::current())
-      : size_(size.bits) {
+      : size_(size.value()) {
     if constexpr (detail::accepts_on_gpu<Comm>) {
       const auto backend = detail::backend_of(comm, detail::operation::query, where);
       const detail::device_guard guard(backend.state().device);
@@ -177,11 +177,11 @@ class device_buffer {
   }
 
  private:
-  static std::size_t bytes_for(detail::any_count size, std::source_location where) {
-    if (size.is_negative || size.bits > detail::largest_count / sizeof(T)) {
+  static std::size_t bytes_for(any_count size, std::source_location where) {
+    if (size.is_negative() || size.value() > detail::largest_count / sizeof(T)) {
       detail::refuse_value("device_buffer", where, "cannot hold ", size, " elements");
     }
-    return size.bits * sizeof(T);
+    return size.value() * sizeof(T);
   }
 
   template <class Copy>

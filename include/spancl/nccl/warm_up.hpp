@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/core/rank_list.hpp>
 #include <spancl/groups/new_group.hpp>
 #include <spancl/nccl/communicator.hpp>
 #include <spancl/nccl/device_buffer.hpp>
@@ -23,7 +24,7 @@ namespace SPANCL_NCCL_NAMESPACE {
 ///
 /// All ranks call it. The call blocks, and cannot be grouped or captured.
 template <class Comm>
-void warm_up(const Comm& comm, const std::vector<std::size_t>& bytes, detail::rank_list peers = {},
+void warm_up(const Comm& comm, const std::vector<std::size_t>& bytes, rank_list peers = {},
              std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts_on_gpu<Comm>) {
     const detail::call call{.kind = detail::operation::warm_up, .where = where};

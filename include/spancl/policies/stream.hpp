@@ -138,4 +138,14 @@ concept stream_policy =
     std::same_as<Policy, pooled_stream> || std::is_invocable_r_v<cudaStream_t, const Policy&> ||
     std::is_invocable_r_v<cudaStream_t, const Policy&, int>;
 
+/// The policy that an argument stands for: `fixed_stream` for a `cudaStream_t`, and else its own
+/// type.
+template <class Argument>
+using stream_policy_t =
+    std::conditional_t<std::is_convertible_v<Argument, cudaStream_t>, fixed_stream, Argument>;
+
+/// What `connect` and `adopt` take for their stream: a `stream_policy` or a `cudaStream_t`.
+template <class Argument>
+concept stream_argument = stream_policy<stream_policy_t<Argument>>;
+
 }  // namespace SPANCL_NAMESPACE

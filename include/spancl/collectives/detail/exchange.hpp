@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <string_view>
+#include <string>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -29,12 +29,15 @@ std::vector<std::int64_t> exchange_values(const Backend& b, call c,
 
 template <class Backend>
 layout layout_from(const Backend& b, const call& c, const std::vector<std::int64_t>& counts) {
-  try {
-    return layout(counts, c.where);
-  } catch (const argument_error& refusal) {
-    const std::string_view text = refusal.what();
-    throw argument_error(b.state().message(c, text.substr(text.find(": ") + 2)));
+  int rank = 0;
+  std::size_t total = 0;
+  for (const any_count count : counts) {
+    if (const std::string fault = count_fault(rank++, count, total); !fault.empty()) {
+      throw argument_error(b.state().message(c, fault));
+    }
+    total += count.value();
   }
+  return layout(counts, c.where);
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -8,7 +8,6 @@
 #include <spancl/core/detail/faults.hpp>
 
 #include <array>
-#include <source_location>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -207,9 +206,5 @@ consteval fault gpu_call_fault() {
 /// The same, for a call that only the GPU backend has.
 template <class Comm, class In = absent>
 inline constexpr bool accepts_on_gpu = explain<gpu_call_fault<Comm, In>()>();
-
-/// Keeps `f(comm, inout, op, where)` from being read as `f(comm, in, out, op)`.
-template <class Op>
-concept not_a_location = !std::is_same_v<std::remove_cvref_t<Op>, std::source_location>;
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -42,9 +42,9 @@ struct count_summary {
     count_summary summary{.length = counts.size(), .first_negative = counts.size()};
     for (std::size_t expert = 0; expert < counts.size(); ++expert) {
       const any_count count = counts[expert];
-      if (count.is_negative) return {counts.size(), expert, count.bits};
-      summary.total = add(summary.total, count.bits);
-      summary.checksum = mix(summary.checksum + count.bits);
+      if (count.is_negative()) return {counts.size(), expert, count.value()};
+      summary.total = add(summary.total, count.value());
+      summary.checksum = mix(summary.checksum + count.value());
     }
     return summary;
   }

@@ -39,6 +39,22 @@ enum class fault : std::uint8_t {
 };
 
 // clang-format off
+// The sentences that both a type and a value can earn. A `static_assert` takes only a literal.
+#define SPANCL_DETAIL_STRIDED "a strided view is not contiguous; copy it into a contiguous buffer first"
+#define SPANCL_DETAIL_TEMPORARY_OWNER "this temporary owns its memory and would free it while the call is still using it"
+#define SPANCL_DETAIL_HOST_MEMORY "this container is in host memory, which the GPU backend cannot use; pass a device buffer"
+#define SPANCL_DETAIL_DEVICE_MEMORY "this container is in device memory, which the host backend cannot use; pass a host buffer"
+#define SPANCL_DETAIL_READ_ONLY "the output buffer's elements are const"
+#define SPANCL_DETAIL_TYPES_DIFFER "the buffers have different element types"
+#define SPANCL_DETAIL_ORDERS_DIFFER "this call mixes row-major and column-major order, which would transpose the elements"
+#define SPANCL_DETAIL_NOT_A_NUMBER "this element type can be moved but not reduced; use an 8-, 32- or 64-bit integer or a float type"
+#define SPANCL_DETAIL_BOOL_ARITHMETIC "bool reduces only with logical_and or logical_or"
+#define SPANCL_DETAIL_LOGIC_ON_NUMBERS "logical_and and logical_or reduce only bool"
+#define SPANCL_DETAIL_COMPLEX_OP "complex numbers reduce only with sum or avg"
+#define SPANCL_DETAIL_RUN_TIME_OP "a run-time op needs real numbers; name the op for bool and complex elements"
+#define SPANCL_DETAIL_FACTOR_TYPE "the factor of premul_sum does not fit the element type"
+#define SPANCL_DETAIL_FUNCTOR_TYPE "the op is for another element type than the buffer's"
+
 template <fault Fault>
 consteval bool explain() {
   static_assert(Fault != fault::not_a_communicator, "spancl: the first argument must be a communicator; wrap a raw handle with borrow()");
@@ -47,47 +63,46 @@ consteval bool explain() {
   static_assert(Fault != fault::not_a_buffer, "spancl: this is no buffer; it needs data() and size(), a header from spancl/adapters, or a specialisation of spancl::buffer_traits");
   static_assert(Fault != fault::no_element_type, "spancl: this buffer has no element type; pass a spancl::any_span of its address, its number of elements and their dtype");
   static_assert(Fault != fault::not_a_buffer_range, "spancl: without a layout, this argument must be a random-access range of buffers, one per rank");
-  static_assert(Fault != fault::strided, "spancl: a strided view is not contiguous; copy it into a contiguous buffer first");
-  static_assert(Fault != fault::temporary_owner, "spancl: this temporary owns its memory and would free it while the call is still using it");
-  static_assert(Fault != fault::host_memory, "spancl: this container is in host memory, which the GPU backend cannot use; pass a device buffer");
-  static_assert(Fault != fault::device_memory, "spancl: this container is in device memory, which the host backend cannot use; pass a host buffer");
-  static_assert(Fault != fault::read_only, "spancl: the output buffer's elements are const");
+  static_assert(Fault != fault::strided, "spancl: " SPANCL_DETAIL_STRIDED);
+  static_assert(Fault != fault::temporary_owner, "spancl: " SPANCL_DETAIL_TEMPORARY_OWNER);
+  static_assert(Fault != fault::host_memory, "spancl: " SPANCL_DETAIL_HOST_MEMORY);
+  static_assert(Fault != fault::device_memory, "spancl: " SPANCL_DETAIL_DEVICE_MEMORY);
+  static_assert(Fault != fault::read_only, "spancl: " SPANCL_DETAIL_READ_ONLY);
   static_assert(Fault != fault::holds_addresses, "spancl: the elements are pointers or views, which mean nothing on another rank");
   static_assert(Fault != fault::not_copyable, "spancl: the element type is not trivially copyable; if its bytes are its value, specialise spancl::element_traits");
   static_assert(Fault != fault::lanes_do_not_fill, "spancl: the lanes in this type's element_traits do not add up to its size");
-  static_assert(Fault != fault::types_differ, "spancl: the buffers have different element types");
-  static_assert(Fault != fault::orders_differ, "spancl: this call mixes row-major and column-major order, which would transpose the elements");
+  static_assert(Fault != fault::types_differ, "spancl: " SPANCL_DETAIL_TYPES_DIFFER);
+  static_assert(Fault != fault::orders_differ, "spancl: " SPANCL_DETAIL_ORDERS_DIFFER);
   static_assert(Fault != fault::not_an_op, "spancl: the op must be sum, prod, minimum, maximum, avg, premul_sum, logical_and or logical_or");
-  static_assert(Fault != fault::not_a_number, "spancl: this element type can be moved but not reduced; use an 8-, 32- or 64-bit integer or a float type, or specialise spancl::element_traits");
-  static_assert(Fault != fault::bool_arithmetic, "spancl: bool reduces only with logical_and or logical_or");
-  static_assert(Fault != fault::logic_on_numbers, "spancl: logical_and and logical_or reduce only bool");
-  static_assert(Fault != fault::complex_op, "spancl: complex numbers reduce only with sum or avg");
-  static_assert(Fault != fault::run_time_op, "spancl: a run-time op needs real numbers; name the op for bool and complex elements");
-  static_assert(Fault != fault::factor_type, "spancl: the factor of premul_sum does not fit the element type");
+  static_assert(Fault != fault::not_a_number, "spancl: " SPANCL_DETAIL_NOT_A_NUMBER ", or specialise spancl::element_traits");
+  static_assert(Fault != fault::bool_arithmetic, "spancl: " SPANCL_DETAIL_BOOL_ARITHMETIC);
+  static_assert(Fault != fault::logic_on_numbers, "spancl: " SPANCL_DETAIL_LOGIC_ON_NUMBERS);
+  static_assert(Fault != fault::complex_op, "spancl: " SPANCL_DETAIL_COMPLEX_OP);
+  static_assert(Fault != fault::run_time_op, "spancl: " SPANCL_DETAIL_RUN_TIME_OP);
+  static_assert(Fault != fault::factor_type, "spancl: " SPANCL_DETAIL_FACTOR_TYPE);
   static_assert(Fault != fault::device_factor, "spancl: the host backend cannot read a device_scalar");
-  static_assert(Fault != fault::functor_type, "spancl: the op is for another element type than the buffer's");
+  static_assert(Fault != fault::functor_type, "spancl: " SPANCL_DETAIL_FUNCTOR_TYPE);
   static_assert(Fault != fault::counts_not_on_host, "spancl: the counts must be a range of integers in host memory; to leave them on the device, give each expert a fixed capacity and use all_to_all_along");
   return Fault == fault::none;
 }
 
-/// The same words for a fault that only a value shows. A `static_assert` takes nothing but a
-/// literal, so they stand twice, and tests/compile_fail/run.py compares them.
+/// The same words, for a fault that only a value shows.
 constexpr const char* sentence_for(fault found) {
   switch (found) {
-    case fault::strided: return "a strided view is not contiguous; copy it into a contiguous buffer first";
-    case fault::temporary_owner: return "this temporary owns its memory and would free it while the call is still using it";
-    case fault::host_memory: return "this container is in host memory, which the GPU backend cannot use; pass a device buffer";
-    case fault::device_memory: return "this container is in device memory, which the host backend cannot use; pass a host buffer";
-    case fault::read_only: return "the output buffer's elements are const";
-    case fault::types_differ: return "the buffers have different element types";
-    case fault::orders_differ: return "this call mixes row-major and column-major order, which would transpose the elements";
-    case fault::not_a_number: return "this element type can be moved but not reduced; use an 8-, 32- or 64-bit integer or a float type";
-    case fault::bool_arithmetic: return "bool reduces only with logical_and or logical_or";
-    case fault::logic_on_numbers: return "logical_and and logical_or reduce only bool";
-    case fault::complex_op: return "complex numbers reduce only with sum or avg";
-    case fault::run_time_op: return "a run-time op needs real numbers; name the op for bool and complex elements";
-    case fault::factor_type: return "the factor of premul_sum does not fit the element type";
-    case fault::functor_type: return "the op is for another element type than the buffer's";
+    case fault::strided: return SPANCL_DETAIL_STRIDED;
+    case fault::temporary_owner: return SPANCL_DETAIL_TEMPORARY_OWNER;
+    case fault::host_memory: return SPANCL_DETAIL_HOST_MEMORY;
+    case fault::device_memory: return SPANCL_DETAIL_DEVICE_MEMORY;
+    case fault::read_only: return SPANCL_DETAIL_READ_ONLY;
+    case fault::types_differ: return SPANCL_DETAIL_TYPES_DIFFER;
+    case fault::orders_differ: return SPANCL_DETAIL_ORDERS_DIFFER;
+    case fault::not_a_number: return SPANCL_DETAIL_NOT_A_NUMBER;
+    case fault::bool_arithmetic: return SPANCL_DETAIL_BOOL_ARITHMETIC;
+    case fault::logic_on_numbers: return SPANCL_DETAIL_LOGIC_ON_NUMBERS;
+    case fault::complex_op: return SPANCL_DETAIL_COMPLEX_OP;
+    case fault::run_time_op: return SPANCL_DETAIL_RUN_TIME_OP;
+    case fault::factor_type: return SPANCL_DETAIL_FACTOR_TYPE;
+    case fault::functor_type: return SPANCL_DETAIL_FUNCTOR_TYPE;
     default: return "";
   }
 }

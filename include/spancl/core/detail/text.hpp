@@ -2,7 +2,7 @@
 
 // Text from and to numbers, without <sstream> or <format>, which are slow to compile or missing.
 
-#include <spancl/core/detail/macros.hpp>
+#include <spancl/core/any_count.hpp>
 
 #include <charconv>
 #include <chrono>
@@ -40,6 +40,9 @@ class piece {
     static_assert(!std::same_as<Number, char>, "pass a character as a string");
   }
 
+  piece(any_count count)
+      : form_(count.is_negative() ? form::signed_number : form::unsigned_number),
+        number_(count.value()) {}
   /// "250 ms" or "30 s".
   piece(std::chrono::milliseconds time)
       : form_(form::time), number_(static_cast<std::uint64_t>(time.count())) {}

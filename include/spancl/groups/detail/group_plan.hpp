@@ -62,9 +62,6 @@ auto child_of() {
   }
 }
 
-template <class Comm>
-using child_t = typename decltype(child_of<Comm>())::type;
-
 /// Learns every rank's colour and key, and from them this rank's group.
 template <class Backend>
 std::vector<int> ranks_of_color(const Backend& b, const call& c, int color, int key) {

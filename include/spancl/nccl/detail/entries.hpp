@@ -53,18 +53,12 @@ SPANCL_DETAIL_ENTRY void deregister_memory(nccl_state& state, void* handle,
 SPANCL_DETAIL_ENTRY void set_all_suspended(std::span<const nccl_backend> ranks, const call& c);
 SPANCL_DETAIL_ENTRY communicator_memory query_memory(nccl_state& state, const call& c);
 
-/// The communicator that these arguments to a factory give.
-template <class StreamArgument, config_policy ConfigPolicy>
-  requires stream_policy<stream_policy_t<StreamArgument>>
-using communicator_for = communicator<stream_policy_t<StreamArgument>, ConfigPolicy>;
-
 template <class StreamArgument, class ConfigPolicy>
-communicator_for<StreamArgument, ConfigPolicy> wrap(const call& c, ncclComm_t handle,
-                                                    std::optional<std::shared_ptr<store>> shared,
-                                                    const options& given, StreamArgument stream,
-                                                    ConfigPolicy configs) {
+communicator<stream_policy_t<StreamArgument>, ConfigPolicy> wrap(
+    const call& c, ncclComm_t handle, std::optional<std::shared_ptr<store>> shared,
+    const options& given, StreamArgument stream, ConfigPolicy configs) {
   const auto policies = make_policies(std::move(stream), std::move(configs));
-  return access::make<communicator_for<StreamArgument, ConfigPolicy>>(
+  return access::make<communicator<stream_policy_t<StreamArgument>, ConfigPolicy>>(
       wrap_handle(c, handle, std::move(shared), given, policies), policies);
 }
 

@@ -15,11 +15,6 @@ template <class Policy>
 concept stream_callable =
     std::is_invocable_v<const Policy&> || std::is_invocable_v<const Policy&, int>;
 
-/// The policy that an argument stands for.
-template <class Argument>
-using stream_policy_t =
-    std::conditional_t<std::is_convertible_v<Argument, cudaStream_t>, fixed_stream, Argument>;
-
 /// A communicator's policies with their types erased. Each is asked once, when it is made.
 class any_policies {
  public:
