@@ -133,7 +133,6 @@ void try_random_sequences(const communicator& comm, int sequences) {
       const op operation = reduces(kind) ? choose.one_of(type.ops) : op::none;
       const std::size_t most = choose.one_of(std::array<std::size_t, 5>{0, 1, 3, 17, 130});
       trial t = choose.draw(kind, type, operation, {choose.one_in(5) ? most : 0, most});
-      if (as_one_group && t.is_along()) continue;
       t.is_in_place = can_run_in_place(t) && choose.one_in(2);
       t.uses_ranges = t.takes_layout() && type.has_ranges && choose.one_in(2);
       if (kind == collective::all_gather_v) t.route = choose.one_of(all_strategies);

@@ -12,6 +12,7 @@ portable = files(
   'all_to_all_along.cpp',
   'dispatch_and_combine.cpp',
   'send_recv.cpp',
+  'grouped.cpp',
   'split_and_new_group.cpp',
 )
 on_gpu = {

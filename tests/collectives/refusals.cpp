@@ -248,7 +248,6 @@ TEST_CASE_METHOD(wrong_calls, "what cannot be grouped is refused there, and the 
     CHECK_REFUSED(comm, all_gather_v(comm, a(1)), cause);
     CHECK_REFUSED(comm, split(comm, 0, 0), cause);
     CHECK_REFUSED(comm, new_group(comm, {rank}), cause);
-    CHECK_REFUSED(comm, all_gather_along(comm, a(2), b(2 * n), a(2 * n, 99), {{2, 1}, 1}), cause);
     CHECK_REFUSED(comm, all_reduce(comm, a(1), b(2), sum),
                   "output has 2 elements, but the input has 1");
     CHECK_THAT(refusal_of([&] { comm.synchronize(); }), ContainsSubstring(cause));

@@ -222,7 +222,7 @@ TEST_CASE("a group is compared at its end, and none of it is launched", "[any-ra
       };
       expect_mismatch(
           comm, [&] { grouped(*doomed, body); },
-          both_make_two ? texts{"\"tp\" disagree about call 2", "the counts are 3, 4"}
+          both_make_two ? texts{"disagree about call 2 on \"tp\"", "the counts are 3, 4"}
                         : texts{"rank 0 launched 2 together", "rank 1 launched 1"});
       expect(doomed->failed());
       expect_filled(first, 1);

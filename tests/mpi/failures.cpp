@@ -159,7 +159,8 @@ TEST_CASE("ranks that disagree in the window all throw, with outputs untouched",
   if (comm.rank() == 1) std::this_thread::sleep_for(std::chrono::milliseconds(100));
   CHECK_THAT(
       message_of<spancl::mismatch_error>([&] { spancl::all_reduce(comm, data, spancl::sum); }),
-      ContainsSubstring("4000 bytes of int32 with sum") && ContainsSubstring("3992 bytes"));
+      ContainsSubstring("called all_reduce of 1000 int32 with sum") &&
+          ContainsSubstring("global rank 2 called all_reduce of 998 int32"));
   CHECK(data == ints(data.size(), 1));
   CHECK(comm.failed());
 }
@@ -176,18 +177,19 @@ TEST_CASE("ranks that differ in layout or collective in the window all throw", "
     CHECK(whole == ints(6, 2));
   };
   using ref = const communicator&;
-  check("gathers 24 bytes in blocks of other sizes",
+  check("called all_gather_v of 6 int32\n  the sizes of their blocks differ",
         [](ref comm, ints& part, ints& whole, const spancl::layout& blocks) {
           spancl::all_gather_v(comm, part, whole, blocks);
         });
-  check("reduces and scatters 24 bytes of int32 with sum in blocks of other sizes",
+  check("called reduce_scatter_v of 6 int32 with sum\n  the sizes of their blocks differ",
         [](ref comm, ints& part, ints& whole, const spancl::layout& blocks) {
           spancl::reduce_scatter_v(comm, whole, part, blocks, spancl::sum);
         });
-  check("reduces 24 bytes", [](ref comm, ints& part, ints& whole, const spancl::layout& blocks) {
-    if (comm.rank() == 2) spancl::all_reduce(comm, whole, spancl::sum);
-    if (comm.rank() != 2) spancl::reduce_scatter_v(comm, whole, part, blocks, spancl::sum);
-  });
+  check("global rank 2 called all_reduce of 6 int32 with sum",
+        [](ref comm, ints& part, ints& whole, const spancl::layout& blocks) {
+          if (comm.rank() == 2) spancl::all_reduce(comm, whole, spancl::sum);
+          if (comm.rank() != 2) spancl::reduce_scatter_v(comm, whole, part, blocks, spancl::sum);
+        });
 }
 
 TEST_CASE("waits for a rank that never comes end at the deadline", "[failures]") {

@@ -159,12 +159,18 @@ TEST_CASE_METHOD(job, "before NCCL 2.29.7 a large dispatch has one transfer a pe
   const int groups = is_cut ? 2 * each : is_grouped ? 1 : 2;
   CHECK(sends_by_group == ints(static_cast<std::size_t>(groups), 2 * each * size / groups));
   for (const buffer& out : arrived) CHECK((out.to_host(comm) == expected));
-  if (!is_cut || !is_grouped) return;
+  if (!is_grouped) return;
+
+  // The body's own transfers go first, wherever they stand in it.
+  const buffer own = holding({rank});
+  buffer from_previous(1);
   spancl::grouped(comm, [&] {
+    spancl::recv(comm, from_previous, (rank + size - 1) % size);
     twice();
-    CHECK_FAILS(spancl::send(comm, tokens, (rank + 1) % size), argument_error, "put it first");
+    spancl::send(comm, own, (rank + 1) % size);
   });
-  comm.synchronize();
+  CHECK(from_previous.to_host(comm) == ints{(rank + size - 1) % size});
+  for (const buffer& out : arrived) CHECK((out.to_host(comm) == expected));
 }
 
 TEST_CASE_METHOD(job, "with one expert a rank, dispatch sends what all_to_all_v sends") {

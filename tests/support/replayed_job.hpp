@@ -4,8 +4,8 @@
 // the library's code. What the other ranks would store is replayed through one connection.
 
 #include <spancl/bootstrap/tcp_store.hpp>
-#include <spancl/detail/compare/store_checker.hpp>
 #include <spancl/detail/rendezvous/rendezvous.hpp>
+#include <spancl/detail/rendezvous/store_checker.hpp>
 #include <spancl/detail/watchdog/inquiry.hpp>
 #include <spancl/groups/detail/linking.hpp>
 
@@ -122,13 +122,6 @@ class bare_rank final : public detail::communicator_state {
   bare_rank(int own, int ranks)
       : communicator_state(detail::membership::whole_job(own, ranks), {.timeout = patience},
                            nullptr) {}
-
-  void enter_batch() override {}
-  void drop_batch() noexcept override {}
-  void close_batch(detail::open_batch& /*batch*/, const detail::call& /*c*/) override {}
-  void finish_batch(const detail::open_batch& /*batch*/, const detail::call& /*c*/) override {}
-  void stop() noexcept override {}
-  [[nodiscard]] std::string address_fault(const void* /*address*/) const override { return ""; }
 };
 
 /// An operand with a block of the given count for each rank.
@@ -154,7 +147,7 @@ class job {
 
   job(const job&) = delete;
   job& operator=(const job&) = delete;
-  ~job() { state_.unlink(); }
+  ~job() { state_.links.clear(); }
 
   /// Rank 0 leads, and rank 1 is a real follower. Each run of 128 ranks brings an id.
   cost start_up() {
@@ -193,15 +186,15 @@ class job {
     const detail::call c{.kind = detail::operation_of(kind),
                          .where = std::source_location::current()};
     const detail::operand side(blocks);
-    const std::string entry =
-        detail::encode(std::vector{detail::call_summary::of(state_, c, side, side)});
+    const std::string entry = detail::encode(
+        std::vector{detail::checked_call::of(state_.history.upcoming(c), 0, ranks_, side, side)});
     post_for_others(detail::concat("job/world/round/", ++rounds_), [&](int) { return entry; }, 0);
     peers_.add(detail::concat("job/world/round/", rounds_, "/arrived"), ranks_ - 1);
     checker_->note_call(c, side, side);
     checker_->post();
-    const detail::comparison found = checker_->await();
-    if (found.result != detail::comparison::outcome::agreed) throw spancl::error(found.text);
-    state_.record(c);
+    const detail::verdict found = checker_->await();
+    if (found.result != detail::verdict::agreed) throw spancl::error(found.text);
+    state_.history.record(c);
     return finish_step();
   }
 

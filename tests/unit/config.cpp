@@ -1,6 +1,6 @@
 #include <spancl/core/config.hpp>
 #include <spancl/core/error.hpp>
-#include <spancl/nccl/detail/native_config.hpp>
+#include <spancl/nccl/detail/config.hpp>
 #include <spancl/policies/config.hpp>
 #include <spancl/policies/config_overrides.hpp>
 

@@ -40,7 +40,7 @@ inline void record(report& told, int ranks, const std::vector<step>& steps, std:
     detail::call c{.kind = detail::operation_of(one.kind), .count = one.count};
     c.type = {detail::scalar::float32, 1};
     if (one.kind == collective::all_reduce) c.op.code = detail::op_code::sum;
-    c.root = one.peer;
+    (detail::is_point_to_point(c.kind) ? c.peer : c.root) = one.peer;
     history->record(c, false);
   }
   told.calls = history->last(kept);

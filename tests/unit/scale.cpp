@@ -17,7 +17,7 @@ constexpr int many = 40;  // more than a summary lists
 /// What checked mode says when rank `from` sends `sent(from, to)` to each, which expects
 /// `from + to` elements.
 std::string compare(collective kind, const std::function<int(int, int)>& sent) {
-  std::vector<std::vector<detail::call_summary>> by_rank;
+  std::vector<std::vector<detail::checked_call>> by_rank;
   for (int rank = 0; rank < many; ++rank) {
     replay::counts in;
     replay::counts out;
@@ -25,11 +25,11 @@ std::string compare(collective kind, const std::function<int(int, int)>& sent) {
       in.by_rank.push_back(static_cast<std::size_t>(sent(rank, peer)));
       out.by_rank.push_back(static_cast<std::size_t>(rank + peer));
     }
-    by_rank.push_back({detail::call_summary::of(replay::bare_rank(rank, many),
-                                                {.kind = detail::operation_of(kind)},
-                                                detail::operand(in), detail::operand(out))});
+    const detail::past_call made{1, {.kind = detail::operation_of(kind)}};
+    by_rank.push_back(
+        {detail::checked_call::of(made, rank, many, detail::operand(in), detail::operand(out))});
   }
-  return detail::compare_summaries(replay::bare_rank(0, many), by_rank).text;
+  return detail::judge_launch(by_rank, replay::bare_rank(0, many).group()).text;
 }
 
 }  // namespace

@@ -13,23 +13,19 @@ from developing.project import ROOT
 LIBRARY = INCLUDE_DIR / "spancl"
 # A folder includes only itself and those before it. The umbrella headers, ".", come last.
 ORDER = (
-    *("core", "detail/trace", "detail/state", "detail/rendezvous", "detail/compare"),
-    *("detail/watchdog", "collectives", "groups", "detail/cuda"),
+    *("core", "detail/trace", "detail/compare", "detail/state", "detail/batch"),
+    *("detail/rendezvous", "detail/watchdog", "collectives", "groups", "detail/cuda"),
     *("policies", "nccl", "mpi", "bootstrap", "adapters", "."),
 )
 NEUTRAL = ORDER[: ORDER.index("detail/cuda")]
 # Headers whose place in the order is not that of their folder.
-COUNTED_WITH = {
-    "version.hpp": "core",
-    "fwd.hpp": "nccl",
-    "core/detail/variables.hpp": "detail/trace",
-}
+COUNTED_WITH = {"version.hpp": "core", "fwd.hpp": "nccl"}
 CUDA = r"cuda|nccl|driver_types|vector_types|thrust/|cub/"
 MPI = r"mpi\.h"
 # What starts a job or tears it down.
 COLD = (
-    r"spancl/(detail/(rendezvous|compare|watchdog)/|bootstrap/"
-    r"|nccl/detail/(entries|creation|teardown|waiting))"
+    r"spancl/(detail/(rendezvous|watchdog)/|bootstrap/"
+    r"|nccl/detail/(entries|create|teardown|waits))"
 )
 
 

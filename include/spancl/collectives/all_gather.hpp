@@ -16,12 +16,11 @@ template <class Comm, class In, class Out>
 void all_gather(const Comm& comm, In&& in, Out&& out,
                 std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
-    constexpr auto kind = collective::all_gather;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::all_gather;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
-    const auto from = detail::input_of(in);
-    const auto to = detail::output_of(out);
-    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, from.count);
+    auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+    auto call = detail::call_for(backend, facts, {kind, where, from.count});
     detail::require_count_per_rank(state, call, "output", to.count, from.count);
     detail::require_apart_or_at(state, call, from, to,
                                 from.count * static_cast<std::size_t>(state.rank));

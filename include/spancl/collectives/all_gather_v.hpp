@@ -23,18 +23,17 @@ template <class Comm, class In, class Out>
     const Comm& comm, In&& in, Out&& out, const layout& blocks, strategy route,
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
-    constexpr auto kind = collective::all_gather_v;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::all_gather_v;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
-    const auto from = detail::input_of(in);
-    const auto to = detail::output_of(out);
-    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, blocks.total());
+    auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+    auto call = detail::call_for(backend, facts, {kind, where, blocks.total()});
     call.route = route;
     const std::size_t offset = detail::require_own_block(state, call, "input", from.count, blocks);
     detail::require_total(state, call, "output", to.count, blocks);
     detail::require_apart_or_at(state, call, from, to, offset);
     if (route == strategy::automatic && detail::access::is_even(blocks)) {
-      detail::submit<collective::all_gather>(backend, call, from, to);
+      detail::submit<detail::operation::all_gather>(backend, call, from, to);
     } else {
       detail::submit<kind>(backend, call, from, detail::place(call, to, blocks));
     }
@@ -63,12 +62,13 @@ template <class Comm, class In, class Outs>
 void all_gather_v(const Comm& comm, In&& in, Outs&& outs, strategy route,
                   std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, detail::each_of<Outs>>) {
-    constexpr auto kind = collective::all_gather_v;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::all_gather_v;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
     const auto from = detail::input_of(in);
-    auto call = detail::call_for<In, detail::each_of<Outs>>(backend, in, outs, kind, where,
-                                                            detail::total_of(outs));
+    auto call =
+        detail::call_for(backend, detail::inspect<In, detail::each_of<Outs>>(in, outs).facts,
+                         {kind, where, detail::total_of(outs)});
     call.route = route == strategy::automatic ? strategy::broadcasts : route;
     const auto to = detail::require_list<std::byte>(state, call, outs);
     detail::require_own_item(state, call, "input", from.count, to[state.rank].count);
@@ -108,9 +108,9 @@ template <class Comm, class In>
 [[nodiscard]] auto all_gather_v(const Comm& comm, In&& in,
                                 std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In>) {
-    const auto backend = detail::backend_of(comm, collective::all_gather_v, where);
-    auto call = detail::call_for<In, detail::absent>(backend, in, detail::absent{},
-                                                     collective::all_gather_v, where, 0);
+    const auto backend = detail::backend_of(comm, detail::operation::all_gather_v, where);
+    auto call = detail::call_for(backend, detail::inspect<In>(in).facts,
+                                 {.kind = detail::operation::all_gather_v, .where = where});
     detail::begin_blocking(backend, call);
     const layout blocks = spancl::exchange_layout(comm, detail::count_of(in), where);
     if constexpr (std::is_void_v<detail::value_t<In>>) {
@@ -132,18 +132,19 @@ template <class Comm, class In>
 namespace detail {
 
 template <>
-struct composition<collective::all_gather_v> : takes<input, packed_blocks<std::byte>> {
+struct composition<operation::all_gather_v> : takes<input, packed_blocks<std::byte>> {
   template <class Backend, class Blocks>
   [[SPANCL_DETAIL_INLINE]] static status run(const Backend& b, const call& c, input in,
                                              Blocks outs) {
     if (c.route == strategy::send_recv) {
-      return batch_over_ranks(
-          b, c, [&](const call& part, int peer) { return exchange_with(b, part, in, outs[peer]); });
+      return launch_for_each_rank(
+          b, c, [&](call& part, int peer) { return exchange_with(b, part, peer, in, outs[peer]); });
     }
     // Only a broadcast's root reads the input, so each is given the same one.
-    return batch_over_ranks(b, c, [&](const call& part, int root) {
+    return launch_for_each_rank(b, c, [&](call& part, int root) {
+      part.root = root;
       const output out = outs[root];
-      return out.count != 0 ? b.launch(tag<collective::broadcast>{}, part, in, out) : 0;
+      return out.count != 0 ? b.launch(tag<operation::broadcast>{}, part, in, out) : 0;
     });
   }
 };

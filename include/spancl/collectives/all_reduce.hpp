@@ -18,21 +18,14 @@ template <class Comm, class In, class Out, class Op>
     const Comm& comm, In&& in, Out&& out, const Op& op,
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out, Op>) {
-    constexpr auto kind = collective::all_reduce;
-    const auto backend = detail::backend_of(comm, kind, where);
-    const auto from = detail::input_of(in);
-    const auto to = detail::output_of(out);
-    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, from.count, 0, op);
-    if constexpr (!detail::is_settled_by_types<In, Out>) {
-      detail::check_and_all_reduce(backend, call, from, to);
-    } else if (detail::is_usual_pair(call, from, to) && detail::is_fast_path(backend, call))
-        [[likely]] {
-      if (from.count == 0) __builtin_unreachable();  // saves the backend its own test
-      detail::submit_fast<kind>(backend, call, from, to);
-    } else {
-      // The commonest call has one way off its fast path, which keeps that path's registers free.
-      detail::all_reduce_slowly<detail::value_t<In>>(backend, from, to, op, where);
-    }
+    constexpr auto kind = detail::operation::all_reduce;
+    auto backend = detail::backend_of(comm, kind, where);
+    auto& state = backend.state();
+    auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+    auto call = detail::call_for(backend, facts, {kind, where, from.count}, op);
+    detail::require_count(state, call, "output", to.count, "the input has", from.count);
+    detail::require_apart_or_at(state, call, from, to, 0);
+    detail::submit<kind>(backend, call, from, to);
   }
 }
 

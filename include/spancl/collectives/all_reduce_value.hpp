@@ -16,13 +16,12 @@ template <class Comm, class T, class Op>
 [[nodiscard]] T all_reduce_value(const Comm& comm, T value, const Op& op,
                                  std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, std::span<T>, std::span<T>, Op>) {
-    auto call = detail::make_call<T>(collective::all_reduce, where, 1, 0, op);
-    call.kind = detail::operation::all_reduce_value;
+    const auto call = detail::typed<T>({detail::operation::all_reduce_value, where, 1}, op);
     const auto backend = detail::backend_of(comm, call.kind, where);
     detail::begin_blocking(backend, call);
     std::byte* staged = backend.stage(call, sizeof(T));
     std::memcpy(staged, &value, sizeof(T));
-    detail::submit_and_wait<collective::all_reduce>(backend, call, {staged, 1}, {staged, 1});
+    detail::submit_and_wait<detail::operation::all_reduce>(backend, call, {staged, 1}, {staged, 1});
     std::memcpy(static_cast<void*>(&value), staged, sizeof(T));
   }
   return value;

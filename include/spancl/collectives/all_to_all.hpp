@@ -18,12 +18,11 @@ template <class Comm, class In, class Out>
 void all_to_all(const Comm& comm, In&& in, Out&& out,
                 std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
-    constexpr auto kind = collective::all_to_all;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::all_to_all;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
-    const auto from = detail::input_of(in);
-    const auto to = detail::output_of(out);
-    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, from.count);
+    auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+    auto call = detail::call_for(backend, facts, {kind, where, from.count});
     if (from.count % static_cast<std::size_t>(state.size) != 0) [[unlikely]] {
       detail::refuse(state, call, "input has ", from.count,
                      " elements, which do not divide evenly among ", state.size, " ranks");
@@ -46,12 +45,11 @@ void all_to_all_v(const Comm& comm, In&& in, Out&& out, const layout& in_blocks,
                   const layout& out_blocks,
                   std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
-    constexpr auto kind = collective::all_to_all_v;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::all_to_all_v;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
-    const auto from = detail::input_of(in);
-    const auto to = detail::output_of(out);
-    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, 0);
+    auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+    auto call = detail::call_for(backend, facts, {kind, where});
     detail::require_entries(state, call, "the input layout", in_blocks.size());
     detail::require_entries(state, call, "the output layout", out_blocks.size());
     detail::require_total(state, call, "input", from.count, in_blocks);
@@ -76,11 +74,12 @@ template <class Comm, class Ins, class Outs>
 void all_to_all_v(const Comm& comm, Ins&& ins, Outs&& outs,
                   std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, detail::each_of<Ins>, detail::each_of<Outs>>) {
-    constexpr auto kind = collective::all_to_all_v;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::all_to_all_v;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
-    auto call = detail::call_for<detail::each_of<Ins>, detail::each_of<Outs>>(backend, ins, outs,
-                                                                              kind, where, 0);
+    auto call = detail::call_for(
+        backend, detail::inspect<detail::each_of<Ins>, detail::each_of<Outs>>(ins, outs).facts,
+        {kind, where});
     call.route = strategy::send_recv;
     const auto from = detail::require_list<const std::byte>(state, call, ins);
     const auto to = detail::require_list<std::byte>(state, call, outs);
@@ -93,22 +92,22 @@ void all_to_all_v(const Comm& comm, Ins&& ins, Outs&& outs,
 namespace detail {
 
 template <>
-struct composition<collective::all_to_all_v>
+struct composition<operation::all_to_all_v>
     : takes<packed_blocks<const std::byte>, packed_blocks<std::byte>> {
   template <class Backend, class Ins, class Outs>
   static status run(const Backend& b, const call& c, Ins ins, Outs outs) {
-    return batch_over_ranks(b, c, [&](const call& part, int peer) {
-      return exchange_with(b, part, ins[peer], outs[peer]);
+    return launch_for_each_rank(b, c, [&](call& part, int peer) {
+      return exchange_with(b, part, peer, ins[peer], outs[peer]);
     });
   }
 };
 
 template <>
-struct composition<collective::all_to_all> : takes<> {
+struct composition<operation::all_to_all> : takes<> {
   template <class Backend>
   static status run(const Backend& b, const call& c, input in, output out) {
     const std::size_t each = in.count / static_cast<std::size_t>(b.state().size);
-    return composition<collective::all_to_all_v>::run(
+    return composition<operation::all_to_all_v>::run(
         b, c, even_blocks<const std::byte>{in.data, each, c.type.size},
         even_blocks<std::byte>{out.data, each, c.type.size});
   }

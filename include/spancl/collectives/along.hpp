@@ -1,7 +1,6 @@
 #pragma once
 
 #include <spancl/collectives/detail/interleaving.hpp>
-#include <spancl/collectives/detail/transposing.hpp>
 #include <spancl/collectives/detail/value_rules.hpp>
 #include <spancl/core/dimension.hpp>
 
@@ -17,25 +16,26 @@ namespace SPANCL_NAMESPACE {
 /// but is unused and may be empty if `along.outer()` is 1. The three must not overlap, since there
 /// is no in-place form.
 ///
-/// On the GPU backend the call does not block, and can be captured. It cannot be grouped.
+/// On the GPU backend the call does not block, and can be captured. It can be in `grouped`, with a
+/// scratch buffer of its own, but not between your own `ncclGroupStart` and `ncclGroupEnd`.
 template <class Comm, class In, class Out, class Scratch>
 void all_gather_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratch,
                       const dimension& along,
                       std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
     if constexpr (detail::accepts<Comm, In, Scratch> && detail::accepts_as_row_major<In, Out>) {
-      constexpr auto kind = collective::all_gather_along;
-      const auto backend = detail::backend_of(comm, kind, where);
+      constexpr auto kind = detail::operation::all_gather_along;
+      auto backend = detail::backend_of(comm, kind, where);
       auto& state = backend.state();
-      const auto from = detail::input_of(in);
-      const auto to = detail::output_of(out);
-      auto call = detail::call_for<In, Out>(backend, in, out, kind, where, from.count,
-                                            static_cast<int>(along.outer()));
+      auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+      auto call = detail::call_for(
+          backend, facts,
+          {.kind = kind, .where = where, .count = from.count, .shape = along.outer()});
       detail::require_scratch<In, Scratch>(backend, call, in, scratch);
       detail::require_count(state, call, "input", from.count, "the shape has", along.total());
       detail::require_count_per_rank(state, call, "output", to.count, from.count);
       detail::submit<kind>(
-          backend, call, from,
+          backend, call, detail::interleaved_input{from},
           detail::interleave(state, call, to, from, detail::output_of(scratch), along.outer()));
     }
   }
@@ -49,27 +49,29 @@ void all_gather_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratch,
 /// `out`. `scratch` has at least as many as `in`, but is unused and may be empty if `along.outer()`
 /// is 1. The three must not overlap, since there is no in-place form.
 ///
-/// On the GPU backend the call does not block, and can be captured. It cannot be grouped.
+/// On the GPU backend the call does not block, and can be captured. It can be in `grouped`, with a
+/// scratch buffer of its own, but not between your own `ncclGroupStart` and `ncclGroupEnd`.
 template <class Comm, class In, class Out, class Scratch, class Op>
 void reduce_scatter_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratch,
                           const dimension& along, const Op& op,
                           std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out, Op>) {
     if constexpr (detail::accepts<Comm, In, Scratch> && detail::accepts_as_row_major<In, Out>) {
-      constexpr auto kind = collective::reduce_scatter_along;
-      const auto backend = detail::backend_of(comm, kind, where);
+      constexpr auto kind = detail::operation::reduce_scatter_along;
+      auto backend = detail::backend_of(comm, kind, where);
       auto& state = backend.state();
-      const auto from = detail::input_of(in);
-      const auto to = detail::output_of(out);
-      auto call = detail::call_for<In, Out>(backend, in, out, kind, where, to.count,
-                                            static_cast<int>(along.outer()), op);
+      auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+      auto call = detail::call_for(
+          backend, facts, {.kind = kind, .where = where, .count = to.count, .shape = along.outer()},
+          op);
       detail::require_scratch<In, Scratch>(backend, call, in, scratch);
       detail::require_count(state, call, "input", from.count, "the shape has", along.total());
       detail::require_divisible(state, call, along.extent());
       detail::require_count_per_rank(state, call, "input", from.count, to.count);
       detail::submit<kind>(
           backend, call,
-          detail::interleave(state, call, from, to, detail::output_of(scratch), along.outer()), to);
+          detail::interleave(state, call, from, to, detail::output_of(scratch), along.outer()),
+          detail::interleaved_output{to});
     }
   }
 }
@@ -92,15 +94,14 @@ void all_to_all_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratch,
                       std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
     if constexpr (detail::accepts<Comm, In, Scratch> && detail::accepts_as_row_major<In, Out>) {
-      constexpr auto kind = collective::all_to_all_along;
-      const auto backend = detail::backend_of(comm, kind, where);
-      const auto from = detail::input_of(in);
-      auto call = detail::call_for<In, Out>(backend, in, out, kind, where, from.count);
+      constexpr auto kind = detail::operation::all_to_all_along;
+      auto backend = detail::backend_of(comm, kind, where);
+      auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+      auto call = detail::call_for(backend, facts, {kind, where, from.count});
       detail::require_scratch<In, Scratch>(backend, call, in, scratch);
-      const detail::transposed to =
-          detail::transpose(backend.state(), call, from, detail::output_of(out),
-                            detail::output_of(scratch), split_along, join_along);
-      detail::submit<kind>(backend, call, from, to);
+      const auto [sent, received] = detail::transpose(
+          backend.state(), call, from, to, detail::output_of(scratch), split_along, join_along);
+      detail::submit<kind>(backend, call, sent, received);
     }
   }
 }

@@ -9,6 +9,12 @@
 
 namespace SPANCL_NAMESPACE {
 
+namespace detail {
+inline call barrier_call(std::source_location where) {
+  return typed<std::uint8_t>({operation::barrier, where, 1}, maximum);
+}
+}  // namespace detail
+
 /// Waits until every rank has called it, and the work before it on the communicator's stream is
 /// done.
 ///
@@ -17,12 +23,12 @@ namespace SPANCL_NAMESPACE {
 template <class Comm>
 void barrier(const Comm& comm, std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
-    const auto backend = detail::backend_of(comm, collective::barrier, where);
-    const auto call = detail::make_call<std::uint8_t>(collective::barrier, where, 1, 0, maximum);
+    const auto backend = detail::backend_of(comm, detail::operation::barrier, where);
+    const auto call = detail::barrier_call(where);
     detail::begin_blocking(backend, call);
     std::byte* token = backend.stage(call, 1);
     *token = std::byte{0};
-    detail::submit_and_wait<collective::barrier>(backend, call, {token, 1}, {token, 1});
+    detail::submit_and_wait<detail::operation::barrier>(backend, call, {token, 1}, {token, 1});
   }
 }
 
@@ -34,7 +40,7 @@ template <class Comm>
 void barrier(const Comm& comm, std::chrono::milliseconds limit,
              std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
-    const detail::call call{.kind = detail::operation_of(collective::barrier), .where = where};
+    const detail::call call{.kind = detail::operation::barrier, .where = where};
     const detail::limit_scope scope(detail::backend_of(comm, call.kind, where).state(), call,
                                     limit);
     spancl::barrier(comm, where);
@@ -44,11 +50,11 @@ void barrier(const Comm& comm, std::chrono::milliseconds limit,
 namespace detail {
 
 template <>
-struct composition<collective::barrier> : takes<> {
+struct composition<operation::barrier> : takes<> {
   // It moves a real byte, because a collective of no elements does not synchronise.
   template <class Backend>
   static status run(const Backend& b, const call& c, input in, output out) {
-    return b.launch(tag<collective::all_reduce>{}, c, in, out);
+    return b.launch(tag<operation::all_reduce>{}, c, in, out);
   }
 };
 

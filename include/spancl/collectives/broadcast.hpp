@@ -16,13 +16,13 @@ template <class Comm, class In, class Out>
 void broadcast(const Comm& comm, In&& in, Out&& out, int root,
                std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
-    constexpr auto kind = collective::broadcast;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::broadcast;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
-    auto from = detail::input_of(in);
-    const auto to = detail::output_of(out);
-    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, to.count, root);
-    detail::require_rank(state, call, "root");
+    auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+    auto call = detail::call_for(backend, facts,
+                                 {.kind = kind, .where = where, .count = to.count, .root = root});
+    detail::require_rank(state, call, "root", root);
     if (!detail::is_omitted(state, call, from.count)) {
       detail::require_count(state, call, "input", from.count, "the output has", to.count);
     }

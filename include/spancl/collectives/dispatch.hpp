@@ -23,15 +23,16 @@ template <class Comm, class In, class Out>
 void dispatch(const Comm& comm, In&& in, Out&& out, const routing& plan,
               std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
-    constexpr auto kind = collective::dispatch;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::dispatch;
+    auto backend = detail::backend_of(comm, kind, where);
     const detail::routing_view blocks = detail::access::view(plan);
-    auto call =
-        detail::call_for<In, Out>(backend, in, out, kind, where, blocks.total, blocks.checksum);
-    const auto from = detail::input_of(in);
-    const auto to = detail::output_of(out);
-    detail::submit<kind>(backend, call, from,
-                         detail::route(backend.state(), call, from, to, blocks));
+    auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+    auto call = detail::call_for(
+        backend, facts,
+        {.kind = kind, .where = where, .count = blocks.total, .shape = blocks.checksum});
+    detail::require_routable(backend.state(), call, from, to, blocks);
+    detail::submit<kind>(backend, call, detail::route(call, from, *blocks.sent, blocks.ranks),
+                         detail::route(call, to, *blocks.received, blocks.ranks));
   }
 }
 
@@ -45,14 +46,16 @@ template <class Comm, class In, class Out>
 void combine(const Comm& comm, In&& in, Out&& out, const routing& plan,
              std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
-    constexpr auto kind = collective::combine;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::combine;
+    auto backend = detail::backend_of(comm, kind, where);
     const detail::routing_view blocks = detail::access::view(plan);
-    auto call =
-        detail::call_for<In, Out>(backend, in, out, kind, where, blocks.total, blocks.checksum);
-    const auto from = detail::input_of(in);
-    const auto to = detail::output_of(out);
-    detail::submit<kind>(backend, call, detail::route(backend.state(), call, to, from, blocks), to);
+    auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+    auto call = detail::call_for(
+        backend, facts,
+        {.kind = kind, .where = where, .count = blocks.total, .shape = blocks.checksum});
+    detail::require_routable(backend.state(), call, to, from, blocks);
+    detail::submit<kind>(backend, call, detail::route(call, from, *blocks.received, blocks.ranks),
+                         detail::route(call, to, *blocks.sent, blocks.ranks));
   }
 }
 

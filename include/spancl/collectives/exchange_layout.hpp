@@ -23,7 +23,7 @@ template <class Comm>
     const auto backend = detail::backend_of(comm, call.kind, where);
     detail::begin_blocking(backend, call);
     return detail::layout_from(backend, call,
-                               detail::exchange_values<collective::all_gather>(
+                               detail::exchange_values<detail::operation::all_gather>(
                                    backend, call, {static_cast<std::int64_t>(my_count.value())}));
   } else {
     return {};
@@ -46,7 +46,7 @@ template <class Comm>
     int rank = 0;
     for (std::int64_t& count : sent) count = static_cast<std::int64_t>(in_blocks.count(rank++));
     return detail::layout_from(
-        backend, call, detail::exchange_values<collective::all_to_all>(backend, call, sent));
+        backend, call, detail::exchange_values<detail::operation::all_to_all>(backend, call, sent));
   } else {
     return {};
   }

@@ -75,7 +75,7 @@ routing exchange_counts(const Backend& b, const call& c, std::span<const any_cou
             static_cast<std::int64_t>(counts[(rank * experts) + expert].value());
       }
     }
-    return exchange_values<collective::all_to_all>(b, c, sent);
+    return exchange_values<operation::all_to_all>(b, c, sent);
   };
 
   // The first message's length cannot depend on this rank's list, which may be the wrong one.

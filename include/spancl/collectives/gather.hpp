@@ -19,13 +19,13 @@ template <class Comm, class In, class Out>
 void gather(const Comm& comm, In&& in, Out&& out, int root,
             std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
-    constexpr auto kind = collective::gather;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::gather;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
-    const auto from = detail::input_of(in);
-    auto to = detail::output_of(out);
-    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, from.count, root);
-    detail::require_rank(state, call, "root");
+    auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+    auto call = detail::call_for(backend, facts,
+                                 {.kind = kind, .where = where, .count = from.count, .root = root});
+    detail::require_rank(state, call, "root", root);
     if (!detail::is_omitted(state, call, to.count)) {
       detail::require_count_per_rank(state, call, "output", to.count, from.count);
     }
@@ -46,13 +46,13 @@ template <class Comm, class In, class Out>
 void gather_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int root,
               std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
-    constexpr auto kind = collective::gather_v;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::gather_v;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
-    const auto from = detail::input_of(in);
-    auto to = detail::output_of(out);
-    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, blocks.total(), root);
-    detail::require_rank(state, call, "root");
+    auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+    auto call = detail::call_for(
+        backend, facts, {.kind = kind, .where = where, .count = blocks.total(), .root = root});
+    detail::require_rank(state, call, "root", root);
     const std::size_t offset = detail::require_own_block(state, call, "input", from.count, blocks);
     if (!detail::is_omitted(state, call, to.count)) {
       detail::require_total(state, call, "output", to.count, blocks);
@@ -60,7 +60,7 @@ void gather_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int ro
     if (state.rank != root) to = {};
     detail::require_apart_or_at(state, call, from, to, offset);
     if (detail::access::is_even(blocks)) {
-      detail::submit<collective::gather>(backend, call, from, to);
+      detail::submit<detail::operation::gather>(backend, call, from, to);
     } else {
       detail::submit<kind>(backend, call, from, detail::place(call, to, blocks));
     }
@@ -78,16 +78,18 @@ template <class Comm, class In, class Outs>
 void gather_v(const Comm& comm, In&& in, Outs&& outs, int root,
               std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, detail::each_of<Outs>>) {
-    constexpr auto kind = collective::gather_v;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::gather_v;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
     const auto from = detail::input_of(in);
-    auto call = state.rank == root ? detail::call_for<In, detail::each_of<Outs>>(
-                                         backend, in, outs, kind, where, 0, root)
-                                   : detail::call_for<In, detail::absent>(
-                                         backend, in, detail::absent{}, kind, where, 0, root);
+    auto call =
+        state.rank == root
+            ? detail::call_for(backend, detail::inspect<In, detail::each_of<Outs>>(in, outs).facts,
+                               {.kind = kind, .where = where, .root = root})
+            : detail::call_for(backend, detail::inspect<In>(in).facts,
+                               {.kind = kind, .where = where, .root = root});
     call.route = strategy::send_recv;
-    detail::require_rank(state, call, "root");
+    detail::require_rank(state, call, "root", root);
     if (state.rank == root) {
       const auto to = detail::require_list<std::byte>(state, call, outs);
       detail::require_own_item(state, call, "input", from.count, to[root].count);
@@ -102,22 +104,23 @@ void gather_v(const Comm& comm, In&& in, Outs&& outs, int root,
 namespace detail {
 
 template <>
-struct composition<collective::gather_v> : takes<input, packed_blocks<std::byte>> {
+struct composition<operation::gather_v> : takes<input, packed_blocks<std::byte>> {
   template <class Backend, class Blocks>
   static status run(const Backend& b, const call& c, input in, Blocks outs) {
     const bool is_root = b.state().rank == c.root;
-    return batch_over_ranks(b, c, [&](const call& part, int peer) {
-      return exchange_with(b, part, peer == c.root ? in : input{}, is_root ? outs[peer] : output{});
+    return launch_for_each_rank(b, c, [&](call& part, int peer) {
+      return exchange_with(b, part, peer, peer == part.root ? in : input{},
+                           is_root ? outs[peer] : output{});
     });
   }
 };
 
 template <>
-struct composition<collective::gather> : takes<> {
+struct composition<operation::gather> : takes<> {
   template <class Backend>
   static status run(const Backend& b, const call& c, input in, output out) {
     const even_blocks<std::byte> outs{out.data, in.count, c.type.size};
-    return composition<collective::gather_v>::run(b, c, in, outs);
+    return composition<operation::gather_v>::run(b, c, in, outs);
   }
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/detail/type_rules.hpp>
-#include <spancl/detail/state/open_batch.hpp>
+#include <spancl/detail/batch/open_batch.hpp>
 
 #include <concepts>
 #include <source_location>

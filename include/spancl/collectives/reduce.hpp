@@ -16,13 +16,13 @@ template <class Comm, class In, class Out, class Op>
 void reduce(const Comm& comm, In&& in, Out&& out, const Op& op, int root,
             std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out, Op>) {
-    constexpr auto kind = collective::reduce;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::reduce;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
-    const auto from = detail::input_of(in);
-    auto to = detail::output_of(out);
-    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, from.count, root, op);
-    detail::require_rank(state, call, "root");
+    auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+    auto call = detail::call_for(
+        backend, facts, {.kind = kind, .where = where, .count = from.count, .root = root}, op);
+    detail::require_rank(state, call, "root", root);
     if (!detail::is_omitted(state, call, to.count)) {
       detail::require_count(state, call, "output", to.count, "the input has", from.count);
     }

@@ -16,12 +16,11 @@ template <class Comm, class In, class Out, class Op>
 void reduce_scatter(const Comm& comm, In&& in, Out&& out, const Op& op,
                     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out, Op>) {
-    constexpr auto kind = collective::reduce_scatter;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::reduce_scatter;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
-    const auto from = detail::input_of(in);
-    const auto to = detail::output_of(out);
-    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, to.count, 0, op);
+    auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+    auto call = detail::call_for(backend, facts, {kind, where, to.count}, op);
     detail::require_count_per_rank(state, call, "input", from.count, to.count);
     detail::require_apart_or_at(state, call, to, from,
                                 to.count * static_cast<std::size_t>(state.rank));

@@ -22,17 +22,16 @@ template <class Comm, class In, class Out, class Op>
 void reduce_scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, const Op& op,
                       std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out, Op>) {
-    constexpr auto kind = collective::reduce_scatter_v;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::reduce_scatter_v;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
-    const auto from = detail::input_of(in);
-    const auto to = detail::output_of(out);
-    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, blocks.total(), 0, op);
+    auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+    auto call = detail::call_for(backend, facts, {kind, where, blocks.total()}, op);
     const std::size_t offset = detail::require_own_block(state, call, "output", to.count, blocks);
     detail::require_total(state, call, "input", from.count, blocks);
     detail::require_apart_or_at(state, call, to, from, offset);
     if (detail::access::is_even(blocks)) {
-      detail::submit<collective::reduce_scatter>(backend, call, from, to);
+      detail::submit<detail::operation::reduce_scatter>(backend, call, from, to);
     } else {
       detail::submit<kind>(backend, call, detail::place(call, from, blocks), to);
     }
@@ -50,12 +49,13 @@ template <class Comm, class Ins, class Out, class Op>
 void reduce_scatter_v(const Comm& comm, Ins&& ins, Out&& out, const Op& op,
                       std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, detail::each_of<Ins>, Out, Op>) {
-    constexpr auto kind = collective::reduce_scatter_v;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::reduce_scatter_v;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
     const auto to = detail::output_of(out);
-    auto call = detail::call_for<detail::each_of<Ins>, Out>(backend, ins, out, kind, where,
-                                                            detail::total_of(ins), 0, op);
+    auto call =
+        detail::call_for(backend, detail::inspect<detail::each_of<Ins>, Out>(ins, out).facts,
+                         {kind, where, detail::total_of(ins)}, op);
     call.route = strategy::broadcasts;
     const auto from = detail::require_list<const std::byte>(state, call, ins);
     detail::require_own_item(state, call, "output", to.count, from[state.rank].count);
@@ -67,13 +67,14 @@ void reduce_scatter_v(const Comm& comm, Ins&& ins, Out&& out, const Op& op,
 namespace detail {
 
 template <>
-struct composition<collective::reduce_scatter_v> : takes<packed_blocks<const std::byte>, output> {
+struct composition<operation::reduce_scatter_v> : takes<packed_blocks<const std::byte>, output> {
   template <class Backend, class Blocks>
   static status run(const Backend& b, const call& c, Blocks ins, output out) {
     // Only a reduce's root writes the output, so one pointer serves them all.
-    return batch_over_ranks(b, c, [&](const call& part, int root) {
+    return launch_for_each_rank(b, c, [&](call& part, int root) {
+      part.root = root;
       const input in = ins[root];
-      return in.count != 0 ? b.launch(tag<collective::reduce>{}, part, in, out) : 0;
+      return in.count != 0 ? b.launch(tag<operation::reduce>{}, part, in, out) : 0;
     });
   }
 };

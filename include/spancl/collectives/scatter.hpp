@@ -19,13 +19,13 @@ template <class Comm, class In, class Out>
 void scatter(const Comm& comm, In&& in, Out&& out, int root,
              std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
-    constexpr auto kind = collective::scatter;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::scatter;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
-    auto from = detail::input_of(in);
-    const auto to = detail::output_of(out);
-    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, to.count, root);
-    detail::require_rank(state, call, "root");
+    auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+    auto call = detail::call_for(backend, facts,
+                                 {.kind = kind, .where = where, .count = to.count, .root = root});
+    detail::require_rank(state, call, "root", root);
     if (!detail::is_omitted(state, call, from.count)) {
       detail::require_count_per_rank(state, call, "input", from.count, to.count);
     }
@@ -46,13 +46,13 @@ template <class Comm, class In, class Out>
 void scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int root,
                std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
-    constexpr auto kind = collective::scatter_v;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::scatter_v;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
-    auto from = detail::input_of(in);
-    const auto to = detail::output_of(out);
-    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, blocks.total(), root);
-    detail::require_rank(state, call, "root");
+    auto [from, to, facts] = detail::inspect<In, Out>(in, out);
+    auto call = detail::call_for(
+        backend, facts, {.kind = kind, .where = where, .count = blocks.total(), .root = root});
+    detail::require_rank(state, call, "root", root);
     const std::size_t offset = detail::require_own_block(state, call, "output", to.count, blocks);
     if (!detail::is_omitted(state, call, from.count)) {
       detail::require_total(state, call, "input", from.count, blocks);
@@ -60,7 +60,7 @@ void scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int r
     if (state.rank != root) from = {};
     detail::require_apart_or_at(state, call, to, from, offset);
     if (detail::access::is_even(blocks)) {
-      detail::submit<collective::scatter>(backend, call, from, to);
+      detail::submit<detail::operation::scatter>(backend, call, from, to);
     } else {
       detail::submit<kind>(backend, call, detail::place(call, from, blocks), to);
     }
@@ -78,16 +78,19 @@ template <class Comm, class Ins, class Out>
 void scatter_v(const Comm& comm, Ins&& ins, Out&& out, int root,
                std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, detail::each_of<Ins>, Out>) {
-    constexpr auto kind = collective::scatter_v;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::scatter_v;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
     const auto to = detail::output_of(out);
-    auto call = state.rank == root ? detail::call_for<detail::each_of<Ins>, Out>(
-                                         backend, ins, out, kind, where, 0, root)
-                                   : detail::call_for<detail::absent, Out>(
-                                         backend, detail::absent{}, out, kind, where, 0, root);
+    auto call =
+        state.rank == root
+            ? detail::call_for(backend, detail::inspect<detail::each_of<Ins>, Out>(ins, out).facts,
+                               {.kind = kind, .where = where, .root = root})
+            : detail::call_for(backend,
+                               detail::inspect<detail::absent, Out>(detail::absent{}, out).facts,
+                               {.kind = kind, .where = where, .root = root});
     call.route = strategy::send_recv;
-    detail::require_rank(state, call, "root");
+    detail::require_rank(state, call, "root", root);
     if (state.rank == root) {
       const auto from = detail::require_list<const std::byte>(state, call, ins);
       detail::require_own_item(state, call, "output", to.count, from[root].count);
@@ -102,22 +105,23 @@ void scatter_v(const Comm& comm, Ins&& ins, Out&& out, int root,
 namespace detail {
 
 template <>
-struct composition<collective::scatter_v> : takes<packed_blocks<const std::byte>, output> {
+struct composition<operation::scatter_v> : takes<packed_blocks<const std::byte>, output> {
   template <class Backend, class Blocks>
   static status run(const Backend& b, const call& c, Blocks ins, output out) {
     const bool is_root = b.state().rank == c.root;
-    return batch_over_ranks(b, c, [&](const call& part, int peer) {
-      return exchange_with(b, part, is_root ? ins[peer] : input{}, peer == c.root ? out : output{});
+    return launch_for_each_rank(b, c, [&](call& part, int peer) {
+      return exchange_with(b, part, peer, is_root ? ins[peer] : input{},
+                           peer == part.root ? out : output{});
     });
   }
 };
 
 template <>
-struct composition<collective::scatter> : takes<> {
+struct composition<operation::scatter> : takes<> {
   template <class Backend>
   static status run(const Backend& b, const call& c, input in, output out) {
     const even_blocks<const std::byte> ins{in.data, out.count, c.type.size};
-    return composition<collective::scatter_v>::run(b, c, ins, out);
+    return composition<operation::scatter_v>::run(b, c, ins, out);
   }
 };
 

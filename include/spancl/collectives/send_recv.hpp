@@ -22,14 +22,14 @@ template <class Comm, class In>
 void send(const Comm& comm, In&& in, int peer,
           std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In>) {
-    constexpr auto kind = collective::send;
-    const auto backend = detail::backend_of(comm, kind, where);
-    const auto from = detail::input_of(in);
-    auto call = detail::call_for<In, detail::absent>(backend, in, detail::absent{}, kind, where,
-                                                     from.count, peer);
+    constexpr auto kind = detail::operation::send;
+    auto backend = detail::backend_of(comm, kind, where);
+    auto [from, to, facts] = detail::inspect<In>(in);
+    auto call = detail::call_for(backend, facts,
+                                 {.kind = kind, .where = where, .count = from.count, .peer = peer});
     if (peer == no_peer) return backend.state().require_usable(call);
-    detail::require_peer(backend.state(), call, "peer");
-    detail::submit<kind>(backend, call, from, detail::output{});
+    detail::require_peer(backend.state(), call, "peer", peer);
+    detail::submit<kind>(backend, call, from, to);
   }
 }
 
@@ -41,14 +41,14 @@ template <class Comm, class Out>
 void recv(const Comm& comm, Out&& out, int peer,
           std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, detail::absent, Out>) {
-    constexpr auto kind = collective::recv;
-    const auto backend = detail::backend_of(comm, kind, where);
-    const auto to = detail::output_of(out);
-    auto call = detail::call_for<detail::absent, Out>(backend, detail::absent{}, out, kind, where,
-                                                      to.count, peer);
+    constexpr auto kind = detail::operation::recv;
+    auto backend = detail::backend_of(comm, kind, where);
+    auto [from, to, facts] = detail::inspect<detail::absent, Out>(detail::absent{}, out);
+    auto call = detail::call_for(backend, facts,
+                                 {.kind = kind, .where = where, .count = to.count, .peer = peer});
     if (peer == no_peer) return backend.state().require_usable(call);
-    detail::require_peer(backend.state(), call, "peer");
-    detail::submit<kind>(backend, call, detail::input{}, to);
+    detail::require_peer(backend.state(), call, "peer", peer);
+    detail::submit<kind>(backend, call, from, to);
   }
 }
 
@@ -63,26 +63,28 @@ template <class Comm, class In, class Out>
 void send_recv(const Comm& comm, In&& in, Out&& out, int to, int from,
                std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In, Out>) {
-    constexpr auto kind = collective::send_recv;
-    const auto backend = detail::backend_of(comm, kind, where);
+    constexpr auto kind = detail::operation::send_recv;
+    auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
-    const detail::peer_block<const std::byte> sent{detail::input_of(in), to};
-    const detail::peer_block<std::byte> received{detail::output_of(out), from};
-    auto call = detail::call_for<In, Out>(backend, in, out, kind, where, sent.count, to);
+    auto [input, output, facts] = detail::inspect<In, Out>(in, out);
+    const detail::peer_block<const std::byte> sent{input, to};
+    const detail::peer_block<std::byte> received{output, from};
+    auto call = detail::call_for(backend, facts,
+                                 {.kind = kind, .where = where, .count = sent.count, .peer = to});
     if (to == state.rank && from == state.rank) {
       detail::require_own_transfer(state, call, sent.count, received.count);
     } else {
-      if (to != no_peer) detail::require_peer(state, call, "the destination");
-      call.root = from;
-      if (from != no_peer) detail::require_peer(state, call, "the source");
+      if (to != no_peer) detail::require_peer(state, call, "the destination", to);
+      call.peer = from;
+      if (from != no_peer) detail::require_peer(state, call, "the source", from);
     }
     if (to != no_peer && from != no_peer) {
       detail::require_apart(state, call, "input and output", sent, received);
       detail::submit_pair(backend, call, sent, received);
     } else if (to != no_peer) {
-      detail::submit_half(backend, call, sent);
+      detail::submit_half(backend, call.copy(), sent);
     } else if (from != no_peer) {
-      detail::submit_half(backend, call, received);
+      detail::submit_half(backend, call.copy(), received);
     } else {
       state.require_usable(call);
     }

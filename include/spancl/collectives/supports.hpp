@@ -82,17 +82,18 @@ template <class Comm>
 namespace detail {
 
 /// Asks the very questions that `launch_or_compose` does.
-template <collective Kind, class Backend>
+template <operation Kind, class Backend>
 support support_for(const Backend& b) {
   using in = typename composition<Kind>::in_type;
   using out = typename composition<Kind>::out_type;
   if (runs_natively<Kind, in, out>(b)) return support::native;
-  return has_composition<Backend, Kind, in, out> ? support::composed : support::none;
+  return has_run<Backend, Kind, in, out> || has_steps<Backend, Kind, in, out> ? support::composed
+                                                                              : support::none;
 }
 
 template <class Backend, std::size_t... Kinds>
 std::array<support, collective_count> all_support(const Backend& b, std::index_sequence<Kinds...>) {
-  return {support_for<static_cast<collective>(Kinds)>(b)...};
+  return {support_for<static_cast<operation>(Kinds)>(b)...};
 }
 
 }  // namespace detail

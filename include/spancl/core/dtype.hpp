@@ -2,7 +2,6 @@
 
 #include <spancl/core/element.hpp>
 
-#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -45,18 +44,19 @@ constexpr bool is_valid(dtype type) { return type <= dtype::complex128; }
 constexpr bool is_complex(dtype type) { return type >= dtype::complex32 && is_valid(type); }
 
 /// What `element_of` gives for the same type, so that typed and untyped ranks agree.
-constexpr element element_for(dtype type) {
+[[SPANCL_DETAIL_INLINE]] constexpr element element_for(dtype type) {
+  if (type <= dtype::byte) [[likely]] {
+    const auto lane = static_cast<scalar>(type);
+    return {lane, 1, bytes_in(lane)};
+  }
   switch (type) {
     case dtype::int16:
     case dtype::uint16: return {scalar::byte, 2, 2};
     case dtype::complex32: return {scalar::float16, 2, 4};
     case dtype::complex64: return {scalar::float32, 2, 8};
     case dtype::complex128: return {scalar::float64, 2, 16};
-    default: break;
+    default: return {};
   }
-  if (!is_valid(type)) return {};
-  constexpr std::array<std::uint8_t, 14> sizes{1, 1, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1, 1, 1};
-  return {static_cast<scalar>(type), 1, sizes[static_cast<std::size_t>(type)]};
 }
 
 template <class T>

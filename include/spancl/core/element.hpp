@@ -118,6 +118,13 @@ constexpr std::string_view name_of(scalar type) {
   return index < names.size() ? names[index] : "unknown";
 }
 
+inline constexpr std::array<std::uint8_t, 14> scalar_sizes{1, 1, 4, 4, 8, 8, 2,
+                                                           4, 8, 2, 1, 1, 1, 1};
+
+constexpr std::uint32_t bytes_in(scalar type) {
+  return scalar_sizes[static_cast<std::size_t>(type)];
+}
+
 constexpr bool is_number(scalar type) { return type < scalar::boolean; }
 constexpr bool is_integer(scalar type) { return type < scalar::float16; }
 constexpr bool is_float8(scalar type) {

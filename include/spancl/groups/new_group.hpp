@@ -73,8 +73,8 @@ template <class Comm>
       is_lost[index] == 0 ? plan.members.push_back(rank)
                           : lost.push_back(state.global_ranks[index]);
     }
-    if (state.watch) state.watch->note_loss(lost);
-    state.mark_failed(state.message(call, "it lost " + detail::name_ranks(lost_ranks)));
+    if (state.links.watch()) state.links.watch()->note_loss(lost);
+    state.health.fail(state.message(call, "it lost " + detail::name_ranks(lost_ranks)));
     state.stop();
     return detail::access::make_child(comm, plan);
   } else {

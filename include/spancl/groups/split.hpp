@@ -38,7 +38,7 @@ template <class Comm>
     detail::begin_blocking(backend, call);
     const detail::group_plan plan{call, std::string(name),
                                   detail::ranks_of_color(backend, call, color, key), color};
-    ++backend.state().children;
+    backend.state().links.count_split();
     auto child = detail::access::make_child(comm, plan);
     if (color == no_color) return std::nullopt;
     return child;

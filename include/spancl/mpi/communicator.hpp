@@ -71,7 +71,7 @@ class communicator
     const detail::call call{.kind = detail::operation::abort, .where = where};
     auto& aborted = state(call.kind, where);
     detail::require_no_batch(aborted, call);
-    aborted.interrupt(aborted.message(call, "it was aborted"));
+    aborted.health.fail(aborted.message(call, "it was aborted"), detail::interruption::abort);
     aborted.leave_window();
   }
 

@@ -8,7 +8,6 @@
 
 #include <concepts>
 #include <memory>
-#include <optional>
 #include <source_location>
 #include <utility>
 
@@ -21,8 +20,7 @@ namespace SPANCL_NCCL_NAMESPACE {
 [[nodiscard]] inline communicator<> borrow(
     ncclComm_t handle, cudaStream_t stream, const options& settings = {},
     std::source_location where = std::source_location::current()) {
-  return detail::wrap(detail::call{.kind = detail::operation::borrow, .where = where}, handle,
-                      std::nullopt, settings, stream, default_config{});
+  return detail::wrap(detail::operation::borrow, where, handle, settings, stream, default_config{});
 }
 
 /// Borrows a handle, and gives the communicator a store.
@@ -33,8 +31,8 @@ template <std::derived_from<store> Store>
 [[nodiscard]] communicator<> borrow(ncclComm_t handle, cudaStream_t stream,
                                     std::shared_ptr<Store> shared, const options& settings = {},
                                     std::source_location where = std::source_location::current()) {
-  return detail::wrap(detail::call{.kind = detail::operation::borrow, .where = where}, handle,
-                      std::move(shared), settings, stream, default_config{});
+  return detail::wrap(detail::operation::borrow, where, handle, settings, stream, default_config{},
+                      shared);
 }
 
 /// Borrows a handle with any stream policy, such as a callable that returns a framework's current
@@ -44,8 +42,8 @@ template <stream_policy StreamPolicy>
 [[nodiscard]] communicator<StreamPolicy> borrow(
     ncclComm_t handle, StreamPolicy stream, const options& settings = {},
     std::source_location where = std::source_location::current()) {
-  return detail::wrap(detail::call{.kind = detail::operation::borrow, .where = where}, handle,
-                      std::nullopt, settings, std::move(stream), default_config{});
+  return detail::wrap(detail::operation::borrow, where, handle, settings, std::move(stream),
+                      default_config{});
 }
 
 /// Borrows a handle with any stream policy, and gives the communicator a store. All ranks make this
@@ -55,8 +53,8 @@ template <stream_policy StreamPolicy, std::derived_from<store> Store>
 [[nodiscard]] communicator<StreamPolicy> borrow(
     ncclComm_t handle, StreamPolicy stream, std::shared_ptr<Store> shared,
     const options& settings = {}, std::source_location where = std::source_location::current()) {
-  return detail::wrap(detail::call{.kind = detail::operation::borrow, .where = where}, handle,
-                      std::move(shared), settings, std::move(stream), default_config{});
+  return detail::wrap(detail::operation::borrow, where, handle, settings, std::move(stream),
+                      default_config{}, shared);
 }
 
 /// Makes a communicator that owns `handle` from now on.
@@ -67,8 +65,8 @@ template <stream_argument StreamPolicy = fixed_stream, config_policy ConfigPolic
 [[nodiscard]] communicator<stream_policy_t<StreamPolicy>, ConfigPolicy> adopt(
     ncclComm_t handle, const options& settings = {}, StreamPolicy stream = {},
     ConfigPolicy config = {}, std::source_location where = std::source_location::current()) {
-  return detail::wrap(detail::call{.kind = detail::operation::adopt, .where = where}, handle,
-                      std::nullopt, settings, std::move(stream), std::move(config));
+  return detail::wrap(detail::operation::adopt, where, handle, settings, std::move(stream),
+                      std::move(config));
 }
 
 /// Adopts a handle, and gives the communicator a store. All ranks make this call, and it blocks
@@ -79,8 +77,8 @@ template <std::derived_from<store> Store, stream_argument StreamPolicy = fixed_s
     ncclComm_t handle, std::shared_ptr<Store> shared, const options& settings = {},
     StreamPolicy stream = {}, ConfigPolicy config = {},
     std::source_location where = std::source_location::current()) {
-  return detail::wrap(detail::call{.kind = detail::operation::adopt, .where = where}, handle,
-                      std::move(shared), settings, std::move(stream), std::move(config));
+  return detail::wrap(detail::operation::adopt, where, handle, settings, std::move(stream),
+                      std::move(config), shared);
 }
 
 }  // namespace SPANCL_NCCL_NAMESPACE

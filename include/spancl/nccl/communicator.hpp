@@ -82,7 +82,7 @@ class communicator
       : policies_(std::move(shared)) {
     this->state_ = std::move(state);
     if (!this->state_) return;
-    stream_ = this->state_->policy_stream.get();
+    stream_ = this->state_->policy_stream().get();
     this->state_->note_stream(stream_);
   }
 

@@ -103,8 +103,7 @@ void grouped(const communicator_set<StreamPolicy, ConfigPolicy>& set, Body&& bod
 template <class StreamPolicy, class ConfigPolicy>
 void barrier(const communicator_set<StreamPolicy, ConfigPolicy>& set,
              std::source_location where = std::source_location::current()) {
-  detail::barrier_on_all(detail::backends_of(set, detail::operation_of(collective::barrier), where),
-                         where);
+  detail::barrier_on_all(detail::backends_of(set, detail::operation::barrier, where), where);
 }
 
 /// Runs a barrier on all members of `set`, and waits for up to `limit` in place of the timeout.
@@ -112,8 +111,7 @@ template <class StreamPolicy, class ConfigPolicy>
 void barrier(const communicator_set<StreamPolicy, ConfigPolicy>& set,
              std::chrono::milliseconds limit,
              std::source_location where = std::source_location::current()) {
-  detail::barrier_on_all(detail::backends_of(set, detail::operation_of(collective::barrier), where),
-                         where, limit);
+  detail::barrier_on_all(detail::backends_of(set, detail::operation::barrier, where), where, limit);
 }
 
 }  // namespace SPANCL_NCCL_NAMESPACE

@@ -71,7 +71,7 @@ class device_buffer {
       const detail::device_guard guard(backend.state().device);
       memory_ = detail::device_memory(
           bytes_for(size, where), false,
-          {backend.state().policy_stream, detail::as_nccl_reads(backend.stream())});
+          {backend.state().policy_stream(), detail::as_nccl_reads(backend.stream())});
     }
   }
 

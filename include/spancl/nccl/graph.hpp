@@ -46,11 +46,14 @@ class graph {
     const detail::device_guard guard(contents_->device);
     // Recorded first, since the launch blocks if the queue is full.
     for (const auto& member : contents_->members) {
-      for (const auto& [what, count] : member.transfers)
-        member.state->record(what.to_call(where, count));
-      if (member.has_collective) member.state->record(call);
+      const bool is_captured = member.state->scopes->find().capture != nullptr;
+      for (detail::call transfer : member.transfers) {
+        transfer.where = where;
+        member.state->history.record(transfer, is_captured);
+      }
+      if (member.has_collective) member.state->history.record(call, is_captured);
     }
-    const detail::activity_scope scope(first, detail::activity::launching);
+    const detail::activity_scope scope(first.progress, detail::activity::launching);
     if (const cudaError_t result = cudaGraphLaunch(native_handle(), stream);
         result != cudaSuccess) {
       throw backend_error(
@@ -59,7 +62,7 @@ class graph {
     for (const auto& member : contents_->members) {
       auto& state = static_cast<detail::nccl_state&>(*member.state);
       state.note_stream(stream);
-      if (state.settings.watch == watch::completion) state.track(stream);
+      if (state.watches_completion()) state.track(stream);
     }
   }
 

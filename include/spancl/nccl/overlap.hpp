@@ -76,7 +76,7 @@ class [[nodiscard]] overlapped {
   };
 
   overlapped(const detail::nccl_backend& backend, cudaStream_t caller)
-      : state_(backend.state().owner.lock()),
+      : state_(backend.state().keep_open()),
         device_(backend.state().device),
         side_(detail::as_nccl_reads(backend.stream())),
         caller_(caller) {

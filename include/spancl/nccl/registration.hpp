@@ -41,7 +41,7 @@ class [[nodiscard]] registration {
                detail::input memory) {
     if (void* handle = detail::register_memory(backend, call, memory)) {
       handle_ = {handle,
-                 {backend.state().owner.lock(), call.kind == detail::operation::register_window}};
+                 {backend.state().keep_open(), call.kind == detail::operation::register_window}};
     }
   }
 
@@ -60,9 +60,9 @@ registration register_buffer(const Comm& comm, Buffer&& memory,
   if constexpr (detail::accepts_on_gpu<Comm, Buffer>) {
     constexpr auto kind = detail::operation::register_buffer;
     const auto backend = detail::backend_of(comm, kind, where);
-    const auto call =
-        detail::call_for<Buffer, detail::absent>(backend, memory, detail::absent{}, kind, where, 0);
-    return detail::access::make<registration>(backend, call, detail::input_of(memory));
+    const auto given = detail::inspect<Buffer>(memory);
+    const auto call = detail::call_for(backend, given.facts, {kind, where});
+    return detail::access::make<registration>(backend, call, given.from);
   } else {
     return {};
   }
@@ -78,12 +78,11 @@ template <class Comm, class Buffer>
 registration register_window(const Comm& comm, Buffer&& memory,
                              std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts_on_gpu<Comm, Buffer>) {
-    const detail::input part = detail::input_of(memory);
     constexpr auto kind = detail::operation::register_window;
     const auto backend = detail::backend_of(comm, kind, where);
-    const auto call = detail::call_for<Buffer, detail::absent>(backend, memory, detail::absent{},
-                                                               kind, where, part.count);
-    return detail::access::make<registration>(backend, call, part);
+    const auto given = detail::inspect<Buffer>(memory);
+    const auto call = detail::call_for(backend, given.facts, {kind, where, given.from.count});
+    return detail::access::make<registration>(backend, call, given.from);
   } else {
     return {};
   }

@@ -3,6 +3,7 @@
 #include <spancl/bootstrap/connect.hpp>
 #include <spancl/bootstrap/detail/launcher.hpp>
 #include <spancl/bootstrap/detail/starting.hpp>
+#include <spancl/detail/state/effective_options.hpp>
 
 #include <algorithm>
 #include <array>
@@ -47,7 +48,7 @@ std::shared_ptr<nccl_state> connect_by_exchange(
     enter(place.rank, place.size, place.device);
     auto state = prepare_state(membership::whole_job(place.rank, place.size),
                                effective_options(request.settings), place.device, request.policies);
-    ncclUniqueId id = place.rank == 0 ? new_id() : ncclUniqueId{};
+    ncclUniqueId id = place.rank == 0 ? new_id(state->api()) : ncclUniqueId{};
     exchange(id);
     if (std::all_of(std::begin(id.internal), std::end(id.internal), std::logical_not<>())) {
       throw argument_error("the exchange callback did not deliver rank 0's id");

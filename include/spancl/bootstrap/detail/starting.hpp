@@ -1,8 +1,8 @@
 #pragma once
 
-#include <spancl/core/detail/variables.hpp>
+#include <spancl/detail/state/effective_options.hpp>
 #include <spancl/groups/detail/linking.hpp>
-#include <spancl/nccl/detail/creation.hpp>
+#include <spancl/nccl/detail/create.hpp>
 
 #include <functional>
 #include <memory>
@@ -71,13 +71,14 @@ inline state_list start_job(
   if (!shared) throw argument_error("the store is null");
   shared->allow_pauses(effective.timeout);
   const std::vector<int> everyone = membership::whole_job(process, processes).global_ranks;
-  const std::string terms = concat(local, " devices per process, ", terms_of(effective));
+  const std::string terms = concat(local, " devices per process, ", job_terms(effective));
   const agreed_ids agreed = agree_on_ids(
-      *shared, {"connect " + effective.name, everyone, process, terms, listening}, local, limit);
+      states.front()->api(), *shared,
+      {"connect " + effective.name, everyone, process, terms, listening}, local, limit);
   link_to_job(*states.front(), shared, agreed.token, local);
-  const peer_link& first = *states.front()->peers;
+  const peer_link& first = *states.front()->links.peers();
   for (const auto& state : states) {
-    if (!state->peers) first.link(*state, first.key());
+    if (!state->links.peers()) first.link(*state, first.key());
   }
   initialise(states, *shared, agreed, limit);
   return states;

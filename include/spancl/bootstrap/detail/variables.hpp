@@ -2,7 +2,9 @@
 
 // Reading the numbers that launchers put in the environment.
 
+#include <spancl/core/detail/text.hpp>
 #include <spancl/core/detail/variables.hpp>
+#include <spancl/core/error.hpp>
 
 #include <array>
 #include <climits>

@@ -3,7 +3,7 @@
 // The run-time checks. Each is a few instructions inline; its message is built out of line.
 
 #include <spancl/collectives/detail/backend.hpp>
-#include <spancl/detail/state/open_batch.hpp>
+#include <spancl/detail/batch/open_batch.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -19,7 +19,7 @@ namespace SPANCL_NAMESPACE::detail {
   if (open_batch* const batch = state.batch(); batch != nullptr && is_compared(state, c)) {
     batch->note_refusal(state, c, cause);
   } else if (is_compared(state, c) && !is_point_to_point(c.kind)) {
-    state.checker->note_refusal(c, cause);
+    state.links.checker()->note_refusal(c, cause);
     post_summaries(state, c);
     await_agreement(state, c, cause);
   }
@@ -28,32 +28,30 @@ namespace SPANCL_NAMESPACE::detail {
 
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_out_of_line(communicator_state& state,
-                                                               signature what,
-                                                               std::source_location where,
-                                                               std::size_t count, Parts... parts) {
-  refuse_call(state, what.to_call(where, count), concat(parts...));
+                                                               const call& c, Parts... parts) {
+  refuse_call(state, c, concat(parts...));
 }
 
 /// Throws `argument_error` with the parts as its cause.
 template <class... Parts>
 [[noreturn, SPANCL_DETAIL_INLINE]] inline void refuse(communicator_state& state, const call& c,
                                                       Parts... parts) {
-  refuse_out_of_line(state, signature(c), c.where, c.count, parts...);
+  refuse_out_of_line(state, c.copy(), parts...);
 }
 
 /// `role` is "root", "peer" or the like.
 [[SPANCL_DETAIL_INLINE]] inline void require_rank(communicator_state& state, const call& c,
-                                                  const char* role) {
-  if (static_cast<unsigned>(c.root) >= static_cast<unsigned>(state.size)) [[unlikely]] {
-    refuse(state, c, role, " is ", c.root, ", but the ranks are 0 to ", state.size - 1);
+                                                  const char* role, int rank) {
+  if (static_cast<unsigned>(rank) >= static_cast<unsigned>(state.size)) [[unlikely]] {
+    refuse(state, c, role, " is ", rank, ", but the ranks are 0 to ", state.size - 1);
   }
 }
 
 [[SPANCL_DETAIL_INLINE]] inline void require_peer(communicator_state& state, const call& c,
-                                                  const char* role) {
-  require_rank(state, c, role);
-  if (c.root == state.rank && state.batch() == nullptr) [[unlikely]] {
-    refuse(state, c, role, " is ", c.root, ", this rank itself; that needs both ends in grouped()");
+                                                  const char* role, int peer) {
+  require_rank(state, c, role, peer);
+  if (peer == state.rank && state.batch() == nullptr) [[unlikely]] {
+    refuse(state, c, role, " is ", peer, ", this rank itself; that needs both ends in grouped()");
   }
 }
 
@@ -103,8 +101,8 @@ template <class Integer>
   require_count(state, c, role, actual, "the layout's total is", blocks.total());
 }
 
-inline void require_own_transfer(communicator_state& state, const call& c, std::size_t sent,
-                                 std::size_t expected) {
+[[SPANCL_DETAIL_INLINE]] inline void require_own_transfer(communicator_state& state, const call& c,
+                                                          std::size_t sent, std::size_t expected) {
   if (sent != expected) {
     refuse(state, c, "this rank sends itself ", sent, " elements, but expects ", expected);
   }
@@ -130,37 +128,15 @@ template <class Byte>
   return reinterpret_cast<std::uintptr_t>(buffer.data);
 }
 
-/// Keeps g++ from working out the conditions after it in advance, on every call.
-[[SPANCL_DETAIL_INLINE]] inline void keep_branch() { __asm__(""); }
-
-/// True if the buffers overlap, unless `is_allowed`.
 template <class Byte, class OtherByte>
 [[SPANCL_DETAIL_INLINE]] inline bool overlaps(const call& c, block<Byte> one,
-                                              block<OtherByte> other, bool is_allowed) {
+                                              block<OtherByte> other) {
   // With unsigned wrap-around, one comparison tells whether `one` ends after `other` starts and
-  // starts before it ends. What is left to rule out is buffers that only touch, and empty ones.
-  const std::uintptr_t distance_to_end =
-      address_of(one) + (one.count * c.type.size) - address_of(other);
-  if (distance_to_end >= (one.count + other.count) * c.type.size) [[likely]]
+  // starts before it ends.
+  const std::uintptr_t reach = address_of(one) + (one.count * c.type.size) - address_of(other);
+  if (reach - 1 >= ((one.count + other.count) * c.type.size) - 1) [[likely]]
     return false;
-  keep_branch();
-  if (is_allowed) return false;
-  keep_branch();
-  if (distance_to_end == 0) return false;
-  keep_branch();
   return one.count != 0 && other.count != 0;
-}
-
-/// True if the buffers have one size, are not empty, and are the same or lie apart.
-[[SPANCL_DETAIL_INLINE]] inline bool is_usual_pair(const call& c, input in, output out) {
-  if (in.count != out.count) return false;
-  // As in `overlaps`. For empty buffers the bound wraps around, so they need no test of their own.
-  const std::size_t bytes = in.count * c.type.size;
-  const std::uintptr_t distance_to_end = address_of(in) + bytes - address_of(out);
-  if (distance_to_end > (2 * bytes) - 1) [[likely]]
-    return true;
-  keep_branch();
-  return in.count != 0 && (in.data == out.data || distance_to_end == 0);
 }
 
 /// For a call that cannot run in place.
@@ -168,7 +144,7 @@ template <class Byte, class OtherByte>
 [[SPANCL_DETAIL_INLINE]] inline void require_apart(communicator_state& state, const call& c,
                                                    const char* roles, block<Byte> one,
                                                    block<OtherByte> other) {
-  if (overlaps(c, one, other, false)) [[unlikely]] {
+  if (overlaps(c, one, other)) [[unlikely]] {
     refuse(state, c, roles, " overlap, and this call cannot run in place");
   }
 }
@@ -179,13 +155,13 @@ template <class PartByte, class WholeByte>
                                                          block<PartByte> part,
                                                          block<WholeByte> whole,
                                                          std::size_t offset) {
-  const std::uintptr_t distance = address_of(part) - address_of(whole);
-  if (overlaps(c, part, whole, distance == offset * c.type.size)) [[unlikely]] {
+  if (overlaps(c, part, whole) && address_of(part) != address_of(whole) + (offset * c.type.size))
+      [[unlikely]] {
     constexpr bool part_is_input = std::is_const_v<PartByte>;
     refuse(state, c,
            part_is_input ? "input and output overlap: the input starts "
                          : "input and output overlap: the output starts ",
-           static_cast<std::intptr_t>(distance),
+           static_cast<std::intptr_t>(address_of(part) - address_of(whole)),
            part_is_input ? " bytes into the output" : " bytes into the input",
            ", but in place it must start at byte ", offset * c.type.size);
   }

@@ -7,6 +7,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <source_location>
 #include <span>
 #include <type_traits>
@@ -17,10 +18,10 @@ namespace SPANCL_NAMESPACE::detail {
 /// Zero for success. Anything else means something only to the backend's `complete`.
 using status = int;
 
-template <collective Kind>
-using tag = std::integral_constant<collective, Kind>;
+template <operation Kind>
+using tag = std::integral_constant<operation, Kind>;
 
-template <class Backend, collective Kind, class In = input, class Out = output>
+template <class Backend, operation Kind, class In = input, class Out = output>
 concept has_primitive = requires(const Backend& b, const call& c, In in, Out out) {
   { b.launch(tag<Kind>{}, c, in, out) } -> std::same_as<status>;
 };
@@ -44,27 +45,34 @@ struct strided_copy {
 /// `launch` for any other collective, which is otherwise composed from these seven.
 template <class Backend>
 concept backend =
-    has_primitive<Backend, collective::all_reduce> && has_primitive<Backend, collective::reduce> &&
-    has_primitive<Backend, collective::broadcast> &&
-    has_primitive<Backend, collective::all_gather> &&
-    has_primitive<Backend, collective::reduce_scatter> &&
-    has_primitive<Backend, collective::send> && has_primitive<Backend, collective::recv> &&
+    has_primitive<Backend, operation::all_reduce> && has_primitive<Backend, operation::reduce> &&
+    has_primitive<Backend, operation::broadcast> && has_primitive<Backend, operation::all_gather> &&
+    has_primitive<Backend, operation::reduce_scatter> && has_primitive<Backend, operation::send> &&
+    has_primitive<Backend, operation::recv> &&
     requires(const Backend& b, const call& c, status result, staged_launch<Backend> work,
              strided_copy copy) {
       { Backend::memory } -> std::convertible_to<memory_space>;
+      // Whether a launch returns only when it has finished. Otherwise it is enqueued, and so can
+      // be captured and can join the backend's own group.
+      { Backend::launches_block } -> std::convertible_to<bool>;
       { b.state() } -> std::convertible_to<communicator_state&>;
       // Whether the loaded library has a further `launch`.
-      { b.provides(collective{}) } -> std::same_as<bool>;
+      { b.provides(operation{}) } -> std::same_as<bool>;
       // Launches between these two make progress together. `result` is the first failure.
-      b.begin_batch();
-      { b.end_batch(result) } -> std::same_as<status>;
+      b.begin_group();
+      { b.end_group(c, result) } -> std::same_as<status>;
+      // How many of a call's passes over the ranks are safe in one launch, and which launch of
+      // the open batch takes so many more.
+      { b.passes_per_launch(c) } -> std::same_as<int>;
+      { b.launch_for(c, int{}) } -> std::same_as<int>;
       // Deals with what a launch returned: finishes the launch, or throws.
       b.complete(result);
       // Why `c` cannot run here, or null. It is asked on the fast path.
       { b.obstacle(c) } -> std::same_as<const char*>;
-      // The slow path calls this before it commits to `c`, and keeps the result while launching.
-      b.prepare(c);
-      b.launched();  // and this afterwards
+      // The slow path calls these before it commits to `c`, while it launches, and afterwards.
+      b.prepare(c, open_scopes{});
+      b.select_device();
+      b.launched();
       b.copy(c, copy);
       // Blocking forms: refuse where the host may not wait; lend memory that both the host and
       // the primitives can reach; launch `work` on this rank, and wait for it.
@@ -76,24 +84,12 @@ concept backend =
       { b.template allocate<int>(std::size_t{}) } -> buffer;
     };
 
-/// How much of a `dispatch` or `combine` is safe in one batch. A backend that has such a limit
-/// gives it from `limit_for(call)`. Shares are fractions of a batch, and equal on all ranks.
-struct batch_limit {
-  int experts;
-  double share_of_bytes;
-  double share_of_expert;
-
-  [[nodiscard]] double share_of(int count) const {
-    return share_of_bytes + (count * share_of_expert);
-  }
-};
-
 /// What a call needs of a `routing`.
 struct routing_view {
   const layout* sent;
   const layout* received;  // by local expert, and then by sender
   std::size_t total;
-  int checksum;
+  std::uint64_t checksum;
   int ranks;
   int rank;
 };
@@ -135,9 +131,8 @@ struct access {
 
   template <class Routing>
   static routing_view view(const Routing& plan) {
-    return {&plan.sent_, &plan.received_by_sender_,
-            plan.total_, static_cast<int>(plan.checksum_),
-            plan.ranks_, plan.rank_};
+    return {&plan.sent_, &plan.received_by_sender_, plan.total_, plan.checksum_, plan.ranks_,
+            plan.rank_};
   }
 
   /// The extents of the whole shape, or none if they were too many to keep.
@@ -158,10 +153,10 @@ using backend_t = decltype(access::backend_of(std::declval<const Comm&>(), {}, {
 template <class Comm>
 concept has_backend = requires { typename backend_t<Comm>; };
 
-template <class Comm, class Kind>
-[[SPANCL_DETAIL_INLINE]] inline backend_t<Comm> backend_of(const Comm& comm, Kind kind,
+template <class Comm>
+[[SPANCL_DETAIL_INLINE]] inline backend_t<Comm> backend_of(const Comm& comm, operation kind,
                                                            std::source_location where) {
-  return access::backend_of(comm, static_cast<operation>(kind), where);
+  return access::backend_of(comm, kind, where);
 }
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void refuse_empty(operation kind, const char* file,

@@ -13,11 +13,11 @@
 namespace SPANCL_NAMESPACE::detail {
 
 /// Runs an all-gather of one value, or an all-to-all, on the host. `begin_blocking` comes first.
-template <collective Kind, class Backend>
+template <operation Kind, class Backend>
 std::vector<std::int64_t> exchange_values(const Backend& b, call c,
                                           const std::vector<std::int64_t>& mine) {
   std::vector<std::int64_t> theirs(
-      Kind == collective::all_gather ? static_cast<std::size_t>(b.state().size) : mine.size());
+      Kind == operation::all_gather ? static_cast<std::size_t>(b.state().size) : mine.size());
   const std::size_t bytes = theirs.size() * sizeof(std::int64_t);
   c.type = element_of<std::int64_t>;
   std::byte* staged = b.stage(c, 2 * bytes);

@@ -1,54 +1,68 @@
 #pragma once
 
-// How `all_gather_along` and `reduce_scatter_along` are checked and composed.
+// How the calls along a dimension are checked and composed. Each is one collective, with a copy
+// before it if the ranks' pieces are interleaved in the input, and one after it if they are in the
+// output.
 
-#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/collectives/all_to_all.hpp>
+#include <spancl/core/dimension.hpp>
 
 #include <cstddef>
+#include <span>
 #include <string>
+#include <type_traits>
+#include <utility>
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// The larger buffer of a call along a dimension, in which the ranks' blocks are interleaved.
+/// A buffer in which each rank's piece is cut into `slices` runs. If there are several, the
+/// collective uses `packed` in its place, which has the pieces whole.
 template <class Byte>
 struct interleaved : block<Byte> {
-  std::byte* scratch;
-  std::size_t slices;
-};
+  std::size_t slices = 1;
+  std::byte* packed = nullptr;
 
-template <>
-struct composition<collective::all_gather_along> : takes<input, interleaved<std::byte>> {
+  [[nodiscard]] bool needs_copy() const { return slices > 1 && this->count != 0; }
+  [[nodiscard]] block<Byte> contiguous() const {
+    return {needs_copy() ? packed : this->data, this->count};
+  }
+
+  /// Packs an input, or unpacks an output.
   template <class Backend>
-  static status run(const Backend& b, const call& c, input in, interleaved<std::byte> out) {
-    const bool is_direct = out.slices <= 1 || in.count == 0;
-    const output whole{is_direct ? out.data : out.scratch, out.count};
-    b.complete(b.launch(tag<collective::all_gather>{}, c, in, whole));
-    if (is_direct) return 0;
+  void copy(const Backend& b, const call& c) const {
     const auto ranks = static_cast<std::size_t>(b.state().size);
-    const std::size_t run = in.count / out.slices * c.type.size;
+    const std::size_t piece = this->count / ranks * c.type.size;
+    const std::size_t run = piece / slices;
     for (std::size_t rank = 0; rank < ranks; ++rank) {
-      b.copy(c, {out.scratch + (rank * run * out.slices), run, out.data + (rank * run), ranks * run,
-                 run, out.slices});
+      Byte* const spread = this->data + (rank * run);
+      std::byte* const whole = packed + (rank * piece);
+      if constexpr (std::is_const_v<Byte>) {
+        b.copy(c, {spread, ranks * run, whole, run, run, slices});
+      } else {
+        b.copy(c, {whole, run, spread, ranks * run, run, slices});
+      }
     }
-    return 0;
+  }
+};
+
+using interleaved_input = interleaved<const std::byte>;
+using interleaved_output = interleaved<std::byte>;
+
+template <operation Inner>
+struct between_copies : takes<interleaved_input, interleaved_output> {
+  static void add_steps(auto& steps, in_type in, out_type out) {
+    if (in.needs_copy()) steps.local([in](const auto& b, const call& c) { in.copy(b, c); });
+    add_exchange<Inner>(steps, in.contiguous(), out.contiguous());
+    if (out.needs_copy()) steps.local([out](const auto& b, const call& c) { out.copy(b, c); });
   }
 };
 
 template <>
-struct composition<collective::reduce_scatter_along> : takes<interleaved<const std::byte>, output> {
-  template <class Backend>
-  static status run(const Backend& b, const call& c, interleaved<const std::byte> in, output out) {
-    const bool is_direct = in.slices <= 1 || out.count == 0;
-    const auto ranks = static_cast<std::size_t>(b.state().size);
-    for (std::size_t rank = 0; !is_direct && rank < ranks; ++rank) {
-      const std::size_t run = out.count / in.slices * c.type.size;
-      b.copy(c, {in.data + (rank * run), ranks * run, in.scratch + (rank * run * in.slices), run,
-                 run, in.slices});
-    }
-    const input whole{is_direct ? in.data : in.scratch, in.count};
-    return b.launch(tag<collective::reduce_scatter>{}, c, whole, out);
-  }
-};
+struct composition<operation::all_gather_along> : between_copies<operation::all_gather> {};
+template <>
+struct composition<operation::reduce_scatter_along> : between_copies<operation::reduce_scatter> {};
+template <>
+struct composition<operation::all_to_all_along> : between_copies<operation::all_to_all> {};
 
 /// Requires that `scratch` has room for `whole`, and that this much of it overlaps no buffer.
 template <class WholeByte, class OtherByte>
@@ -76,18 +90,50 @@ inline void require_divisible(communicator_state& state, const call& c, std::siz
   }
 }
 
-/// The checks that both calls share. `whole` is the larger buffer and `part` the smaller.
+/// The checks that a gather and a reduce-scatter share. `whole` is the larger buffer and `part` the
+/// smaller.
 template <class WholeByte, class PartByte>
 interleaved<WholeByte> interleave(communicator_state& state, const call& c, block<WholeByte> whole,
                                   block<PartByte> part, output scratch, std::size_t slices) {
-  // The copies would reach the stream before the batch's work.
-  require_no_batch(state, c);
   require_apart(state, c, "input and output", whole, part);
   if (slices > 1) {
     require_room(state, c, scratch, whole, "scratch and the larger buffer", part,
                  "scratch and the smaller buffer");
   }
-  return {whole, scratch.data, slices};
+  return {whole, slices, scratch.data};
+}
+
+/// Checks an all-to-all, and adds to the call what the ranks must agree on about the shape.
+inline std::pair<interleaved_input, interleaved_output> transpose(communicator_state& state,
+                                                                  call& c, input in, output out,
+                                                                  output scratch,
+                                                                  const dimension& split,
+                                                                  int join) {
+  const std::span<const std::size_t> shape = access::shape_of(split);
+  const auto dimensions = static_cast<int>(shape.size());
+  if (shape.empty()) refuse(state, c, "the shape has more than 16 dimensions");
+  if (join < -dimensions || join >= dimensions) {
+    refuse(state, c, "there is no dimension ", join, " to join along in a shape of ", dimensions);
+  }
+  interleaved_input from{in};
+  interleaved_output to{out, 1, scratch.data};
+  if (state.size > 1 && split.total() != 0) {
+    const auto joined = static_cast<std::size_t>(join < 0 ? join + dimensions : join);
+    from.slices = split.outer();
+    for (const std::size_t extent : shape.first(joined)) to.slices *= extent;
+    if (access::index_of(split) < joined) to.slices /= static_cast<std::size_t>(state.size);
+  }
+  // The output is free until the last copy, so one scratch buffer serves both.
+  from.packed = to.slices > 1 ? out.data : scratch.data;
+  c.shape = mix(mix(from.slices) + to.slices);
+  require_count(state, c, "input", in.count, "the shape has", split.total());
+  require_divisible(state, c, split.extent());
+  require_count(state, c, "output", out.count, "the input has", in.count);
+  require_apart(state, c, "input and output", in, out);
+  if (from.slices > 1 || to.slices > 1) {
+    require_room(state, c, scratch, in, "scratch and input", out, "scratch and output");
+  }
+  return {from, to};
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -11,11 +11,15 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
+/// The result is valid until the communicator's next call.
 template <class Byte, class Range>
-listed_blocks<Byte, Range> require_list(communicator_state& state, const call& c, Range& range) {
+listed_blocks<Byte> require_list(communicator_state& state, const call& c, Range& range) {
   require_entries(state, c, std::is_const_v<Byte> ? "the range of inputs" : "the range of outputs",
                   static_cast<std::size_t>(std::size(range)));
-  return {&range};
+  const std::span<block<Byte>> blocks = state.lists.blocks<Byte>();
+  auto next = std::begin(range);
+  for (block<Byte>& one : blocks) one = block_of<Byte>(*next++);
+  return {blocks.data()};
 }
 
 inline void require_own_item(communicator_state& state, const call& c, const char* role,
@@ -35,7 +39,7 @@ std::size_t total_of(Range& range) {
 inline void require_operands_apart(communicator_state& state, const call& c, const operand& in,
                                    const operand& out, bool may_be_in_place) {
   const bool is_in_place = may_be_in_place && in[state.rank].data == out[state.rank].data;
-  const auto first = state.overlap_scratch.begin();
+  const auto first = state.lists.ranges().begin();
   auto last = first;
   for (const bool is_output : {false, true}) {
     const operand& side = is_output ? out : in;
@@ -64,7 +68,6 @@ inline void require_operands_apart(communicator_state& state, const call& c, con
   }
 }
 
-/// Erases the types first, so that the sort is compiled once and not for each type of range.
 template <class In, class Out>
 void require_lists_apart(communicator_state& state, const call& c, const In& ins, const Out& outs,
                          bool may_be_in_place) {

@@ -15,48 +15,57 @@ struct peer_block : block<Byte> {
   int peer;
 
   /// This half of the call `c`.
-  [[nodiscard, SPANCL_DETAIL_INLINE]] call half_of(call c) const {
-    c.kind = operation_of(std::is_const_v<Byte> ? collective::send : collective::recv);
+  [[nodiscard, SPANCL_DETAIL_INLINE]] call half_of(const call& whole) const {
+    call c = whole.copy();
+    c.kind = std::is_const_v<Byte> ? operation::send : operation::recv;
     c.count = this->count;
-    c.root = peer;
+    c.peer = peer;
     return c;
   }
 };
 
 template <>
-struct composition<collective::send_recv>
+struct composition<operation::send_recv>
     : takes<peer_block<const std::byte>, peer_block<std::byte>> {
   template <class Backend>
-  static status run(const Backend& b, const call& c, in_type in, out_type out) {
-    b.begin_batch();
-    status result = b.launch(tag<collective::send>{}, in.half_of(c), in, output{});
-    if (result == 0) result = b.launch(tag<collective::recv>{}, out.half_of(c), input{}, out);
-    return b.end_batch(result);
+  [[SPANCL_DETAIL_INLINE]] static status run(const Backend& b, const call& c, in_type in,
+                                             out_type out) {
+    b.begin_group();
+    status result = b.launch(tag<operation::send>{}, in.half_of(c), in, output{});
+    if (result == 0) result = b.launch(tag<operation::recv>{}, out.half_of(c), input{}, out);
+    return b.end_group(c, result);
   }
 };
 
 template <class Backend>
-void submit_half(const Backend& b, const call& c, peer_block<const std::byte> in) {
-  submit<collective::send>(b, in.half_of(c), input(in), output{});
+void submit_half(Backend b, const call& c, peer_block<const std::byte> in) {
+  submit<operation::send>(b, in.half_of(c), input(in), output{});
 }
 
 template <class Backend>
-void submit_half(const Backend& b, const call& c, peer_block<std::byte> out) {
-  submit<collective::recv>(b, out.half_of(c), input{}, output(out));
+void submit_half(Backend b, const call& c, peer_block<std::byte> out) {
+  submit<operation::recv>(b, out.half_of(c), input{}, output(out));
 }
 
 template <class Backend>
-void submit_pair(const Backend& b, const call& c, peer_block<const std::byte> in,
-                 peer_block<std::byte> out) {
-  communicator_state& state = b.state();
-  if (!is_fast_path(b, c)) [[unlikely]] {
-    return run_in_batch(state, c, [&] {
-      submit_half(b, c, in);
-      submit_half(b, c, out);
-    });
-  }
-  state.history.record_in_last_file(in.half_of(c));
-  submit_fast<collective::send_recv>(b, out.half_of(c), in, out);
+[[gnu::noinline]] void submit_halves(Backend b, const call& c, peer_block<const std::byte> in,
+                                     peer_block<std::byte> out) {
+  run_in_batch(b.state(), c, [&] {
+    submit_half(b, c, in);
+    submit_half(b, c, out);
+  });
+}
+
+template <class Backend>
+[[SPANCL_DETAIL_INLINE]] inline void submit_pair(const Backend& b, const call& c,
+                                                 peer_block<const std::byte> in,
+                                                 peer_block<std::byte> out) {
+  auto file = fast_path_for(b, c, false);
+  if (!file) [[unlikely]]
+    return submit_halves(b, c.copy(), in, out);
+  b.state().history.record_from(*file, in.half_of(c));
+  b.state().history.record_from(*file, out.half_of(c));
+  launch_fast<operation::send_recv>(b, out.half_of(c), in, out);
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -1,17 +1,75 @@
 #pragma once
 
-// The type rules again, for buffers of which only a value says enough. A call on spans and
-// containers compiles none of this.
+// Erases a call's buffers, and applies the type rules again to those of which only a value says
+// enough. A call on spans and containers compiles none of those rules.
 
 #include <spancl/collectives/detail/submit.hpp>
 #include <spancl/core/detail/run_time_op.hpp>
 
 #include <cstddef>
-#include <source_location>
+#include <memory>
 #include <string>
 #include <type_traits>
 
 namespace SPANCL_NAMESPACE::detail {
+
+/// True if the type rules have left nothing to check. The arguments are as `accepts` takes them.
+template <class... Arguments>
+inline constexpr bool is_settled_by_types =
+    !std::disjunction_v<std::bool_constant<operand_rules<Arguments>::needs_value>...>;
+
+/// What the traits say of an argument: `buffer_facts`, or for a range only where it is.
+template <class Argument, class Value>
+[[SPANCL_DETAIL_INLINE]] inline auto facts_of(Value& argument) {
+  if constexpr (operand_rules<Argument>::is_range) {
+    return std::addressof(argument);
+  } else if constexpr (std::is_same_v<Argument, absent>) {
+    return absent{};
+  } else {
+    return operand_rules<Argument>::inspector::of_value(argument);
+  }
+}
+
+template <class In, class Out, class InFacts = absent, class OutFacts = absent>
+struct call_facts {
+  InFacts in;
+  OutFacts out;
+};
+
+/// A call's buffers. `from` and `to` are empty for an argument that is a range, or is absent.
+template <class Facts>
+struct inspection {
+  input from;
+  output to;
+  Facts facts;
+};
+
+template <class Byte, class Argument, class Value>
+[[SPANCL_DETAIL_INLINE]] inline block<Byte> elements_of(Value& argument) {
+  if constexpr (std::is_same_v<Value, buffer_facts>) {
+    return {const_cast<Byte*>(argument.elements.data), argument.elements.count};
+  } else if constexpr (buffer<Argument>) {
+    return block_of<Byte>(argument);
+  } else {
+    return {};
+  }
+}
+
+/// Asks the traits of a call's buffers, once.
+template <class In, class Out = absent, class InValue, class OutValue = absent>
+[[SPANCL_DETAIL_INLINE]] inline auto inspect(InValue&& in, OutValue&& out = {}) {
+  if constexpr (is_settled_by_types<In, Out>) {
+    return inspection<call_facts<In, Out>>{
+        elements_of<const std::byte, In>(in), elements_of<std::byte, Out>(out), {}};
+  } else {
+    auto of_input = facts_of<In>(in);
+    auto of_output = facts_of<Out>(out);
+    return inspection<call_facts<In, Out, decltype(of_input), decltype(of_output)>>{
+        elements_of<const std::byte, In>(of_input),
+        elements_of<std::byte, Out>(of_output),
+        {of_input, of_output}};
+  }
+}
 
 /// What all buffers of one call must agree with.
 struct buffer_terms {
@@ -28,119 +86,136 @@ struct buffer_role {
   int index = -1;  // in a range
 };
 
-[[noreturn, gnu::cold, gnu::noinline]] inline void refuse_buffer(communicator_state& state,
-                                                                 const call& c, buffer_role role,
-                                                                 const std::string& cause) {
-  refuse_call(state, c,
-              role.index < 0 ? concat(role.name, ": ", cause)
-                             : concat(role.name, " ", role.index, ": ", cause));
-}
-
-inline void require_buffer(communicator_state& state, const call& c, buffer_terms& terms,
-                           buffer_role role, const buffer_facts& facts) {
-  if (facts.unsupported != nullptr) refuse_buffer(state, c, role, facts.unsupported);
-  fault found = buffer_fault(facts, terms.memory, role.is_written);
-  if (found == fault::none) found = order_fault(terms.order, facts.order);
-  if (found != fault::none) refuse_buffer(state, c, role, sentence_for(found));
-  if (facts.order != element_order::flat) terms.order = facts.order;
-
-  if (facts.space == memory_space::device && facts.device >= 0 && facts.device != terms.device) {
-    refuse_buffer(state, c, role,
-                  concat("it is on device ", facts.device, ", but the communicator is on device ",
-                         terms.device));
+[[SPANCL_DETAIL_INLINE]] inline fault value_fault(const buffer_facts& facts,
+                                                  const buffer_terms& terms, element type,
+                                                  bool is_written) {
+  if (facts.unsupported != nullptr) return fault::unsupported;
+  if (const fault found = buffer_fault(facts, terms.memory, is_written); found != fault::none) {
+    return found;
   }
-  const bool has_no_type = facts.type == dtype::byte && facts.elements.count == 0;
-  if (facts.type != terms.type && !has_no_type) {
-    const auto name = [](dtype type) { return is_valid(type) ? to_string(type) : "no dtype"; };
-    refuse_buffer(state, c, role,
-                  concat(sentence_for(fault::types_differ), ": it has ", name(facts.type),
-                         ", but the call has ", name(terms.type)));
+  if (order_fault(terms.order, facts.order) != fault::none) return fault::orders_differ;
+  if (facts.space == memory_space::device && facts.device >= 0 && facts.device != terms.device) {
+    return fault::other_device;
+  }
+  const bool is_empty = facts.elements.count == 0;
+  if (facts.type != terms.type && !(facts.type == dtype::byte && is_empty)) {
+    return fault::types_differ;
   }
   // A typed pointer promises this, and a GPU faults without it.
-  const std::size_t alignment = c.type.size / c.type.lanes;
-  if (facts.elements.count != 0 && address_of(facts.elements) % alignment != 0) {
-    refuse_buffer(state, c, role, concat("its address is not a multiple of ", alignment));
+  const bool is_aligned = (address_of(facts.elements) & (bytes_in(type.type) - 1)) == 0;
+  return is_aligned || is_empty ? fault::none : fault::misaligned;
+}
+
+/// What is wrong with a buffer, and what the message may quote.
+struct buffer_complaint {
+  fault found;
+  const char* role;
+  int index;
+  const char* unsupported;
+  int device;
+  int own_device;
+  dtype type;
+  dtype own_type;
+};
+
+[[noreturn, gnu::cold, gnu::noinline]] inline void refuse_buffer(communicator_state& state,
+                                                                 const call& c,
+                                                                 const buffer_complaint& about) {
+  std::string cause =
+      about.found == fault::unsupported ? about.unsupported : sentence_for(about.found);
+  if (about.found == fault::other_device) {
+    cause = concat("it is on device ", about.device, ", but the communicator is on device ",
+                   about.own_device);
+  } else if (about.found == fault::types_differ) {
+    const auto name = [](dtype type) { return is_valid(type) ? to_string(type) : "no dtype"; };
+    cause += concat(": it has ", name(about.type), ", but the call has ", name(about.own_type));
+  } else if (about.found == fault::misaligned) {
+    cause = concat("its address is not a multiple of ", bytes_in(c.type.type));
+  }
+  const std::string index = about.index < 0 ? "" : concat(" ", about.index);
+  refuse_call(state, c, concat(about.role, index, ": ", cause));
+}
+
+/// Checks the buffer that `facts` describes, or each one in the range that it points to.
+template <class Argument, class Facts>
+[[SPANCL_DETAIL_INLINE]] inline void require_buffers(communicator_state& state, const call& c,
+                                                     buffer_terms& terms, buffer_role role,
+                                                     const Facts& facts) {
+  if constexpr (std::is_pointer_v<Facts>) {
+    for (auto&& one : *facts) {
+      ++role.index;
+      require_buffers<Argument>(state, c, terms, role,
+                                operand_rules<Argument>::inspector::of_value(one));
+    }
+  } else if constexpr (!std::is_same_v<Facts, absent>) {
+    const fault found = value_fault(facts, terms, c.type, role.is_written);
+    if (found != fault::none) [[unlikely]] {
+      refuse_buffer(state, c.copy(),
+                    {found, role.name, role.index, facts.unsupported, facts.device, terms.device,
+                     facts.type, terms.type});
+    }
+    if (facts.order != element_order::flat) terms.order = facts.order;
   }
 }
 
-/// Calls `visit(role, facts)` for the buffer that `argument` is, or for each one in its range.
-template <class Argument, class Value, class Visit>
-void for_each_buffer(Value& argument, buffer_role role, Visit visit) {
-  using rules = operand_rules<Argument>;
-  if constexpr (rules::is_range) {
-    for (auto&& one : argument) {
-      ++role.index;
-      visit(role, rules::inspector::of_value(one));
+/// The first type that is not `byte`, which an empty `any_span` has.
+template <class Argument, class Facts>
+[[SPANCL_DETAIL_INLINE]] inline dtype type_among(const Facts& facts) {
+  if constexpr (std::is_pointer_v<Facts>) {
+    for (auto&& one : *facts) {
+      const dtype type = operand_rules<Argument>::inspector::of_value(one).type;
+      if (type != dtype::byte) return type;
     }
-  } else if constexpr (!std::is_same_v<Argument, absent>) {
-    visit(role, rules::inspector::of_value(argument));
+  } else if constexpr (!std::is_same_v<Facts, absent>) {
+    return facts.type;
   }
+  return dtype::byte;
 }
 
 template <class Backend>
-buffer_terms terms_for(const Backend& b, element_order order) {
-  buffer_terms terms{.memory = Backend::memory, .order = order};
+[[SPANCL_DETAIL_INLINE]] inline buffer_terms terms_for(const Backend& b, dtype type) {
+  buffer_terms terms{.memory = Backend::memory, .type = type};
   if constexpr (Backend::memory == memory_space::device) terms.device = b.state().device;
   return terms;
 }
 
-/// The calls along a dimension read their buffers as row-major tensors.
-constexpr element_order order_required_by(collective kind) {
-  const bool is_along = is_any(operation_of(kind), collective::all_gather_along,
-                               collective::reduce_scatter_along, collective::all_to_all_along);
-  return is_along ? element_order::row_major : element_order::flat;
-}
-
-template <class In, class Out, class Backend, class InValue, class OutValue, class Op>
-call call_for_values(const Backend& b, InValue& in, OutValue& out, collective kind,
-                     std::source_location where, std::size_t count, int root, const Op& op) {
-  const auto for_all_buffers = [&](auto visit) {
-    for_each_buffer<In>(in, {"input", false}, visit);
-    for_each_buffer<Out>(out, {"output", true}, visit);
-  };
+/// Completes `c` with the element type and op, once the buffers' values have passed the rules that
+/// their types left open. Keep the result in a variable that is not const: g++ 12 holds a const
+/// struct in memory, at a cost to every call.
+template <class Backend, class In, class Out, class InFacts, class OutFacts, class Op = absent>
+[[SPANCL_DETAIL_INLINE]] inline call call_for(const Backend& b,
+                                              const call_facts<In, Out, InFacts, OutFacts>& facts,
+                                              call c, const Op& op = {}) {
   using element_type = common_element_t<In, Out>;
   constexpr bool has_op = !std::is_same_v<Op, absent>;
-  buffer_terms terms = terms_for(b, order_required_by(kind));
-  call c{.kind = operation_of(kind), .where = where, .count = count, .root = root};
+  dtype type = dtype::byte;
   if constexpr (std::is_void_v<element_type>) {
-    for_all_buffers([&](buffer_role /*role*/, const buffer_facts& facts) {
-      if (terms.type == dtype::byte) terms.type = facts.type;
-    });
-    c.type = element_for(terms.type);
-    if constexpr (has_op) c.op = detail::erase_op(op, terms.type);
+    type = type_among<In>(facts.in);
+    if (type == dtype::byte) type = type_among<Out>(facts.out);
+    c.type = element_for(type);
+    if constexpr (has_op) c.op = detail::erase_op(op, type);
   } else {
-    terms.type = find_dtype<element_type>();
-    c = make_call<element_type>(kind, where, count, root, op);
+    type = find_dtype<element_type>();
+    c = typed<element_type>(c, op);
   }
-  for_all_buffers([&](buffer_role role, const buffer_facts& facts) {
-    require_buffer(b.state(), c, terms, role, facts);
-  });
+  if constexpr (!is_settled_by_types<In, Out>) {
+    buffer_terms terms = terms_for(b, type);
+    // The calls along a dimension read their buffers as row-major tensors.
+    if (is_any(c.kind, operation::all_gather_along, operation::reduce_scatter_along,
+               operation::all_to_all_along)) {
+      terms.order = element_order::row_major;
+    }
+    require_buffers<In>(b.state(), c, terms, {"input", false}, facts.in);
+    require_buffers<Out>(b.state(), c, terms, {"output", true}, facts.out);
+  }
   if constexpr (std::is_void_v<element_type> && has_op) {
-    const fault found = reduction_fault(c.type.type, is_complex(terms.type), op_traits<Op>::code,
-                                        detail::op_fits(op, terms.type));
-    if (found != fault::none)
-      refuse(b.state(), c, to_string(terms.type), ": ", sentence_for(found));
+    const fault found = reduction_fault(c.type.type, is_complex(type), op_traits<Op>::code,
+                                        detail::op_fits(op, type));
+    if (found != fault::none) [[unlikely]] {
+      refuse(b.state(), c, to_string(type), ": ", sentence_for(found));
+    }
   }
   return c;
-}
-
-/// True if the type rules have left nothing to check. The arguments are as `accepts` takes them.
-template <class... Arguments>
-inline constexpr bool is_settled_by_types =
-    !std::disjunction_v<std::bool_constant<operand_rules<Arguments>::needs_value>...>;
-
-/// The call on `in` and `out`, once their values have passed the rules that their types left open.
-template <class In, class Out, class Backend, class InValue, class OutValue, class Kind,
-          class Op = absent>
-[[SPANCL_DETAIL_INLINE]] inline call call_for(const Backend& b, InValue&& in, OutValue&& out,
-                                              Kind any_kind, std::source_location where,
-                                              std::size_t count, int root = 0, const Op& op = {}) {
-  const auto kind = static_cast<collective>(any_kind);
-  if constexpr (is_settled_by_types<In, Out>) {
-    return make_call<common_element_t<In, Out>>(kind, where, count, root, op);
-  } else {
-    return call_for_values<In, Out>(b, in, out, kind, where, count, root, op);
-  }
 }
 
 template <class Buffer>
@@ -152,10 +227,8 @@ dtype dtype_in(Buffer& buffer) {
 template <class In, class Scratch, class Backend>
 void require_scratch(const Backend& b, const call& c, In& in, Scratch& scratch) {
   if constexpr (!is_settled_by_types<In, Scratch>) {
-    buffer_terms terms = terms_for(b, element_order::flat);
-    terms.type = detail::dtype_in(in);
-    require_buffer(b.state(), c, terms, {"scratch", true},
-                   buffer_inspector<Scratch>::of_value(scratch));
+    buffer_terms terms = terms_for(b, detail::dtype_in(in));
+    require_buffers<Scratch>(b.state(), c, terms, {"scratch", true}, facts_of<Scratch>(scratch));
   }
 }
 

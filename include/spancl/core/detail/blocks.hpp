@@ -69,12 +69,12 @@ struct packed_blocks {
   }
 };
 
-/// One block per rank, each a buffer of the caller's range.
-template <class Byte, class Range>
+/// One block per rank, each anywhere.
+template <class Byte>
 struct listed_blocks {
-  Range* range;
+  const block<Byte>* blocks;
 
-  block<Byte> operator[](int rank) const { return block_of<Byte>(std::begin(*range)[rank]); }
+  block<Byte> operator[](int rank) const { return blocks[rank]; }
 };
 
 /// A block or any of the lists above, for the checks that are off the fast path.

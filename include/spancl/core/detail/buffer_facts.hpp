@@ -60,13 +60,13 @@ class buffer_inspector {
     return facts;
   }
 
-  static buffer_facts of_value(Argument& b) {
+  [[SPANCL_DETAIL_INLINE]] static buffer_facts of_value(Argument& b) {
     buffer_facts facts = of_type();
     if constexpr (may_be_unsupported<plain>) {
       facts.unsupported = given::unsupported(b);
       if (facts.unsupported != nullptr) return facts;
     }
-    facts.elements = detail::input_of(b);
+    facts.elements = {reinterpret_cast<const std::byte*>(detail::data_of(b)), detail::count_of(b)};
     if constexpr (has_run_time_type<plain>) {
       facts.type = given::type(b);
     } else {

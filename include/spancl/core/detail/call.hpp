@@ -17,8 +17,24 @@ struct call {
   std::size_t count = 0;  // what all ranks must agree on; for send and recv, the two of them
   element type{};
   reduction op{};
-  int root = 0;  // or the peer, the number of slices, or a checksum of a shape or a routing
+  int root = 0;
+  int peer = 0;             // of a transfer
+  std::uint64_t shape = 0;  // stands for a shape or a routing, which all ranks must share
   strategy route = strategy::automatic;
+
+  /// A copy for a function that is out of line. It is made field by field, because g++ would
+  /// otherwise keep the original in memory, at a cost to every call.
+  [[nodiscard, SPANCL_DETAIL_INLINE]] call copy() const {
+    return {kind,
+            where,
+            count,
+            {type.type, type.lanes, type.size},
+            {op.code, op.device_factor, op.host_factor},
+            root,
+            peer,
+            shape,
+            route};
+  }
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -3,7 +3,7 @@
 // The one encoding of what goes through a store or a socket. Numbers are little-endian, in their
 // type's size. A text or a list follows its length, of eight bytes. A struct lists its members:
 //
-//   static auto fields(auto& self) { return std::tie(self.first, self.second); }
+//   static void fields(auto& self, auto visit) { visit(self.first, self.second); }
 
 #include <spancl/core/error.hpp>
 
@@ -11,7 +11,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <type_traits>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -20,13 +19,16 @@ template <class T>
 concept encoded_as_number = std::is_integral_v<T> || std::is_enum_v<T>;
 
 template <class T>
+concept encoded_by_fields = requires(T& value) { T::fields(value, [](auto&...) {}); };
+
+template <class T>
 void encode_to(std::string& bytes, const T& value) {
   if constexpr (encoded_as_number<T>) {
     for (std::size_t i = 0; i < sizeof(T); ++i) {
       bytes += static_cast<char>(static_cast<std::uint64_t>(value) >> (8 * i));
     }
-  } else if constexpr (requires { T::fields(value); }) {
-    std::apply([&](const auto&... field) { (encode_to(bytes, field), ...); }, T::fields(value));
+  } else if constexpr (encoded_by_fields<T>) {
+    T::fields(value, [&](const auto&... field) { (encode_to(bytes, field), ...); });
   } else {
     encode_to(bytes, std::uint64_t{value.size()});
     for (const auto& item : value) encode_to(bytes, item);
@@ -51,8 +53,8 @@ void decode_from(std::string_view& bytes, T& value) {
     }
     value = static_cast<T>(bits);
     bytes.remove_prefix(sizeof(T));
-  } else if constexpr (requires { T::fields(value); }) {
-    std::apply([&](auto&... field) { (decode_from(bytes, field), ...); }, T::fields(value));
+  } else if constexpr (encoded_by_fields<T>) {
+    T::fields(value, [&](auto&... field) { (decode_from(bytes, field), ...); });
   } else {
     std::uint64_t count = 0;
     for (decode_from(bytes, count); count > 0; --count) {

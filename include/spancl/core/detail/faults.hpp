@@ -36,6 +36,10 @@ enum class fault : std::uint8_t {
   device_factor,
   functor_type,
   counts_not_on_host,
+  // Only a value can have these, and their sentences quote it.
+  unsupported,
+  other_device,
+  misaligned,
 };
 
 // clang-format off

@@ -96,12 +96,20 @@ constexpr std::string_view name_of(operation kind) {
 
 template <class... Kinds>
 constexpr bool is_any(operation kind, Kinds... kinds) {
-  return ((kind == static_cast<operation>(kinds)) || ...);
+  return ((kind == kinds) || ...);
 }
 
 /// Only a refusal names `send_recv`. It is recorded and compared as its send and its receive.
 constexpr bool is_point_to_point(operation kind) {
-  return is_any(kind, collective::send, collective::recv, collective::send_recv);
+  return is_any(kind, operation::send, operation::recv, operation::send_recv);
+}
+
+/// True for a collective that is sends and receives, whether ours or NCCL's.
+constexpr bool is_made_of_transfers(operation kind, strategy route) {
+  using enum operation;
+  return is_any(kind, gather, scatter, all_to_all, gather_v, scatter_v, all_to_all_v,
+                all_to_all_along, dispatch, combine, transpose_layout, exchange_routing) ||
+         (kind == all_gather_v && route == strategy::send_recv);
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

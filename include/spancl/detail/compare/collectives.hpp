@@ -1,66 +1,65 @@
 #pragma once
 
+// What checked mode adds to the comparison of calls: layouts, refusals and whole batches.
+
+#include <spancl/core/detail/blocks.hpp>
 #include <spancl/core/detail/codec.hpp>
+#include <spancl/detail/compare/calls.hpp>
 #include <spancl/detail/compare/counts.hpp>
-#include <spancl/detail/compare/text.hpp>
-#include <spancl/detail/state/communicator_state.hpp>
+#include <spancl/detail/compare/verdict.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <span>
 #include <string>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// What checked mode compares of one rank's call.
-struct call_summary {
-  /// With more ranks, checksums stand for the counts, so that a summary's size has a bound.
+/// What one rank hands in about a collective that it is about to launch, or has refused.
+struct checked_call {
+  /// With more ranks, checksums stand for the counts, so that the size of this has a bound.
   static constexpr int most_listed = 32;
 
   past_call made;
-  std::string refusal;
-  std::string layout;                   // must be the same on all ranks
-  std::vector<std::uint64_t> sends;     // by peer; empty where a pair's size is not the pair's own
-  std::vector<std::uint64_t> receives;  // likewise
-  count_checksum pairs = {};            // in place of those two
+  std::string refusal = {};
+  std::string layout = {};                   // must be the same on all ranks
+  std::vector<std::uint64_t> sends = {};     // by peer; empty unless each pair has its own count
+  std::vector<std::uint64_t> receives = {};  // likewise
+  count_checksum pairs = {};                 // in place of those two
 
   [[nodiscard]] std::string as_cause_of_drop() const {
     return concat("its group was dropped, because the call at ", made.where,
                   " was refused: ", refusal);
   }
 
-  static call_summary of(const communicator_state& state, const call& c) {
-    return {state.history.upcoming(c), {}, {}, {}, {}};
-  }
-
-  static call_summary of(const communicator_state& state, const call& c, const operand& in,
+  static checked_call of(past_call made, int rank, int ranks, const operand& in,
                          const operand& out) {
-    call_summary mine = of(state, c);
+    checked_call mine{std::move(made)};
+    const call_summary& what = mine.made.what;
     const auto counts = [&](const operand& side) {
       std::vector<std::uint64_t> by_peer;
-      by_peer.reserve(static_cast<std::size_t>(state.size));
-      for (int peer = 0; peer < state.size; ++peer) {
-        by_peer.push_back(side.is_list() || peer == c.root ? side[peer].count : 0);
+      by_peer.reserve(static_cast<std::size_t>(ranks));
+      for (int peer = 0; peer < ranks; ++peer) {
+        by_peer.push_back(side.is_list() || peer == what.root ? side[peer].count : 0);
       }
       return by_peer;
     };
     if (!in.is_list() && !out.is_list()) {
       mine.layout = "equal counts";
-    } else if (is_any(c.kind, collective::all_gather_v, collective::reduce_scatter_v)) {
+    } else if (is_any(what.kind, operation::all_gather_v, operation::reduce_scatter_v)) {
       const std::vector<std::uint64_t> all = counts(in.is_list() ? in : out);
       mine.layout = "the counts " + join(all, most_listed);
-      if (state.size > most_listed)
+      if (ranks > most_listed)
         mine.layout += ", with the checksum " + to_hex(stable_hash(encode(all)));
-    } else if (state.size > most_listed) {
+    } else if (ranks > most_listed) {
       mine.layout = "unequal counts";
       int peer = 0;
-      for (const std::uint64_t count : counts(in)) mine.pairs.add(state.rank, peer++, count);
+      for (const std::uint64_t count : counts(in)) mine.pairs.add(rank, peer++, count);
       peer = 0;
-      for (const std::uint64_t count : counts(out)) mine.pairs.add(peer++, state.rank, -count);
+      for (const std::uint64_t count : counts(out)) mine.pairs.add(peer++, rank, -count);
     } else {
       mine.layout = "unequal counts";
       mine.sends = counts(in);
@@ -69,105 +68,86 @@ struct call_summary {
     return mine;
   }
 
-  static auto fields(auto& self) {
-    return std::tie(self.made, self.refusal, self.layout, self.sends, self.receives, self.pairs);
+  static void fields(auto& self, auto visit) {
+    visit(self.made, self.refusal, self.layout, self.sends, self.receives, self.pairs);
   }
 };
 
-inline std::string name_ends(int sender, int receiver) {
-  return concat("the sender is global rank ", sender, ", and the receiver global rank ", receiver);
+/// All ranks' versions of one call.
+using checked_versions = std::vector<const checked_call*>;
+
+/// `sent` and `expected` are the two counts, or words for their difference.
+inline std::string describe_unequal_pair(const checked_versions& by_rank, const named_group& group,
+                                         std::size_t from, std::size_t to, const std::string& sent,
+                                         const std::string& expected) {
+  return indented({concat("rank ", from, " sends ", sent, " elements to rank ", to, " at ",
+                          by_rank[from]->made.where, ","),
+                   concat(expected, " at ", by_rank[to]->made.where),
+                   concat("the sender is global rank ", group.global_ranks[from],
+                          ", and the receiver global rank ", group.global_ranks[to])});
 }
 
-inline std::string find_unequal_checksum(const std::vector<const call_summary*>& by_rank,
-                                         std::span<const int> global_ranks) {
+/// A sender whose count is not the one that its receiver expects, or nothing.
+inline std::string find_unequal_pair(const checked_versions& by_rank, const named_group& group) {
   count_checksum total;
-  for (const call_summary* one : by_rank) {
-    if (!one->refusal.empty() || one->layout != by_rank[0]->layout) return "";
-    total += one->pairs;
+  for (std::size_t from = 0; from < by_rank.size(); ++from) {
+    const std::vector<std::uint64_t>& sends = by_rank[from]->sends;
+    for (std::size_t to = 0; to < sends.size(); ++to) {
+      const std::uint64_t expected = by_rank.at(to)->receives.at(from);
+      if (sends[to] == expected) continue;
+      return describe_unequal_pair(by_rank, group, from, to, concat(sends[to]),
+                                   concat("but rank ", to, " expects ", expected));
+    }
+    total += by_rank[from]->pairs;
   }
   if (total == count_checksum{}) return "";
-  const std::string start = concat(" in ", describe_arguments(by_rank[0]->made), ",");
   const auto pair = total.only_pair(static_cast<int>(by_rank.size()));
   if (!pair) {
-    return concat(start, " at ", by_rank[0]->made.where,
-                  " several ranks send other counts than their receivers expect; with up to ",
-                  call_summary::most_listed, " ranks, one such pair would be named");
+    return concat("\n  several ranks send other counts than their receivers expect; with up to ",
+                  checked_call::most_listed, " ranks, one such pair would be named");
   }
-  const auto from = static_cast<std::size_t>(pair->from);
-  const auto to = static_cast<std::size_t>(pair->to);
-  const bool is_more = pair->surplus > 0;
-  return start +
-         indented({concat("rank ", from, " sends ", is_more ? total.surplus : -total.surplus,
-                          is_more ? " more" : " fewer", " elements to rank ", to, " at ",
-                          by_rank[from]->made.where),
-                   concat("than rank ", to, " expects at ", by_rank[to]->made.where),
-                   name_ends(global_ranks[from], global_ranks[to])});
+  return describe_unequal_pair(
+      by_rank, group, static_cast<std::size_t>(pair->from), static_cast<std::size_t>(pair->to),
+      pair->surplus > 0 ? concat(total.surplus, " more") : concat(-total.surplus, " fewer"),
+      concat("than rank ", pair->to, " expects"));
 }
 
-inline std::string find_unequal_pair(const std::vector<const call_summary*>& by_rank,
-                                     std::span<const int> global_ranks) {
-  for (const call_summary* one : by_rank) {
-    if (one->sends.size() != by_rank.size() || one->receives.size() != by_rank.size()) return "";
-  }
-  for (std::size_t from = 0; from < by_rank.size(); ++from) {
-    for (std::size_t to = 0; to < by_rank.size(); ++to) {
-      const call_summary& sender = *by_rank[from];
-      const call_summary& receiver = *by_rank[to];
-      if (sender.sends[to] == receiver.receives[from]) continue;
-      return concat(" in ", describe_arguments(sender.made), ",",
-                    indented({concat("rank ", from, " sends ", sender.sends[to],
-                                     " elements to rank ", to, " at ", sender.made.where, ","),
-                              concat("but rank ", to, " expects ", receiver.receives[from], " at ",
-                                     receiver.made.where),
-                              name_ends(global_ranks[from], global_ranks[to])}));
-    }
-  }
-  return "";
-}
-
-/// Compares all ranks' versions of one call. The text does not yet say which call it is.
-inline comparison compare_call(const std::vector<const call_summary*>& by_rank,
-                               std::span<const int> global_ranks) {
-  std::vector<const past_call*> calls;
+inline verdict judge_call(const checked_versions& by_rank, const named_group& group) {
+  const past_call& first = by_rank.front()->made;
+  std::vector<rank_call> versions;
   tally refusals;
   tally layouts;
-  for (const call_summary* one : by_rank) {
-    const auto rank = static_cast<int>(calls.size());
-    calls.push_back(&one->made);
+  bool has_one_kind = true;
+  for (const checked_call* one : by_rank) {
+    const auto rank = static_cast<int>(versions.size());
+    versions.push_back({rank, &one->made});
+    has_one_kind = has_one_kind && one->made.what.kind == first.what.kind;
     if (one->refusal.empty()) {
       layouts.add(rank, "gave " + one->layout);
     } else {
       refusals.add(rank, "refused it at " + one->made.where + ": " + one->refusal);
     }
   }
-  std::string text = find_disagreement(calls, global_ranks);
-  const bool has_layouts =
-      layouts.size() > 1 && std::all_of(calls.begin(), calls.end(), [&](auto* one) {
-        return one->what.kind() == calls[0]->what.kind();
-      });
-  if (has_layouts) {
-    if (text.empty()) text = " in " + describe_arguments(*calls[0]) + " at " + calls[0]->where;
-    text += indented(layouts.lines(global_ranks));
+  std::string text = compare_calls(versions, group);
+  std::string counts;
+  if (layouts.size() > 1 && has_one_kind) {
+    counts = indented(layouts.lines(group.global_ranks));
+  } else if (text.empty() && refusals.size() == 0) {
+    counts = find_unequal_pair(by_rank, group);
   }
-  if (text.empty()) text = find_unequal_pair(by_rank, global_ranks);
-  if (text.empty()) text = find_unequal_checksum(by_rank, global_ranks);
-  if (refusals.size() == 0) {
-    return {text.empty() ? comparison::outcome::agreed : comparison::outcome::mismatch, text};
+  const bool differs = !text.empty() || !counts.empty();
+  // If all have refused it, each has had its own error, and they are still in step.
+  if (!differs && (refusals.size() == 0 || layouts.size() == 0)) return {};
+  if (text.empty()) {
+    text = concat(disagreement_about(first, group), " ", describe(first.what), " at ", first.where);
   }
-  const std::string who = indented(refusals.lines(global_ranks));
-  if (!text.empty()) return {comparison::outcome::mismatch, text + who};
-  // Each has had its own error then, and they are still in step.
-  if (layouts.size() == 0) return {};
-  return {comparison::outcome::refused, " " + describe_arguments(*calls[0]) + who};
+  return {differs ? verdict::mismatch : verdict::refused,
+          text + counts + indented(refusals.lines(group.global_ranks))};
 }
 
-/// Compares what each rank is about to launch: one call, or a batch's.
-inline comparison compare_summaries(const communicator_state& state,
-                                    const std::vector<std::vector<call_summary>>& by_rank) {
-  const auto about = [&](const call_summary& subject) {
-    return concat("the ranks of ", quote(state.settings.name), " disagree about call ",
-                  subject.made.number, ":");
-  };
+/// Judges what each rank is about to launch: one call, or a batch's.
+inline verdict judge_launch(const std::vector<std::vector<checked_call>>& by_rank,
+                            const named_group& group) {
   tally lengths;
   std::size_t shortest = std::numeric_limits<std::size_t>::max();
   for (std::size_t rank = 0; rank < by_rank.size(); ++rank) {
@@ -175,18 +155,16 @@ inline comparison compare_summaries(const communicator_state& state,
     shortest = std::min(shortest, by_rank[rank].size());
   }
   for (std::size_t index = 0; index < shortest; ++index) {
-    std::vector<const call_summary*> versions;
+    checked_versions versions;
     versions.reserve(by_rank.size());
-    for (const auto& summaries : by_rank) versions.push_back(&summaries[index]);
-    const comparison found = compare_call(versions, state.global_ranks);
-    if (found.result != comparison::outcome::agreed) {
-      return {found.result, about(*versions[0]) + found.text};
-    }
+    for (const auto& calls : by_rank) versions.push_back(&calls[index]);
+    if (verdict found = judge_call(versions, group); found.result != verdict::agreed) return found;
   }
   if (lengths.size() == 1 || shortest == 0) return {};
-  return {comparison::outcome::mismatch,
-          about(by_rank[0][0]) + " their groups hold different numbers of collectives, from " +
-              describe(by_rank[0][0].made) + indented(lengths.lines(state.global_ranks))};
+  const past_call& first = by_rank[0][0].made;
+  return {verdict::mismatch, concat(disagreement_about(first, group),
+                                    " their groups hold different numbers of collectives, from ",
+                                    describe(first), indented(lengths.lines(group.global_ranks)))};
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

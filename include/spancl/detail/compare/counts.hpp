@@ -7,7 +7,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <tuple>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -59,8 +58,8 @@ struct count_checksum {
     return pair;
   }
 
-  static auto fields(auto& self) {
-    return std::tie(self.surplus, self.by_sender, self.by_receiver, self.by_hash);
+  static void fields(auto& self, auto visit) {
+    visit(self.surplus, self.by_sender, self.by_receiver, self.by_hash);
   }
 };
 

@@ -1,53 +1,52 @@
 #pragma once
 
-#include <spancl/detail/rendezvous/tally.hpp>
-#include <spancl/detail/state/history.hpp>
+// How messages and reports spell a call.
 
-#include <array>
-#include <span>
+#include <spancl/core/detail/text.hpp>
+#include <spancl/core/detail/token.hpp>
+#include <spancl/detail/compare/summary.hpp>
+
+#include <cstddef>
 #include <string>
-#include <string_view>
-#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// Who called what, on indented lines, if the calls are not all the same; else nothing. Null stands
-/// for a rank whose call is unknown. Source lines may differ.
-inline std::string find_disagreement(const std::vector<const past_call*>& by_rank,
-                                     std::span<const int> global_ranks) {
-  const past_call* first = nullptr;
-  bool same_signature = true;
-  bool same_count = true;
-  for (const past_call* made : by_rank) {
-    if (made == nullptr) continue;
-    if (first == nullptr) first = made;
-    same_signature = same_signature && made->what.bits() == first->what.bits();
-    same_count = same_count && made->count == first->count;
+/// "all_reduce of 8 float32 with sum".
+[[gnu::cold, gnu::noinline]] inline std::string describe(const call_summary& what) {
+  using enum operation;
+  const operation kind = what.kind;
+  std::string text(name_of(kind));
+  if (kind == barrier) return text;
+  if (static_cast<std::size_t>(kind) < collective_count || kind == all_reduce_value) {
+    // Where only the two ends of each transfer know its size, there is no count to give.
+    const bool has_count = what.count != 0 || !is_any(kind, all_to_all_v, gather_v, scatter_v);
+    text += has_count ? concat(" of ", what.count, " ") : " of ";
+    text += name_of(what.type);
+    if (what.lanes != 1) text += concat("[", what.lanes, "]");
   }
-  if (same_signature && same_count) return "";
-
-  tally callers;
-  std::vector<std::string> counts;
-  int rank = 0;
-  for (const past_call* made : by_rank) {
-    if (made != nullptr)
-      callers.add(rank, "called " + describe_arguments(*made) + " at " + made->where);
-    counts.push_back(made != nullptr ? concat(made->count) : "?");
-    ++rank;
+  if (what.op != op_code::none) text += concat(" with ", name_of(what.op));
+  if (is_any(kind, reduce, gather, gather_v)) {
+    text += concat(" to root ", what.root);
+  } else if (is_any(kind, broadcast, scatter, scatter_v)) {
+    text += concat(" from root ", what.root);
+  } else if (is_any(kind, all_gather_along, reduce_scatter_along)) {
+    text += concat(" in ", what.shape, " slices");
+  } else if (is_any(kind, all_to_all_along, dispatch, combine)) {
+    text += concat(kind == all_to_all_along ? " (shape " : " (routing ",
+                   to_hex(what.shape).substr(0, 8), ")");
+  } else if (is_point_to_point(kind)) {
+    text += concat(kind == send ? " to rank " : " from rank ", what.peer);
   }
-  return indented(callers.lines(global_ranks)) +
-         (same_signature ? "\n  the counts are " + join(counts) : "");
+  if (what.route == strategy::broadcasts) text += ", block by block";
+  if (what.route == strategy::send_recv) text += ", by send and recv";
+  return text;
 }
 
-/// Why a send and its receive do not fit, or nothing.
-inline std::string find_unequal_ends(const past_call& send, const past_call& receive,
-                                     std::string_view group, std::span<const int> global_ranks) {
-  if (transfer_term(send.what, send.count) == transfer_term(receive.what, receive.count)) return "";
-  const auto line = [&](const past_call& own, const past_call& other) {
-    return name_globally(std::array{other.what.root()}, global_ranks) + " called " + describe(own);
-  };
-  return concat("a send on ", quote(group), " does not match its receive:",
-                indented({line(send, receive), line(receive, send)}));
+/// "call 17, all_reduce of 8 float32 with sum at moe.cu:88".
+[[gnu::cold, gnu::noinline]] inline std::string describe(const past_call& past) {
+  const std::string number =
+      is_point_to_point(past.what.kind) ? "" : concat("call ", past.number, ", ");
+  return concat(number, describe(past.what), " at ", past.where);
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spancl/detail/cuda/runtime.hpp>
-#include <spancl/detail/state/open_batch.hpp>
+#include <spancl/detail/state/communicator_state.hpp>
 
 #include <cuda_runtime_api.h>
 
@@ -15,31 +15,29 @@ namespace SPANCL_NAMESPACE::detail {
 /// A communicator that a graph's calls use.
 struct graph_member {
   std::shared_ptr<communicator_state> state;
-  bool has_collective = false;  // all its ranks then replay, so a replay is a numbered call
-  std::vector<std::pair<signature, std::size_t>> transfers = {};  // counted at each replay
+  bool has_collective = false;       // all its ranks then replay, so a replay is a numbered call
+  std::vector<call> transfers = {};  // recorded at each replay, with the replay's line
 };
 
 /// Captures a stream for a scope, and ends the capture however the scope is left.
 class stream_capture final : open_capture {
  public:
   stream_capture(communicator_state& state, cudaStream_t stream) : stream_(stream) {
-    members_.push_back({state.owner.lock()});
+    members_.push_back({state.keep_open()});
     // Thread-local, so that other threads may go on allocating meanwhile.
     check_cuda("cudaStreamBeginCapture",
                cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
-    outer_ = this_thread.enter(this);
-    shared_outer_ = state.context->of_this_thread().enter(this);
-    ++state.context->open_scopes;
+    open_capture* const self = this;
+    outer_ = std::exchange(this_thread.capture, self);
+    shared_outer_ = state.scopes->enter(&open_scopes::capture, self);
   }
 
   stream_capture(const stream_capture&) = delete;
   stream_capture& operator=(const stream_capture&) = delete;
 
   ~stream_capture() {
-    shared_context& shared = *members_.front().state->context;
-    --shared.open_scopes;
-    shared.of_this_thread().enter(shared_outer_);
-    this_thread.enter(outer_);
+    members_.front().state->scopes->leave(&open_scopes::capture, shared_outer_);
+    this_thread.capture = outer_;
     if (!has_ended_ && cudaStreamEndCapture(stream_, &graph_) != cudaSuccess) {
       static_cast<void>(cudaGetLastError());
     }
@@ -61,9 +59,9 @@ class stream_capture final : open_capture {
   void keep(communicator_state& state, const call& c) override {
     auto member = members_.begin();
     while (member != members_.end() && member->state.get() != &state) ++member;
-    if (member == members_.end()) member = members_.insert(member, {state.owner.lock()});
+    if (member == members_.end()) member = members_.insert(member, {state.keep_open()});
     member->has_collective = member->has_collective || !is_point_to_point(c.kind);
-    if (is_point_to_point(c.kind)) member->transfers.emplace_back(signature(c), c.count);
+    if (is_point_to_point(c.kind)) member->transfers.push_back(c);
   }
 
   cudaStream_t stream_;

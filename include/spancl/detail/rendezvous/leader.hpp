@@ -1,9 +1,9 @@
 #pragma once
 
 #include <spancl/core/detail/deadline.hpp>
+#include <spancl/detail/compare/tally.hpp>
 #include <spancl/detail/rendezvous/heartbeat.hpp>
 #include <spancl/detail/rendezvous/protocol.hpp>
-#include <spancl/detail/rendezvous/tally.hpp>
 
 #include <algorithm>
 #include <chrono>

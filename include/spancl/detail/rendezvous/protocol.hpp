@@ -24,7 +24,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -88,9 +87,8 @@ struct follower_message {
   std::string text;  ///< The follower's terms, or how long it waited.
   std::string addition = {};
 
-  static auto fields(auto& self) {
-    return std::tie(self.leaving, self.follower, self.index, self.rank, self.size, self.text,
-                    self.addition);
+  static void fields(auto& self, auto visit) {
+    visit(self.leaving, self.follower, self.index, self.rank, self.size, self.text, self.addition);
   }
 };
 
@@ -102,7 +100,7 @@ struct rendezvous_outcome {
   std::string text;  ///< The payload, or what went wrong.
   int readers = 0;
 
-  static auto fields(auto& self) { return std::tie(self.result, self.text, self.readers); }
+  static void fields(auto& self, auto visit) { visit(self.result, self.text, self.readers); }
 
   void throw_unless_agreed() const {
     if (result == kind::mismatch) throw mismatch_error(text);

@@ -5,14 +5,16 @@
 
 #include <spancl/core/detail/blocks.hpp>
 #include <spancl/core/store.hpp>
+#include <spancl/detail/compare/verdict.hpp>
 #include <spancl/detail/state/history.hpp>
 
 #include <cerrno>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -23,21 +25,6 @@ inline const char* describe_store_failure(int code) {
 }
 
 class communicator_state;
-
-/// What the ranks concluded when they compared their calls.
-struct comparison {
-  enum class outcome : std::uint8_t {
-    agreed,
-    refused,        // the calls agree, but some rank's arguments are wrong
-    mismatch,       // the calls differ
-    late_mismatch,  // a transfer differs from its other end, which has been launched
-    timeout,        // some rank never came
-  };
-  outcome result = outcome::agreed;
-  std::string text;
-
-  static auto fields(auto& self) { return std::tie(self.result, self.text); }
-};
 
 /// Compares a communicator's calls with those of its other ranks, in checked mode.
 class call_checker {
@@ -51,7 +38,7 @@ class call_checker {
   /// Hands in what was noted, if anything, without waiting.
   virtual void post() = 0;
   /// Waits for the other ranks to hand in theirs.
-  virtual comparison await() = 0;
+  virtual verdict await() = 0;
   /// What was noted will not be launched. If it holds a refusal, the other ranks still hear of it.
   virtual void drop() = 0;
 };
@@ -85,6 +72,37 @@ class peer_link {
   [[nodiscard]] virtual const std::string& key() const = 0;
   /// Gives another communicator of the same job its links.
   virtual void link(communicator_state& other, std::string key) const = 0;
+};
+
+/// The links that a communicator has. Each is attached once, while the communicator is made.
+class link_set {
+ public:
+  [[nodiscard]] watch_link* watch() const noexcept { return watch_.get(); }
+  /// Null without a store.
+  [[nodiscard]] peer_link* peers() const noexcept { return peers_.get(); }
+  /// Null unless calls are compared.
+  [[nodiscard]] call_checker* checker() const noexcept { return checker_.get(); }
+
+  void attach(std::unique_ptr<watch_link> link) { watch_ = std::move(link); }
+  void attach(std::unique_ptr<peer_link> link) { peers_ = std::move(link); }
+  void attach(std::unique_ptr<call_checker> link) { checker_ = std::move(link); }
+
+  /// Every rank counts the same splits, so the count names a child.
+  void count_split() noexcept { ++splits_; }
+  [[nodiscard]] std::uint64_t splits() const noexcept { return splits_; }
+
+  /// Ends the communicator's part in the job.
+  void clear() noexcept {
+    checker_.reset();
+    peers_.reset();
+    watch_.reset();
+  }
+
+ private:
+  std::unique_ptr<watch_link> watch_;
+  std::unique_ptr<peer_link> peers_;
+  std::unique_ptr<call_checker> checker_;
+  std::uint64_t splits_ = 0;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

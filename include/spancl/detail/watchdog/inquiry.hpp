@@ -18,7 +18,6 @@
 #include <optional>
 #include <string>
 #include <thread>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -119,7 +118,7 @@ class inquiry {
     std::vector<int> witnesses;
     int silent = 0;
 
-    static auto fields(auto& self) { return std::tie(self.found, self.witnesses, self.silent); }
+    static void fields(auto& self, auto visit) { visit(self.found, self.witnesses, self.silent); }
   };
 
   [[nodiscard]] store_round round(const auto&... name) const {

@@ -2,7 +2,7 @@
 
 // What one rank can say without comparing: which of its own calls have not finished.
 
-#include <spancl/detail/rendezvous/tally.hpp>
+#include <spancl/detail/compare/tally.hpp>
 #include <spancl/detail/watchdog/report.hpp>
 
 #include <algorithm>

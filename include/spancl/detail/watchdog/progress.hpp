@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/detail/compare/text.hpp>
+#include <spancl/detail/compare/calls.hpp>
 #include <spancl/detail/watchdog/report.hpp>
 
 #include <algorithm>
@@ -104,18 +104,16 @@ class group_progress {
       }
     }
     if (number == never) return;
-    std::vector<const past_call*> calls;
+    std::vector<rank_call> calls;
     calls.reserve(by_rank_.size());
     std::set<std::uint64_t> before;  // the checksums up to the call before it
     for (const report* told : by_rank_) {
       const past_call* made = told != nullptr ? told->collective_numbered(number) : nullptr;
-      calls.push_back(made);
-      if (made != nullptr) before.insert(made->checksum - checksum_term(made->what, made->count));
+      calls.push_back({static_cast<int>(calls.size()), made});
+      if (made != nullptr) before.insert(made->checksum - checksum_term(made->what));
     }
-    const std::string who = before.size() == 1 ? find_disagreement(calls, global_ranks_) : "";
-    disagreement_ = !who.empty() ? concat("the ranks disagree about call ", number, " on ",
-                                          quote(name_), ":", who)
-                                 : too_old(number);
+    if (before.size() == 1) disagreement_ = compare_calls(calls, {name_, global_ranks_});
+    if (disagreement_.empty()) disagreement_ = too_old(number);
     hold_up_from(0);
   }
 
@@ -128,8 +126,7 @@ class group_progress {
     const bool is_collective_stuck =
         std::any_of(answered_.begin(), answered_.end(), [&](const report* told) {
           return (told->is_giving_up() || !told->stuck_in.empty()) && furthest_ != 0 &&
-                 told->reached() == furthest_ &&
-                 !is_point_to_point(told->calls.front().what.kind());
+                 told->reached() == furthest_ && !is_point_to_point(told->calls.front().what.kind);
         });
     const std::string what = is_collective_stuck ? concat("did not reach call ", furthest_,
                                                           " or died in it (no answer: ")
@@ -183,8 +180,7 @@ class group_progress {
     for (const auto& [number, other] : peer->kept_of(theirs)) {
       const auto made = mine.find(number);
       if (made == mine.end() || !disagreement_.empty()) continue;
-      disagreement_ = own.is_send ? find_unequal_ends(*made->second, *other, name_, global_ranks_)
-                                  : find_unequal_ends(*other, *made->second, name_, global_ranks_);
+      disagreement_ = compare_calls(*made->second, *other, {name_, global_ranks_});
     }
     const std::string from = name_globally(std::array{told.rank}, global_ranks_);
     if (own.count == theirs.count) {

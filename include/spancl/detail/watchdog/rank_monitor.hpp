@@ -80,14 +80,14 @@ class rank_monitor {
     told.may_be_waiting = may_be_waiting();
     told.is_overdue = is_overdue(departed);
     if (told.may_be_waiting && is_stuck()) {
-      const std::uint64_t oldest = state_.unfinished;
+      const std::uint64_t oldest = state_.progress.unfinished();
       const auto since =
           state_.history.last(oldest != 0 ? state_.history.recorded() - oldest + 1 : 1);
       if (!since.empty()) told.stuck_in = describe(since.back());
     }
     told.giving_up = giving_up_;
-    told.is_batch_open = state_.is_batch_open && state_.has_work_in_batch &&
-                         state_.doing == activity::none && giving_up_ == reason::none;
+    told.is_batch_open = state_.in_batch.is_open() && state_.in_batch.has_work() &&
+                         state_.progress.doing() == activity::none && giving_up_ == reason::none;
     return told;
   }
 
@@ -100,7 +100,7 @@ class rank_monitor {
 
   /// Takes in what was found from the last `answer`.
   void apply(const finding& found) {
-    if (is_among(found.mismatched)) state_.interrupt(found.text, true);
+    if (is_among(found.mismatched)) state_.health.fail(found.text, interruption::mismatch);
     if (!std::exchange(is_in_inquiry_, false)) return;
     const milliseconds timeout = state_.settings.timeout;
     is_agreed_ = !is_among(found.explained) && !is_among(found.uneven);
@@ -134,7 +134,7 @@ class rank_monitor {
 
   void notice_progress() {
     const std::uint64_t recorded = state_.history.recorded();
-    const std::uint64_t unfinished = state_.unfinished;
+    const std::uint64_t unfinished = state_.progress.unfinished();
     const bool has_finished_one = std::exchange(unfinished_, unfinished) != unfinished;
     if (has_finished_one || unfinished == 0) unfinished_for_ = {};
     if (std::exchange(recorded_, recorded) != recorded || has_finished_one) restart();
@@ -143,7 +143,7 @@ class rank_monitor {
   /// The call that waits in checked mode, or null.
   [[nodiscard]] const past_call* comparing() const {
     if (!comparing_) return nullptr;
-    const bool is_waiting = is_point_to_point(comparing_->what.kind())
+    const bool is_waiting = is_point_to_point(comparing_->what.kind)
                                 ? comparing_after_ == state_.history.recorded()
                                 : comparing_->number > state_.history.collectives();
     return is_waiting ? &*comparing_ : nullptr;
@@ -154,30 +154,32 @@ class rank_monitor {
     const transfer_count& made = state_.history.transfers_with(peer, is_send);
     transfer_total total{peer, is_send, made.count, made.checksum};
     const past_call* next = comparing();
-    if (next != nullptr && next->what.root() == peer &&
-        is_any(next->what.kind(), is_send ? collective::send : collective::recv)) {
+    if (next != nullptr && next->what.peer == peer &&
+        next->what.kind == (is_send ? operation::send : operation::recv)) {
       ++total.count;
-      total.checksum = next_checksum(total.checksum, transfer_term(next->what, next->count));
+      total.checksum = next_checksum(total.checksum, next->what);
     }
     return total;
   }
 
   [[nodiscard]] bool is_stuck() const {
-    return state_.doing == activity::launching || state_.unfinished != 0;
+    return state_.progress.doing() == activity::launching || state_.progress.unfinished() != 0;
   }
 
   [[nodiscard]] bool may_be_waiting() const {
     if (giving_up_ != reason::none) return true;
-    if (state_.failed() || (state_.is_batch_open && state_.doing == activity::none)) return false;
-    if (state_.doing != activity::none || state_.unfinished != 0 || comparing() != nullptr)
+    if (state_.failed() || (state_.in_batch.is_open() && state_.progress.doing() == activity::none))
+      return false;
+    if (state_.progress.doing() != activity::none || state_.progress.unfinished() != 0 ||
+        comparing() != nullptr)
       return true;
     const std::uint64_t recorded = state_.history.recorded();
     return given_up_after_ != recorded &&
-           (state_.confirmed != recorded || state_.has_several_streams);
+           (state_.progress.confirmed() != recorded || state_.progress.has_several_streams());
   }
 
   [[nodiscard]] milliseconds waited() const {
-    return state_.unfinished != 0 ? std::max(still_, unfinished_for_) : still_;
+    return state_.progress.unfinished() != 0 ? std::max(still_, unfinished_for_) : still_;
   }
 
   /// A call that a departed process never made need not be given the whole timeout.
@@ -221,8 +223,8 @@ class rank_monitor {
     told.has_given_up = has_given_up_;
     told.has_had_error = has_had_error_;
     if (state_.failed()) {
-      const std::size_t first_line = std::min<std::size_t>(state_.failure.find('\n'), 300);
-      told.failure.assign(state_.failure, 0,
+      const std::size_t first_line = std::min<std::size_t>(state_.health.cause().find('\n'), 300);
+      told.failure.assign(state_.health.cause(), 0,
                           giving_up_ == reason::mismatch ? std::string::npos : first_line);
     }
     told.is_reported = is_reported_;

@@ -8,7 +8,6 @@
 #include <list>
 #include <map>
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -19,7 +18,7 @@ struct rank_run {
   int step = 0;
   int count = 0;
 
-  static auto fields(auto& self) { return std::tie(self.first, self.step, self.count); }
+  static void fields(auto& self, auto visit) { visit(self.first, self.step, self.count); }
 };
 
 inline std::vector<rank_run> to_runs(const std::vector<int>& ranks) {
@@ -49,8 +48,8 @@ struct transfer_total {
   std::uint64_t count = 0;
   std::uint64_t checksum = 0;
 
-  static auto fields(auto& self) {
-    return std::tie(self.peer, self.is_send, self.count, self.checksum);
+  static void fields(auto& self, auto visit) {
+    visit(self.peer, self.is_send, self.count, self.checksum);
   }
 };
 
@@ -96,7 +95,7 @@ struct report {
 
   [[nodiscard]] const past_call* collective_numbered(std::uint64_t number) const {
     for (const past_call& past : calls) {
-      if (past.number == number && !is_point_to_point(past.what.kind())) return &past;
+      if (past.number == number && !is_point_to_point(past.what.kind)) return &past;
     }
     return nullptr;
   }
@@ -112,21 +111,20 @@ struct report {
   [[nodiscard]] std::map<std::uint64_t, const past_call*> kept_of(
       const transfer_total& total) const {
     std::map<std::uint64_t, const past_call*> kept;
-    const operation kind = operation_of(total.is_send ? collective::send : collective::recv);
+    const operation kind = total.is_send ? operation::send : operation::recv;
     for (const past_call& past : calls) {
       if (kept.size() == total.count) break;
-      if (past.what.kind() == kind && past.what.root() == total.peer && !past.is_captured)
+      if (past.what.kind == kind && past.what.peer == total.peer && !past.is_captured)
         kept.emplace(total.count - kept.size(), &past);
     }
     return kept;
   }
 
-  static auto fields(auto& self) {
-    return std::tie(self.key, self.name, self.rank, self.members, self.calls, self.transfers,
-                    self.still_ms, self.limit_ms, self.may_be_waiting, self.is_overdue,
-                    self.stuck_in, self.giving_up, self.is_batch_open, self.is_closed,
-                    self.is_exiting, self.has_given_up, self.has_had_error, self.failure,
-                    self.is_reported);
+  static void fields(auto& self, auto visit) {
+    visit(self.key, self.name, self.rank, self.members, self.calls, self.transfers, self.still_ms,
+          self.limit_ms, self.may_be_waiting, self.is_overdue, self.stuck_in, self.giving_up,
+          self.is_batch_open, self.is_closed, self.is_exiting, self.has_given_up,
+          self.has_had_error, self.failure, self.is_reported);
   }
 };
 
@@ -144,9 +142,9 @@ struct finding {
   bool is_certain = false;  // it rests on more than a rank's silence, which may be a pause
   int leader = 0;           // a global rank
 
-  static auto fields(auto& self) {
-    return std::tie(self.text, self.explained, self.uneven, self.mismatched, self.is_hang,
-                    self.is_new, self.is_certain, self.leader);
+  static void fields(auto& self, auto visit) {
+    visit(self.text, self.explained, self.uneven, self.mismatched, self.is_hang, self.is_new,
+          self.is_certain, self.leader);
   }
 };
 

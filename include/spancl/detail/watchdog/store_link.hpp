@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/detail/compare/store_checker.hpp>
+#include <spancl/detail/rendezvous/store_checker.hpp>
 
 #include <memory>
 #include <string>
@@ -16,9 +16,9 @@ class store_link final : public peer_link {
 
   static void attach(communicator_state& state, const std::shared_ptr<store>& shared,
                      const std::string& key) {
-    state.peers = std::make_unique<store_link>(state, shared, key);
-    if (state.settings.checked && state.size > 1 && !state.checker) {
-      state.checker = std::make_unique<store_checker>(state, shared, key);
+    state.links.attach(std::make_unique<store_link>(state, shared, key));
+    if (state.settings.checked && state.size > 1 && !state.links.checker()) {
+      state.links.attach(std::make_unique<store_checker>(state, shared, key));
     }
   }
 
@@ -26,7 +26,7 @@ class store_link final : public peer_link {
   [[nodiscard]] const std::string& key() const override { return key_; }
 
   void link(communicator_state& other, std::string key) const override {
-    state_.watch->add(other, key);
+    state_.links.watch()->add(other, key);
     attach(other, store_, key);
   }
 

@@ -91,7 +91,7 @@ class watchdog_link final : public watch_link {
   void note_loss(const std::vector<int>& lost) override { process_.note_loss(lost); }
 
   void add(communicator_state& other, std::string key) override {
-    other.watch = std::make_unique<watchdog_link>(watchdog_, other, std::move(key));
+    other.links.attach(std::make_unique<watchdog_link>(watchdog_, other, std::move(key)));
   }
 
  private:
@@ -112,8 +112,9 @@ class watchdog_link final : public watch_link {
 /// Starts the watchdog for the first communicator of a job.
 inline void start_watchdog(communicator_state& state, std::string key,
                            std::shared_ptr<process_monitor> process, watchdog::asker ask) {
-  state.watch = std::make_unique<watchdog_link>(
-      std::make_shared<watchdog>(state, std::move(process), std::move(ask)), state, std::move(key));
+  state.links.attach(std::make_unique<watchdog_link>(
+      std::make_shared<watchdog>(state, std::move(process), std::move(ask)), state,
+      std::move(key)));
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -47,7 +47,7 @@ struct group_plan {
 
   /// The store key of the child of a split. Every rank of the parent counts the same splits.
   [[nodiscard]] std::string split_key(const communicator_state& parent) const {
-    return concat(parent.peers->key(), "/", parent.children, ".", color);
+    return concat(parent.links.peers()->key(), "/", parent.links.splits(), ".", color);
   }
 };
 
@@ -68,8 +68,8 @@ std::vector<int> ranks_of_color(const Backend& b, const call& c, int color, int 
   constexpr int no_group = -1;  // `no_color`
   constexpr std::int64_t key_range = std::int64_t{1} << 32;
   const auto color_of = [](std::int64_t choice) { return choice >> 32; };
-  const auto choices = exchange_values<collective::all_gather>(
-      b, c, {(color * key_range) + (key + (key_range / 2))});
+  const auto choices =
+      exchange_values<operation::all_gather>(b, c, {(color * key_range) + (key + (key_range / 2))});
   std::vector<int> members;
   int rank = 0;
   for (const std::int64_t choice : choices) {

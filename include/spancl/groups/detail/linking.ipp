@@ -13,9 +13,9 @@
 namespace SPANCL_NAMESPACE::detail {
 
 void watch_without_store(communicator_state& state, const communicator_state* parent) {
-  if (state.watch) return;
-  if (parent != nullptr && parent->watch) {
-    parent->watch->add(state, random_token());
+  if (state.links.watch()) return;
+  if (parent != nullptr && parent->links.watch()) {
+    parent->links.watch()->add(state, random_token());
     return;
   }
   const auto process = std::make_shared<process_monitor>(state.settings, state.size);
@@ -53,7 +53,7 @@ void meet_as_group(const communicator_state& parent, communicator_state& child,
                    const group_plan& plan) {
   with_context(parent.message(plan.origin, ""), [&] {
     const rendezvous_result agreed =
-        rendezvous(parent.peers->shared_store(), group_request(parent, plan), no_payload,
+        rendezvous(parent.links.peers()->shared_store(), group_request(parent, plan), no_payload,
                    parent.new_deadline());
     link_group(parent, child, agreed.token);
   });

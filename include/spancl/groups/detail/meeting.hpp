@@ -17,14 +17,14 @@ inline std::string job_terms(const options& effective) {
 
 /// `parent` has a store.
 inline rendezvous_request group_request(const communicator_state& parent, const group_plan& plan) {
-  return {concat(parent.peers->key(), "/", plan.topic()), plan.members, plan.index_of(parent.rank),
-          ""};
+  return {concat(parent.links.peers()->key(), "/", plan.topic()), plan.members,
+          plan.index_of(parent.rank), ""};
 }
 
 /// `token` is that of the group's rendezvous.
 inline void link_group(const communicator_state& parent, communicator_state& child,
                        const std::string& token) {
-  parent.peers->link(child, concat("spancl/", token));
+  parent.links.peers()->link(child, concat("spancl/", token));
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

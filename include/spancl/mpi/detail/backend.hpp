@@ -5,7 +5,6 @@
 #include <spancl/collectives/reduce_scatter_v.hpp>
 #include <spancl/collectives/scatter.hpp>
 #include <spancl/mpi/bool_vector.hpp>
-#include <spancl/mpi/detail/call_queue.hpp>
 #include <spancl/mpi/detail/reductions.hpp>
 
 #include <algorithm>
@@ -13,84 +12,86 @@
 #include <bit>
 #include <cstddef>
 #include <exception>
+#include <limits>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail::host {
 
-/// The backend over MPI. Outside a batch, a launch has finished when it returns. What is too large
-/// for MPI's `int`s is composed from the primitives that go piece by piece.
+/// The backend over MPI. A launch has finished when it returns, apart from a transfer in a group or
+/// a batch. What is too large for MPI's `int`s is composed from the primitives that go piece by
+/// piece.
 class mpi_backend {
  public:
   static constexpr memory_space memory = memory_space::host;
+  static constexpr bool launches_block = true;
 
   explicit mpi_backend(host_state& state) : state_(state) {}
 
   [[nodiscard]] host_state& state() const { return state_; }
-  [[nodiscard]] bool provides(collective /*kind*/) const { return true; }
+  [[nodiscard]] bool provides(operation /*kind*/) const { return true; }
 
-  status launch(tag<collective::all_reduce>, const call& c, input in, output out) const {
+  status launch(tag<operation::all_reduce>, const call& c, input in, output out) const {
     return in.count != 0 ? collect<host::all_reduce>(c, in, out) : 0;
   }
 
-  status launch(tag<collective::reduce>, const call& c, input in, output out) const {
+  status launch(tag<operation::reduce>, const call& c, input in, output out) const {
     return in.count != 0 ? collect<host::reduce>(c, in, out) : 0;
   }
 
-  status launch(tag<collective::broadcast>, const call& c, input in, output out) const {
+  status launch(tag<operation::broadcast>, const call& c, input in, output out) const {
     return out.count != 0 ? collect<host::broadcast>(c, in, out) : 0;
   }
 
-  status launch(tag<collective::all_gather>, const call& c, input in, output out) const {
+  status launch(tag<operation::all_gather>, const call& c, input in, output out) const {
     if (must_compose(c, out.count)) {
-      return composition<collective::all_gather_v>::run(*this, c, in, cut(c, out, in.count));
+      return composition<operation::all_gather_v>::run(*this, c, in, cut(c, out, in.count));
     }
     return collect<host::all_gather>(c, in, out);
   }
 
-  status launch(tag<collective::reduce_scatter>, const call& c, input in, output out) const {
+  status launch(tag<operation::reduce_scatter>, const call& c, input in, output out) const {
     if (must_compose(c, in.count * mpi_reduction::growth(c, state_.size))) {
-      return composition<collective::reduce_scatter_v>::run(*this, c, cut(c, in, out.count), out);
+      return composition<operation::reduce_scatter_v>::run(*this, c, cut(c, in, out.count), out);
     }
     return collect<host::reduce_scatter>(c, in, out);
   }
 
-  status launch(tag<collective::gather> kind, const call& c, input in, output out) const {
+  status launch(tag<operation::gather> kind, const call& c, input in, output out) const {
     return collect_or_compose<host::gather>(kind, c, in, out, in.count * ranks());
   }
 
-  status launch(tag<collective::scatter> kind, const call& c, input in, output out) const {
+  status launch(tag<operation::scatter> kind, const call& c, input in, output out) const {
     return collect_or_compose<host::scatter>(kind, c, in, out, out.count * ranks());
   }
 
-  status launch(tag<collective::all_to_all> kind, const call& c, input in, output out) const {
+  status launch(tag<operation::all_to_all> kind, const call& c, input in, output out) const {
     return collect_or_compose<host::all_to_all>(kind, c, in, out, in.count);
   }
 
   // For these four, `c.count` is the layout's total, which even a rank without the buffer knows.
 
-  status launch(tag<collective::all_gather_v> kind, const call& c, input in,
+  status launch(tag<operation::all_gather_v> kind, const call& c, input in,
                 packed_output outs) const {
     return collect_or_compose<host::all_gather_v>(kind, c, in, outs, c.count);
   }
 
-  status launch(tag<collective::reduce_scatter_v> kind, const call& c, packed_input ins,
+  status launch(tag<operation::reduce_scatter_v> kind, const call& c, packed_input ins,
                 output out) const {
     return collect_or_compose<host::reduce_scatter_v>(
         kind, c, ins, out, c.count * mpi_reduction::growth(c, state_.size));
   }
 
-  status launch(tag<collective::gather_v> kind, const call& c, input in, packed_output outs) const {
+  status launch(tag<operation::gather_v> kind, const call& c, input in, packed_output outs) const {
     return collect_or_compose<host::gather_v>(kind, c, in, outs, c.count);
   }
 
-  status launch(tag<collective::scatter_v> kind, const call& c, packed_input ins,
-                output out) const {
+  status launch(tag<operation::scatter_v> kind, const call& c, packed_input ins, output out) const {
     return collect_or_compose<host::scatter_v>(kind, c, ins, out, c.count);
   }
 
-  status launch(tag<collective::all_to_all_v>, const call& c, packed_input ins,
+  status launch(tag<operation::all_to_all_v>, const call& c, packed_input ins,
                 packed_output outs) const {
     const std::size_t larger = std::max(ins.offset(state_.size), outs.offset(state_.size));
     if (!is_sent_separately(state_, larger * c.type.size)) {
@@ -99,38 +100,41 @@ class mpi_backend {
     return launch_long_exchange(c, ins, outs);
   }
 
-  status launch(tag<collective::barrier>, const call& c, input /*in*/, output /*out*/) const {
+  status launch(tag<operation::barrier>, const call& c, input /*in*/, output /*out*/) const {
     return attempt(c, [&] { state_.barrier(c); });
   }
 
-  status launch(tag<collective::send>, const call& c, input in, output out) const {
+  status launch(tag<operation::send>, const call& c, input in, output out) const {
     return transfer<start_send>(c, in, out);
   }
 
-  status launch(tag<collective::recv>, const call& c, input in, output out) const {
+  status launch(tag<operation::recv>, const call& c, input in, output out) const {
     return transfer<start_recv>(c, in, out);
   }
 
-  void begin_batch() const { ++state_.batch_depth; }
+  void begin_group() const { state_.transfers.hold(); }
 
-  [[nodiscard]] status end_batch(status result) const {
-    if (--state_.batch_depth != 0 || result != 0 || state_.transfers.empty()) return result;
-    const call& c = state_.transfers_call;
-    return attempt(c, [&] { state_.transfers.finish(state_, c); });
+  [[nodiscard]] status end_group(const call& c, status /*result*/) const {
+    state_.transfers.release();
+    return attempt(c, [&] { finish_transfers(c); });
   }
 
-  void complete(status result) const {
-    if (result != 0) [[unlikely]] {
-      std::rethrow_exception(std::exchange(state_.raised, nullptr));
-    }
-    if (!state_.is_in_batch) state_.confirm();
+  [[nodiscard]] int passes_per_launch(const call& /*c*/) const {
+    return std::numeric_limits<int>::max();
+  }
+  [[nodiscard]] int launch_for(const call& /*c*/, int /*passes*/) const { return 0; }
+
+  /// A launch that fails throws, so its status is always 0.
+  void complete(status /*result*/) const {
+    if (!state_.in_batch.is_member()) state_.confirm();
   }
 
   [[nodiscard]] const char* obstacle(const call& /*c*/) const {
     return state_.mpi_end.is_finalized() ? "MPI_Finalize has been called" : nullptr;
   }
 
-  [[nodiscard]] absent prepare(const call& /*c*/) const { return {}; }
+  void prepare(const call& /*c*/, open_scopes /*open*/) const {}
+  [[nodiscard]] absent select_device() const { return {}; }
 
   void launched() const {}
 
@@ -187,44 +191,42 @@ class mpi_backend {
     const auto if_separate = [&]<class Byte>(block<Byte> one) {
       return is_sent_separately(state_, bytes_of(c, one)) ? one : block<Byte>{};
     };
-    begin_batch();
-    const status result = batch_over_ranks(*this, c, [&](const call& part, int peer) {
-      return exchange_with(*this, part, if_separate(ins[peer]), if_separate(outs[peer]));
-    });
-    return end_batch(result != 0 ? result : collect<all_to_all_v_in_part>(c, ins, outs));
+    begin_group();
+    static_cast<void>(launch_for_each_rank(*this, c, [&](call& part, int peer) {
+      return exchange_with(*this, part, peer, if_separate(ins[peer]), if_separate(outs[peer]));
+    }));
+    return end_group(c, collect<all_to_all_v_in_part>(c, ins, outs));
   }
 
-  /// Turns an exception into a status, so that a batch is always ended.
+  /// Any exception fails the communicator, since the other ranks may be half way through the call.
   template <class Work>
-  status attempt(const call& c, Work work) const noexcept {
+  status attempt(const call& c, Work work) const {
     try {
       work();
       return 0;
     } catch (const std::exception& failure) {
       note_failure(c, failure);
-      return 1;
+      throw;
     }
   }
 
   [[gnu::cold, gnu::noinline]] void note_failure(const call& c,
                                                  const std::exception& failure) const {
-    state_.raised = std::current_exception();
     state_.stop();
-    state_.mark_failed(state_.message(c, failure.what()));
+    state_.health.fail(state_.message(c, failure.what()));
+  }
+
+  void finish_transfers(const call& c) const {
+    if (!state_.transfers.is_held() && !state_.in_batch.is_member())
+      state_.transfers.finish(state_, c);
   }
 
   template <auto Run, class In, class Out>
   status collect(const call& c, const In& in, const Out& out) const {
-    return attempt(c, [&] {
-      if (state_.is_in_batch) {
-        call_queue::add(state_, Run, c, in, out, false);
-      } else {
-        Run(state_, c, in, out);
-      }
-    });
+    return attempt(c, [&] { Run(state_, c, in, out); });
   }
 
-  template <auto Run, collective Kind, class In, class Out>
+  template <auto Run, operation Kind, class In, class Out>
   status collect_or_compose(tag<Kind>, const call& c, const In& in, const Out& out,
                             std::size_t total) const {
     if (must_compose(c, total)) return composition<Kind>::run(*this, c, in, out);
@@ -234,16 +236,8 @@ class mpi_backend {
   template <auto Start>
   status transfer(const call& c, input in, output out) const {
     return attempt(c, [&] {
-      if (state_.is_in_batch) {
-        call_queue::add(state_, Start, c, in, out, true);
-        return;
-      }
       Start(state_, c, in, out);
-      if (state_.batch_depth == 0) {
-        state_.transfers.finish(state_, c);
-      } else {
-        state_.transfers_call = c;
-      }
+      finish_transfers(c);
     });
   }
 

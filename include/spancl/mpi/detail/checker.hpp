@@ -2,7 +2,6 @@
 
 #include <spancl/core/detail/codec.hpp>
 #include <spancl/detail/compare/collectives.hpp>
-#include <spancl/mpi/detail/call_queue.hpp>
 #include <spancl/mpi/detail/state.hpp>
 
 #include <algorithm>
@@ -25,19 +24,18 @@ class mpi_checker final : public call_checker {
   explicit mpi_checker(host_state& state) : state_(state) {}
 
   void note_call(const call& c, const operand& in, const operand& out) override {
-    if (!is_point_to_point(c.kind)) note(c, call_summary::of(state_, c, in, out));
+    if (!is_point_to_point(c.kind))
+      note(c, checked_call::of(state_.history.upcoming(c), state_.rank, state_.size, in, out));
   }
 
   void note_refusal(const call& c, std::string_view cause) override {
-    call_summary refused = call_summary::of(state_, c);
-    refused.refusal = cause;
-    note(c, std::move(refused));
+    note(c, {state_.history.upcoming(c), std::string(cause)});
   }
 
   void post() override {}
 
-  comparison await() override {
-    return noted_.empty() || state_.is_in_batch ? comparison{} : compare_next();
+  verdict await() override {
+    return noted_.empty() || state_.in_batch.is_member() ? verdict{} : compare_next();
   }
 
   /// The others get the refusal in place of the first call that was not run.
@@ -52,20 +50,21 @@ class mpi_checker final : public call_checker {
   }
 
  private:
-  void note(const call& c, call_summary summary) {
+  void note(const call& c, checked_call summary) {
     noted_.emplace_back(c, std::move(summary));
-    if (!state_.is_in_batch) return;
-    call_queue::add(state_, false, [this, c] { require_agreement(state_, c, compare_next()); });
+    if (!state_.in_batch.is_member()) return;
+    state_.batch()->steps.add({.kind = step_kind::blocking},
+                              [this, c] { require_agreement(state_, c, compare_next()); });
   }
 
-  comparison compare_next() {
+  verdict compare_next() {
     const auto [c, summary] = std::move(noted_.front());
     noted_.pop_front();
     return compare(c, summary);
   }
 
   /// Two steps are needed anyway: a late rank passes the first even if the others have given up.
-  comparison compare(const call& c, const call_summary& own) {
+  verdict compare(const call& c, const checked_call& own) {
     struct buffers {
       std::string own;
       int own_size = 0;
@@ -73,8 +72,8 @@ class mpi_checker final : public call_checker {
       std::vector<int> offsets;
       std::string all;
     };
-    state_.watch->note_comparing(own.made);
-    const activity_scope scope(state_, activity::waiting);
+    state_.links.watch()->note_comparing(own.made);
+    const activity_scope scope(state_.progress, activity::waiting);
     const auto ranks = static_cast<std::size_t>(state_.size);
     auto held = std::make_unique<buffers>(
         buffers{encode(own), 0, std::vector<int>(ranks), std::vector<int>(ranks), {}});
@@ -104,22 +103,21 @@ class mpi_checker final : public call_checker {
     try {
       if (!gathers()) {
         leak(std::move(held));
-        return {comparison::outcome::timeout,
-                concat("timed out after ", state_.timeout(),
-                       " in checked mode; pending: ", describe(own.made))};
+        return {verdict::timeout, concat("timed out after ", state_.timeout(),
+                                         " in checked mode; pending: ", describe(own.made))};
       }
     } catch (const error&) {
       leak(std::move(held));
       throw;
     }
-    std::vector<std::vector<call_summary>> by_rank(ranks, std::vector<call_summary>(1));
+    std::vector<std::vector<checked_call>> by_rank(ranks, std::vector<checked_call>(1));
     std::string_view rest = held->all;
     for (auto& one : by_rank) decode_from(rest, one.front());
-    return compare_summaries(state_, by_rank);
+    return judge_launch(by_rank, state_.group());
   }
 
   host_state& state_;
-  std::deque<std::pair<call, call_summary>> noted_;
+  std::deque<std::pair<call, checked_call>> noted_;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail::host

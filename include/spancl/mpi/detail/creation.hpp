@@ -5,7 +5,7 @@
 
 #include <spancl/core/detail/error_context.hpp>
 #include <spancl/core/detail/token.hpp>
-#include <spancl/core/detail/variables.hpp>
+#include <spancl/detail/state/effective_options.hpp>
 #include <spancl/groups/detail/linking.hpp>
 #include <spancl/mpi/detail/checker.hpp>
 #include <spancl/mpi/detail/state.hpp>
@@ -86,7 +86,7 @@ class member_barrier {
 inline void create_among_members(const host_state& parent, const group_plan& plan,
                                  host_state& child) {
   const int tag = first_rendezvous_tag + (2 * static_cast<int>(stable_hash(plan.topic()) % 8000));
-  if (parent.peers) {
+  if (parent.links.peers()) {
     meet_as_group(parent, child, plan);
   } else {
     member_barrier(parent, plan, tag).wait();
@@ -104,9 +104,9 @@ inline void create_among_members(const host_state& parent, const group_plan& pla
 inline std::shared_ptr<host_state> make_state(membership members, options effective,
                                               const host_state* parent = nullptr) {
   auto state = std::make_shared<host_state>(std::move(members), std::move(effective), parent);
-  state->owner = state;
+
   if (state->settings.checked && state->size > 1)
-    state->checker = std::make_unique<mpi_checker>(*state);
+    state->links.attach(std::make_unique<mpi_checker>(*state));
   return state;
 }
 
@@ -126,7 +126,7 @@ inline std::shared_ptr<host_state> create_child(host_state& parent, const group_
                  "MPI_Comm_split");
     if (!child) return nullptr;
     child->handle = made;
-    if (parent.peers) parent.peers->link(*child, plan.split_key(parent));
+    if (parent.links.peers()) parent.links.peers()->link(*child, plan.split_key(parent));
   } else {
     create_among_members(parent, plan, *child);
   }

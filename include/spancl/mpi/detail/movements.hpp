@@ -234,13 +234,13 @@ void start_message(host_state& state, const call& c, std::size_t total, const ch
 
 inline void start_send(host_state& state, const call& c, input in, output /*out*/) {
   start_message(state, c, bytes_of(c, in), "MPI_Isend", [&](std::size_t at, int bytes, int tag) {
-    return state.transfers.start_send(in.data + at, bytes, c.root, tag, state.handle);
+    return state.transfers.start_send(in.data + at, bytes, c.peer, tag, state.handle);
   });
 }
 
 inline void start_recv(host_state& state, const call& c, input /*in*/, output out) {
   start_message(state, c, bytes_of(c, out), "MPI_Irecv", [&](std::size_t at, int bytes, int tag) {
-    return state.transfers.start_receive(out.data + at, bytes, c.root, tag, state.handle);
+    return state.transfers.start_receive(out.data + at, bytes, c.peer, tag, state.handle);
   });
 }
 

@@ -21,7 +21,7 @@ void shared_all_gather(host_state& state, const call& c, input in, const Blocks&
   for (int rank = 0; rank < state.size; ++rank) longest = std::max(longest, size_of(rank));
   const std::size_t rounds = divide_up(longest, slot::capacity);
   const auto copy_out = bytes < shortest_streamed ? copy_bytes : stream_bytes;
-  shared_steps steps(state, c, step_terms{.bytes = bytes, .blocks = fingerprint(outs, state.size)});
+  shared_steps steps(state, c, fingerprint(outs, state.size));
   for (std::size_t round = 0; round < rounds; ++round) {
     const chunk own = chunk_of(size_of(state.rank), rounds, round);
     const chunk next = chunk_of(size_of((state.rank + 1) % state.size), rounds, round);

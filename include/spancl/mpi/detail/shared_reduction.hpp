@@ -14,12 +14,8 @@ namespace SPANCL_NAMESPACE::detail::host {
 /// Every total is added up in rank order, so all ranks get the same bits.
 class shared_reduction {
  public:
-  shared_reduction(host_state& state, const call& c, std::size_t bytes, std::uint64_t blocks = 0,
-                   int root = -1)
-      : state_(state),
-        how_(c, state.size),
-        steps_(state, c, {bytes, blocks, root, c.type.type, c.op.code}, how_.factor()),
-        bytes_(bytes) {
+  shared_reduction(host_state& state, const call& c, std::size_t bytes, std::uint64_t blocks)
+      : state_(state), how_(c, state.size), steps_(state, c, blocks, how_.factor()), bytes_(bytes) {
     state.terms.resize(ranks());
   }
 

@@ -1,15 +1,15 @@
 #pragma once
 
+#include <spancl/detail/compare/calls.hpp>
 #include <spancl/mpi/detail/state.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <string>
 #include <thread>
-#include <utility>
+#include <vector>
 
 namespace SPANCL_NAMESPACE::detail::host {
 
@@ -17,12 +17,7 @@ namespace SPANCL_NAMESPACE::detail::host {
 /// window makes it, so that other communicators do not pay for it.
 inline bool shares_memory(host_state& state, const call& c) {
   if (has_deadline(c)) return false;
-  if (const auto open = std::exchange(state.open_window, nullptr); open && state.size > 1) {
-    state.wait_for_all(c);
-    auto window = open(state.handle, state.rank, state.size);
-    const std::lock_guard lock(state.mutex);
-    state.window = std::move(window);
-  }
+  if (state.open_window != nullptr) state.try_window(c);
   return state.window && state.window->is_open();
 }
 
@@ -62,8 +57,17 @@ constexpr chunk chunk_of(std::size_t bytes, std::size_t count, std::size_t index
 /// for the others, and then reads theirs until it publishes again.
 class shared_steps {
  public:
-  shared_steps(host_state& state, const call& c, step_terms terms, std::uint64_t factor = 0)
-      : state_(state), window_(*state.window), call_(c), terms_(terms), factor_(factor) {}
+  /// `blocks` is the `fingerprint` of the blocks that these steps move, or the size of the only
+  /// one.
+  shared_steps(host_state& state, const call& c, std::uint64_t blocks, std::uint64_t factor = 0)
+      : state_(state),
+        window_(*state.window),
+        call_(c),
+        what_(call_summary::of(c)),
+        factor_(factor) {
+    // Only these have a layout that the summary does not settle.
+    if (is_any(c.kind, operation::all_gather_v, operation::reduce_scatter_v)) what_.shape = blocks;
+  }
 
   /// The `slot::capacity` bytes that this rank may fill for the next step.
   [[nodiscard]] std::byte* next_slot() const { return data_of(state_.rank, window_.step() + 1); }
@@ -86,16 +90,16 @@ class shared_steps {
   void publish_and_wait() {
     window_.advance();
     slot& own = window_.slot_of(state_.rank);
-    own.terms = terms_;
+    own.what = what_;
+
     own.factor = factor_;
     own.step.store(window_.step(), std::memory_order_release);
     for (int rank = 0; rank < state_.size; ++rank) {
       if (rank == state_.rank) continue;
       const slot& theirs = window_.slot_of(rank);
       wait_for(rank, theirs);
-      if (theirs.terms != terms_) [[unlikely]] {
-        disagree(rank, theirs.terms);
-      }
+      if (!agree(theirs.what, what_)) [[unlikely]]
+        disagree();
     }
   }
 
@@ -114,33 +118,33 @@ class shared_steps {
 #endif
   }
 
+  [[nodiscard]] bool has_reached(const slot& theirs) const {
+    return theirs.step.load(std::memory_order_acquire) == window_.step();
+  }
+
   void wait_for(int rank, const slot& theirs) {
     static const auto cores = static_cast<int>(std::thread::hardware_concurrency());
-    const auto has_published = [&] {
-      return theirs.step.load(std::memory_order_acquire) == window_.step();
-    };
+
     // Spinning helps only if the other rank can be running now.
     const bool may_spin = state_.size <= cores;
     for (int spins = may_spin ? 256 : 0; spins > 0; --spins) {
-      if (has_published()) return;
+      if (has_reached(theirs)) return;
       relax();
     }
     const std::chrono::microseconds busy_time(may_spin ? 50 : 0);
     const bool is_in_time = poll_until(
         state_.timeout(),
         [&] {
-          if (has_published() || window_.has_lost_a_rank() || state_.failed()) return true;
+          if (has_reached(theirs) || window_.has_lost_a_rank() || state_.failed()) return true;
           make_progress(state_.handle);
           return false;
         },
         spinning_for(busy_time));
-    if (has_published()) return;
+    if (has_reached(theirs)) return;
     // A rank that has seen a disagreement has left, and `rank` may be merely late.
     for (int other = 0; other < state_.size; ++other) {
       const slot& seen = window_.slot_of(other);
-      if (seen.step.load(std::memory_order_acquire) == window_.step() && seen.terms != terms_) {
-        disagree(other, seen.terms);
-      }
+      if (has_reached(seen) && !agree(seen.what, what_)) disagree();
     }
     if (!is_in_time) state_.time_out(call_, concat(" waiting for rank ", rank));
     state_.fail_with(call_,
@@ -149,27 +153,25 @@ class shared_steps {
                      0);
   }
 
-  static std::string summary(const step_terms& terms) {
-    if (terms.op == op_code::none) return concat("gathers ", terms.bytes, " bytes");
-    return concat(terms.blocks == 0 ? "reduces " : "reduces and scatters ", terms.bytes,
-                  " bytes of ", name_of(terms.type), " with ", name_of(terms.op),
-                  terms.root < 0 ? "" : concat(" to root ", terms.root));
-  }
-
   // Every rank sees some slot that differs from its own, so all of them throw.
-  [[noreturn, gnu::cold]] void disagree(int rank, const step_terms& theirs) {
-    const std::string own = summary(terms_);
-    const std::string other = summary(theirs);
-    state_.mark_failed(
-        state_.message(call_, concat("this rank ", own, ", but rank ", rank, " ", other,
-                                     own == other ? " in blocks of other sizes" : "")));
-    throw mismatch_error(state_.failure);
+  [[noreturn, gnu::cold]] void disagree() {
+    std::vector<past_call> seen(static_cast<std::size_t>(state_.size));
+    std::vector<rank_call> versions;
+    for (past_call& one : seen) {
+      const auto rank = static_cast<int>(versions.size());
+      const slot& theirs = window_.slot_of(rank);
+      const bool is_known = has_reached(theirs);
+      if (is_known) one.what = theirs.what;
+      versions.push_back({rank, is_known ? &one : nullptr});
+    }
+    state_.health.fail(state_.message(call_, compare_calls(versions, state_.group())));
+    throw mismatch_error(state_.health.cause());
   }
 
   host_state& state_;
   shared_window& window_;
   const call& call_;
-  step_terms terms_;
+  call_summary what_;
   std::uint64_t factor_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/core/op.hpp>
+#include <spancl/detail/compare/summary.hpp>
 #include <spancl/mpi/detail/copying.hpp>
 #include <spancl/mpi/detail/runtime.hpp>
 
@@ -18,23 +18,12 @@
 
 namespace SPANCL_NAMESPACE::detail::host {
 
-/// What all ranks must agree on in a call through the window.
-struct step_terms {
-  std::uint64_t bytes = 0;   // of the larger buffer
-  std::uint64_t blocks = 0;  // their fingerprint, if that buffer has one for each rank
-  int root = -1;             // of a reduction to one rank
-  scalar type{};             // this and the op only in a reduction
-  op_code op = op_code::none;
-
-  bool operator==(const step_terms&) const = default;
-};
-
 /// One chunk that a rank publishes to the others.
 struct slot {
   static constexpr std::size_t capacity = std::size_t{64} << 10U;
 
   alignas(128) std::atomic<std::uint64_t> step{0};  // the last one that filled this slot
-  step_terms terms;
+  call_summary what;
   std::uint64_t factor = 0;  // this rank's, in a scaled sum
   alignas(128) std::array<std::byte, capacity> data;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <spancl/detail/state/open_batch.hpp>
+#include <spancl/core/detail/leak.hpp>
+#include <spancl/detail/batch/open_batch.hpp>
 #include <spancl/mpi/detail/arithmetic.hpp>
 #include <spancl/mpi/detail/shared_window.hpp>
 #include <spancl/mpi/detail/transfers.hpp>
@@ -64,7 +65,7 @@ class host_state final : public communicator_state {
 
   ~host_state() override {
     if (is_inherited()) {
-      leak(std::tuple(std::move(watch), std::move(peers), std::move(window)));
+      leak(std::tuple(std::move(links), std::move(window)));
       return;
     }
     if (std::uncaught_exceptions() > exceptions_at_creation_) stop();
@@ -78,12 +79,12 @@ class host_state final : public communicator_state {
       const auto length = static_cast<int>(std::strcspn(failure.what(), is_printed ? "\n" : ""));
       std::fprintf(stderr, "spancl: %.*s\n", length, failure.what());
     }
-    unlink();
+    links.clear();
   }
 
   void close(const call& c) {
     if (handle == MPI_COMM_NULL || is_finalized() || is_inherited()) return;
-    const activity_scope scope(*this, activity::waiting);
+    const activity_scope scope(progress, activity::waiting);
     if (!failed() && !poll_until(
                          timeout(), [&] { return check_transfers(), transfers.checks.empty(); },
                          spinning_for({}))) {
@@ -131,17 +132,8 @@ class host_state final : public communicator_state {
     barrier(c);
   }
 
-  void enter_batch() override {}
-  void drop_batch() noexcept override {}
-
-  void close_batch(open_batch& /*batch*/, const call& c) override {
-    if (has_work_in_batch && is_finalized()) {
-      throw backend_error(message(c, "MPI_Finalize has been called"));
-    }
-  }
-
-  void finish_batch(const open_batch& /*batch*/, const call& c) override {
-    if (!has_work_in_batch) return;
+  void finish_batch(const call& c, bool /*is_in_background*/) override {
+    if (!in_batch.has_work()) return;
     transfers.finish(*this, c);
     confirm();
   }
@@ -152,13 +144,21 @@ class host_state final : public communicator_state {
     leave_window();
   }
 
-  /// Tells the ranks that wait there. Any thread may call it.
-  void leave_window() noexcept {
-    const std::lock_guard lock(mutex);
-    if (window && !is_finalized()) window->abandon();
+  /// Makes the window, if it has not been tried before. Collective.
+  void try_window(const call& c) {
+    const auto open = std::exchange(open_window, nullptr);
+    if (open == nullptr || size == 1) return;
+    wait_for_all(c);
+    auto made = open(handle, rank, size);
+    const std::lock_guard lock(window_mutex_);
+    window = std::move(made);
   }
 
-  [[nodiscard]] std::string address_fault(const void* /*address*/) const override { return ""; }
+  /// Tells the ranks that wait there. Any thread may call it.
+  void leave_window() noexcept {
+    const std::lock_guard lock(window_mutex_);
+    if (window && !is_finalized()) window->abandon();
+  }
 
   MPI_Comm handle = MPI_COMM_NULL;    // the library's own; it returns its errors
   MPI_Comm borrowed = MPI_COMM_NULL;  // what `handle` is a duplicate of, if anything
@@ -175,9 +175,6 @@ class host_state final : public communicator_state {
   decltype(&shared_window::open) open_window = &shared_window::open;
 
   transfer_list transfers;
-  call transfers_call;  // the one that a batch started them for
-  int batch_depth = 0;
-  std::exception_ptr raised;  // by a launch, for `complete` to throw
 
   std::vector<int> counts;  // four arrays, for MPI's variable-size calls
   std::vector<term> terms;  // one for each rank, in a reduction through the window
@@ -189,15 +186,15 @@ class host_state final : public communicator_state {
     fail_with(c, describe_failure(function, code), class_of(code));
   }
 
+  std::mutex window_mutex_;
   int exceptions_at_creation_ = std::uncaught_exceptions();
 };
 
 /// True for the blocking forms. No rank can batch them, and they use only staged memory, so they
 /// can be MPI's non-blocking collectives and have a deadline.
 inline bool has_deadline(const call& c) {
-  return is_any(c.kind, collective::barrier, operation::exchange_layout,
-                operation::transpose_layout, operation::exchange_routing,
-                operation::all_reduce_value, operation::split);
+  return is_any(c.kind, operation::barrier, operation::exchange_layout, operation::transpose_layout,
+                operation::exchange_routing, operation::all_reduce_value, operation::split);
 }
 
 /// Runs an MPI collective in whichever of its two forms `c` needs.

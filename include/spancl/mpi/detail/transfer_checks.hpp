@@ -1,7 +1,8 @@
 #pragma once
 
 #include <spancl/core/detail/codec.hpp>
-#include <spancl/detail/compare/text.hpp>
+#include <spancl/core/detail/leak.hpp>
+#include <spancl/detail/compare/calls.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 #include <spancl/mpi/detail/runtime.hpp>
 
@@ -20,14 +21,14 @@ namespace SPANCL_NAMESPACE::detail::host {
 class transfer_checks {
  public:
   void start(const communicator_state& state, const call& c, MPI_Comm comm) {
-    const bool is_send = is_any(c.kind, collective::send);
+    const bool is_send = c.kind == operation::send;
     check& added = checks_.emplace_back();
     added.own = state.history.upcoming(c);
     added.own.where.resize(std::min(added.own.where.size(), longest_summary / 2));
     added.sent = encode(added.own);
-    MPI_Irecv(added.received.data(), longest_summary, MPI_BYTE, c.root,
+    MPI_Irecv(added.received.data(), longest_summary, MPI_BYTE, c.peer,
               is_send ? receive_summary_tag : send_summary_tag, comm, &added.receiving);
-    MPI_Isend(added.sent.data(), static_cast<int>(added.sent.size()), MPI_BYTE, c.root,
+    MPI_Isend(added.sent.data(), static_cast<int>(added.sent.size()), MPI_BYTE, c.peer,
               is_send ? send_summary_tag : receive_summary_tag, comm, &added.sending);
   }
 
@@ -35,9 +36,8 @@ class transfer_checks {
 
   /// True if a receive's summary has not arrived. It is on its way once the data has come.
   [[nodiscard]] bool lacks_a_sender() const {
-    return std::any_of(checks_.begin(), checks_.end(), [](const check& one) {
-      return is_any(one.own.what.kind(), collective::recv);
-    });
+    return std::any_of(checks_.begin(), checks_.end(),
+                       [](const check& one) { return one.own.what.kind == operation::recv; });
   }
 
   /// Compares the summaries that have arrived. If two differ, it fails the communicator and throws.
@@ -50,14 +50,11 @@ class transfer_checks {
       MPI_Test(&one.sending, &is_sent, MPI_STATUS_IGNORE);
       if (has_arrived == 0 || is_sent == 0) return false;
       const auto other = decode<past_call>({one.received.data(), one.received.size()});
-      const bool is_send = is_any(one.own.what.kind(), collective::send);
-      if (fault.empty())
-        fault = find_unequal_ends(is_send ? one.own : other, is_send ? other : one.own,
-                                  state.settings.name, state.global_ranks);
+      if (fault.empty()) fault = compare_calls(one.own, other, state.group());
       return true;
     });
     if (fault.empty()) return;
-    state.mark_failed(fault);
+    state.health.fail(fault);
     state.stop();
     throw mismatch_error(fault);
   }

@@ -27,7 +27,10 @@ class transfer_list {
     return MPI_Irecv(data, bytes, MPI_BYTE, peer, tag, comm, &added.request);
   }
 
-  [[nodiscard]] bool empty() const { return started_.empty(); }
+  /// While it is held, more transfers are coming that must progress together with these.
+  void hold() noexcept { ++holds_; }
+  void release() noexcept { --holds_; }
+  [[nodiscard]] bool is_held() const noexcept { return holds_ != 0; }
 
   /// Waits for them all, or fails the communicator.
   void finish(communicator_state& state, const call& c) {
@@ -89,6 +92,7 @@ class transfer_list {
   }
 
   std::vector<transfer> started_;
+  int holds_ = 0;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail::host

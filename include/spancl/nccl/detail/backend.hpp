@@ -7,7 +7,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <optional>
 #include <utility>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
@@ -21,110 +20,101 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 class nccl_backend {
  public:
   static constexpr memory_space memory = memory_space::device;
+  static constexpr bool launches_block = false;
 
   nccl_backend(nccl_state& state, cudaStream_t stream) : state_(&state), stream_(stream) {}
 
   [[nodiscard]] nccl_state& state() const { return *state_; }
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
 
-  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::all_reduce>, const call& c,
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::all_reduce>, const call& c,
                                                     input in, output out) const {
     return reduce_with(c, in.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
-      return ncclAllReduce(in.data, out.data, count, type, op, state_->handle, stream_);
+      return api().all_reduce(in.data, out.data, count, type, op, comm(), stream_);
     });
   }
 
-  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::reduce>, const call& c,
-                                                    input in, output out) const {
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::reduce>, const call& c, input in,
+                                                    output out) const {
     return reduce_with(c, in.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
-      return ncclReduce(in.data, is_root(c) ? out.data : const_cast<std::byte*>(in.data), count,
-                        type, op, c.root, state_->handle, stream_);
+      return api().reduce(in.data, is_root(c) ? out.data : const_cast<std::byte*>(in.data), count,
+                          type, op, c.root, comm(), stream_);
     });
   }
 
-  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::reduce_scatter>, const call& c,
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::reduce_scatter>, const call& c,
                                                     input in, output out) const {
     return reduce_with(c, out.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
-      return ncclReduceScatter(in.data, out.data, count, type, op, state_->handle, stream_);
+      return api().reduce_scatter(in.data, out.data, count, type, op, comm(), stream_);
     });
   }
 
-  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::broadcast>, const call& c,
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::broadcast>, const call& c,
                                                     input in, output out) const {
     if (out.count == 0) return ncclSuccess;
-    return ncclBroadcast(is_root(c) ? in.data : out.data, out.data, out.count * c.type.lanes,
-                         moved_as(c.type.type), c.root, state_->handle, stream_);
+    return api().broadcast(is_root(c) ? in.data : out.data, out.data, out.count * c.type.lanes,
+                           moved_as(c.type.type), c.root, comm(), stream_);
   }
 
-  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::all_gather>, const call& c,
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::all_gather>, const call& c,
                                                     input in, output out) const {
     if (in.count == 0) return ncclSuccess;
-    return ncclAllGather(in.data, out.data, in.count * c.type.lanes, moved_as(c.type.type),
-                         state_->handle, stream_);
+    return api().all_gather(in.data, out.data, in.count * c.type.lanes, moved_as(c.type.type),
+                            comm(), stream_);
   }
 
-  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::send>, const call& c, input in,
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::send>, const call& c, input in,
                                                     output /*out*/) const {
-    return ncclSend(in.data, in.count * c.type.lanes, moved_as(c.type.type), c.root, state_->handle,
-                    stream_);
+    return api().send(in.data, in.count * c.type.lanes, moved_as(c.type.type), c.peer, comm(),
+                      stream_);
   }
 
-  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<collective::recv>, const call& c,
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::recv>, const call& c,
                                                     input /*in*/, output out) const {
-    return ncclRecv(out.data, out.count * c.type.lanes, moved_as(c.type.type), c.root,
-                    state_->handle, stream_);
+    return api().recv(out.data, out.count * c.type.lanes, moved_as(c.type.type), c.peer, comm(),
+                      stream_);
   }
 
-#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 0)
-  [[nodiscard]] status launch(tag<collective::gather>, const call& c, input in, output out) const {
+  [[nodiscard]] status launch(tag<operation::gather>, const call& c, input in, output out) const {
     if (in.count == 0) return ncclSuccess;
-    return weak_gather(in.data, out.count != 0 ? out.data : const_cast<std::byte*>(in.data),
-                       in.count * c.type.lanes, moved_as(c.type.type), c.root, state_->handle,
-                       stream_);
+    return api().gather(in.data, out.count != 0 ? out.data : const_cast<std::byte*>(in.data),
+                        in.count * c.type.lanes, moved_as(c.type.type), c.root, comm(), stream_);
   }
 
-  [[nodiscard]] status launch(tag<collective::scatter>, const call& c, input in, output out) const {
+  [[nodiscard]] status launch(tag<operation::scatter>, const call& c, input in, output out) const {
     if (out.count == 0) return ncclSuccess;
-    return weak_scatter(in.count != 0 ? in.data : out.data, out.data, out.count * c.type.lanes,
-                        moved_as(c.type.type), c.root, state_->handle, stream_);
+    return api().scatter(in.count != 0 ? in.data : out.data, out.data, out.count * c.type.lanes,
+                         moved_as(c.type.type), c.root, comm(), stream_);
   }
 
-  [[nodiscard]] status launch(tag<collective::all_to_all>, const call& c, input in,
+  [[nodiscard]] status launch(tag<operation::all_to_all>, const call& c, input in,
                               output out) const {
     if (in.count == 0) return ncclSuccess;
     const std::size_t each = in.count / static_cast<std::size_t>(state_->size);
-    return weak_all_to_all(in.data, out.data, each * c.type.lanes, moved_as(c.type.type),
-                           state_->handle, stream_);
+    return api().all_to_all(in.data, out.data, each * c.type.lanes, moved_as(c.type.type), comm(),
+                            stream_);
   }
-#endif
 
   /// The three further primitives came in one release. With windows, NCCL's gather and scatter
   /// read the root-only pointer on every rank, and ours may be absent there.
-  [[nodiscard]] bool provides(collective kind) const {
-    return state_->has(since::all_to_all) &&
-           (kind == collective::all_to_all || !state_->has_had_window);
+  [[nodiscard]] bool provides(operation kind) const {
+    return api().all_to_all != nullptr &&
+           (kind == operation::all_to_all || !state_->connections.has_had_window());
   }
 
-  /// NCCL cuts a long group into kernels, at a point that depends on this rank's sizes. An older
-  /// one starts each kernel at its first peer again, so ranks that have several transfers with each
-  /// peer can wait for each other in a circle. A group is safe if it fits one kernel, or has one
-  /// transfer for each peer and direction. With two ranks there is no circle.
-  [[nodiscard]] std::optional<batch_limit> limit_for(const call& c) const {
-    if (state_->loaded_version >= since::transfers_keep_order || state_->size <= 2) return {};
-    // A kernel has room for 254 work batches, less one for each of up to 64 channels. A peer takes
-    // one, and one more for each 16 KiB at worst. `c.count` covers all ranks.
-    constexpr double room = 190;
-    const double of_bytes = static_cast<double>(c.count) * c.type.size / 16384 / room;
-    const double of_expert = state_->size / room;
-    const double fitting = (1 - of_bytes) / of_expert;
-    return batch_limit{fitting < 1 ? 1 : static_cast<int>(fitting), of_bytes, of_expert};
+  [[nodiscard]] int passes_per_launch(const call& c) const {
+    return state_->long_groups.passes_per_launch(c);
+  }
+
+  [[nodiscard]] int launch_for(const call& c, int passes) const {
+    return state_->long_groups.launch_for(c, passes);
   }
 
   // Opening a group only counts a level, and cannot fail.
-  void begin_batch() const { static_cast<void>(ncclGroupStart()); }
+  void begin_group() const { static_cast<void>(api().group_start()); }
 
-  [[nodiscard, SPANCL_DETAIL_INLINE]] status end_batch(status result) const {
-    const ncclResult_t ended = ncclGroupEnd();
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status end_group(const call& /*c*/, status result) const {
+    const ncclResult_t ended = api().group_end();
     return result != ncclSuccess ? result : ended;
   }
 
@@ -135,39 +125,20 @@ class nccl_backend {
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] const char* obstacle(const call& c) const {
     if (!is_float8(c.type.type) || c.op.code == op_code::none) return nullptr;
-    if (!state_->has(since::float8))
+    if (!api().has(since::float8))
       return "reducing FP8 needs NCCL 2.24 or later, in both header and library";
     if (c.op.code == op_code::premul_sum && state_->size == 1)
       return "NCCL cannot scale FP8 on a communicator of one rank";
     return nullptr;
   }
 
-  [[nodiscard]] device_guard prepare(const call& c) const {
-    const std::optional<bool>& is_blocking = state_->is_blocking;
-    if (is_blocking == false && stream_ == cudaStreamPerThread) {
-      throw argument_error(state_->message(c, nccl_state::per_thread_stream_refusal));
-    }
-    if (open_batch* batch = state_->batch(); batch != nullptr && is_blocking.has_value()) {
-      if (batch->is_nccl_blocking == !*is_blocking) {
-        throw argument_error(
-            state_->message(c, "one group cannot hold blocking and non-blocking communicators"));
-      }
-      batch->is_nccl_blocking = is_blocking;
-    }
-    if (state_->capture() != nullptr || c.route == strategy::send_recv || uses_transfers(c.kind))
-      state_->may_have_unseen_transfers = true;
+  void prepare(const call& c, open_scopes open) const { state_->prepare(c, stream_, open); }
+
+  [[nodiscard]] device_guard select_device() const {
     return device_guard(state_->size == 1 ? state_->device : device_guard::leave_alone);
   }
 
-  void launched() const {
-    if (!state_->is_in_batch) state_->complete_job();
-    if (state_->settings.watch != watch::completion) return;
-    if (state_->is_in_batch) {
-      state_->stream_in_batch = stream_;
-    } else {
-      state_->track(stream_);
-    }
-  }
+  void launched() const { state_->launched(stream_); }
 
   void copy(const call& c, const strided_copy& what) const {
     const device_guard guard(state_->device);
@@ -190,7 +161,7 @@ class nccl_backend {
 
   void require_may_block(const call& c) const {
     const device_guard guard(state_->device);
-    if (state_->capture() != nullptr || is_capturing(stream_)) {
+    if (state_->scopes->find().capture != nullptr || is_capturing(stream_)) {
       throw argument_error(
           state_->message(c, "blocks the host, so it cannot be called during stream capture"));
     }
@@ -214,12 +185,8 @@ class nccl_backend {
   }
 
  private:
-  static bool uses_transfers(operation kind) {
-    return is_any(kind, collective::gather, collective::scatter, collective::all_to_all,
-                  collective::gather_v, collective::scatter_v, collective::all_to_all_v,
-                  collective::all_to_all_along, collective::dispatch, collective::combine,
-                  operation::transpose_layout, operation::exchange_routing);
-  }
+  [[nodiscard, SPANCL_DETAIL_INLINE]] const nccl_api& api() const { return state_->handle->api; }
+  [[nodiscard, SPANCL_DETAIL_INLINE]] ncclComm_t comm() const { return state_->handle->get(); }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] bool is_root(const call& c) const {
     return c.root == state_->rank;
@@ -239,14 +206,14 @@ class nccl_backend {
     ncclRedOp_t op{};
     std::uint64_t host_factor = c.op.host_factor;
     const bool is_on_device = c.op.device_factor != nullptr;
-    status result = ncclRedOpCreatePreMulSum(
+    status result = api().create_premul_sum(
         &op, is_on_device ? const_cast<void*>(c.op.device_factor) : &host_factor, type,
-        is_on_device ? ncclScalarDevice : ncclScalarHostImmediate, state_->handle);
+        is_on_device ? ncclScalarDevice : ncclScalarHostImmediate, comm());
     if (result != ncclSuccess) return result;
     result = launch_with(count, type, op);
     if (result == ncclInProgress) complete(std::exchange(result, ncclSuccess));
     // The call has copied the op, even if it is only queued in a group.
-    const ncclResult_t destroyed = ncclRedOpDestroy(op, state_->handle);
+    const ncclResult_t destroyed = api().destroy_op(op, comm());
     return result != ncclSuccess ? result : destroyed;
   }
 

@@ -5,7 +5,6 @@
 #include <spancl/nccl/detail/backend.hpp>
 
 #include <chrono>
-#include <mutex>
 #include <source_location>
 #include <string>
 
@@ -20,7 +19,7 @@ class nccl_communicator_base : public communicator_base<Pointer> {
   [[nodiscard]] int device() const { return this->state().device; }
 
   /// Returns NCCL's handle, for raw calls. It is null after a failure that released or lost it.
-  [[nodiscard]] ncclComm_t native_handle() const { return this->state().handle; }
+  [[nodiscard]] ncclComm_t native_handle() const { return this->state().handle->usable(); }
 
   /// Returns the stream that a call made now would go on.
   [[nodiscard]] cudaStream_t stream() const { return backend_for(operation::query, {}).stream(); }
@@ -57,13 +56,13 @@ class nccl_communicator_base : public communicator_base<Pointer> {
     const call c{.kind = operation::abort, .where = where};
     nccl_state& state = this->state(c.kind, where);
     require_no_batch(state, c);
-    const std::lock_guard lock(state.mutex);
-    state.is_owned = state.is_owned || state.handle != nullptr;
-    state.interrupt(state.message(c, "it was aborted"));
+    state.own_handle();
+    state.health.fail(state.message(c, "it was aborted"), interruption::abort);
     // An NCCL that cannot revoke frees the handle, which no thread may be using then.
-    if (state.has(since::revoke) || (state.doing == activity::none && !state.is_batch_open))
-      state.stop();
-    if (const std::string cause = state.stop_failure(); state.has_had_window && !cause.empty()) {
+    const bool is_idle = state.progress.doing() == activity::none && !state.in_batch.is_open();
+    if (state.api().revoke != nullptr || is_idle) state.stop();
+    if (const std::string cause = state.stop_failure();
+        !cause.empty() && state.connections.has_had_window()) {
       throw timeout_error(state.message(c, cause));
     }
   }

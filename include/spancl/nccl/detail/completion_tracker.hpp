@@ -5,7 +5,6 @@
 #include <spancl/nccl/detail/state.hpp>
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstddef>
@@ -28,7 +27,7 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 class completion_tracker {
  public:
   explicit completion_tracker(nccl_state& state) : shared_(std::make_shared<events>()) {
-    shared_->oldest = &state.unfinished;
+    shared_->progress = &state.progress;
     const auto interval = std::clamp(state.settings.timeout / 50, std::chrono::milliseconds(20),
                                      std::chrono::milliseconds(100));
     thread_ = start_thread(
@@ -40,7 +39,7 @@ class completion_tracker {
 
   ~completion_tracker() {
     std::unique_lock lock(shared_->mutex);
-    *std::exchange(shared_->oldest, nullptr) = 0;
+    std::exchange(shared_->progress, nullptr)->note_unfinished(0);
     shared_->changed.notify_all();
     const bool has_ended = shared_->changed.wait_for(lock, std::chrono::seconds(1),
                                                      [this] { return shared_->has_ended; });
@@ -71,7 +70,7 @@ class completion_tracker {
     std::condition_variable changed;
     std::deque<std::pair<cudaEvent_t, std::uint64_t>> pending;  // oldest first
     std::vector<cudaEvent_t> spare;
-    std::atomic<std::uint64_t>* oldest = nullptr;  // null once the communicator has gone
+    progress_record* progress = nullptr;  // null once the communicator has gone
     bool has_ended = false;
   };
 
@@ -94,10 +93,10 @@ class completion_tracker {
     static_cast<void>(cudaSetDevice(device));
     const capture_exemption exemption;
     std::unique_lock lock(shared.mutex);
-    while (!shared.changed.wait_for(lock, interval, [&] { return shared.oldest == nullptr; })) {
-      while (shared.oldest != nullptr && !shared.pending.empty()) {
+    while (!shared.changed.wait_for(lock, interval, [&] { return shared.progress == nullptr; })) {
+      while (shared.progress != nullptr && !shared.pending.empty()) {
         const auto [event, calls] = shared.pending.front();
-        *shared.oldest = calls;
+        shared.progress->note_unfinished(calls);
         lock.unlock();
         const bool is_running = cudaEventQuery(event) == cudaErrorNotReady;
         lock.lock();
@@ -105,7 +104,7 @@ class completion_tracker {
         shared.pending.pop_front();
         shared.spare.push_back(event);
       }
-      if (shared.oldest != nullptr && shared.pending.empty()) *shared.oldest = 0;
+      if (shared.progress != nullptr && shared.pending.empty()) shared.progress->note_unfinished(0);
     }
     lock.unlock();
     for (const auto& [event, calls] : shared.pending) static_cast<void>(cudaEventDestroy(event));

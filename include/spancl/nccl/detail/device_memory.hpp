@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spancl/detail/cuda/runtime.hpp>
-#include <spancl/nccl/detail/library.hpp>
+#include <spancl/nccl/detail/api.hpp>
 
 #include <cstddef>
 #include <utility>
@@ -15,7 +15,7 @@ class device_memory {
 
   /// With a `stream`, it is allocated, copied and freed in that stream's order.
   device_memory(std::size_t bytes, bool from_nccl, stream_share stream = {})
-      : stream_(std::move(stream)), is_from_nccl_(from_nccl) {
+      : stream_(std::move(stream)) {
     if (bytes == 0) return;
     device_ = current_device();
     bytes_ = bytes;
@@ -23,7 +23,9 @@ class device_memory {
       if (stream_) {
         check_cuda("cudaMallocAsync", cudaMallocAsync(&data_, bytes, stream_.get()));
       } else if (from_nccl) {
-        check_nccl("ncclMemAlloc", ncclMemAlloc(&data_, bytes));
+        const nccl_api api = linked_nccl();
+        api.check("ncclMemAlloc", api.allocate(&data_, bytes));
+        nccl_free_ = api.free;
       } else {
         check_cuda("cudaMalloc", cudaMalloc(&data_, bytes));
       }
@@ -42,7 +44,7 @@ class device_memory {
         bytes_(other.bytes_),
         device_(other.device_),
         stream_(std::move(other.stream_)),
-        is_from_nccl_(other.is_from_nccl_) {}
+        nccl_free_(other.nccl_free_) {}
 
   device_memory& operator=(device_memory&& other) noexcept {
     device_memory taken(std::move(other));
@@ -50,7 +52,7 @@ class device_memory {
     std::swap(bytes_, taken.bytes_);
     std::swap(device_, taken.device_);
     std::swap(stream_, taken.stream_);
-    std::swap(is_from_nccl_, taken.is_from_nccl_);
+    std::swap(nccl_free_, taken.nccl_free_);
     return *this;
   }
 
@@ -72,7 +74,7 @@ class device_memory {
   std::size_t bytes_ = 0;
   int device_ = 0;
   stream_share stream_;
-  bool is_from_nccl_ = false;
+  decltype(nccl_api::free) nccl_free_ = nullptr;  // if the memory is NCCL's
 };
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

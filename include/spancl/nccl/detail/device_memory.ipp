@@ -1,7 +1,7 @@
 #pragma once
 
+#include <spancl/detail/batch/open_batch.hpp>
 #include <spancl/detail/cuda/bounded_call.hpp>
-#include <spancl/detail/state/open_batch.hpp>
 #include <spancl/nccl/detail/device_memory.hpp>
 
 #include <chrono>
@@ -11,9 +11,10 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
 device_memory::~device_memory() {
   if (data_ == nullptr) return;
-  if (open_batch* batch = this_thread.batch()) batch->buffers.note_freed(data_, bytes_);
-  const auto release = [data = data_, from_nccl = is_from_nccl_] {
-    static_cast<void>(from_nccl ? ncclMemFree(data) == ncclSuccess : cudaFree(data) == cudaSuccess);
+  if (open_batch* batch = this_thread.batch) batch->buffers.note_freed(data_, bytes_);
+  const auto release = [data = data_, nccl_free = nccl_free_] {
+    static_cast<void>(nccl_free != nullptr ? nccl_free(data) == ncclSuccess
+                                           : cudaFree(data) == cudaSuccess);
   };
   try {
     if (stream_) {

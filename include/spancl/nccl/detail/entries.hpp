@@ -21,10 +21,14 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
 using shared_policies = std::shared_ptr<const any_policies>;
 
-/// For `borrow` and `adopt`. `shared` has no value if the caller gave no store.
-SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> wrap_handle(
-    const call& c, ncclComm_t handle, std::optional<std::shared_ptr<store>> shared,
-    const options& given, const shared_policies& policies);
+/// For `borrow` and `adopt`. They are two, so that a file without a store compiles no code for one.
+SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> wrap_handle(const call& c, ncclComm_t handle,
+                                                            const options& given,
+                                                            const shared_policies& policies);
+SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> wrap_handle(const call& c, ncclComm_t handle,
+                                                            const options& given,
+                                                            const shared_policies& policies,
+                                                            const std::shared_ptr<store>& shared);
 
 /// The state of the group that `plan` describes, or null on a rank that joins none.
 SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> make_child_state(nccl_state& parent,
@@ -53,13 +57,13 @@ SPANCL_DETAIL_ENTRY void deregister_memory(nccl_state& state, void* handle,
 SPANCL_DETAIL_ENTRY void set_all_suspended(std::span<const nccl_backend> ranks, const call& c);
 SPANCL_DETAIL_ENTRY communicator_memory query_memory(nccl_state& state, const call& c);
 
+/// `shared` is a store, or nothing.
 template <class StreamArgument, class ConfigPolicy>
-communicator<stream_policy_t<StreamArgument>, ConfigPolicy> wrap(
-    const call& c, ncclComm_t handle, std::optional<std::shared_ptr<store>> shared,
-    const options& given, StreamArgument stream, ConfigPolicy configs) {
+auto wrap(operation kind, std::source_location where, ncclComm_t handle, const options& given,
+          StreamArgument stream, ConfigPolicy configs, const auto&... shared) {
   const auto policies = make_policies(std::move(stream), std::move(configs));
   return access::make<communicator<stream_policy_t<StreamArgument>, ConfigPolicy>>(
-      wrap_handle(c, handle, std::move(shared), given, policies), policies);
+      wrap_handle({kind, where}, handle, given, policies, shared...), policies);
 }
 
 template <class Communicators>

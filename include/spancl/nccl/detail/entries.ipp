@@ -1,12 +1,12 @@
 #pragma once
 
 #include <spancl/nccl/detail/children.hpp>
+#include <spancl/nccl/detail/dummy_calls.hpp>
 #include <spancl/nccl/detail/entries.hpp>
+#include <spancl/nccl/detail/foreign_handle.hpp>
 #include <spancl/nccl/detail/local_ranks.hpp>
-#include <spancl/nccl/detail/registering.hpp>
-#include <spancl/nccl/detail/suspending.hpp>
-#include <spancl/nccl/detail/warming_up.hpp>
-#include <spancl/nccl/detail/wrapping.hpp>
+#include <spancl/nccl/detail/registration.hpp>
+#include <spancl/nccl/detail/suspension.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -21,14 +21,20 @@
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
-std::shared_ptr<nccl_state> wrap_handle(const call& c, ncclComm_t handle,
-                                        std::optional<std::shared_ptr<store>> shared,
-                                        const options& given, const shared_policies& policies) {
+std::shared_ptr<nccl_state> wrap_handle(const call& c, ncclComm_t handle, const options& given,
+                                        const shared_policies& policies) {
   auto state = state_for_handle(handle, given, c);
-  if (shared) link_through_store(*state, std::move(*shared), c);
   watch_without_store(*state, nullptr);
-  apply_policies(*state, policies);
-  if (c.kind == operation::adopt) take_ownership(*state);
+  finish_wrapping(*state, c, policies);
+  return state;
+}
+
+std::shared_ptr<nccl_state> wrap_handle(const call& c, ncclComm_t handle, const options& given,
+                                        const shared_policies& policies,
+                                        const std::shared_ptr<store>& shared) {
+  auto state = state_for_handle(handle, given, c);
+  meet_as_job(*state, shared, "wrap " + state->settings.name, c);
+  finish_wrapping(*state, c, policies);
   return state;
 }
 
@@ -61,14 +67,14 @@ std::shared_ptr<nccl_state> make_child_state(nccl_state& parent, const group_pla
 void close_states(const state_list& states, std::source_location where) {
   // One rank's revoke may be waiting for the others'.
   const bool is_any_stopping = std::any_of(states.begin(), states.end(), [](const auto& one) {
-    return !one->is_inherited() && is_stopping(*one);
+    return !one->is_inherited() && !one->handle->is_released() && one->handle->is_stopping();
   });
   std::vector<nccl_state*> unshared;
   for (const auto& state : states) {
     if (state->is_inherited()) continue;
-    if (is_any_stopping && state->is_owned) {
-      state->mark_failed("another rank of its set failed");
-      begin_stop(*state);
+    if (is_any_stopping && state->handle->is_owned()) {
+      state->health.fail("another rank of its set failed");
+      state->handle->begin_stop();
     }
     if (state.use_count() == 1) unshared.push_back(state.get());
   }
@@ -90,10 +96,10 @@ void synchronize_all(std::span<const nccl_backend> ranks, std::source_location w
 void barrier_on_all(std::span<const nccl_backend> ranks, std::source_location where,
                     std::optional<std::chrono::milliseconds> limit) {
   if (ranks.empty()) throw argument_error(concat("barrier at ", where, ": the set is empty"));
-  const call c = make_call<std::uint8_t>(collective::barrier, where, 1, 0, maximum);
+  const call c = barrier_call(where);
   const auto scopes = limit_all(ranks, c, limit);
   for (const nccl_backend& one : ranks) begin_blocking(one, c);
-  const bool is_first = may_block_in_launch(ranks.front().state(), c);
+  const bool is_first = ranks.front().state().may_block_in_launch(c);
   if (!is_first) enqueue_barrier(ranks, c);
   synchronize_all(ranks, where);
   const std::vector<nccl_state*> states = states_of(ranks);
@@ -126,8 +132,9 @@ void deregister_memory(nccl_state& state, void* handle, bool is_window) noexcept
   report_instead_of_throwing([&] {
     const call c{.kind = operation::close};
     if (is_window) drain(state, c, state.new_deadline());  // NCCL unmaps it under its kernels
-    run_bounded(state, c, [comm = state.handle, handle, is_window] {
-      check_nccl("deregistering", deregister_handle(comm, handle, is_window));
+    run_bounded(state, c, [held = state.handle, handle, is_window] {
+      const auto deregister = is_window ? held->api.deregister_window : held->api.deregister_buffer;
+      held->api.check("deregistering", deregister(held->get(), handle));
     });
   });
 }

@@ -3,7 +3,7 @@
 // The library's element types and ops as NCCL's enumerators.
 
 #include <spancl/core/op.hpp>
-#include <spancl/nccl/detail/library.hpp>
+#include <spancl/nccl/detail/versions.hpp>
 
 namespace SPANCL_NAMESPACE::detail {
 

@@ -4,7 +4,7 @@
 
 #include <spancl/collectives/barrier.hpp>
 #include <spancl/nccl/detail/backend.hpp>
-#include <spancl/nccl/detail/waiting.hpp>
+#include <spancl/nccl/detail/waits.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -41,8 +41,11 @@ inline void fail_together(std::span<nccl_state* const> states,
     action();
   } catch (const error& failure) {
     if (std::none_of(states.begin(), states.end(), [](auto* one) { return one->failed(); })) throw;
-    for (nccl_state* state : states) state->mark_failed(failure.what());
-    stop_together(states);
+    for (nccl_state* state : states) state->health.fail(failure.what());
+    // One rank's revoke can wait for the others', so all begin before any is waited for.
+    for (nccl_state* state : states) state->handle->begin_stop();
+    const deadline limit = states.front()->stop_deadline();
+    for (nccl_state* state : states) state->handle->await_stop(limit);
     for (const nccl_state* state : states) {
       const std::string cause = state->stop_failure();
       if (!cause.empty()) throw timeout_error(concat(failure.what(), "; ", cause));
@@ -55,7 +58,7 @@ inline void fail_together(std::span<nccl_state* const> states,
 inline void compare_together(std::span<nccl_state* const> states, const call& c) {
   for (nccl_state* state : states) {
     if (!is_compared(*state, c)) continue;
-    state->checker->note_call(c, operand(input{}), operand(output{}));
+    state->links.checker()->note_call(c, operand(input{}), operand(output{}));
     post_summaries(*state, c);
   }
   for (nccl_state* state : states) {
@@ -66,21 +69,21 @@ inline void compare_together(std::span<nccl_state* const> states, const call& c)
 /// What `run_and_wait` does for one rank's first barrier, for several ranks at once.
 inline void run_first_barrier(std::span<nccl_state* const> states, const call& c) {
   compare_together(states, c);
-  resource_list all;
+
   std::vector<stream_share> streams;
   std::list<observation> seen;
   for (nccl_state* state : states) {
-    state->record(c);
-    seen.emplace_back(*state, c, operand(input{}), operand(output{}));
-    state->connected.push_back(launch_key(c));
-    all.push_back(state->resources);
+    state->history.record(c);
+    seen.emplace_back(*state, c, input{}, output{});
+    state->connections.note_run(c);
+
     streams.push_back(create_stream(state->device, false));
   }
-  run_bounded(states, c, [all, streams] {
+  run_bounded(states, c, [all = handles_of(states), streams] {
     auto stream = streams.begin();
-    for_each_in_nccl_group("ncclAllReduce", all, [&](nccl_resources& one) {
-      return ncclAllReduce(one.staging, one.staging, 1, ncclUint8, ncclMax, one.handle,
-                           (stream++)->get());
+    for_each_in_nccl_group("ncclAllReduce", all, [&](nccl_handle& one) {
+      std::byte* const token = one.staging.data();
+      return one.api.all_reduce(token, token, 1, ncclUint8, ncclMax, one.get(), (stream++)->get());
     });
   });
   auto stream = streams.begin();
@@ -92,7 +95,7 @@ inline void enqueue_barrier(std::span<const nccl_backend> ranks, const call& c) 
   for (const nccl_backend& one : ranks) {
     std::byte* token = one.stage(c, 1);
     *token = std::byte{0};
-    submit<collective::barrier>(one, c, input{token, 1}, output{token, 1});
+    submit<operation::barrier>(one, c, input{token, 1}, output{token, 1});
   }
   batch.launch(c);
 }

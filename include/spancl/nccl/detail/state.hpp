@@ -1,15 +1,17 @@
 #pragma once
 
 #include <spancl/collectives/detail/backend.hpp>
+#include <spancl/detail/batch/open_batch.hpp>
 #include <spancl/detail/cuda/runtime.hpp>
-#include <spancl/detail/state/open_batch.hpp>
-#include <spancl/nccl/detail/library.hpp>
+#include <spancl/nccl/detail/connections.hpp>
+#include <spancl/nccl/detail/handle.hpp>
+#include <spancl/nccl/detail/long_groups.hpp>
 
-#include <atomic>
+#include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <exception>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
@@ -22,21 +24,19 @@ class any_policies;
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
 class nccl_backend;
-struct nccl_resources;
-class completion_tracker;
-
-/// Equal for blocking forms that use the same connections. They have no root.
-inline int launch_key(const call& c) { return static_cast<int>(signature(c).bits()); }
 
 /// One rank of a GPU communicator, as the collectives see it. What needs a thread or ends the
 /// handle is virtual, so that only the code that makes communicators compiles it.
 class nccl_state : public communicator_state {
  public:
   nccl_state(membership members, options effective, int on_device, const nccl_state* parent)
-      : communicator_state(std::move(members), std::move(effective), parent), device(on_device) {
-    is_on_gpu = true;
+      : communicator_state(std::move(members), std::move(effective), parent),
+        device(on_device),
+        handle(std::make_shared<nccl_handle>(parent != nullptr ? parent->api() : linked_nccl(),
+                                             device)),
+        long_groups(api().version, size) {
     // NCCL's shortcut for one rank does not switch devices.
-    if (size == 1 || settings.watch == spancl::watch::completion) force_slow_path();
+    if (size == 1 || watches_completion()) health.force_slow_path();
   }
 
   /// Waits until `stream` is idle, watching for errors that NCCL finds meanwhile.
@@ -46,92 +46,140 @@ class nccl_state : public communicator_state {
   /// Launches a blocking form, and waits for it.
   virtual void run_and_wait(cudaStream_t stream, staged_launch<nccl_backend> launch, const call& c,
                             input in, output out) = 0;
-
   /// With `watch::completion`, marks the end of the calls so far on `stream`.
   virtual void track(cudaStream_t stream) = 0;
 
-  /// True if both the header and the loaded library are at least that version.
-  [[nodiscard]] bool has(int version) const {
-    return NCCL_VERSION_CODE >= version && loaded_version >= version;
+  /// Lets go of all that it holds, once the handle has been freed. Later calls throw.
+  virtual void mark_closed() {
+    handle->sharing.leave();
+    policy_stream_.reset();
+    root_policies_.reset();
+    links.clear();
+    health.fail("it was closed");
   }
 
+  [[nodiscard, SPANCL_DETAIL_INLINE]] const nccl_api& api() const { return handle->api; }
+  [[nodiscard]] bool watches_completion() const {
+    return settings.watch == spancl::watch::completion;
+  }
+
+  /// True while an exception that began after the communicator was made unwinds the stack.
+  [[nodiscard]] bool is_unwinding() const {
+    return std::uncaught_exceptions() > exceptions_at_creation_;
+  }
+
+  /// Stopping follows a failure that may already have taken the whole timeout.
+  [[nodiscard]] deadline stop_deadline() const {
+    return deadline(
+        std::min<std::chrono::milliseconds>(settings.timeout, std::chrono::seconds(30)));
+  }
+
+  /// The config policy of the first ancestor serves all its descendants.
+  void set_policies(std::shared_ptr<const any_policies> of_root, stream_share stream) {
+    root_policies_ = std::move(of_root);
+    policy_stream_ = std::move(stream);
+  }
+  [[nodiscard]] const std::shared_ptr<const any_policies>& root_policies() const {
+    return root_policies_;
+  }
+  [[nodiscard]] const stream_share& policy_stream() const { return policy_stream_; }
+
+  void own_handle() { handle->own(policy_stream_); }
+
   void set_blocking(bool value) {
-    is_blocking = value;
-    if (!value) force_slow_path();
+    is_blocking_ = value;
+    if (!value) health.force_slow_path();
+  }
+
+  /// Then it is launched from another thread, with a deadline.
+  [[nodiscard]] bool may_block_in_launch(const call& c) const {
+    return size != 1 && is_blocking_ != false && !connections.has_run(c);
   }
 
   void note_stream(cudaStream_t stream) {
-    if (stream == cudaStreamPerThread) has_met_per_thread_stream = true;
+    if (stream == cudaStreamPerThread) has_met_per_thread_stream_ = true;
     if (!first_stream_) first_stream_ = stream;
-    if (stream != first_stream_ || stream == cudaStreamPerThread)
-      has_several_streams.store(true, std::memory_order_relaxed);
+    if (stream != first_stream_ || stream == cudaStreamPerThread) progress.note_another_stream();
   }
 
-  /// For a launch that has returned success at once. See `state_of`.
-  void complete_job() const {
-    if (is_blocking == false && loaded_version < since::jobs_end_by_polling && handle != nullptr) {
-      static_cast<void>(state_of(handle));
+  /// Throws unless NCCL can launch `c` on that stream and in those scopes.
+  void prepare(const call& c, cudaStream_t stream, open_scopes open) {
+    if (is_blocking_ == false && stream == cudaStreamPerThread)
+      refuse(c, per_thread_stream_refusal);
+    if (open.batch != nullptr && is_blocking_ && !open.batch->takes_launches(*is_blocking_)) {
+      refuse(c, "one group cannot hold blocking and non-blocking communicators");
+    }
+    if (open.capture != nullptr || is_made_of_transfers(c.kind, c.route)) {
+      connections.note_unseen_transfers();
+    }
+  }
+
+  void launched(cudaStream_t stream) {
+    if (in_batch.is_member()) {
+      stream_in_batch_ = stream;
+    } else {
+      end_launch(stream);
     }
   }
 
   /// Deals with a result other than success: waits for a launch in progress, or throws.
   [[gnu::cold, gnu::noinline]] void complete(int result) {
     const call c{.kind = history.last_kind()};
-    if (result == ncclInProgress) {
-      finish_launch(c);
-      return;
-    }
-    const std::string cause =
-        describe_nccl_failure("NCCL's call", static_cast<ncclResult_t>(result));
-    if (batch() != nullptr) {
+    if (result == ncclInProgress) return finish_launch(c);
+    const std::string cause = api().describe("NCCL's call", static_cast<ncclResult_t>(result));
+    if (in_batch.is_member()) {
       // NCCL will drop the group. Until it has, the communicator cannot be stopped.
-      mark_failed(message(c, cause));
+      health.fail(message(c, cause));
       throw backend_error(message(c, cause), result);
     }
-    if (result == ncclInvalidArgument && state_of(handle) == ncclSuccess) {
-      throw backend_error(message(c, cause), result);  // it refused one call, and can go on
+    if (result == ncclInvalidArgument && handle->poll() == ncclSuccess) {
+      // It refused one call, and can go on.
+      progress.begin(activity::none);
+      throw backend_error(message(c, cause), result);
     }
     fail_with(c, cause, result);
   }
 
   /// True once NCCL has nothing in progress. Throws if it reports an error.
   bool is_ready(const call& c) {
-    std::unique_lock lock(mutex);
-    if (is_interrupted()) require_usable(c);
-    const ncclResult_t now = state_of(handle);
-    lock.unlock();
+    if (health.is_interrupted()) require_usable(c);
+    const ncclResult_t now = handle->poll();
     if (now != ncclSuccess && now != ncclInProgress) {
-      fail_with(c, describe_nccl_failure("NCCL's work in the background", now), now);
+      fail_with(c, api().describe("NCCL's work in the background", now), now);
     }
     return now == ncclSuccess;
   }
 
-  void enter_batch() override { check_nccl("ncclGroupStart", ncclGroupStart()); }
+  void enter_batch() override {
+    api().check("ncclGroupStart", api().group_start());
+    long_groups.begin_batch();
+  }
 
   void drop_batch() noexcept override {
     // NCCL cannot cancel a group, but after any error in one, its end drops all that is queued.
-    static_cast<void>(ncclAllReduce(nullptr, nullptr, 0, ncclUint8, ncclSum, nullptr, nullptr));
-    static_cast<void>(ncclGroupEnd());
+    static_cast<void>(api().all_reduce(nullptr, nullptr, 0, ncclUint8, ncclSum, nullptr, nullptr));
+    static_cast<void>(api().group_end());
   }
 
-  void close_batch(open_batch& batch, const call& c) override {
-    const ncclResult_t result = ncclGroupEnd();
-    batch.is_nccl_in_progress = result == ncclInProgress;
+  bool close_batch(const call& c) override {
+    const ncclResult_t result = api().group_end();
     if (result != ncclSuccess && result != ncclInProgress) {
-      throw backend_error(message(c, describe_nccl_failure("ncclGroupEnd", result)), result);
+      throw backend_error(message(c, api().describe("ncclGroupEnd", result)), result);
     }
+    return result == ncclInProgress;
   }
 
-  void finish_batch(const open_batch& batch, const call& c) override {
+  void finish_batch(const call& c, bool is_in_background) override {
     // Even with no work of ours there, raw calls in the batch may have used it.
-    if (batch.is_nccl_in_progress && handle != nullptr)
-      has_work_in_batch ? finish_launch(c) : await_launch(c);
-    complete_job();
-    if (has_work_in_batch && settings.watch == spancl::watch::completion) track(stream_in_batch);
+    if (is_in_background && handle->usable() != nullptr) {
+      in_batch.has_work() ? finish_launch(c) : await_launch(c);
+    }
+    end_launch(in_batch.has_work() ? std::optional(stream_in_batch_) : std::nullopt);
   }
 
   [[nodiscard]] bool may_be_connected(int peer, bool is_send) const override {
-    return may_have_unseen_transfers || history.transfers_with(peer, is_send).count != 0;
+    return connections.may_have_unseen_transfers() ||
+           history.transfers_with(peer, is_send).count != 0;
   }
 
   [[nodiscard, gnu::cold, gnu::noinline]] std::string address_fault(
@@ -147,34 +195,29 @@ class nccl_state : public communicator_state {
     return "";
   }
 
+  const int device;
+  const std::shared_ptr<nccl_handle> handle;
+  known_connections connections;
+  long_group_cutter long_groups;
+
+ private:
   static constexpr const char* per_thread_stream_refusal =
       "cudaStreamPerThread cannot be used with a non-blocking communicator, because NCCL launches "
       "from another thread, where it names another stream";
 
-  ncclComm_t handle = nullptr;  // a copy for the fast path; null once released or abandoned
-  const int device;
-  const int loaded_version = loaded_nccl_version();
-  std::shared_ptr<nccl_resources> resources;
-  stream_share policy_stream;  // valid until the close, even if the resources are lost
-  std::shared_ptr<const any_policies> root_policies;  // its config policy serves all descendants
-  std::optional<bool> is_blocking;  // NCCL cannot be asked, so for a foreign handle it is learnt
-  std::vector<int> connected;       // `launch_key` of the blocking forms that have run before
-  // Set once any communicator that shares NCCL's resources with this one has been stopped, which
-  // stops them all. Null unless the config has `split_share`.
-  std::shared_ptr<std::atomic<bool>> shared_stop;
-  std::shared_ptr<completion_tracker> completions;
-  cudaStream_t stream_in_batch = nullptr;  // NCCL makes all streams of a batch wait for its kernel
-  bool may_have_unseen_transfers = false;  // inside collectives, graphs, a warm-up or raw calls
-  bool shares_with_children = false;
-  int exceptions_at_creation = std::uncaught_exceptions();
-  bool is_owned = false;
-  bool is_stopped = false;
-  bool is_closed = false;
-  bool has_staged = false;
-  bool has_had_window = false;
-  bool has_met_per_thread_stream = false;
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse(const call& c, const char* cause) const {
+    throw argument_error(message(c, cause));
+  }
 
- private:
+  void end_launch(std::optional<cudaStream_t> stream) {
+    // See `nccl_api::state_of`.
+    if (is_blocking_ == false && api().version < since::jobs_end_by_polling &&
+        handle->usable() != nullptr) {
+      handle->poll();
+    }
+    if (stream && watches_completion()) track(*stream);
+  }
+
   /// Until this returns, the kernel may not be on the stream, and the caller may not go on.
   [[gnu::cold, gnu::noinline]] void await_launch(const call& c) {
     if (!poll_until(timeout(), [&] { return is_ready(c); })) {
@@ -183,16 +226,22 @@ class nccl_state : public communicator_state {
   }
 
   [[gnu::cold, gnu::noinline]] void finish_launch(const call& c) {
-    const bool is_news = !is_blocking.has_value();
+    const bool is_news = !is_blocking_.has_value();
     if (is_news) set_blocking(false);
     await_launch(c);
-    if (is_news && has_met_per_thread_stream) {
-      mark_failed(message(c, per_thread_stream_refusal));
-      throw backend_error(failure);
+    if (is_news && has_met_per_thread_stream_) {
+      health.fail(message(c, per_thread_stream_refusal));
+      throw backend_error(health.cause());
     }
   }
 
+  std::optional<bool> is_blocking_;  // NCCL cannot be asked, so for a foreign handle it is learnt
+  bool has_met_per_thread_stream_ = false;
   std::optional<cudaStream_t> first_stream_;
+  cudaStream_t stream_in_batch_ = nullptr;  // NCCL makes all streams of a batch wait for its kernel
+  stream_share policy_stream_;
+  std::shared_ptr<const any_policies> root_policies_;
+  int exceptions_at_creation_ = std::uncaught_exceptions();
 };
 
 using state_list = std::vector<std::shared_ptr<nccl_state>>;

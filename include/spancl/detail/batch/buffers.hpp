@@ -25,6 +25,7 @@ class batch_buffers {
 
   /// Adds a call's scratch, or says why it cannot be used.
   [[nodiscard]] std::string add_scratch(communicator_state& state, const call& c, output scratch) {
+    if (scratch.count == 0) return "";
     const std::size_t bytes = scratch.count * c.type.size;
     for (const use& other : uses_) {
       if (!other.overlaps(scratch.data, bytes)) continue;
@@ -42,9 +43,9 @@ class batch_buffers {
       if (!is_point_to_point(other.made.kind) ||
           !other.overlaps(buffer.data, buffer.count * c.type.size))
         continue;
-      const bool is_to_itself = c.root == state.rank && other.made.root == state.rank &&
+      const bool is_to_itself = c.peer == state.rank && other.made.peer == state.rank &&
                                 other.made.kind != c.kind && other.data == buffer.data;
-      if (is_to_itself || (!other.is_output && is_any(c.kind, collective::send))) continue;
+      if (is_to_itself || (!other.is_output && c.kind == operation::send)) continue;
       return concat("its buffer overlaps that of the ", name_of(other.made.kind), " at ",
                     other.made.where,
                     " in the same group, whose calls run at once; receive into another buffer");

@@ -1,19 +1,19 @@
 #pragma once
 
-#include <spancl/nccl/detail/teardown.hpp>
+// The ways in which the GPU backend blocks the host. Each has a deadline.
 
-#include <algorithm>
+#include <spancl/detail/cuda/bounded_call.hpp>
+#include <spancl/nccl/detail/handle_list.hpp>
+
 #include <functional>
 #include <span>
 #include <utility>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
-// The ways in which the GPU backend blocks the host. Each has a deadline.
-
 /// Waits until `stream` is idle, watching for errors that NCCL finds meanwhile.
 inline void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& c) {
-  const activity_scope scope(state, activity::waiting);
+  const activity_scope scope(state.progress, activity::waiting);
   const device_guard guard(state.device);
   const capture_exemption exemption;
   const bool is_idle = poll_until(state.timeout(), [&] {
@@ -27,7 +27,7 @@ inline void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& 
     return state.is_ready(c);
   });
   if (!is_idle) state.time_out(c);
-  if (state.shared_stop && *state.shared_stop) {
+  if (state.handle->sharing.is_stopped()) {
     state.fail_with(
         c,
         "its work was stopped with that of a communicator that shares its resources (split_share)",
@@ -36,20 +36,29 @@ inline void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& 
   state.confirm();
 }
 
+/// Waits for the work in flight without entering NCCL, so that it can still be stopped. The
+/// caller's streams may have been destroyed by now, so this waits for the whole device.
+inline void drain(nccl_state& state, const call& c, const deadline& limit) {
+  const activity_scope scope(state.progress, activity::waiting);
+  const auto wait = [] { check_cuda("cudaDeviceSynchronize", cudaDeviceSynchronize()); };
+  if (!finishes_in_time(limit, state.device, wait)) state.time_out(c);
+  if (!poll_until(limit.remaining(), [&] { return state.is_ready(c); })) state.time_out(c);
+  state.confirm();
+}
+
 /// Runs NCCL calls on the communicators that may wait for other ranks without limit. If they do not
 /// end in time, the handles are lost. `work` and `undo` are as for `finishes_in_time`.
 inline void run_bounded(std::span<nccl_state* const> states, const call& c,
                         std::function<void()> work, std::function<void()> undo = {}) {
   nccl_state& first = *states.front();
-  const activity_scope scope(first, activity::waiting);
-  resource_list held;
-  for (const nccl_state* state : states) held.push_back(state->resources);
+  const activity_scope scope(first.progress, activity::waiting);
+  const handle_list held = handles_of(states);
   const auto run = [held, task = std::move(work)] {
     task();
-    for (const auto& one : held) wait_until_ready("NCCL's work in the background", one->handle);
+    for (const auto& one : held) one->wait_until_ready("NCCL's work in the background");
   };
   // If a late rank lets the thread go on, nobody else could stop what it launches.
-  const auto clean_up = [held, is_owned = first.is_owned, task = std::move(undo)] {
+  const auto clean_up = [held, is_owned = first.handle->is_owned(), task = std::move(undo)] {
     if (is_owned) abort_handles(held);
     if (task) task();
   };
@@ -58,7 +67,7 @@ inline void run_bounded(std::span<nccl_state* const> states, const call& c,
   } catch (const backend_error& failure) {
     first.fail_with(c, failure.what(), failure.code());
   }
-  for (nccl_state* state : states) abandon(*state);
+  for (const auto& one : held) one->release();
   // The thread may be running the caller's instance of a template.
   keep_loaded(c.where.file_name());
   first.time_out(c, " inside NCCL, which still holds the handle, so it is leaked");
@@ -68,14 +77,6 @@ inline void run_bounded(nccl_state& state, const call& c, std::function<void()> 
                         std::function<void()> undo = {}) {
   nccl_state* const only = &state;
   run_bounded({&only, 1}, c, std::move(work), std::move(undo));
-}
-
-/// NCCL connects on first use, and in blocking mode waits there for the other ranks. So a call is
-/// launched from another thread, with a deadline, until one like it has run.
-inline bool may_block_in_launch(const nccl_state& state, const call& c) {
-  const auto& known = state.connected;
-  return state.size != 1 && state.is_blocking != false &&
-         std::find(known.begin(), known.end(), launch_key(c)) == known.end();
 }
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

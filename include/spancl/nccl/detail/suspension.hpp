@@ -11,11 +11,11 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
 inline communicator_memory read_memory(nccl_state& state, const call& c) {
   if (state.failed()) state.require_usable(c);
-  const int version = state.loaded_version;
-  if (version < since::suspend) {
+  const nccl_api& api = state.api();
+  if (api.suspend == nullptr) {
     throw backend_error(
         state.message(c, concat("this needs NCCL 2.29.7 or later, but the loaded library is 2.",
-                                version / 100 % 100, ".", version % 100)));
+                                api.version / 100 % 100, ".", api.version % 100)));
   }
   // The values of ncclCommMemStat_t.
   constexpr int releasable = 0;
@@ -24,7 +24,7 @@ inline communicator_memory read_memory(nccl_state& state, const call& c) {
   return with_context(state.message(c, ""), [&] {
     const auto read = [&](int statistic) {
       std::uint64_t value = 0;
-      check_nccl("ncclCommMemStats", weak_memory_stats(state.handle, statistic, &value));
+      api.check("ncclCommMemStats", api.memory_stats(state.handle->get(), statistic, &value));
       return value;
     };
     communicator_memory memory{read(persistent), read(releasable), read(suspended) != 0};
@@ -42,7 +42,7 @@ inline void require_may_change_suspension(const nccl_backend& b, const call& c) 
   if (read_memory(state, c).is_suspended == suspends) {
     refuse(state, c, suspends ? "it is suspended already" : "it is not suspended");
   }
-  if (state.shared_stop.use_count() > 1) {
+  if (state.handle->sharing.has_partners()) {
     refuse(state, c, "NCCL cannot suspend a communicator that shares its resources (split_share)");
   }
 }
@@ -54,22 +54,17 @@ inline void change_suspension(std::span<nccl_state* const> states, const call& c
     if (suspends) drain(*state, c, state->new_deadline());
   }
   compare_together(states, c);
-  resource_list all;
-  for (nccl_state* state : states) {
-    state->record(c);
-    all.push_back(state->resources);
-  }
-  run_bounded(states, c, [all, suspends] {
+  for (nccl_state* state : states) state->history.record(c);
+  run_bounded(states, c, [all = handles_of(states), suspends] {
     constexpr int memory = 1;  // NCCL_SUSPEND_MEM
     for_each_in_nccl_group(
-        suspends ? "ncclCommSuspend" : "ncclCommResume", all, [&](const nccl_resources& one) {
-          return suspends ? weak_suspend(one.handle, memory) : weak_resume(one.handle);
+        suspends ? "ncclCommSuspend" : "ncclCommResume", all, [&](const nccl_handle& one) {
+          return suspends ? one.api.suspend(one.get(), memory) : one.api.resume(one.get());
         });
   });
   for (nccl_state* state : states) {
     state->confirm();
-    state->is_suspended = suspends;
-    state->fast_file = nullptr;
+    state->health.set_suspended(suspends);
   }
 }
 

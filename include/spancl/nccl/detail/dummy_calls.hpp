@@ -4,7 +4,7 @@
 #include <spancl/collectives/detail/submit.hpp>
 #include <spancl/core/detail/error_context.hpp>
 #include <spancl/nccl/detail/backend.hpp>
-#include <spancl/nccl/detail/waiting.hpp>
+#include <spancl/nccl/detail/waits.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -17,7 +17,7 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 /// One dummy call of each kind, on memory and a stream of their own. It owns all that it uses,
 /// because its thread may be left behind.
 struct warm_up_calls {
-  ncclComm_t handle;
+  std::shared_ptr<nccl_handle> handle;
   std::size_t rank;
   std::size_t ranks;
   std::vector<std::size_t> counts;  // of floats, each a multiple of `ranks`
@@ -26,29 +26,31 @@ struct warm_up_calls {
   device_buffer<float> scratch;  // twice the largest count
 
   void run(const char* function, ncclResult_t result) const {
-    check_nccl(function, result);
-    wait_until_ready(function, handle);
+    handle->api.check(function, result);
+    handle->wait_until_ready(function);
   }
 
   void launch() {
+    const nccl_api& api = handle->api;
+    ncclComm_t comm = handle->get();
     float* const data = scratch.data();
     cudaStream_t on = stream.get();
     check_cuda("cudaMemsetAsync", cudaMemsetAsync(data, 0, scratch.size() * sizeof(float), on));
     for (const std::size_t count : counts) {
       const std::size_t each = count / ranks;
       float* const own = data + (rank * each);
-      run("ncclAllReduce", ncclAllReduce(data, data, count, ncclFloat, ncclSum, handle, on));
-      run("ncclReduce", ncclReduce(data, data, count, ncclFloat, ncclSum, 0, handle, on));
-      run("ncclBroadcast", ncclBroadcast(data, data, count, ncclFloat, 0, handle, on));
-      run("ncclAllGather", ncclAllGather(own, data, each, ncclFloat, handle, on));
-      run("ncclReduceScatter", ncclReduceScatter(data, own, each, ncclFloat, ncclSum, handle, on));
+      run("ncclAllReduce", api.all_reduce(data, data, count, ncclFloat, ncclSum, comm, on));
+      run("ncclReduce", api.reduce(data, data, count, ncclFloat, ncclSum, 0, comm, on));
+      run("ncclBroadcast", api.broadcast(data, data, count, ncclFloat, 0, comm, on));
+      run("ncclAllGather", api.all_gather(own, data, each, ncclFloat, comm, on));
+      run("ncclReduceScatter", api.reduce_scatter(data, own, each, ncclFloat, ncclSum, comm, on));
       // Ascending on all ranks, so that the pairs cannot wait for each other in a circle.
       for (const int peer : peers) {
-        check_nccl("ncclGroupStart", ncclGroupStart());
+        api.check("ncclGroupStart", api.group_start());
         // An error here is returned again by the group's end.
-        static_cast<void>(ncclSend(data, count, ncclFloat, peer, handle, on));
-        static_cast<void>(ncclRecv(data + count, count, ncclFloat, peer, handle, on));
-        run("ncclGroupEnd", ncclGroupEnd());
+        static_cast<void>(api.send(data, count, ncclFloat, peer, comm, on));
+        static_cast<void>(api.recv(data + count, count, ncclFloat, peer, comm, on));
+        run("ncclGroupEnd", api.group_end());
       }
     }
   }
@@ -81,8 +83,8 @@ inline void run_warm_up(const nccl_backend& b, call c, std::span<const std::size
                       device_buffer<float>(2 * *std::max_element(counts.begin(), counts.end()))});
   });
   std::sort(plan->peers.begin(), plan->peers.end());
-  state.may_have_unseen_transfers = state.may_have_unseen_transfers || !peers.empty();
-  admit(state, c, operand(input{}), operand(output{}));
+  if (!peers.empty()) state.connections.note_unseen_transfers();
+  admit(state, c, input{}, output{});
   run_bounded(state, c, [plan] { plan->launch(); });
   wait_for_stream(state, plan->stream.get(), c);
 }

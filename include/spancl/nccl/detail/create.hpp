@@ -1,8 +1,9 @@
 #pragma once
 
 #include <spancl/core/detail/error_context.hpp>
-#include <spancl/detail/rendezvous/rendezvous.hpp>
-#include <spancl/nccl/detail/owner.hpp>
+#include <spancl/groups/detail/meeting.hpp>
+#include <spancl/nccl/detail/config.hpp>
+#include <spancl/nccl/detail/full_state.hpp>
 #include <spancl/policies/detail/erased.hpp>
 #include <spancl/policies/detail/nccl_variables.hpp>
 
@@ -15,24 +16,17 @@
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
-/// What must be equal on all ranks of a new job.
-inline std::string terms_of(const options& effective) {
-  return concat("checked mode ", effective.checked ? "on" : "off");
-}
-
 /// Asks the policies for the state's config and stream. A child's config policy is always that of
 /// its first ancestor, even if it was made through a reference, whose type has none.
 inline config apply_policies(nccl_state& state, const std::shared_ptr<const any_policies>& policies,
                              const nccl_state* parent = nullptr) {
-  state.root_policies =
-      parent != nullptr && parent->root_policies ? parent->root_policies : policies;
-  config settings = state.root_policies->config_for(state.settings.name);
-  state.policy_stream = policies->stream_for(state.device, settings);
+  const auto& of_root =
+      parent != nullptr && parent->root_policies() ? parent->root_policies() : policies;
+  config settings = of_root->config_for(state.settings.name);
+  const stream_share stream = policies->stream_for(state.device, settings);
   // The child of a reference keeps its stream, which the parent may own.
-  if (parent != nullptr && parent->policy_stream == state.policy_stream) {
-    state.policy_stream = parent->policy_stream;
-  }
-  state.resources->stream = state.policy_stream;
+  const bool is_parents = parent != nullptr && parent->policy_stream() == stream;
+  state.set_policies(of_root, is_parents ? parent->policy_stream() : stream);
   return settings;
 }
 
@@ -46,39 +40,35 @@ inline bool is_switched_on(const char* variable, bool configured) {
 inline std::shared_ptr<nccl_state> prepare_state(
     membership members, options effective, int device,
     const std::shared_ptr<const any_policies>& policies, const nccl_state* parent = nullptr) {
-  auto state = handle_owner::make(std::move(members), std::move(effective), device, parent);
+  auto state = full_state::make(std::move(members), std::move(effective), device, parent);
   const config settings = apply_policies(*state, policies, parent);
-  state->resources->settings.emplace(settings, state->settings.name, state->loaded_version);
+  const auto native =
+      std::make_shared<native_config>(settings, state->settings.name, state->api().version);
+  state->handle->configure({native, native->get()});
   state->set_blocking(is_switched_on("NCCL_COMM_BLOCKING", settings.blocking.value_or(true)));
-  state->shares_with_children =
-      is_switched_on("NCCL_COMM_SPLIT_SHARE_RESOURCES", settings.split_share.value_or(false));
+  if (is_switched_on("NCCL_COMM_SPLIT_SHARE_RESOURCES", settings.split_share.value_or(false))) {
+    state->handle->sharing.share_with_children();
+  }
   return state;
 }
 
-/// Takes over the handle that NCCL has written into the state's resources.
-inline void take_ownership(nccl_state& state) {
-  state.handle = state.resources->handle;
-  state.is_owned = true;
-}
-
 /// Staging is allocated now: later, doing so could wait for another rank's kernel in this process.
-inline void finish_creation(const char* function, nccl_resources& made, int ranks) {
-  wait_until_ready(function, made.handle);
+inline void finish_creation(const char* function, nccl_handle& made, int ranks) {
+  made.wait_until_ready(function);
   check_cuda("cudaSetDevice", cudaSetDevice(made.device));
-  allocate_staging(made, usual_staging_bytes(ranks));
+  made.staging.allocate(ranks);
 }
 
-inline ncclUniqueId new_id() {
+inline ncclUniqueId new_id(const nccl_api& api) {
   ncclUniqueId id{};
-  check_nccl("ncclGetUniqueId", ncclGetUniqueId(&id));
+  api.check("ncclGetUniqueId", api.unique_id(&id));
   return id;
 }
 
 /// How many ids a new communicator has. The maker of each serves a run of ranks while NCCL starts.
-inline int id_count(int ranks) {
+inline int id_count(const nccl_api& api, int ranks) {
   constexpr int ranks_per_id = 128;
-  const bool is_scalable = std::min(NCCL_VERSION_CODE, loaded_nccl_version()) >= since::scalable;
-  return is_scalable ? ((ranks - 1) / ranks_per_id) + 1 : 1;
+  return api.init_scalable != nullptr ? ((ranks - 1) / ranks_per_id) + 1 : 1;
 }
 
 /// Whether `rank` is the first of one of `runs` runs. NCCL puts the longer runs first.
@@ -96,14 +86,15 @@ struct agreed_ids {
 };
 
 /// Each member of the rendezvous is a process with `local` consecutive ranks.
-inline agreed_ids agree_on_ids(store& shared, rendezvous_request call, int local,
-                               const deadline& limit) {
+inline agreed_ids agree_on_ids(const nccl_api& api, store& shared, rendezvous_request call,
+                               int local, const deadline& limit) {
   const int ranks = static_cast<int>(call.members.size()) * local;
-  const int count = id_count(ranks);
+  const int count = id_count(api, ranks);
   const auto make_own_ids = [&] {
     std::string bytes;
     for (int rank = call.index * local; rank < (call.index + 1) * local; ++rank) {
-      if (starts_a_run(rank, ranks, count)) bytes.append(new_id().internal, sizeof(ncclUniqueId));
+      if (starts_a_run(rank, ranks, count))
+        bytes.append(new_id(api).internal, sizeof(ncclUniqueId));
     }
     return bytes;
   };
@@ -116,31 +107,28 @@ inline agreed_ids agree_on_ids(store& shared, rendezvous_request call, int local
   return {std::move(agreed.payload), std::move(agreed.token), std::move(agreed.leftovers)};
 }
 
-inline ncclResult_t init_rank(nccl_resources& one, int rank, int size, std::string bytes) {
+inline ncclResult_t init_rank(nccl_handle& one, int rank, int size, std::string bytes) {
   auto* const ids = reinterpret_cast<ncclUniqueId*>(bytes.data());
-#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 23, 4)
-  if (const auto count = static_cast<int>(bytes.size() / sizeof *ids); count > 1) {
-    return weak_init_scalable(&one.handle, size, rank, count, ids, one.settings->get());
-  }
-#endif
-  return ncclCommInitRankConfig(&one.handle, size, *ids, rank, one.settings->get());
+  const auto count = static_cast<int>(bytes.size() / sizeof *ids);
+  return count > 1 ? one.api.init_scalable(one.destination(), size, rank, count, ids, one.config())
+                   : one.api.init_rank(one.destination(), size, *ids, rank, one.config());
 }
 
 /// Gives handles to this process's ranks of a new communicator, which are consecutive.
 inline void initialise(const state_list& states, const std::string& ids, const deadline& limit) {
   const char* function =
       ids.size() > sizeof(ncclUniqueId) ? "ncclCommInitRankScalable" : "ncclCommInitRankConfig";
-  resource_list all;
+  handle_list all;
   for (const auto& state : states) {
-    state->resources->in_process = siblings({ids.data(), sizeof(ncclUniqueId)});
-    all.push_back(state->resources);
+    state->handle->in_process = siblings({ids.data(), sizeof(ncclUniqueId)});
+    all.push_back(state->handle);
   }
   const auto create = [function, all, ids, first = states.front()->rank,
                        size = states.front()->size] {
     try {
       int rank = first;
-      for_each_in_nccl_group(
-          function, all, [&](nccl_resources& one) { return init_rank(one, rank++, size, ids); });
+      for_each_in_nccl_group(function, all,
+                             [&](nccl_handle& one) { return init_rank(one, rank++, size, ids); });
       for (const auto& one : all) finish_creation(function, *one, size);
     } catch (...) {
       abort_handles(all);
@@ -148,7 +136,7 @@ inline void initialise(const state_list& states, const std::string& ids, const d
     }
   };
   const auto explain = [&](watch_link::reason why) {
-    const auto& watch = states.front()->watch;
+    watch_link* const watch = states.front()->links.watch();
     const std::string found = watch ? watch->explain(why) : "";
     return found.empty() ? found : "\n" + found;
   };
@@ -167,7 +155,7 @@ inline void initialise(const state_list& states, const std::string& ids, const d
                "starting, or the ranks cannot reach each other (try NCCL_DEBUG=INFO)",
                explain(watch_link::reason::timeout)));
   }
-  for (const auto& state : states) take_ownership(*state);
+  for (const auto& state : states) state->own_handle();
 }
 
 /// The same after a rendezvous. However it ends, no rank will read that rendezvous's keys again.

@@ -4,6 +4,7 @@
 #include <spancl/core/detail/thread.hpp>
 #include <spancl/detail/compare/collectives.hpp>
 #include <spancl/detail/rendezvous/store_round.hpp>
+#include <spancl/detail/state/communicator_state.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -13,7 +14,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -24,6 +24,9 @@ namespace SPANCL_NAMESPACE::detail {
 /// Collectives are compared in a round. The last rank to post, or the first to time out, reads the
 /// entries, so posting never waits. The two ends of a transfer each post a summary, and the second
 /// compares them, so a correct transfer does not wait for its peer.
+///
+/// Its overrides are cold, or g++ would guess them as the targets of virtual calls, and compile
+/// them in a file that has no store.
 class store_checker final : public call_checker {
  public:
   store_checker(communicator_state& state, std::shared_ptr<store> shared, std::string key)
@@ -33,7 +36,7 @@ class store_checker final : public call_checker {
   store_checker& operator=(const store_checker&) = delete;
 
   /// The last rank to leave erases the last result.
-  ~store_checker() override {
+  [[gnu::cold]] ~store_checker() override {
     if (rounds_ == 0 || state_.failed()) return;
     try {
       finishes_in_time(state_.new_deadline(),
@@ -46,69 +49,68 @@ class store_checker final : public call_checker {
     }
   }
 
-  void note_call(const call& c, const operand& in, const operand& out) override {
+  [[gnu::cold]] void note_call(const call& c, const operand& in, const operand& out) override {
     if (!is_point_to_point(c.kind)) {
-      summaries_.push_back(call_summary::of(state_, c, in, out));
+      summaries_.push_back(
+          checked_call::of(state_.history.upcoming(c), state_.rank, state_.size, in, out));
       return;
     }
     // NCCL waits for the peer inside a transfer that makes a connection, where no error could
     // reach this rank any more. So that one waits here instead.
-    const bool is_send = is_any(c.kind, collective::send);
+    const bool is_send = c.kind == operation::send;
     transfers_.push_back(
-        {{state_.history.upcoming(c), !state_.may_be_connected(c.root, is_send)}, {}});
+        {{state_.history.upcoming(c), !state_.may_be_connected(c.peer, is_send)}, {}});
   }
 
-  void note_refusal(const call& c, std::string_view cause) override {
-    summaries_.emplace_back(call_summary::of(state_, c)).refusal = cause;
+  [[gnu::cold]] void note_refusal(const call& c, std::string_view cause) override {
+    summaries_.push_back({state_.history.upcoming(c), std::string(cause)});
   }
 
-  void post() override {
+  [[gnu::cold]] void post() override {
     for (transfer& one : transfers_) post_transfer(one);
     if (summaries_.empty()) return;
     posted_ = summaries_.front().made;
-    state_.watch->note_comparing(posted_);
+    state_.links.watch()->note_comparing(posted_);
     const store_round now = round(++rounds_);
     now.post(state_.rank, encode(std::exchange(summaries_, {})));
     if (now.arrive()) compare_if_elected(now);
   }
 
-  comparison await() override {
+  [[gnu::cold]] verdict await() override {
     const deadline limit = state_.new_deadline();
-    comparison found = std::exchange(found_, {});
+    verdict found = std::exchange(found_, {});
     const std::vector<transfer> transfers = std::exchange(transfers_, {});
     const std::optional<past_call> posted = std::exchange(posted_, {});
-    if (posted && found.result == outcome::agreed)
+    if (posted && found.result == verdict::agreed)
       found = await_result(round(rounds_), *posted, limit);
     for (const transfer& one : transfers) {
-      if (one.key.empty() || found.result != outcome::agreed) continue;
+      if (one.key.empty() || found.result != verdict::agreed) continue;
       found = await_result(pair_round(one.key), one.end.made, limit);
       pair_round(one.key).erase_result();
     }
     return found;
   }
 
-  void drop() override {
+  [[gnu::cold]] void drop() override {
     transfers_.clear();
-    const auto is_refused = [](const call_summary& one) { return !one.refusal.empty(); };
+    const auto is_refused = [](const checked_call& one) { return !one.refusal.empty(); };
     const auto refused = std::find_if(summaries_.begin(), summaries_.end(), is_refused);
     if (refused != summaries_.end()) {
       const std::string cause = refused->as_cause_of_drop();
-      for (call_summary& one : summaries_) one.refusal = is_refused(one) ? one.refusal : cause;
+      for (checked_call& one : summaries_) one.refusal = is_refused(one) ? one.refusal : cause;
       post();
     }
     summaries_.clear();
-    if (std::exchange(posted_, {})) state_.watch->note_comparing({});
+    if (std::exchange(posted_, {})) state_.links.watch()->note_comparing({});
     found_ = {};
   }
 
  private:
-  using outcome = comparison::outcome;
-
   struct transfer_end {
     past_call made;
     bool is_waiting = false;  // and so not launched
 
-    static auto fields(auto& self) { return std::tie(self.made, self.is_waiting); }
+    static void fields(auto& self, auto visit) { visit(self.made, self.is_waiting); }
   };
 
   struct transfer {
@@ -123,8 +125,8 @@ class store_checker final : public call_checker {
 
   void post_transfer(transfer& one) {
     const past_call& own = one.end.made;
-    const bool is_send = is_any(own.what.kind(), collective::send);
-    const int peer = own.what.root();
+    const bool is_send = own.what.kind == operation::send;
+    const int peer = own.what.peer;
     const std::string key =
         concat(key_, "/transfer/", is_send ? state_.rank : peer, "/", is_send ? peer : state_.rank,
                "/", ++transfers_posted_[{peer, is_send}]);
@@ -132,36 +134,35 @@ class store_checker final : public call_checker {
     pair.post(is_send ? 0 : 1, encode(one.end));
     if (!pair.arrive()) {
       if (one.end.is_waiting) one.key = key;
-      if (one.end.is_waiting && !state_.is_in_batch) state_.watch->note_comparing(own);
+      if (one.end.is_waiting && !state_.in_batch.is_member())
+        state_.links.watch()->note_comparing(own);
       return;
     }
     const auto other = decode<transfer_end>(pair.entry(is_send ? 1 : 0, {}).value_or(""));
     pair.erase_entries();
     pair.erase_result();
-    const std::string fault =
-        find_unequal_ends(is_send ? own : other.made, is_send ? other.made : own,
-                          state_.settings.name, state_.global_ranks);
-    const comparison found{fault.empty()      ? outcome::agreed
-                           : other.is_waiting ? outcome::mismatch
-                                              : outcome::late_mismatch,
-                           fault};
+    const std::string fault = compare_calls(own, other.made, state_.group());
+    const verdict found{fault.empty()      ? verdict::agreed
+                        : other.is_waiting ? verdict::mismatch
+                                           : verdict::late_mismatch,
+                        fault};
     if (other.is_waiting) pair.publish(encode(found));
     if (found.result > found_.result) found_ = found;
   }
 
-  comparison await_result(const store_round& from, const past_call& own, const deadline& limit) {
+  verdict await_result(const store_round& from, const past_call& own, const deadline& limit) {
     std::optional<std::string> result;
     limit.wait([&](std::chrono::milliseconds slice) {
       result = from.result(std::min(slice, longest_interruption));
       return result || state_.failed();
     });
     // Winning the election keeps a late rank from launching its half.
-    if (!result && !is_point_to_point(own.what.kind())) {
+    if (!result && !is_point_to_point(own.what.kind)) {
       compare_if_elected(from);
       result = from.result(longest_interruption);
     }
-    auto found = result ? decode<comparison>(*result) : comparison{outcome::timeout, ""};
-    if (found.result == outcome::timeout) {
+    auto found = result ? decode<verdict>(*result) : verdict{verdict::timeout, ""};
+    if (found.result == verdict::timeout) {
       found.text =
           concat("timed out after ", limit.timeout(), " in checked mode; pending: ", describe(own));
     }
@@ -170,18 +171,18 @@ class store_checker final : public call_checker {
 
   void compare_if_elected(const store_round& now) {
     if (!now.elect()) return;
-    std::vector<std::vector<call_summary>> by_rank;
+    std::vector<std::vector<checked_call>> by_rank;
     for (const auto& entry : now.read(now.all_ranks(), deadline({}))) {
-      if (entry) by_rank.push_back(decode<std::vector<call_summary>>(*entry));
+      if (entry) by_rank.push_back(decode<std::vector<checked_call>>(*entry));
     }
     now.erase_entries();
     if (std::cmp_less(by_rank.size(), state_.size)) {
-      now.publish(encode(comparison{outcome::timeout, ""}));
+      now.publish(encode(verdict{verdict::timeout, ""}));
       return;
     }
     // Every rank has read the last result, or it would not have come to this round.
     if (rounds_ > 1) round(rounds_ - 1).erase_result();
-    now.publish(encode(compare_summaries(state_, by_rank)));
+    now.publish(encode(judge_launch(by_rank, state_.group())));
   }
 
   // How long `abort` on another thread may take to end a wait.
@@ -190,12 +191,12 @@ class store_checker final : public call_checker {
   communicator_state& state_;
   const std::shared_ptr<store> store_;
   const std::string key_;
-  std::vector<call_summary> summaries_;
+  std::vector<checked_call> summaries_;
   std::optional<past_call> posted_;  // the first call of the round that is under way
   std::uint64_t rounds_ = 0;
   std::vector<transfer> transfers_;
   std::map<std::pair<int, bool>, std::uint64_t> transfers_posted_;  // by peer and direction
-  comparison found_;  // about the transfers that were posted
+  verdict found_;  // about the transfers that were posted
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -1,0 +1,96 @@
+#pragma once
+
+// A composed call is a short list of steps: local work, an exchange, local work, and so on. Each is
+// a function of the backend and the call, and owns the rest of what it uses.
+
+#include <spancl/collectives/detail/backend.hpp>
+#include <spancl/detail/batch/open_batch.hpp>
+
+#include <algorithm>
+#include <cstddef>
+
+namespace SPANCL_NAMESPACE::detail {
+
+/// Runs each step at once.
+template <class Backend>
+class immediate_steps {
+ public:
+  immediate_steps(const Backend& b, const call& c) : backend_(b), call_(c) {}
+
+  template <class Work>
+  void local(Work work) const {
+    work(backend_, call_);
+  }
+
+  /// `work` also takes the first and the end of a run of the `passes` over the ranks.
+  template <class Work>
+  [[SPANCL_DETAIL_INLINE]] void exchange(int passes, Work work) const {
+    const int most = backend_.passes_per_launch(call_);
+    for (int first = 0, end = 0; first < passes; first = end) {
+      end = first + std::min(most, passes - first);
+      backend_.complete(work(backend_, call_, first, end));
+      if (end < passes) backend_.launched();
+    }
+  }
+
+ private:
+  const Backend& backend_;
+  const call& call_;
+};
+
+/// Hands the steps to a batch, which runs like steps of all its calls together.
+template <class Backend>
+class batched_steps {
+ public:
+  batched_steps(const Backend& b, const call& c, step_queue& queue)
+      : backend_(b), call_(c), queue_(queue) {}
+
+  template <class Work>
+  void local(Work work) const {
+    queue_.add({round_, 0, step_kind::local}, [work, b = backend_, c = call_] { work(b, c); });
+  }
+
+  template <class Work>
+  void exchange(int passes, Work work) {
+    // Only a transfer can be started without waiting for it.
+    const bool blocks = Backend::launches_block && !is_point_to_point(call_.kind);
+    const int most = backend_.passes_per_launch(call_);
+    for (int first = 0, end = 0; first < passes; first = end) {
+      end = first + std::min(most, passes - first);
+      queue_.add({round_, backend_.launch_for(call_, end - first),
+                  blocks ? step_kind::blocking : step_kind::enqueued},
+                 [work, first, end, b = backend_, c = call_] {
+                   if (const char* cause = b.obstacle(c))
+                     throw backend_error(b.state().message(c, cause));
+                   [[maybe_unused]] const auto guard = b.select_device();
+                   b.complete(work(b, c, first, end));
+                 });
+    }
+    ++round_;
+  }
+
+ private:
+  const Backend& backend_;
+  const call& call_;
+  step_queue& queue_;
+  int round_ = 0;
+};
+
+/// An operand that stays valid until the steps have run. Most point only to the caller's buffers.
+template <class Operand>
+Operand kept(Operand given, step_queue& /*queue*/, int /*blocks*/) {
+  return given;
+}
+
+template <class Byte>
+packed_blocks<Byte> kept(packed_blocks<Byte> given, step_queue& queue, int blocks) {
+  given.offsets = queue.keep(given.offsets, static_cast<std::size_t>(blocks) + 1);
+  return given;
+}
+
+template <class Byte>
+listed_blocks<Byte> kept(listed_blocks<Byte> given, step_queue& queue, int blocks) {
+  return {queue.keep(given.blocks, static_cast<std::size_t>(blocks))};
+}
+
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,0 +1,240 @@
+#pragma once
+
+#include <spancl/detail/batch/buffers.hpp>
+#include <spancl/detail/batch/step_queue.hpp>
+#include <spancl/detail/state/checked_mode.hpp>
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace SPANCL_NAMESPACE::detail {
+
+/// The calls of a thread's outermost `grouped`, on any communicators of any backend. Unless it is
+/// launched, it is dropped.
+class open_batch {
+ public:
+  open_batch() { this_thread.batch = this; }
+  open_batch(const open_batch&) = delete;
+  open_batch& operator=(const open_batch&) = delete;
+
+  ~open_batch() {
+    leave();
+    while (unclosed_ != nullptr) next_unclosed().drop_batch();
+    while (first_) {
+      batch_entry& entry = first_->in_batch;
+      entry.is_member_ = entry.takes_calls_unseen_ = false;
+      entry.is_open_.store(false, relaxed);
+      first_->progress.begin(activity::none);
+      if (!is_launched_) fail_dropped(*first_);
+      entry.has_work_.store(false, relaxed);
+      first_ = std::shared_ptr(std::move(entry.next_));
+    }
+  }
+
+  void add(communicator_state& state) {
+    if (!state.in_batch.is_member()) admit(state);
+  }
+
+  /// Notes a call that the body has made.
+  void add(communicator_state& state, const call& c, bool is_captured) {
+    add(state);
+    batch_entry& entry = state.in_batch;
+    entry.has_work_.store(true, relaxed);
+    entry.takes_calls_unseen_ = !is_captured;
+    if (is_point_to_point(c.kind) && c.peer == state.rank) {
+      (c.kind == operation::send ? entry.sends_to_itself_ : entry.receives_from_itself_)
+          .push_back(c.count * c.type.size);
+    }
+  }
+
+  /// False if the batch already holds work that is launched the other way.
+  [[nodiscard]] bool takes_launches(bool are_blocking) {
+    if (!are_launches_blocking_) are_launches_blocking_ = are_blocking;
+    return are_launches_blocking_ == are_blocking;
+  }
+
+  /// For checked mode, which tells the other ranks.
+  void note_refusal(communicator_state& state, const call& c, const std::string& cause) {
+    add(state);
+    if (!is_point_to_point(c.kind)) {
+      state.links.checker()->note_refusal(c, cause);
+    } else if (refused_on_ == nullptr) {
+      refused_on_ = &state;
+      refused_transfer_ = state.message(c, cause);
+    }
+  }
+
+  /// Called when an exception leaves an inner `grouped` body, whose calls cannot be taken back.
+  void invalidate() noexcept { is_invalid_ = true; }
+
+  void launch(const call& c) {
+    leave();
+    require_launchable(c);
+    try {
+      // All post before any waits, because one thread may drive several ranks of a communicator.
+      for_each([&](auto& state) {
+        if (state.links.checker()) post_summaries(state, c);
+      });
+      for_each([&](auto& state) {
+        if (state.links.checker()) await_agreement(state, c);
+      });
+      run_steps(c);
+    } catch (const timeout_error& failure) {
+      fail_all(failure);
+      throw;
+    } catch (const backend_error& failure) {
+      fail_all(failure);
+      throw;
+    }
+    is_launched_ = true;
+  }
+
+  step_queue steps;
+  batch_buffers buffers;  // only in checked mode
+
+ private:
+  static constexpr auto relaxed = std::memory_order_relaxed;
+
+  [[gnu::noinline]] void admit(communicator_state& state) {
+    state.enter_batch();
+    batch_entry& entry = state.in_batch;
+    entry.is_member_ = true;
+    entry.is_open_.store(true, relaxed);
+    entry.sends_to_itself_.clear();
+    entry.receives_from_itself_.clear();
+    entry.next_ = std::exchange(first_, state.keep_open());
+    unclosed_ = &state;
+    state.scopes->enter(&open_scopes::batch, this);
+  }
+
+  void leave() noexcept {
+    if (std::exchange(has_left_, true)) return;
+    this_thread.batch = nullptr;
+    for_each([](auto& state) { state.scopes->leave(&open_scopes::batch); });
+  }
+
+  void require_launchable(const call& c) {
+    if (is_invalid_) {
+      throw backend_error(first_->message(
+          c, "nothing was launched, because an exception left an inner grouped() body"));
+    }
+    for_each([&](auto& state) {
+      if (state.in_batch.has_work()) state.require_usable(c);
+      require_own_transfers_match(state, c);
+    });
+    buffers.require_alive(
+        [this](communicator_state& state, const call& made, const std::string& cause) {
+          if (is_compared(state, made)) note_refusal(state, made, cause);
+          throw argument_error(state.message(made, cause));
+        });
+  }
+
+  /// They match in order, and NCCL would copy what is sent however small the buffer that gets it.
+  static void require_own_transfers_match(const communicator_state& state, const call& c) {
+    const auto& sends = state.in_batch.sends_to_itself_;
+    const auto& receives = state.in_batch.receives_from_itself_;
+    const auto [sent, received] =
+        std::mismatch(sends.begin(), sends.end(), receives.begin(), receives.end());
+    if (sent == sends.end() && received == receives.end()) return;
+    throw argument_error(state.message(
+        c, sent != sends.end() && received != receives.end()
+               ? concat("this rank sends itself ", *sent, " bytes, but receives ", *received,
+                        " from itself")
+               : concat("this rank's sends to itself (", sends.size(), ") and its receives from ",
+                        "itself (", receives.size(), ") do not pair up")));
+  }
+
+  /// The first launch has been open since the body began, and holds the body's own calls.
+  void run_steps(const call& c) {
+    has_begun_ = true;
+    for (step_time now;; now = steps.next(), reopen()) {
+      steps.run_through({now.round, now.launch, step_kind::enqueued});
+      for_each([](auto& state) {
+        state.in_batch.is_open_.store(false, relaxed);
+        if (state.in_batch.has_work()) state.progress.begin(activity::launching);
+      });
+      bool is_in_background = false;
+      while (unclosed_ != nullptr) is_in_background |= next_unclosed().close_batch(c);
+      steps.run_through({now.round, now.launch, step_kind::blocking});
+      for_each([&](auto& state) { state.finish_batch(c, is_in_background); });
+      if (!steps.empty() && steps.next().kind == step_kind::local) steps.run_through(steps.next());
+      if (steps.empty()) return;
+    }
+  }
+
+  void reopen() {
+    for_each([](auto& state) {
+      state.enter_batch();
+      state.in_batch.is_open_.store(true, relaxed);
+    });
+    unclosed_ = first_.get();
+  }
+
+  void fail_all(const error& failure) {
+    for_each([&](auto& state) {
+      if (state.in_batch.has_work()) state.health.fail(failure.what());
+    });
+  }
+
+  [[gnu::cold, gnu::noinline]] void fail_dropped(communicator_state& state) const noexcept {
+    try {
+      if (state.links.checker()) state.links.checker()->drop();
+      // The other end may have been launched, and would pair with this rank's next transfer.
+      if (&state == refused_on_) {
+        state.fail_and_explain("a group was dropped because of " + refused_transfer_,
+                               watch_link::reason::mismatch);
+      }
+    } catch (...) {  // the exception that dropped the batch is the cause
+    }
+    // Other ranks may have launched their half of what was dropped.
+    if (!state.in_batch.has_work()) return;
+    // It could not be stopped while the batch was open.
+    if (state.failed() || has_begun_) state.stop();
+    state.health.fail("a group that held its work was dropped because of an exception");
+  }
+
+  communicator_state& next_unclosed() noexcept {
+    return *std::exchange(unclosed_, unclosed_->in_batch.next_.get());
+  }
+
+  template <class Action>
+  void for_each(Action action) {
+    for (auto* state = first_.get(); state != nullptr; state = state->in_batch.next_.get()) {
+      action(*state);
+    }
+  }
+
+  std::shared_ptr<communicator_state> first_;
+  communicator_state* unclosed_ =
+      nullptr;  // it and those after it are inside their backend's group
+  std::optional<bool> are_launches_blocking_;
+  const communicator_state* refused_on_ = nullptr;
+  std::string refused_transfer_;
+  bool is_invalid_ = false;
+  bool has_begun_ = false;
+  bool is_launched_ = false;
+  bool has_left_ = false;
+};
+
+/// Runs `body` inside the thread's open batch, or else in one of its own, which it then launches.
+template <class Body>
+void run_in_batch(communicator_state& state, const call& c, Body&& body) {
+  state.require_usable(c);
+  std::optional<open_batch> outermost;
+  open_batch* batch = state.batch();
+  if (batch == nullptr) batch = &outermost.emplace();
+  batch->add(state);
+  try {
+    std::forward<Body>(body)();
+  } catch (...) {
+    batch->invalidate();
+    throw;
+  }
+  if (outermost) outermost->launch(c);
+}
+
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <spancl/core/detail/macros.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+namespace SPANCL_NAMESPACE::detail {
+
+class communicator_state;
+
+/// A communicator's place in the open batch. It is kept here so that a batch allocates nothing, and
+/// only the batch changes it.
+class batch_entry {
+ public:
+  batch_entry() {
+    constexpr std::size_t usual_transfers = 16;
+    sends_to_itself_.reserve(usual_transfers);
+    receives_from_itself_.reserve(usual_transfers);
+  }
+
+  [[nodiscard]] bool is_member() const noexcept { return is_member_; }
+  /// Its calls there are recorded but not launched. Any thread may ask this and the next.
+  [[nodiscard]] bool is_open() const noexcept { return is_open_; }
+  [[nodiscard]] bool has_work() const noexcept { return has_work_; }
+
+  /// The batch knows that it has work here, and no capture needs to hear of its calls.
+  [[nodiscard]] bool takes_calls_unseen() const noexcept { return takes_calls_unseen_; }
+
+ private:
+  friend class open_batch;
+
+  std::shared_ptr<communicator_state> next_;  // the list also keeps its members from closing
+  bool is_member_ = false;
+  bool takes_calls_unseen_ = false;
+  std::atomic<bool> is_open_ = false;
+  std::atomic<bool> has_work_ = false;
+  std::vector<std::size_t> sends_to_itself_;  // in bytes
+  std::vector<std::size_t> receives_from_itself_;
+};
+
+}  // namespace SPANCL_NAMESPACE::detail

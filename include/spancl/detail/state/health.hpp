@@ -1,0 +1,58 @@
+#pragma once
+
+#include <spancl/core/detail/macros.hpp>
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <string>
+
+namespace SPANCL_NAMESPACE::detail {
+
+/// How another thread has failed a communicator, until its own thread has noticed.
+enum class interruption : std::uint8_t { none, abort, mismatch };
+
+/// Whether a communicator takes calls, and whether they may take the fast path. Any thread may ask,
+/// and may fail it.
+class health_record {
+ public:
+  [[nodiscard, SPANCL_DETAIL_INLINE]] bool allows_fast_path() const noexcept {
+    return flags_.load(std::memory_order_relaxed) == 0;
+  }
+  [[nodiscard]] bool is_usable() const noexcept { return (flags_ & (failed | suspended)) == 0; }
+  [[nodiscard]] bool has_failed() const noexcept { return (flags_ & failed) != 0; }
+  [[nodiscard]] bool is_interrupted() const noexcept { return interruption_ != interruption::none; }
+
+  /// Only once it has failed.
+  [[nodiscard]] const std::string& cause() const noexcept { return cause_; }
+
+  /// For a feature that has work to do at every call.
+  void force_slow_path() noexcept { flags_ |= always_slow; }
+
+  void set_suspended(bool is_suspended) noexcept {
+    is_suspended ? flags_ |= suspended : flags_ &= ~suspended;
+  }
+
+  /// The first cause is the one that is kept.
+  [[gnu::cold, gnu::noinline]] void fail(const std::string& cause,
+                                         interruption how = interruption::none) {
+    const std::lock_guard lock(mutex_);
+    if (how == interruption::none || !has_failed()) interruption_ = how;
+    if (!has_failed()) cause_ = cause;
+    flags_ |= failed;
+  }
+
+  interruption take_interruption() noexcept { return interruption_.exchange(interruption::none); }
+
+ private:
+  static constexpr unsigned always_slow = 1;
+  static constexpr unsigned suspended = 2;
+  static constexpr unsigned failed = 4;
+
+  std::atomic<unsigned> flags_ = 0;
+  std::atomic<interruption> interruption_ = interruption::none;
+  std::mutex mutex_;
+  std::string cause_;
+};
+
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <spancl/core/detail/macros.hpp>
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+
+namespace SPANCL_NAMESPACE::detail {
+
+/// Where a communicator's thread is.
+enum class activity : std::uint8_t {
+  none,
+  launching,  // inside NCCL or MPI, with no deadline
+  waiting,    // in a wait of the library's, which has one
+};
+
+/// What a communicator's thread is doing, and which of its calls have finished. It is kept for the
+/// watchdog, so any thread may read. Calls are counted as the history counts them.
+class progress_record {
+ public:
+  [[nodiscard]] activity doing() const noexcept { return doing_; }
+  /// How many calls are known to have finished.
+  [[nodiscard]] std::uint64_t confirmed() const noexcept { return confirmed_; }
+  /// The oldest call that is known not to have, counted from 1; or 0.
+  [[nodiscard]] std::uint64_t unfinished() const noexcept { return unfinished_; }
+  /// A wait then says nothing of the calls on the other streams.
+  [[nodiscard]] bool has_several_streams() const noexcept { return has_several_streams_; }
+  /// The limit that the present wait has in place of the timeout, or 0.
+  [[nodiscard]] std::chrono::milliseconds own_limit() const noexcept { return own_limit_; }
+
+  [[SPANCL_DETAIL_INLINE]] void begin(activity now) noexcept { doing_.store(now, relaxed); }
+  void confirm(std::uint64_t calls) noexcept { confirmed_.store(calls, relaxed); }
+  void note_unfinished(std::uint64_t oldest) noexcept { unfinished_ = oldest; }
+  void note_another_stream() noexcept { has_several_streams_.store(true, relaxed); }
+  void limit_waits(std::chrono::milliseconds limit) noexcept { own_limit_ = limit; }
+
+ private:
+  static constexpr auto relaxed = std::memory_order_relaxed;
+
+  std::atomic<activity> doing_ = activity::none;
+  std::atomic<bool> has_several_streams_ = false;
+  std::atomic<std::uint64_t> confirmed_ = 0;
+  std::atomic<std::uint64_t> unfinished_ = 0;
+  std::atomic<std::chrono::milliseconds> own_limit_{};
+};
+
+/// Says for a scope what the communicator's thread is doing.
+class activity_scope {
+ public:
+  activity_scope(progress_record& progress, activity now)
+      : progress_(progress), before_(progress.doing()) {
+    progress.begin(now);
+  }
+  activity_scope(const activity_scope&) = delete;
+  activity_scope& operator=(const activity_scope&) = delete;
+  ~activity_scope() { progress_.begin(before_); }
+
+ private:
+  progress_record& progress_;
+  activity before_;
+};
+
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <spancl/core/detail/macros.hpp>
+
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+namespace SPANCL_NAMESPACE::detail {
+
+class communicator_state;
+class open_batch;
+struct call;
+
+/// Hears of each communicator that is used while the library captures a graph.
+class open_capture {
+ public:
+  virtual void keep(communicator_state& state, const call& c) = 0;
+
+ protected:
+  ~open_capture() = default;
+};
+
+/// The `grouped` and `capture` calls that a thread is inside.
+struct open_scopes {
+  open_batch* batch = nullptr;
+  open_capture* capture = nullptr;
+};
+
+// Visible, so that a program and its shared objects normally have one copy.
+[[gnu::visibility("default")]] inline constinit thread_local open_scopes this_thread{};
+
+/// Finds the open scopes for a communicator and all that descend from it.
+///
+/// A version script or `RTLD_LOCAL` gives a shared object a `this_thread` of its own. So a scope is
+/// also entered in the copy of the object that made the first communicator, which all can reach.
+class scope_finder {
+ public:
+  /// False if `find` would find nothing.
+  [[nodiscard, SPANCL_DETAIL_INLINE]] bool may_find_any() const noexcept {
+    const auto bits = [](const void* scope) { return reinterpret_cast<std::uintptr_t>(scope); };
+    return (entered_.load(std::memory_order_relaxed) | bits(this_thread.batch) |
+            bits(this_thread.capture)) != 0;
+  }
+
+  [[nodiscard]] open_scopes find() const noexcept {
+    open_scopes found = this_thread;
+    if (entered_.load(std::memory_order_relaxed) == 0) return found;
+    const open_scopes& shared = of_maker_();
+    if (found.batch == nullptr) found.batch = shared.batch;
+    if (found.capture == nullptr) found.capture = shared.capture;
+    return found;
+  }
+
+  /// Returns the scope of that kind that was open before, for `leave`.
+  template <class Scope>
+  Scope* enter(Scope* open_scopes::* kind, Scope* scope) noexcept {
+    ++entered_;
+    return std::exchange(of_maker_().*kind, scope);
+  }
+
+  template <class Scope>
+  void leave(Scope* open_scopes::* kind, Scope* outer = nullptr) noexcept {
+    of_maker_().*kind = outer;
+    --entered_;
+  }
+
+ private:
+  std::atomic<unsigned> entered_ = 0;  // on any thread
+  open_scopes& (*of_maker_)() = []() -> open_scopes& { return this_thread; };
+};
+
+}  // namespace SPANCL_NAMESPACE::detail

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <spancl/core/detail/leak.hpp>
+#include <spancl/nccl/detail/backend.hpp>
+#include <spancl/nccl/detail/completion_tracker.hpp>
+#include <spancl/nccl/detail/teardown.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+/// `nccl_state` with what needs threads.
+class full_state final : public nccl_state {
+ public:
+  using nccl_state::nccl_state;
+
+  /// A state with no handle yet. The communicator shares the pointer with the graphs, registrations
+  /// and caches that use it, and the last of them closes it. Its memory may live on, for references
+  /// to find it closed.
+  static std::shared_ptr<nccl_state> make(membership members, options effective, int device,
+                                          const nccl_state* parent) {
+    const auto state =
+        std::make_shared<full_state>(std::move(members), std::move(effective), device, parent);
+    std::shared_ptr<nccl_state> open(
+        state.get(), [kept = state](nccl_state* /*state*/) mutable { let_go(std::move(kept)); });
+    state->open_ = open;
+    return open;
+  }
+
+  [[nodiscard]] std::shared_ptr<communicator_state> keep_open() override { return open_.lock(); }
+
+  void stop() noexcept override { handle->stop(stop_deadline()); }
+
+  [[nodiscard]] std::string stop_failure() const override {
+    return handle->is_released() ? "" : handle->stop_failure();
+  }
+
+  void wait(cudaStream_t stream, const call& c) override { wait_for_stream(*this, stream, c); }
+
+  void track(cudaStream_t stream) override {
+    const device_guard guard(device);
+    if (!completions_) completions_.emplace(*this);
+    completions_->record(stream, history.recorded());
+  }
+
+  std::byte* stage(cudaStream_t stream, const call& c, std::size_t bytes) override {
+    if (handle->staging.size() < bytes) {
+      wait(stream, c);  // allocating may wait for the device, with no deadline
+      run_bounded(*this, c,
+                  [held = handle, ranks = size, bytes] { held->staging.allocate(ranks, bytes); });
+    }
+    return handle->staging.data();
+  }
+
+  void run_and_wait(cudaStream_t stream, staged_launch<nccl_backend> launch, const call& c,
+                    input in, output out) override {
+    if (!may_block_in_launch(c)) {
+      const nccl_backend backend(*this, stream);
+      backend.complete(launch(backend, c, in, out));
+      wait(stream, c);
+      return;
+    }
+    // Earlier work first: once a thread is stuck inside NCCL, it could not be stopped.
+    wait(stream, c);
+    confirm(1);
+    // That thread may outlive the caller's stream, so it gets its own.
+    const stream_share own = create_stream(device, false);
+    run_bounded(*this, c, [this, memory = shared_from_this(), own, launch, c, in, out] {
+      // In a group a launch only reads the state, even on a non-blocking communicator.
+      const nccl_backend backend(*this, own.get());
+      backend.begin_group();
+      const status result = backend.end_group(c, launch(backend, c, in, out));
+      api().check("NCCL's call", static_cast<ncclResult_t>(result));
+    });
+    connections.note_run(c);
+    wait(own.get(), c);
+  }
+
+  void mark_closed() override {
+    is_closed_ = true;
+    completions_.reset();
+    nccl_state::mark_closed();
+  }
+
+ private:
+  static void let_go(std::shared_ptr<full_state> state) noexcept {
+    nccl_state* const only = state.get();
+    if (state->is_inherited()) {
+      leak(std::move(state));
+    } else if (!state->is_closed_) {
+      report_instead_of_throwing([&] { tear_down({&only, 1}, {}); },
+                                 state->settings.watch != spancl::watch::off);
+    }
+  }
+
+  std::weak_ptr<nccl_state> open_;
+  std::optional<completion_tracker> completions_;
+  bool is_closed_ = false;
+};
+
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

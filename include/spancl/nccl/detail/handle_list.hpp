@@ -1,0 +1,65 @@
+#pragma once
+
+// One thread that drives several ranks must make NCCL's calls for all of them in one group.
+
+#include <spancl/nccl/detail/state.hpp>
+
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+using handle_list = std::vector<std::shared_ptr<nccl_handle>>;
+
+inline handle_list handles_of(std::span<nccl_state* const> states) {
+  handle_list all;
+  all.reserve(states.size());
+  for (const nccl_state* state : states) all.push_back(state->handle);
+  return all;
+}
+
+/// Calls `action` on each with its device current, in one NCCL group if there are several.
+template <class Action>
+void for_each_in_nccl_group(const char* function, const handle_list& all, Action action) {
+  const nccl_api& api = all.front()->api;
+  const bool is_group = all.size() > 1;
+  if (is_group) api.check("ncclGroupStart", api.group_start());
+  ncclResult_t failure = ncclSuccess;
+  for (const auto& one : all) {
+    const ncclResult_t result =
+        cudaSetDevice(one->device) == cudaSuccess ? action(*one) : ncclUnhandledCudaError;
+    if (failure == ncclSuccess && result != ncclInProgress) failure = result;
+  }
+  const ncclResult_t ended = is_group ? api.group_end() : ncclSuccess;
+  api.check(function, failure != ncclSuccess ? failure : ended);
+}
+
+inline void abort_handles(const handle_list& all) noexcept {
+  try {
+    for_each_in_nccl_group("ncclCommAbort", all,
+                           [](nccl_handle& one) { return one.free_with(one.api.abort); });
+  } catch (...) {  // nothing else is left to try
+  }
+  for (const auto& one : all) one->free_the_rest();
+}
+
+inline void destroy_handles(const handle_list& all) {
+  const nccl_api& api = all.front()->api;
+  // Where finalizing waits for the host's other ranks, a thread that frees several of them one by
+  // one would wait for itself. Destroying leaves the wait to the process's last rank.
+  if (api.version < since::finalize_barrier) {
+    try {
+      for_each_in_nccl_group("ncclCommFinalize", all,
+                             [&](nccl_handle& one) { return api.finalize(one.get()); });
+      for (const auto& one : all) one->wait_until_ready("ncclCommFinalize");
+    } catch (...) {
+      abort_handles(all);
+      throw;
+    }
+  }
+  for (const auto& one : all) api.check("ncclCommDestroy", one->free_with(api.destroy));
+  for (const auto& one : all) one->free_the_rest();
+}
+
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

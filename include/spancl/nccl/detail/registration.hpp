@@ -1,0 +1,56 @@
+#pragma once
+
+#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/core/detail/error_context.hpp>
+#include <spancl/nccl/detail/backend.hpp>
+#include <spancl/nccl/detail/waits.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+inline void* register_locally(const nccl_backend& b, const call& c, input memory) {
+  begin_blocking(b, c);
+  if (memory.count == 0) return nullptr;
+  void* handle = nullptr;
+  with_context(b.state().message(c, ""), [&] {
+    const device_guard guard(b.state().device);
+    const nccl_handle& on = *b.state().handle;
+    on.api.check("ncclCommRegister",
+                 on.api.register_buffer(on.get(), const_cast<std::byte*>(memory.data),
+                                        memory.count * c.type.size, &handle));
+  });
+  return handle;
+}
+
+inline void* register_everywhere(const nccl_backend& b, const call& c, input memory) {
+  nccl_state& state = b.state();
+  begin_blocking(b, c);
+  if (state.api().register_window == nullptr) {
+    throw backend_error(
+        state.message(c, "windows need NCCL 2.27 or later, in both header and library"));
+  }
+  constexpr std::uintptr_t alignment = 4096;
+  if (memory.count == 0) refuse(state, c, "the buffer is empty");
+  if (address_of(memory) % alignment != 0) {
+    refuse(state, c, "a window must start at a multiple of ", alignment,
+           " bytes, as memory from allocator::nccl does");
+  }
+  b.wait(c);
+  admit(state, c, memory, output{});
+  const auto window = std::make_shared<void*>();
+  run_bounded(state, c, [=, held = state.handle, bytes = memory.count * c.type.size] {
+    constexpr int symmetric = 1;  // NCCL_WIN_COLL_SYMMETRIC
+    held->api.check("ncclCommWindowRegister",
+                    held->api.register_window(held->get(), const_cast<std::byte*>(memory.data),
+                                              bytes, window.get(), symmetric));
+    held->wait_until_ready("ncclCommWindowRegister");
+  });
+  state.confirm();
+  state.connections.note_window();
+  return *window;
+}
+
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <spancl/nccl/detail/namespace.hpp>
+
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+/// The first version with each feature.
+namespace since {
+inline constexpr int scalable = NCCL_VERSION(2, 23, 4);
+inline constexpr int float8 = NCCL_VERSION(2, 24, 0);
+inline constexpr int jobs_end_by_polling = NCCL_VERSION(2, 26, 0);
+inline constexpr int shrink = NCCL_VERSION(2, 27, 0);
+inline constexpr int windows = NCCL_VERSION(2, 27, 0);
+inline constexpr int all_to_all = NCCL_VERSION(2, 28, 0);  // gather and scatter too
+inline constexpr int revoke = NCCL_VERSION(2, 28, 7);
+inline constexpr int suspend = NCCL_VERSION(2, 29, 7);
+// It is in 2.32 and not in 2.30.
+inline constexpr int finalize_barrier = NCCL_VERSION(2, 31, 0);
+}  // namespace since
+
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE
