@@ -13,6 +13,7 @@
 #include <spancl/bootstrap/detail/memory_store.ipp>
 #include <spancl/bootstrap/detail/tcp/store.ipp>
 #include <spancl/groups/detail/linking.ipp>
+#include <spancl/mpi/detail/comparing.ipp>
 #include <spancl/nccl/detail/device_memory.ipp>
 #include <spancl/nccl/detail/entries.ipp>
 

@@ -51,8 +51,7 @@ communicator impatient(spancl::options settings = {}, std::shared_ptr<spancl::st
   settings.timeout = 100ms;
   auto state = detail::host::make_state(detail::host::membership_of(world(), {}), settings);
   MPI_Comm_dup(world(), &state->handle);
-  state->window = detail::host::shared_window::open(state->handle, state->rank, state->size);
-  state->open_window = nullptr;
+  state->window.open(state->handle, state->rank, state->size);
   if (shared) detail::link_to_job(*state, shared, "impatient");
   detail::watch_without_store(*state, nullptr);
   MPI_Barrier(world());

@@ -29,7 +29,7 @@ using namespace host_test;
 /// Goes through MPI's collectives, as if the ranks were on several machines, unless `shares`.
 spancl::mpi::communicator world_that(bool shares) {
   auto comm = borrow_world();
-  if (!shares) state_of(comm).open_window = nullptr;
+  if (!shares) state_of(comm).window.do_without();
   return comm;
 }
 

@@ -72,7 +72,7 @@ class communicator
     auto& aborted = state(call.kind, where);
     detail::require_no_batch(aborted, call);
     aborted.health.fail(aborted.message(call, "it was aborted"), detail::interruption::abort);
-    aborted.leave_window();
+    aborted.window.abandon();
   }
 
   /// Frees what the library made, and leaves this empty, also if it throws. All ranks call it, for

@@ -5,8 +5,7 @@
 
 #include <spancl/core/op.hpp>
 #include <spancl/mpi/detail/copying.hpp>
-#include <spancl/mpi/detail/small_floats.hpp>
-#include <spancl/mpi/detail/vectors.hpp>
+#include <spancl/mpi/detail/formats.hpp>
 
 #include <algorithm>
 #include <cstddef>

@@ -52,10 +52,12 @@ class mpi_backend {
   }
 
   status launch(tag<operation::reduce_scatter>, const call& c, input in, output out) const {
-    if (must_compose(c, in.count * mpi_reduction::growth(c, state_.size))) {
-      return composition<operation::reduce_scatter_v>::run(*this, c, cut(c, in, out.count), out);
-    }
-    return collect<host::reduce_scatter>(c, in, out);
+    return reduce_blocks(c, cut(c, in, out.count), in.count, out);
+  }
+
+  status launch(tag<operation::reduce_scatter_v>, const call& c, packed_input ins,
+                output out) const {
+    return reduce_blocks(c, ins, ins.offset(state_.size), out);
   }
 
   status launch(tag<operation::gather> kind, const call& c, input in, output out) const {
@@ -70,17 +72,11 @@ class mpi_backend {
     return collect_or_compose<host::all_to_all>(kind, c, in, out, in.count);
   }
 
-  // For these four, `c.count` is the layout's total, which even a rank without the buffer knows.
+  // For these three, `c.count` is the layout's total, which even a rank without the buffer knows.
 
   status launch(tag<operation::all_gather_v> kind, const call& c, input in,
                 packed_output outs) const {
     return collect_or_compose<host::all_gather_v>(kind, c, in, outs, c.count);
-  }
-
-  status launch(tag<operation::reduce_scatter_v> kind, const call& c, packed_input ins,
-                output out) const {
-    return collect_or_compose<host::reduce_scatter_v>(
-        kind, c, ins, out, c.count * mpi_reduction::growth(c, state_.size));
   }
 
   status launch(tag<operation::gather_v> kind, const call& c, input in, packed_output outs) const {
@@ -104,12 +100,12 @@ class mpi_backend {
     return attempt(c, [&] { state_.barrier(c); });
   }
 
-  status launch(tag<operation::send>, const call& c, input in, output out) const {
-    return transfer<start_send>(c, in, out);
+  status launch(tag<operation::send>, const call& c, input in, output /*out*/) const {
+    return transfer(c, in);
   }
 
-  status launch(tag<operation::recv>, const call& c, input in, output out) const {
-    return transfer<start_recv>(c, in, out);
+  status launch(tag<operation::recv>, const call& c, input /*in*/, output out) const {
+    return transfer(c, out);
   }
 
   void begin_group() const { state_.transfers.hold(); }
@@ -233,10 +229,18 @@ class mpi_backend {
     return collect<Run>(c, in, out);
   }
 
-  template <auto Start>
-  status transfer(const call& c, input in, output out) const {
+  template <class Blocks>
+  status reduce_blocks(const call& c, const Blocks& ins, std::size_t total, output out) const {
+    if (must_compose(c, total * mpi_reduction::growth(c, state_.size))) {
+      return composition<operation::reduce_scatter_v>::run(*this, c, ins, out);
+    }
+    return attempt(c, [&] { host::reduce_scatter(state_, c, ins, total, out); });
+  }
+
+  template <class Byte>
+  status transfer(const call& c, block<Byte> message) const {
     return attempt(c, [&] {
-      Start(state_, c, in, out);
+      start_transfer(state_, c, message);
       finish_transfers(c);
     });
   }

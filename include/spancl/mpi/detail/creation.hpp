@@ -7,12 +7,14 @@
 #include <spancl/core/detail/token.hpp>
 #include <spancl/detail/state/effective_options.hpp>
 #include <spancl/groups/detail/linking.hpp>
-#include <spancl/mpi/detail/checker.hpp>
 #include <spancl/mpi/detail/state.hpp>
 
+#include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -101,12 +103,31 @@ inline void create_among_members(const host_state& parent, const group_plan& pla
   require_success(parent, plan.origin, code, "MPI_Comm_create_group");
 }
 
+/// Two steps are needed anyway: a late rank passes the first even if the others have given up.
+inline std::string_view gather_summaries(communicator_state& base, const call& c,
+                                         std::string_view own) {
+  auto& state = static_cast<host_state&>(base);
+  auto longest = static_cast<int>(own.size());
+  void* agreed = std::memcpy(state.scratch.reserve(sizeof longest), &longest, sizeof longest);
+  if (!state.finishes(c, "MPI_Iallreduce", MPI_Iallreduce, MPI_IN_PLACE, agreed, 1, MPI_INT,
+                      MPI_MAX)) {
+    return {};
+  }
+  std::memcpy(&longest, agreed, sizeof longest);
+  const std::size_t bytes = static_cast<std::size_t>(longest) * state.global_ranks.size();
+  char* all = reinterpret_cast<char*>(state.scratch.reserve(bytes));
+  std::fill_n(all, bytes, '\0');
+  own.copy(all + (std::ptrdiff_t{longest} * state.rank), own.size());
+  const bool has_come = state.finishes(c, "MPI_Iallgather", MPI_Iallgather, MPI_IN_PLACE, longest,
+                                       MPI_BYTE, all, longest, MPI_BYTE);
+  return {all, has_come ? bytes : 0};
+}
+
 inline std::shared_ptr<host_state> make_state(membership members, options effective,
                                               const host_state* parent = nullptr) {
   auto state = std::make_shared<host_state>(std::move(members), std::move(effective), parent);
-
   if (state->settings.checked && state->size > 1)
-    state->links.attach(std::make_unique<mpi_checker>(*state));
+    check_collectives(*state, {&gather_summaries, &is_finalized});
   return state;
 }
 
@@ -148,7 +169,7 @@ inline void duplicate(MPI_Comm comm, host_state& state, const call& c) {
   int code = MPI_Comm_idup(comm, made.get(), &request);
   if (code == MPI_SUCCESS) code = finish_request(request, state.settings.timeout);
   if (code == timed_out) {
-    [[maybe_unused]] const MPI_Comm* const leaked = made.release();  // MPI may still write there
+    leak(std::move(made));  // MPI may still write there
     throw timeout_error(state.message(
         c, concat("timed out after ", state.settings.timeout,
                   "; every rank of the MPI communicator must call borrow, and some never did")));
@@ -161,15 +182,11 @@ inline void duplicate(MPI_Comm comm, host_state& state, const call& c) {
 
 /// Rank 0's random token, which keeps this communicator apart from all others in a store.
 inline std::string share_token(host_state& state, const call& c) {
-  std::string token = random_token();
-  std::byte* staged = state.staging.reserve(token.size());
-  token.copy(reinterpret_cast<char*>(staged), token.size());
-  MPI_Request request = MPI_REQUEST_NULL;
-  state.check(
-      c, MPI_Ibcast(staged, static_cast<int>(token.size()), MPI_BYTE, 0, state.handle, &request),
-      "MPI_Ibcast");
-  state.await(c, request, "MPI_Ibcast");
-  return {reinterpret_cast<const char*>(staged), token.size()};
+  const std::string token = random_token();
+  char* staged = reinterpret_cast<char*>(state.staging.reserve(token.size()));
+  const auto bytes = static_cast<int>(token.copy(staged, token.size()));
+  if (!state.finishes(c, "MPI_Ibcast", MPI_Ibcast, staged, bytes, MPI_BYTE, 0)) state.time_out(c);
+  return {staged, token.size()};
 }
 
 inline std::shared_ptr<host_state> create_borrowed(MPI_Comm comm, options given,

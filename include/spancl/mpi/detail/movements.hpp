@@ -7,7 +7,7 @@
 // pointers alone.
 
 #include <spancl/mpi/detail/copying.hpp>
-#include <spancl/mpi/detail/shared_gather.hpp>
+#include <spancl/mpi/detail/shared_collectives.hpp>
 
 #include <mpi.h>
 
@@ -218,30 +218,19 @@ inline void all_to_all_v_in_part(host_state& state, const call& c, packed_input 
   }
 }
 
-/// Calls `start(offset, bytes, tag)` for each piece of a message. The last piece is never full, so
-/// that ends with different sizes always notice.
-template <class Start>
-void start_message(host_state& state, const call& c, std::size_t total, const char* function,
-                   Start start) {
+/// Starts to send an `input`, or to receive an `output`. The last piece is never full, so that ends
+/// with different sizes always notice.
+template <class Byte>
+void start_transfer(host_state& state, const call& c, block<Byte> message) {
   const int tag = is_point_to_point(c.kind) ? message_tag : composed_tag;
   if (tag == message_tag && is_compared(state, c))
     state.transfers.checks.start(state, c, state.handle);
+  const std::size_t total = bytes_of(c, message);
   for (std::size_t at = 0; at <= total; at += state.piece_limit) {
-    state.check(c, start(at, static_cast<int>(std::min(state.piece_limit, total - at)), tag),
-                function);
+    const auto bytes = static_cast<int>(std::min(state.piece_limit, total - at));
+    state.check(c, state.transfers.start(message.data + at, bytes, c.peer, tag, state.handle),
+                std::is_const_v<Byte> ? "MPI_Isend" : "MPI_Irecv");
   }
-}
-
-inline void start_send(host_state& state, const call& c, input in, output /*out*/) {
-  start_message(state, c, bytes_of(c, in), "MPI_Isend", [&](std::size_t at, int bytes, int tag) {
-    return state.transfers.start_send(in.data + at, bytes, c.peer, tag, state.handle);
-  });
-}
-
-inline void start_recv(host_state& state, const call& c, input /*in*/, output out) {
-  start_message(state, c, bytes_of(c, out), "MPI_Irecv", [&](std::size_t at, int bytes, int tag) {
-    return state.transfers.start_receive(out.data + at, bytes, c.peer, tag, state.handle);
-  });
 }
 
 }  // namespace SPANCL_NAMESPACE::detail::host

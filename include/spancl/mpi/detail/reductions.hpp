@@ -5,12 +5,12 @@
 
 #include <spancl/mpi/detail/movements.hpp>
 #include <spancl/mpi/detail/mpi_reduction.hpp>
-#include <spancl/mpi/detail/shared_reduction.hpp>
 
 #include <mpi.h>
 
 #include <algorithm>
 #include <cstddef>
+#include <type_traits>
 
 namespace SPANCL_NAMESPACE::detail::host {
 
@@ -60,11 +60,11 @@ inline void reduce(host_state& state, const call& c, input in, output out) {
   });
 }
 
-/// Calls `scatter(from, to, how)` with buffers that are apart, unless the window can do the work.
-/// MPI's own in-place form would have to be used by all ranks, and puts the result elsewhere.
-template <class Blocks, class Scatter>
-void reduce_and_scatter(host_state& state, const call& c, const Blocks& ins, std::size_t count,
-                        output out, Scatter scatter) {
+/// MPI gets buffers that are apart: its own in-place form would have to be used by all ranks, and
+/// puts the result elsewhere.
+template <class Blocks>
+void reduce_scatter(host_state& state, const call& c, const Blocks& ins, std::size_t count,
+                    output out) {
   const std::size_t total = count * c.type.size;
   if (shares_memory(state, c)) {
     return shared_reduction(state, c, total, fingerprint(ins, state.size))
@@ -83,29 +83,16 @@ void reduce_and_scatter(host_state& state, const call& c, const Blocks& ins, std
     how.contribute(from, scratch, total);
     from = scratch;
   }
-  scatter(from, to, how);
+  if constexpr (std::is_same_v<Blocks, packed_input>) {
+    const int* counts = place_all(state, ins, c.type.lanes).counts;
+    state.check(c, MPI_Reduce_scatter(from, to, counts, how.type(), how.op(), state.handle),
+                "MPI_Reduce_scatter");
+  } else {
+    const int each = how.count(bytes_of(c, out));
+    state.check(c, MPI_Reduce_scatter_block(from, to, each, how.type(), how.op(), state.handle),
+                "MPI_Reduce_scatter_block");
+  }
   how.finish(to, out.data, bytes_of(c, out));
-}
-
-inline void reduce_scatter(host_state& state, const call& c, input in, output out) {
-  const even_blocks<const std::byte> ins{in.data, out.count, c.type.size};
-  reduce_and_scatter(state, c, ins, in.count, out,
-                     [&](const void* from, void* to, const mpi_reduction& how) {
-                       state.check(c,
-                                   MPI_Reduce_scatter_block(from, to, how.count(bytes_of(c, out)),
-                                                            how.type(), how.op(), state.handle),
-                                   "MPI_Reduce_scatter_block");
-                     });
-}
-
-inline void reduce_scatter_v(host_state& state, const call& c, packed_input ins, output out) {
-  reduce_and_scatter(
-      state, c, ins, ins.offset(state.size), out,
-      [&](const void* from, void* to, const mpi_reduction& how) {
-        const int* counts = place_all(state, ins, c.type.lanes).counts;
-        state.check(c, MPI_Reduce_scatter(from, to, counts, how.type(), how.op(), state.handle),
-                    "MPI_Reduce_scatter");
-      });
 }
 
 }  // namespace SPANCL_NAMESPACE::detail::host

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <spancl/detail/compare/calls.hpp>
 #include <spancl/mpi/detail/state.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <thread>
 #include <vector>
 
@@ -17,8 +15,9 @@ namespace SPANCL_NAMESPACE::detail::host {
 /// window makes it, so that other communicators do not pay for it.
 inline bool shares_memory(host_state& state, const call& c) {
   if (has_deadline(c)) return false;
-  if (state.open_window != nullptr) state.try_window(c);
-  return state.window && state.window->is_open();
+  if (state.window.is_untried()) [[unlikely]]
+    state.open_window(c);
+  return state.window.is_open();
 }
 
 /// A hash of the blocks' sizes.
@@ -61,7 +60,7 @@ class shared_steps {
   /// one.
   shared_steps(host_state& state, const call& c, std::uint64_t blocks, std::uint64_t factor = 0)
       : state_(state),
-        window_(*state.window),
+        window_(state.window.get()),
         call_(c),
         what_(call_summary::of(c)),
         factor_(factor) {
@@ -91,7 +90,6 @@ class shared_steps {
     window_.advance();
     slot& own = window_.slot_of(state_.rank);
     own.what = what_;
-
     own.factor = factor_;
     own.step.store(window_.step(), std::memory_order_release);
     for (int rank = 0; rank < state_.size; ++rank) {
@@ -155,16 +153,12 @@ class shared_steps {
 
   // Every rank sees some slot that differs from its own, so all of them throw.
   [[noreturn, gnu::cold]] void disagree() {
-    std::vector<past_call> seen(static_cast<std::size_t>(state_.size));
-    std::vector<rank_call> versions;
-    for (past_call& one : seen) {
-      const auto rank = static_cast<int>(versions.size());
-      const slot& theirs = window_.slot_of(rank);
-      const bool is_known = has_reached(theirs);
-      if (is_known) one.what = theirs.what;
-      versions.push_back({rank, is_known ? &one : nullptr});
+    std::vector<const call_summary*> seen(static_cast<std::size_t>(state_.size));
+    for (std::size_t rank = 0; rank < seen.size(); ++rank) {
+      const slot& theirs = window_.slot_of(static_cast<int>(rank));
+      if (has_reached(theirs)) seen[rank] = &theirs.what;
     }
-    state_.health.fail(state_.message(call_, compare_calls(versions, state_.group())));
+    state_.health.fail(state_.message(call_, compare_summaries(state_, seen)));
     throw mismatch_error(state_.health.cause());
   }
 

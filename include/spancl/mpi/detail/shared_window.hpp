@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <new>
 #include <utility>
 #include <vector>
@@ -161,6 +162,36 @@ class shared_window {
   std::uint64_t step_ = 0;
   std::atomic<bool> has_left_ = false;
   std::shared_ptr<shared_window> self_;  // the attribute's share
+};
+
+/// A communicator's window, which is made when a call first could use it.
+class lazy_window {
+ public:
+  [[nodiscard]] bool is_untried() const { return open_ != nullptr; }
+  [[nodiscard]] bool is_open() const { return made_ && made_->is_open(); }
+  [[nodiscard]] shared_window& get() const { return *made_; }
+
+  void do_without() { open_ = nullptr; }
+
+  /// Collective.
+  void open(MPI_Comm comm, int rank, int size) {
+    auto made = std::exchange(open_, nullptr)(comm, rank, size);
+    const std::lock_guard lock(mutex_);
+    made_ = std::move(made);
+  }
+
+  /// Tells the ranks that wait there. Any thread may call it.
+  void abandon() noexcept {
+    const std::lock_guard lock(mutex_);
+    if (made_ && !is_finalized()) made_->abandon();
+  }
+
+ private:
+  // MPI calls back into the code that opens a window, so that must be the code that made the
+  // communicator, which stays loaded.
+  decltype(&shared_window::open) open_ = &shared_window::open;
+  std::shared_ptr<shared_window> made_;  // a window that is open also owns itself
+  std::mutex mutex_;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail::host

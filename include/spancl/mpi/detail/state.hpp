@@ -12,12 +12,10 @@
 #include <cerrno>
 #include <cstddef>
 #include <cstdio>
+#include <cstring>
 #include <exception>
 #include <memory>
-#include <mutex>
 #include <new>
-#include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -44,7 +42,7 @@ class arena {
 
   /// For when MPI may still write there: a collective cannot be cancelled.
   void leak() noexcept {
-    [[maybe_unused]] const std::byte* const leaked = data_.release();
+    detail::leak(std::move(data_));
     size_ = 0;
   }
 
@@ -65,7 +63,7 @@ class host_state final : public communicator_state {
 
   ~host_state() override {
     if (is_inherited()) {
-      leak(std::tuple(std::move(links), std::move(window)));
+      leak(std::move(links));
       return;
     }
     if (std::uncaught_exceptions() > exceptions_at_creation_) stop();
@@ -92,7 +90,7 @@ class host_state final : public communicator_state {
     }
     // After a failure messages may still come, and would match in whatever reused the context.
     if (failed()) stop();
-    if (window && !window->close(handle, settings.timeout)) {
+    if (window.is_open() && !window.get().close(handle, settings.timeout)) {
       time_out(c, " waiting for the other ranks to close the communicator");
     }
     if (!failed()) check(c, MPI_Comm_free(&handle), "MPI_Comm_free");
@@ -108,28 +106,17 @@ class host_state final : public communicator_state {
       fail(c, code, function);
   }
 
-  /// Waits, with the deadline, for a collective that uses no memory but the two arenas.
-  void await(const call& c, MPI_Request request, const char* function) {
-    const int code = finish_request(request, timeout(), [&] { return failed(); });
-    if (code != MPI_SUCCESS) {
-      staging.leak();
-      scratch.leak();
-    }
-    if (code == timed_out) time_out(c);
-    check(c, code, function);
+  /// Calls MPI's non-blocking collective `start`, with no memory but the two arenas, and waits for
+  /// it. False at the deadline.
+  template <class Start, class... Arguments>
+  bool finishes(const call& c, const char* name, Start start, Arguments... arguments) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    check(c, start(arguments..., handle, &request), name);
+    return await(c, request, name);
   }
 
   void barrier(const call& c) {
-    MPI_Request request = MPI_REQUEST_NULL;
-    check(c, MPI_Ibarrier(handle, &request), "MPI_Ibarrier");
-    await(c, request, "MPI_Ibarrier");
-  }
-
-  /// Puts a deadline in front of a blocking MPI call. It takes two barriers, because a late rank
-  /// passes the first even if the others have given up on it.
-  [[gnu::cold, gnu::noinline]] void wait_for_all(const call& c) {
-    barrier(c);
-    barrier(c);
+    if (!finishes(c, "MPI_Ibarrier", MPI_Ibarrier)) time_out(c);
   }
 
   void finish_batch(const call& c, bool /*is_in_background*/) override {
@@ -141,23 +128,16 @@ class host_state final : public communicator_state {
   void stop() noexcept override {
     if (is_finalized()) return;
     transfers.abandon(settings.timeout);
-    leave_window();
+    window.abandon();
   }
 
-  /// Makes the window, if it has not been tried before. Collective.
-  void try_window(const call& c) {
-    const auto open = std::exchange(open_window, nullptr);
-    if (open == nullptr || size == 1) return;
-    wait_for_all(c);
-    auto made = open(handle, rank, size);
-    const std::lock_guard lock(window_mutex_);
-    window = std::move(made);
-  }
-
-  /// Tells the ranks that wait there. Any thread may call it.
-  void leave_window() noexcept {
-    const std::lock_guard lock(window_mutex_);
-    if (window && !is_finalized()) window->abandon();
+  /// Collective. MPI's calls for it have no deadline, so barriers come first. It takes two, because
+  /// a late rank passes the first even if the others have given up on it.
+  [[gnu::cold, gnu::noinline]] void open_window(const call& c) {
+    if (size == 1) return window.do_without();
+    barrier(c);
+    barrier(c);
+    window.open(handle, rank, size);
   }
 
   MPI_Comm handle = MPI_COMM_NULL;    // the library's own; it returns its errors
@@ -169,11 +149,7 @@ class host_state final : public communicator_state {
   /// of 8 and equal on all ranks; only tests change it.
   std::size_t piece_limit = std::size_t{1} << 30U;
 
-  std::shared_ptr<shared_window> window;
-  // Null once it has been called. MPI calls back into the code that opens a window, so that must be
-  // the code that made the communicator, which stays loaded.
-  decltype(&shared_window::open) open_window = &shared_window::open;
-
+  lazy_window window;
   transfer_list transfers;
 
   std::vector<int> counts;  // four arrays, for MPI's variable-size calls
@@ -186,7 +162,25 @@ class host_state final : public communicator_state {
     fail_with(c, describe_failure(function, code), class_of(code));
   }
 
-  std::mutex window_mutex_;
+  bool await(const call& c, MPI_Request& request, const char* function) {
+    try {
+      const int code =
+          finish_request(request, timeout(), [&] { return check_transfers(), failed(); });
+      if (code == MPI_SUCCESS) return true;
+      if (code != timed_out) fail(c, code, function);
+    } catch (const error&) {
+      leak_arenas();
+      throw;
+    }
+    leak_arenas();
+    return false;
+  }
+
+  void leak_arenas() noexcept {
+    staging.leak();
+    scratch.leak();
+  }
+
   int exceptions_at_creation_ = std::uncaught_exceptions();
 };
 
@@ -201,13 +195,8 @@ inline bool has_deadline(const call& c) {
 template <class Blocking, class Immediate, class... Arguments>
 void run_either(host_state& state, const call& c, const char* name, Blocking blocking,
                 Immediate immediate, Arguments... arguments) {
-  if (has_deadline(c)) {
-    MPI_Request request = MPI_REQUEST_NULL;
-    state.check(c, immediate(arguments..., state.handle, &request), name);
-    state.await(c, request, name);
-  } else {
-    state.check(c, blocking(arguments..., state.handle), name);
-  }
+  if (!has_deadline(c)) return state.check(c, blocking(arguments..., state.handle), name);
+  if (!state.finishes(c, name, immediate, arguments...)) state.time_out(c);
 }
 
 /// Calls `step(offset, bytes)` for each piece of `total` bytes.
