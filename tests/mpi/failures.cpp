@@ -39,9 +39,8 @@ std::string message_of(const std::function<void()>& action) {
 }
 
 std::shared_ptr<spancl::store> new_store() {
-  std::string listening;
   const auto group = spancl::detail::broadcast_group_of(world());
-  return open_announced_store(group, place_in(group), spancl::detail::deadline(60s), listening);
+  return open_announced_store(group, place_in(group), spancl::detail::deadline(60s)).shared;
 }
 
 /// A communicator with a short deadline. It is put together by hand, window included, so that on a

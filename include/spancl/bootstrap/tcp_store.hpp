@@ -36,8 +36,6 @@ class tcp_store final : public detail::bases::forwarding_store {
       std::string_view host, int port, std::string_view job,
       std::chrono::milliseconds timeout = std::chrono::minutes(10));
 
-  SPANCL_DETAIL_ENTRY ~tcp_store() override;
-
   /// Returns the port that the server listens on.
   [[nodiscard]] int port() const noexcept { return port_; }
 
@@ -46,12 +44,12 @@ class tcp_store final : public detail::bases::forwarding_store {
   SPANCL_DETAIL_ENTRY void linger(std::chrono::milliseconds limit) noexcept override;
 
  private:
-  SPANCL_DETAIL_ENTRY tcp_store();
+  tcp_store() = default;
 
   std::shared_ptr<store> target() override { return client_; }
 
   int port_ = 0;
-  std::unique_ptr<detail::store_server> server_;
+  std::shared_ptr<detail::store_server> server_;
   std::shared_ptr<store> client_;
 };
 

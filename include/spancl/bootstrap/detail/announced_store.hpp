@@ -22,7 +22,6 @@ struct store_announcement {
   std::array<char, 32> prefix{};  // keeps communicators that share a server apart
   std::array<char, 256> host{};   // empty if the store is in a directory
   int port = 0;
-  bool is_everywhere = false;  // it listens on all addresses, and `host` may not resolve there
   std::array<char, 512> failure{};
 };
 
@@ -45,43 +44,36 @@ inline launcher_environment place_in(const broadcast_group& group) {
   return place;
 }
 
-inline endpoint choose_mpi_endpoint(std::string_view job_id, bool one_host) {
-  if (is_set("SPANCL_STORE")) return requested_endpoint();
-  return one_host ? local_endpoint(job_id) : endpoint{host_name(), 0};
-}
-
-/// Rank 0's part. Returns the server, if this code runs it.
-inline std::shared_ptr<job_server> prepare_store(store_announcement& announcement,
-                                                 const launcher_environment& place,
-                                                 std::string& listening) {
+/// Rank 0's part. It opens no store if that is in a directory.
+inline opened_store prepare_store(store_announcement& announcement,
+                                  const launcher_environment& place, const deadline& limit) {
   const std::string job_id = process_id();
   fill_text(announcement.job_id, job_id);
   fill_text(announcement.prefix, random_token());
-  if (read_variable("SPANCL_STORE").starts_with('/')) return nullptr;
+  if (read_variable("SPANCL_STORE").starts_with('/')) return {};
   require_descriptors_for(place.size);
   try {
-    const endpoint named = choose_mpi_endpoint(job_id, place.one_host);
+    const endpoint named = is_set("SPANCL_STORE") ? requested_endpoint()
+                           : place.one_host       ? local_endpoint(job_id)
+                                                  : endpoint{host_name(), 0};
     const listening_plan plan(named, !place.one_host);
-    auto [bound, server] = serve_in_this_process(plan.address, job_id);
-    announcement.is_everywhere = !plan.why_everywhere.empty();
-    fill_text(announcement.host, announcement.is_everywhere ? named.host : bound.host);
-    announcement.port = bound.port;
-    listening = plan.describe(bound);
-    return server;
+    server_place served = serve_in_this_process(plan.address, job_id);
+    fill_text(announcement.host, plan.why_everywhere.empty() ? served.address.host : named.host);
+    announcement.port = served.address.port;
+    return join_own_server(plan, std::move(served), limit, announcement.prefix.data());
   } catch (const backend_error& failure) {
     throw config_error(concat(failure.what(), "; set SPANCL_STORE to an address of rank 0's host"));
   }
 }
 
 /// Collective over `group`, where `place` is this process's.
-inline std::shared_ptr<store> open_announced_store(const broadcast_group& group,
-                                                   const launcher_environment& place,
-                                                   const deadline& limit, std::string& listening) {
-  if (place.size == 1) return std::make_shared<memory_store>();
+inline opened_store open_announced_store(const broadcast_group& group,
+                                         const launcher_environment& place, const deadline& limit) {
+  if (place.size == 1) return {std::make_shared<memory_store>()};
   store_announcement announcement;
-  std::shared_ptr<job_server> server;
+  opened_store own;
   try {
-    if (place.rank == 0) server = prepare_store(announcement, place, listening);
+    if (place.rank == 0) own = prepare_store(announcement, place, limit);
   } catch (const error& failure) {
     fill_text(announcement.failure, failure.what());
   }
@@ -89,14 +81,13 @@ inline std::shared_ptr<store> open_announced_store(const broadcast_group& group,
   if (announcement.failure.front() != '\0') {
     throw config_error(concat("rank 0 has no store: ", announcement.failure.data()));
   }
+  if (own.shared) return own;
+  const char* const prefix = announcement.prefix.data();
   if (announcement.host.front() == '\0') {
-    return std::make_shared<directory_store>(read_variable("SPANCL_STORE"),
-                                             announcement.prefix.data());
+    return {std::make_shared<directory_store>(read_variable("SPANCL_STORE"), prefix)};
   }
-  const bool is_here = place.rank == 0 && announcement.is_everywhere;
-  return join_job_store({is_here ? "127.0.0.1" : announcement.host.data(), announcement.port},
-                        announcement.job_id.data(), announcement.prefix.data(), std::move(server),
-                        limit);
+  server_place served{{announcement.host.data(), announcement.port}, announcement.job_id.data()};
+  return {std::make_shared<job_store>(std::move(served), limit, prefix)};
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

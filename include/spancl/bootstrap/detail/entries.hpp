@@ -2,7 +2,6 @@
 
 // The ways into the code that starts a job, which entries.ipp and broadcast.ipp define.
 
-#include <spancl/bootstrap/detail/broadcast_group.hpp>
 #include <spancl/core/detail/error_context.hpp>
 #include <spancl/nccl/detail/entries.hpp>
 
@@ -11,6 +10,10 @@
 #include <source_location>
 #include <string>
 #include <vector>
+
+namespace SPANCL_NAMESPACE::detail {
+struct broadcast_group;
+}  // namespace SPANCL_NAMESPACE::detail
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 

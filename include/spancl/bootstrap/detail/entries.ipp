@@ -6,10 +6,8 @@
 #include <spancl/detail/state/effective_options.hpp>
 
 #include <algorithm>
-#include <array>
 #include <functional>
 #include <memory>
-#include <string>
 #include <vector>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
@@ -19,12 +17,8 @@ std::shared_ptr<nccl_state> connect_to_launcher(const connect_request& request) 
     const auto launch = read_launcher_environment();
     const int device =
         select_device(launch.size == 1 ? launch.local_rank.value_or(0) : launch.local_rank);
-    const auto open_store = [&](const deadline& limit, std::string& listening) {
-      return open_launcher_store(launch, limit, &listening);
-    };
-    return start_job(launch.rank, launch.size, {device}, request.settings, request.policies,
-                     open_store)
-        .front();
+    const job_start job(request, launch.rank, launch.size, {device});
+    return job.meet_in(open_launcher_store(launch, job.limit())).front();
   });
 }
 
@@ -32,12 +26,7 @@ std::shared_ptr<nccl_state> connect_to_store(const connect_request& request, con
                                              std::shared_ptr<store> shared) {
   return with_context(request.context(), [&] {
     enter(place.rank, place.size, place.device);
-    const auto open_store = [&](const deadline& /*limit*/, std::string& /*listening*/) {
-      return shared;
-    };
-    return start_job(place.rank, place.size, {place.device}, request.settings, request.policies,
-                     open_store)
-        .front();
+    return job_start(request, place.rank, place.size, {place.device}).meet_in({shared}).front();
   });
 }
 
@@ -76,11 +65,8 @@ state_list connect_devices(const connect_request& request, const std::vector<int
       }
     }
     const auto launch = read_launcher_environment();
-    const auto open_store = [&](const deadline& limit, std::string& listening) {
-      return open_launcher_store(launch, limit, &listening);
-    };
-    return start_job(launch.rank, launch.size, devices, request.settings, request.policies,
-                     open_store);
+    const job_start job(request, launch.rank, launch.size, devices);
+    return job.meet_in(open_launcher_store(launch, job.limit()));
   });
 }
 

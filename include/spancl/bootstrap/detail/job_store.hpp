@@ -5,6 +5,7 @@
 #include <spancl/bootstrap/detail/forwarding_store.hpp>
 #include <spancl/bootstrap/detail/tcp/client.hpp>
 #include <spancl/bootstrap/detail/tcp/server.hpp>
+#include <spancl/bootstrap/detail/torchrun_agent.hpp>
 
 #include <sys/resource.h>
 
@@ -12,7 +13,6 @@
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -86,16 +86,22 @@ inline std::string process_serving(const endpoint& where, std::string_view job_i
   }
 }
 
-/// Gives the address of this process's server, and the server too unless another shared object has
-/// started it.
-inline std::pair<endpoint, std::shared_ptr<job_server>> serve_in_this_process(
-    const endpoint& where, const std::string& job_id) {
+/// Where a job's server is.
+struct server_place {
+  endpoint address;
+  std::string job_id;
+  std::shared_ptr<job_server> server{};  ///< Keeps it running, if this shared object started it.
+  bool is_agent = false;                 ///< torchrun's agent is at the address, and tells where.
+};
+
+/// Starts this process's server, unless it runs already, perhaps in another shared object.
+inline server_place serve_in_this_process(const endpoint& where, const std::string& job_id) {
   try {
     const auto server = job_server::find_or_start(where, job_id);
-    return {server->address(), server};
+    return {server->address(), job_id, server};
   } catch (const backend_error& failure) {
     if (failure.code() != EADDRINUSE || process_serving(where, job_id) != process_id()) throw;
-    return {where, nullptr};
+    return {where, job_id};
   }
 }
 
@@ -114,17 +120,9 @@ inline void require_descriptors_for(int ranks) {
 /// One `connect`'s connection to the job's server.
 class job_store final : public bases::forwarding_store {
  public:
-  /// Makes one attempt to reach the server, and says which process that is in.
-  using dialler = std::function<descriptor(const deadline&, std::string* process)>;
-
-  /// `place` says where the server is, for messages. `prefix` goes before every key. `server`, if
-  /// there is one, is kept running even after its static list has been destroyed.
-  job_store(dialler dial_once, std::string place, std::string prefix,
-            std::shared_ptr<job_server> server, const deadline& limit)
-      : dial_once_(std::move(dial_once)),
-        place_(std::move(place)),
-        prefix_(std::move(prefix)),
-        server_(std::move(server)) {
+  /// `prefix` goes before every key.
+  job_store(server_place place, const deadline& limit, std::string prefix = {})
+      : place_(std::move(place)), prefix_(std::move(prefix)) {
     redial(limit);
   }
 
@@ -154,36 +152,52 @@ class job_store final : public bases::forwarding_store {
     return client_;
   }
 
-  void redial(const deadline& limit) {
-    std::string process;
-    descriptor socket =
-        keep_dialling(limit, concat("rank 0 never came, or its store ", place_, " is out of reach"),
-                      [&] { return dial_once_(limit, &process); });
-    is_served_here_ = process == process_id();
-    const std::lock_guard lock(mutex_);
-    client_ =
-        std::make_shared<store_client>(std::move(socket), "rank 0's store " + place_, prefix_);
+  descriptor greet(const deadline& limit, std::string& process) const {
+    if (!place_.is_agent) return greet_server(place_.address, place_.job_id, limit, &process);
+    // Asks again each time: after a restart the agent first gives the dead rank 0's address.
+    std::string step = "torchrun's agent at " + place_.address.text();
+    try {
+      const auto where = torchrun_agent(dial(place_.address, limit), place_.job_id).look_up();
+      if (!where) throw backend_error("it has not heard from rank 0");
+      step = where->text();
+      return greet_server(*where, place_.job_id, limit, &process);
+    } catch (const backend_error& failure) {
+      throw backend_error(concat(step, ": ", failure.what()), failure.code());
+    }
   }
 
-  dialler dial_once_;
-  std::string place_;
+  void redial(const deadline& limit) {
+    const std::string where = place_.is_agent             ? "for this torchrun job"
+                              : place_.address.is_local() ? "on this host"
+                                                          : "at " + place_.address.text();
+    std::string process;
+    descriptor socket;
+    keep_dialling(limit, concat("rank 0 never came, or its store ", where, " is out of reach"),
+                  [&] { socket = greet(limit, process); });
+    is_served_here_ = process == process_id();
+    const std::lock_guard lock(mutex_);
+    client_ = std::make_shared<store_client>(std::move(socket), "rank 0's store " + where, prefix_);
+  }
+
+  server_place place_;
   std::string prefix_;
-  std::shared_ptr<job_server> server_;
   std::atomic<bool> is_served_here_ = false;
   std::mutex mutex_;
   std::shared_ptr<store_client> client_;
 };
 
-/// Joins the server at a known address.
-inline std::shared_ptr<store> join_job_store(const endpoint& where, const std::string& job_id,
-                                             std::string prefix, std::shared_ptr<job_server> server,
-                                             const deadline& limit) {
-  auto dial_once = [where, job_id](const deadline& time, std::string* process) {
-    return greet_server(where, job_id, time, process);
-  };
-  return std::make_shared<job_store>(std::move(dial_once),
-                                     where.is_local() ? "on this host" : "at " + where.text(),
-                                     std::move(prefix), std::move(server), limit);
+/// The store of a job that is starting.
+struct opened_store {
+  std::shared_ptr<store> shared;
+  std::string listening{};  ///< On the rank that serves it, a sentence that says where.
+};
+
+/// Rank 0 joins the server that listens as it has planned.
+inline opened_store join_own_server(const listening_plan& plan, server_place place,
+                                    const deadline& limit, std::string prefix = {}) {
+  const std::string listening = plan.describe(place.address);
+  place.address = plan.from_here(place.address);
+  return {std::make_shared<job_store>(std::move(place), limit, std::move(prefix)), listening};
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -1,23 +1,24 @@
 #pragma once
 
 #include <spancl/bootstrap/detail/broadcast_group.hpp>
+#include <spancl/core/detail/leak.hpp>
 #include <spancl/mpi/detail/runtime.hpp>
 
 #include <mpi.h>
 
 #include <algorithm>
 #include <cstddef>
-#include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
 inline void broadcast_within(const deadline& limit, std::span<std::byte> bytes, MPI_Comm comm,
                              int rank) {
-  auto buffer = std::make_unique<std::vector<std::byte>>(bytes.begin(), bytes.end());
+  std::vector<std::byte> buffer(bytes.begin(), bytes.end());
   MPI_Request request = MPI_REQUEST_NULL;
-  host::check_mpi("MPI_Ibcast", MPI_Ibcast(buffer->data(), static_cast<int>(bytes.size()), MPI_BYTE,
+  host::check_mpi("MPI_Ibcast", MPI_Ibcast(buffer.data(), static_cast<int>(bytes.size()), MPI_BYTE,
                                            0, comm, &request));
   const bool arrived = poll_until(limit.remaining(), [&] {
     int done = 0;
@@ -25,14 +26,13 @@ inline void broadcast_within(const deadline& limit, std::span<std::byte> bytes, 
     return done != 0;
   });
   if (!arrived) {
-    // A collective cannot be cancelled, so MPI may still write there.
-    [[maybe_unused]] const auto* const abandoned = buffer.release();
+    leak(std::move(buffer));  // a collective cannot be cancelled, so MPI may still write there
     throw timeout_error(
         concat("timed out after ", limit.timeout(), ": ",
                rank == 0 ? "some rank of the MPI communicator never came"
                          : "rank 0 never came, or a rank that MPI passes its broadcast through"));
   }
-  std::copy(buffer->begin(), buffer->end(), bytes.begin());
+  std::copy(buffer.begin(), buffer.end(), bytes.begin());
 }
 
 inline broadcast_group broadcast_group_of(MPI_Comm comm) {

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <spancl/bootstrap/detail/entries.hpp>
+#include <spancl/bootstrap/detail/job_store.hpp>
 #include <spancl/detail/state/effective_options.hpp>
 #include <spancl/groups/detail/linking.hpp>
 #include <spancl/nccl/detail/create.hpp>
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -51,37 +52,49 @@ inline void enter(int rank, int size, int device) {
   check_cuda("cudaSetDevice", cudaSetDevice(device));
 }
 
-/// Makes one process's ranks of a new job, one per device. `open_store` takes the deadline, and
-/// says where it listens if it does.
-inline state_list start_job(
-    int process, int processes, const std::vector<int>& devices, const options& given,
-    const std::shared_ptr<const any_policies>& policies,
-    const std::function<std::shared_ptr<store>(const deadline&, std::string&)>& open_store) {
-  const options effective = effective_options(given);
-  const deadline limit(effective.timeout);
-  const auto local = static_cast<int>(devices.size());
-  state_list states;
-  for (const int device : devices) {
-    const int rank = (process * local) + static_cast<int>(states.size());
-    states.push_back(
-        prepare_state(membership::whole_job(rank, processes * local), effective, device, policies));
+/// Makes one process's ranks of a new job, one per device. Wrong options are found, and the time
+/// starts to run, before the store is opened.
+class job_start {
+ public:
+  job_start(const connect_request& request, int process, int processes,
+            const std::vector<int>& devices)
+      : process_(membership::whole_job(process, processes)),
+        settings_(effective_options(request.settings)),
+        limit_(settings_.timeout) {
+    const auto local = static_cast<int>(devices.size());
+    for (const int device : devices) {
+      const int rank = (process * local) + static_cast<int>(states_.size());
+      states_.push_back(prepare_state(membership::whole_job(rank, processes * local), settings_,
+                                      device, request.policies));
+    }
   }
-  std::string listening;
-  const std::shared_ptr<store> shared = open_store(limit, listening);
-  if (!shared) throw argument_error("the store is null");
-  shared->allow_pauses(effective.timeout);
-  const std::vector<int> everyone = membership::whole_job(process, processes).global_ranks;
-  const std::string terms = concat(local, " devices per process, ", job_terms(effective));
-  const agreed_ids agreed = agree_on_ids(
-      states.front()->api(), *shared,
-      {"connect " + effective.name, everyone, process, terms, listening}, local, limit);
-  link_to_job(*states.front(), shared, agreed.token, local);
-  const peer_link& first = *states.front()->links.peers();
-  for (const auto& state : states) {
-    if (!state->links.peers()) first.link(*state, first.key());
+
+  [[nodiscard]] const deadline& limit() const { return limit_; }
+
+  [[nodiscard]] state_list meet_in(const opened_store& opened) const {
+    const auto& [shared, listening] = opened;
+    if (!shared) throw argument_error("the store is null");
+    shared->allow_pauses(settings_.timeout);
+    const auto local = static_cast<int>(states_.size());
+    const std::string terms = concat(local, " devices per process, ", job_terms(settings_));
+    const agreed_ids agreed = agree_on_ids(
+        states_.front()->api(), *shared,
+        {"connect " + settings_.name, process_.global_ranks, process_.rank, terms, listening},
+        local, limit_);
+    link_to_job(*states_.front(), shared, agreed.token, local);
+    const peer_link& first = *states_.front()->links.peers();
+    for (const auto& state : states_) {
+      if (!state->links.peers()) first.link(*state, first.key());
+    }
+    initialise(states_, *shared, agreed, limit_);
+    return states_;
   }
-  initialise(states, *shared, agreed, limit);
-  return states;
-}
+
+ private:
+  membership process_;  // among the job's processes
+  options settings_;
+  deadline limit_;
+  state_list states_;
+};
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

@@ -4,6 +4,7 @@
 // free port and leaves the address with the agent. That takes four of the agent's requests, which
 // have been the same since PyTorch 2.2.
 
+#include <spancl/bootstrap/detail/environment.hpp>
 #include <spancl/bootstrap/detail/tcp/listening.hpp>
 #include <spancl/core/detail/codec.hpp>
 
@@ -32,19 +33,19 @@ class torchrun_agent {
     return is_loopback(own_host()) || own_host() == endpoint_of(socket_, ::getpeername).host;
   }
 
-  void publish(std::string_view text) {
-    send(encode(set_request, key_, text));
+  void publish(const endpoint& where) {
+    send(encode(set_request, key_, where.text()));
     // A `set` has no reply, and must not be lost when the socket closes.
     if (!has_entry()) throw backend_error("it did not keep a value");
   }
 
   /// What was published last, which may be from before a restart.
-  std::optional<std::string> look_up() {
+  std::optional<endpoint> look_up() {
     if (!has_entry()) return std::nullopt;
     send(encode(get_request, key_));
     const auto size = decode<std::uint64_t>(receive(8));
     if (size > largest_entry) throw backend_error("it does not speak PyTorch's store protocol");
-    return receive(size);
+    return parse_endpoint(receive(size));
   }
 
  private:

@@ -46,19 +46,21 @@ inline descriptor greet_server(const endpoint& where, std::string_view job_id,
 }
 
 /// Calls `attempt` until it no longer throws `backend_error`: a server may start after its clients.
-inline descriptor keep_dialling(const deadline& limit, std::string_view complaint,
-                                const std::function<descriptor()>& attempt) {
-  descriptor socket;
+inline void keep_dialling(const deadline& limit, std::string_view complaint,
+                          const std::function<void()>& attempt) {
+  bool has_succeeded = false;
   std::string cause;
   const auto is_over = [&] {
     try {
-      socket = attempt();
+      attempt();
+      has_succeeded = true;
     } catch (const backend_error& failure) {
       cause = failure.what();
     }
-    return socket || limit.expired();  // a slow attempt is no suspension
+    return has_succeeded || limit.expired();  // a slow attempt is no suspension
   };
-  if (poll_until(limit.remaining(), is_over, remote_backoff) && socket) return socket;
+  poll_until(limit.remaining(), is_over, remote_backoff);
+  if (has_succeeded) return;
   throw timeout_error(
       concat("timed out after ", limit.timeout(), ": ", complaint, " (", cause, ")"));
 }
@@ -312,7 +314,7 @@ class store_client final : public store {
   std::uint32_t last_id_ = 0;
   std::string input_;
   std::vector<reply> replies_;
-  std::vector<std::uint32_t> abandoned_;  // requests whose callers gave up
+  std::vector<std::uint64_t> abandoned_;  // requests whose callers gave up
   bool reading_ = false;
   bool silent_ = false;
   std::string loss_;

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 
 #include <string>
+#include <utility>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -43,5 +44,30 @@ inline std::string reason_to_listen_everywhere(const endpoint& where) {
   // The address may be translated on the way, or its interface may not be up yet.
   return is_own ? "" : concat(quote(where.host), " was no address of its host");
 }
+
+/// Where rank 0's server listens, given the address that the other ranks dial.
+struct listening_plan {
+  endpoint address;
+  std::string why_everywhere;  ///< Empty if it listens on that address alone.
+
+  listening_plan(endpoint dialled, bool may_widen)
+      : address(std::move(dialled)),
+        why_everywhere(may_widen ? reason_to_listen_everywhere(address) : "") {
+    if (!why_everywhere.empty()) address.host.clear();
+  }
+
+  /// Where this process reaches the server, once that is `bound`.
+  [[nodiscard]] endpoint from_here(const endpoint& bound) const {
+    return why_everywhere.empty() ? bound : endpoint{"127.0.0.1", bound.port};
+  }
+
+  /// For the message about ranks that never came.
+  [[nodiscard]] std::string describe(const endpoint& bound) const {
+    if (bound.is_local()) return "rank 0 listened on a Unix socket, for its own host only";
+    if (why_everywhere.empty()) return "rank 0 listened on " + bound.text();
+    return concat("rank 0 listened on port ", bound.port, " of all its addresses, because ",
+                  why_everywhere);
+  }
+};
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -2,6 +2,7 @@
 
 #include <spancl/bootstrap/detail/tcp/service.hpp>
 #include <spancl/bootstrap/detail/tcp/socket.hpp>
+#include <spancl/core/detail/leak.hpp>
 #include <spancl/core/detail/thread.hpp>
 
 #include <sys/epoll.h>
@@ -17,7 +18,6 @@
 #include <cstdint>
 #include <exception>
 #include <map>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -42,20 +42,19 @@ class store_server {
         !watch(EPOLL_CTL_ADD, stop_, EPOLLIN)) {
       throw_errno("cannot start the store's server");
     }
-    thread_ = std::make_unique<std::thread>(start_thread([this] { run(); }));
+    thread_ = start_thread([this] { run(); });
   }
 
   store_server(const store_server&) = delete;
   store_server& operator=(const store_server&) = delete;
 
   ~store_server() {
-    if (!runs_here()) {
-      // A forked child has a copy of this object, but not the thread.
-      [[maybe_unused]] const std::thread* const abandoned = thread_.release();
-      return;
+    if (runs_here()) {
+      ::eventfd_write(stop_.get(), 1);
+      thread_.join();
+    } else {
+      leak(std::move(thread_));  // a forked child has a copy of this object, but not the thread
     }
-    ::eventfd_write(stop_.get(), 1);
-    thread_->join();
   }
 
   /// Where it listens, as a numeric address.
@@ -212,7 +211,7 @@ class store_server {
   std::vector<int> unidentified_;  // oldest first
   bool accepting_ = true;
 
-  std::unique_ptr<std::thread> thread_;
+  std::thread thread_;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

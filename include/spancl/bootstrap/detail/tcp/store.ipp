@@ -26,12 +26,9 @@ inline endpoint checked_endpoint(std::string_view host, int port, int lowest_por
 
 }  // namespace detail
 
-tcp_store::tcp_store() = default;
-tcp_store::~tcp_store() = default;
-
 std::shared_ptr<tcp_store> tcp_store::serve(std::string_view host, int port, std::string_view job) {
   auto server =
-      std::make_unique<detail::store_server>(detail::checked_endpoint(host, port, 0), job);
+      std::make_shared<detail::store_server>(detail::checked_endpoint(host, port, 0), job);
   auto made = join(server->address().host, server->address().port, job, detail::store_timeout);
   made->server_ = std::move(server);
   return made;
@@ -41,8 +38,9 @@ std::shared_ptr<tcp_store> tcp_store::join(std::string_view host, int port, std:
                                            std::chrono::milliseconds timeout) {
   const detail::endpoint where = detail::checked_endpoint(host, port, 1);
   const detail::deadline limit(timeout);
-  auto socket = detail::keep_dialling(limit, "cannot join the store at " + where.text(),
-                                      [&] { return detail::greet_server(where, job, limit); });
+  detail::descriptor socket;
+  detail::keep_dialling(limit, "cannot join the store at " + where.text(),
+                        [&] { socket = detail::greet_server(where, job, limit); });
   std::shared_ptr<tcp_store> made(new tcp_store);
   made->port_ = port;
   made->client_ =
