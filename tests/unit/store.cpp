@@ -115,8 +115,8 @@ TEST_CASE("a job's store puts its prefix before every key") {
   using values = std::vector<std::optional<std::string>>;
   using keys = std::vector<std::string>;
   const auto plain = tcp_store::serve(loopback, 0, "job");
-  const auto job = std::make_shared<detail::job_store>(
-      detail::server_place{{loopback, plain->port()}, "job"}, detail::deadline(forever), "p/");
+  const auto job =
+      detail::join_job_store({{loopback, plain->port()}, "job"}, detail::deadline(forever), "p/");
   job->set("a", "1");
   job->set_many(std::vector{std::pair("b"s, "2"s)});
   CHECK(plain->get_many(keys{"p/a", "p/b", "a", "b"}) == values{"1", "2", {}, {}});

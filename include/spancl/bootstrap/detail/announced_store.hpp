@@ -87,7 +87,7 @@ inline opened_store open_announced_store(const broadcast_group& group,
     return {std::make_shared<directory_store>(read_variable("SPANCL_STORE"), prefix)};
   }
   server_place served{{announcement.host.data(), announcement.port}, announcement.job_id.data()};
-  return {std::make_shared<job_store>(std::move(served), limit, prefix)};
+  return {join_job_store(std::move(served), limit, prefix)};
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -13,13 +13,13 @@
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -48,7 +48,7 @@ class job_server {
   static std::shared_ptr<job_server> find_or_start(const endpoint& where,
                                                    const std::string& job_id) {
     static std::mutex mutex;
-    static std::vector<std::shared_ptr<job_server>> running;
+    static std::list<std::shared_ptr<job_server>> running;
     // Registered after the list, and so called before its servers wait.
     [[maybe_unused]] static const int registered =
         ::on_exit([](int status, void* /*data*/) { has_process_failed = status != 0; }, nullptr);
@@ -121,7 +121,7 @@ inline void require_descriptors_for(int ranks) {
 class job_store final : public bases::forwarding_store {
  public:
   /// `prefix` goes before every key.
-  job_store(server_place place, const deadline& limit, std::string prefix = {})
+  job_store(server_place place, const deadline& limit, std::string prefix)
       : place_(std::move(place)), prefix_(std::move(prefix)) {
     redial(limit);
   }
@@ -192,12 +192,17 @@ struct opened_store {
   std::string listening{};  ///< On the rank that serves it, a sentence that says where.
 };
 
+inline std::shared_ptr<store> join_job_store(server_place place, const deadline& limit,
+                                             std::string prefix = {}) {
+  return std::make_shared<job_store>(std::move(place), limit, std::move(prefix));
+}
+
 /// Rank 0 joins the server that listens as it has planned.
 inline opened_store join_own_server(const listening_plan& plan, server_place place,
                                     const deadline& limit, std::string prefix = {}) {
   const std::string listening = plan.describe(place.address);
   place.address = plan.from_here(place.address);
-  return {std::make_shared<job_store>(std::move(place), limit, std::move(prefix)), listening};
+  return {join_job_store(std::move(place), limit, std::move(prefix)), listening};
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

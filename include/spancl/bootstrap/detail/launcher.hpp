@@ -80,8 +80,7 @@ inline opened_store open_launcher_store(const launcher_environment& launch, cons
     return {std::make_shared<directory_store>(launch.directory, launch.job_id)};
   }
   if (launch.rank != 0) {
-    server_place place{launch.address, launch.job_id, nullptr, launch.agent_at_address};
-    return {std::make_shared<job_store>(std::move(place), limit)};
+    return {join_job_store({launch.address, launch.job_id, {}, launch.agent_at_address}, limit)};
   }
   require_descriptors_for(launch.size);
   if (launch.agent_at_address) return serve_beside_agent(launch, limit);

@@ -14,6 +14,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -97,11 +98,7 @@ class store_client final : public store {
   // These take a round trip for each 16 MiB.
 
   std::vector<std::optional<std::string>> get_many(std::span<const std::string> keys) override {
-    std::vector<std::optional<std::string>> values;
-    for (reply& answer : call_many(requests_for(frame_kind::get, keys))) {
-      values.push_back(value_of(std::move(answer)));
-    }
-    return values;
+    return call_many(requests_for(frame_kind::get, keys));
   }
 
   void set_many(std::span<const std::pair<std::string, std::string>> entries) override {
@@ -149,6 +146,10 @@ class store_client final : public store {
     frame_kind kind = frame_kind::done;
     std::int64_t number = 0;
     std::string value;
+
+    static reply of(const frame& got) {
+      return {got.id, got.kind, got.number, std::string(got.value)};
+    }
   };
 
   [[nodiscard]] std::string prefixed(std::string_view key) const { return concat(prefix_, key); }
@@ -197,34 +198,34 @@ class store_client final : public store {
     return requests;
   }
 
-  std::vector<reply> call_many(std::span<const frame> requests) {
-    std::vector<reply> answers;
+  std::vector<std::optional<std::string>> call_many(const std::vector<frame>& requests) {
+    std::vector<std::optional<std::string>> values;
     std::string key;
     const auto with_prefix = [&](frame request) {
       request.key = key.assign(prefix_).append(request.key);
       return request;
     };
-    while (answers.size() < requests.size()) {
-      const std::span<const frame> rest = requests.subspan(answers.size());
+    while (values.size() < requests.size()) {
+      const std::size_t first = values.size();
       std::string body;
-      for (const frame& each : rest) {
-        const frame request = with_prefix(each);
+      for (std::size_t index = first; index < requests.size(); ++index) {
+        const frame request = with_prefix(requests[index]);
         if (request.key.size() > largest_key || body.size() + request.size() > largest_value) break;
         append_frame(body, request);
       }
       const std::string replies =
           body.empty() ? "" : call({frame_kind::batch, 0, 0, {}, body}).value;
       std::string_view unread = replies;
-      for (std::size_t left = rest.size(); left > 0; --left) {
+      while (values.size() < requests.size()) {
         const std::optional<frame> next = parse_frame(unread);
         if (!next) break;
-        answers.push_back(unless_refused({0, next->kind, next->number, std::string(next->value)}));
+        values.push_back(value_of(unless_refused(reply::of(*next))));
         unread.remove_prefix(next->size());
       }
       // The first request, or its reply, is too large for a batch.
-      if (unread.size() == replies.size()) answers.push_back(call(with_prefix(rest.front())));
+      if (values.size() == first) values.push_back(value_of(call(with_prefix(requests[first]))));
     }
-    return answers;
+    return values;
   }
 
   void send(lock_type& lock, const frame& request) {
@@ -277,9 +278,7 @@ class store_client final : public store {
       receive_some(socket_, input_);
       silent_ = false;
       while (const std::optional<frame> next = parse_frame(input_)) {
-        if (std::erase(abandoned_, next->id) == 0) {
-          replies_.push_back({next->id, next->kind, next->number, std::string(next->value)});
-        }
+        if (std::erase(abandoned_, next->id) == 0) replies_.push_back(reply::of(*next));
         input_.erase(0, next->size());
       }
     } catch (const backend_error& failure) {
@@ -313,7 +312,7 @@ class store_client final : public store {
   std::condition_variable changed_;
   std::uint32_t last_id_ = 0;
   std::string input_;
-  std::vector<reply> replies_;
+  std::list<reply> replies_;
   std::vector<std::uint64_t> abandoned_;  // requests whose callers gave up
   bool reading_ = false;
   bool silent_ = false;
