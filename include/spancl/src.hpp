@@ -12,6 +12,7 @@
 #include <spancl/bootstrap/detail/entries.ipp>
 #include <spancl/bootstrap/detail/memory_store.ipp>
 #include <spancl/bootstrap/detail/tcp/store.ipp>
+#include <spancl/detail/batch/admission.ipp>
 #include <spancl/groups/detail/linking.ipp>
 #include <spancl/mpi/detail/comparing.ipp>
 #include <spancl/nccl/detail/device_memory.ipp>

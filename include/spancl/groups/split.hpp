@@ -2,7 +2,7 @@
 
 #include <spancl/collectives/exchange_layout.hpp>
 #include <spancl/core/mesh.hpp>
-#include <spancl/groups/detail/group_plan.hpp>
+#include <spancl/groups/detail/linking.hpp>
 
 #include <algorithm>
 #include <optional>
@@ -36,8 +36,11 @@ template <class Comm>
     const detail::call call{.kind = detail::operation::split, .where = where};
     const auto backend = detail::backend_of(comm, call.kind, where);
     detail::begin_blocking(backend, call);
+    const auto choices = detail::exchange_values<detail::operation::all_gather>(
+        backend, call, {detail::split_choice(color, key)});
     const detail::group_plan plan{call, std::string(name),
-                                  detail::ranks_of_color(backend, call, color, key), color};
+                                  detail::ranks_of_color(backend.state(), call, color, choices),
+                                  color};
     backend.state().links.count_split();
     auto child = detail::access::make_child(comm, plan);
     if (color == no_color) return std::nullopt;

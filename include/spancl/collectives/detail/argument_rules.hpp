@@ -3,7 +3,7 @@
 // The run-time checks. Each is a few instructions inline; its message is built out of line.
 
 #include <spancl/collectives/detail/backend.hpp>
-#include <spancl/detail/batch/open_batch.hpp>
+#include <spancl/detail/batch/admission.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -11,20 +11,6 @@
 #include <string>
 
 namespace SPANCL_NAMESPACE::detail {
-
-/// Throws `argument_error`. In checked mode the other ranks hear of it, since the true cause may be
-/// that their calls differ, and they would otherwise pair their call with this rank's next one.
-[[noreturn, gnu::cold]] inline void refuse_call(communicator_state& state, const call& c,
-                                                const std::string& cause) {
-  if (open_batch* const batch = state.batch(); batch != nullptr && is_compared(state, c)) {
-    batch->note_refusal(state, c, cause);
-  } else if (is_compared(state, c) && !is_point_to_point(c.kind)) {
-    state.links.checker()->note_refusal(c, cause);
-    post_summaries(state, c);
-    await_agreement(state, c, cause);
-  }
-  throw argument_error(state.message(c, cause));
-}
 
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_out_of_line(communicator_state& state,

@@ -57,11 +57,17 @@ template <operation Kind, class Backend, class In, class Out>
   }
 }
 
+/// One copy of it for all that is off the fast path.
+template <operation Kind, class Backend, class In, class Out>
+[[gnu::noinline]] status launch_out_of_line(const Backend& b, const call& c, In in, Out out) {
+  return launch_or_compose<Kind>(b, c, in, out);
+}
+
 /// Adds a collective that is one pass over the ranks to a list of steps.
 template <operation Kind, class Steps, class In, class Out>
 void add_exchange(Steps& steps, In in, Out out) {
   steps.exchange(1, [in, out](const auto& b, const call& c, int /*first*/, int /*end*/) {
-    return launch_or_compose<Kind>(b, c, in, out);
+    return launch_out_of_line<Kind>(b, c, in, out);
   });
 }
 

@@ -9,7 +9,6 @@
 
 #include <cstddef>
 #include <span>
-#include <string>
 #include <type_traits>
 #include <utility>
 
@@ -74,13 +73,7 @@ void require_room(communicator_state& state, const call& c, output scratch, bloc
   scratch.count = whole.count;
   require_apart(state, c, whole_roles, scratch, whole);
   require_apart(state, c, other_roles, scratch, other);
-  if (!state.settings.checked) return;
-  std::string fault = operand_fault(state, "scratch", operand(scratch));
-  if (open_batch* const batch = state.batch(); batch != nullptr && fault.empty()) {
-    batch->add(state);
-    fault = batch->buffers.add_scratch(state, c, scratch);
-  }
-  if (!fault.empty()) refuse_call(state, c, fault);
+  if (state.settings.checked) check_scratch(state, c, scratch);
 }
 
 inline void require_divisible(communicator_state& state, const call& c, std::size_t extent) {

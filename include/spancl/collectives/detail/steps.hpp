@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -50,8 +51,8 @@ class batched_steps {
     queue_.add({round_, 0, step_kind::local}, [work, b = backend_, c = call_] { work(b, c); });
   }
 
-  template <class Work>
-  void exchange(int passes, Work work) {
+  void exchange(int passes,
+                const std::function<status(const Backend&, const call&, int, int)>& work) {
     // Only a transfer can be started without waiting for it.
     const bool blocks = Backend::launches_block && !is_point_to_point(call_.kind);
     const int most = backend_.passes_per_launch(call_);

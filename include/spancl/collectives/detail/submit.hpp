@@ -14,67 +14,42 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// Checked mode's work for one call. A batch's calls are compared at its end.
-[[gnu::cold, gnu::noinline]] inline void check_call(communicator_state& state, const call& c,
-                                                    const operand& in, const operand& out,
-                                                    open_batch* batch) {
-  std::string fault = memory_fault(state, c, in, out);
-  if (fault.empty() && batch != nullptr && is_point_to_point(c.kind)) {
-    fault = batch->buffers.transfer_fault(state, c, c.kind == operation::send ? in[0] : out[0]);
-  }
-  if (!fault.empty()) refuse_call(state, c, fault);
-  if (batch != nullptr) {
-    batch->add(state);
-    batch->buffers.add(state, c, in, out);
-  }
-  if (!is_compared(state, c)) return;
-  state.links.checker()->note_call(c, in, out);
-  if (batch != nullptr) return;
-  post_summaries(state, c);
-  await_agreement(state, c);
-}
-
-/// Commits to a call: compares it in checked mode, tells the open scopes, and records it.
-[[SPANCL_DETAIL_INLINE]] inline void admit(communicator_state& state, const call& c, const auto& in,
-                                           const auto& out, open_scopes open = {}) {
-  if (state.settings.checked) check_call(state, c, operand(in), operand(out), open.batch);
-  if (open.batch != nullptr) open.batch->add(state, c, open.capture != nullptr);
-  if (open.capture != nullptr) open.capture->keep(state, c);
-  state.history.record(c, open.capture != nullptr);
-}
-
-/// The checks that depend on element type and op alone.
+/// All that the fast path leaves out. `launch` gets the open batch, if there is one.
 template <class Backend>
-void require_runnable(const Backend& b, const call& c) {
-  if (c.op.code == op_code::run_time) {
-    refuse(b.state(), c, "the op is not sum, prod, min, max or avg, or its factor is null");
-  }
-  if (const char* obstacle = b.obstacle(c)) refuse(b.state(), c, obstacle);
-}
-
-/// All that the fast path leaves out.
-template <operation Kind, class Backend, class In, class Out>
-[[gnu::noinline]] void submit_slowly(const Backend& b, const call& c, const In& in,
-                                     const Out& out) {
+[[gnu::cold, gnu::noinline]] void run_slowly(const Backend& b, const call& c, const operand& in,
+                                             const operand& out, activity doing,
+                                             function_ref<void(open_batch*)> launch) {
   communicator_state& state = b.state();
-  require_runnable(b, c);
+  if (c.op.code == op_code::run_time) {
+    refuse(state, c, "the op is not sum, prod, min, max or avg, or its factor is null");
+  }
+  if (const char* obstacle = b.obstacle(c)) refuse(state, c, obstacle);
   state.require_usable(c);
   open_scopes open = state.scopes->find();
   if constexpr (Backend::launches_block) open.capture = nullptr;
   b.prepare(c, open);
   admit(state, c, in, out, open);
   const observation seen(state, c, in, out);
-  // The first test only spares the other collectives from compiling their steps.
-  if constexpr (waits_for_batch<Kind, Backend, In, Out>(strategy::send_recv)) {
-    if (open.batch != nullptr && waits_for_batch<Kind, Backend, In, Out>(c.route)) {
-      add_to_batch<Kind>(b, c, in, out, open.batch->steps);
-      return b.launched();
-    }
-  }
   [[maybe_unused]] const auto guard = b.select_device();
-  const activity_scope scope(state.progress, activity::launching);
-  b.complete(launch_or_compose<Kind>(b, c, in, out));
-  b.launched();
+  const activity_scope scope(state.progress, doing);
+  launch(open.batch);
+}
+
+template <operation Kind, class Backend, class In, class Out>
+[[gnu::cold, gnu::noinline]] void submit_slowly(const Backend& b, const call& c, const In& in,
+                                                const Out& out) {
+  run_slowly(b, c, operand(in), operand(out), activity::launching,
+             [&]([[maybe_unused]] open_batch* batch) {
+               // The first test only spares the other collectives from compiling their steps.
+               if constexpr (waits_for_batch<Kind, Backend, In, Out>(strategy::send_recv)) {
+                 if (batch != nullptr && waits_for_batch<Kind, Backend, In, Out>(c.route)) {
+                   add_to_batch<Kind>(b, c, in, out, batch->steps);
+                   return b.launched();
+                 }
+               }
+               b.complete(launch_out_of_line<Kind>(b, c, in, out));
+               b.launched();
+             });
 }
 
 /// The history's name for the file of `c`, if the call needs nothing but to be recorded and
@@ -127,17 +102,9 @@ void begin_blocking(const Backend& b, const call& c) {
 /// Records and launches a call on staged memory, and waits for it. `begin_blocking` comes first.
 template <operation Kind, backend Backend>
 void submit_and_wait(const Backend& b, const call& c, input in, output out) {
-  require_runnable(b, c);
-  b.prepare(c, {});
-  admit(b.state(), c, in, out);
-  const observation seen(b.state(), c, in, out);
-  const staged_launch<Backend> launch = [](const Backend& on, const call& what, input from,
-                                           output to) {
-    return launch_or_compose<Kind>(on, what, from, to);
-  };
-  [[maybe_unused]] const auto guard = b.select_device();
-  const activity_scope scope(b.state().progress, activity::waiting);
-  b.run_and_wait(launch, c, in, out);
+  run_slowly(b, c, operand(in), operand(out), activity::waiting, [&](open_batch* /*batch*/) {
+    b.run_and_wait(launch_out_of_line<Kind, Backend, input, output>, c, in, out);
+  });
 }
 
 /// `c` on elements of type T.

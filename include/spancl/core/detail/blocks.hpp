@@ -80,30 +80,27 @@ struct listed_blocks {
 /// A block or any of the lists above, for the checks that are off the fast path.
 class operand {
  public:
+  /// A side that the call does not have.
+  operand() = default;
+
   template <class Byte>
-  explicit operand(const block<Byte>& single)
-      : source_(&single), at_([](const void* source, int /*rank*/) {
-          const auto& only = *static_cast<const block<Byte>*>(source);
-          return input{only.data, only.count};
-        }) {}
+  explicit operand(block<Byte> single) : single_{single.data, single.count} {}
 
   template <class Blocks>
     requires requires(const Blocks& blocks) { blocks[0]; }
   explicit operand(const Blocks& blocks)
-      : source_(&blocks),
-        at_([](const void* source, int rank) {
+      : source_(&blocks), at_([](const void* source, int rank) {
           const auto one = (*static_cast<const Blocks*>(source))[rank];
           return input{one.data, one.count};
-        }),
-        is_list_(true) {}
+        }) {}
 
-  [[nodiscard]] bool is_list() const { return is_list_; }
-  input operator[](int rank) const { return at_(source_, rank); }
+  [[nodiscard]] bool is_list() const { return at_ != nullptr; }
+  input operator[](int rank) const { return is_list() ? at_(source_, rank) : single_; }
 
  private:
-  const void* source_;
-  input (*at_)(const void*, int);
-  bool is_list_ = false;
+  input single_;
+  const void* source_ = nullptr;
+  input (*at_)(const void*, int) = nullptr;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/core/detail/macros.hpp>
+#include <spancl/core/detail/function_ref.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -65,8 +65,8 @@ struct backoff {
 };
 
 /// Calls `done` until it returns true, or returns false after `timeout`.
-template <class Predicate>
-bool poll_until(std::chrono::milliseconds timeout, Predicate done, const backoff& pace = {}) {
+[[gnu::noinline]] inline bool poll_until(std::chrono::milliseconds timeout,
+                                         function_ref<bool()> done, const backoff& pace = {}) {
   // Reading the clock costs more than a look at shared memory.
   const auto look = [&](bool spins) {
     for (int looks = spins ? 64 : 1; looks > 0; --looks) {

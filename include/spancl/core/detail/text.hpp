@@ -4,11 +4,14 @@
 
 #include <spancl/core/any_count.hpp>
 
+#include <array>
 #include <charconv>
 #include <chrono>
+#include <cinttypes>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <cstring>
 #include <initializer_list>
 #include <optional>
@@ -59,14 +62,14 @@ class piece {
     }
     if (form_ == form::place) message.append(without_folder(text_)).append(":");
     const auto value = static_cast<std::int64_t>(number_);
-    if (form_ == form::unsigned_number) {
-      message += std::to_string(number_);
-    } else if (form_ != form::time) {
-      message += std::to_string(value);
-    } else {
-      message += std::to_string(value % 1000 == 0 ? value / 1000 : value);
-      message += value % 1000 == 0 ? " s" : " ms";
-    }
+    const bool is_seconds = form_ == form::time && value % 1000 == 0;
+    std::array<char, 24> digits{};
+    static_cast<void>(form_ == form::unsigned_number
+                          ? std::snprintf(digits.data(), digits.size(), "%" PRIu64, number_)
+                          : std::snprintf(digits.data(), digits.size(), "%" PRId64,
+                                          is_seconds ? value / 1000 : value));
+    message += digits.data();
+    if (form_ == form::time) message += is_seconds ? " s" : " ms";
   }
 
  private:

@@ -8,7 +8,6 @@
 #include <cstring>
 #include <functional>
 #include <map>
-#include <memory>
 #include <utility>
 #include <vector>
 
@@ -39,7 +38,7 @@ class step_queue {
   /// A copy of a call's layout or list, which its caller need not keep until the steps have run.
   template <class Item>
   const Item* keep(const Item* items, std::size_t count) {
-    std::byte* const copy = kept_.emplace_back(new std::byte[count * sizeof(Item)]).get();
+    void* const copy = kept_.emplace_back(count * sizeof(Item)).data();
     return static_cast<const Item*>(std::memcpy(copy, items, count * sizeof(Item)));
   }
 
@@ -53,7 +52,7 @@ class step_queue {
 
  private:
   std::multimap<step_time, std::function<void()>> steps_;
-  std::vector<std::unique_ptr<std::byte[]>> kept_;
+  std::vector<std::vector<std::byte>> kept_;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -9,17 +9,10 @@
 #include <array>
 #include <span>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
-
-/// A communicator, as messages name it and its ranks.
-struct named_group {
-  std::string_view name;
-  std::span<const int> global_ranks;
-};
 
 /// One rank's version of a call. `made` is null if that is not known.
 struct rank_call {

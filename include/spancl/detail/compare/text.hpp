@@ -7,9 +7,17 @@
 #include <spancl/detail/compare/summary.hpp>
 
 #include <cstddef>
+#include <span>
 #include <string>
+#include <string_view>
 
 namespace SPANCL_NAMESPACE::detail {
+
+/// A communicator, as messages name it and its ranks.
+struct named_group {
+  std::string_view name;
+  std::span<const int> global_ranks;
+};
 
 /// "all_reduce of 8 float32 with sum".
 [[gnu::cold, gnu::noinline]] inline std::string describe(const call_summary& what) {

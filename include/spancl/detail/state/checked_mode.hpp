@@ -62,31 +62,4 @@ auto ask_peers(communicator_state& state, const call& c, Step step) {
                     own_refusal);
 }
 
-/// Why the communicator cannot use the memory of `buffers`, or nothing.
-[[gnu::cold, gnu::noinline]] inline std::string operand_fault(const communicator_state& state,
-                                                              const char* role,
-                                                              const operand& buffers) {
-  for (int rank = 0; rank < (buffers.is_list() ? state.size : 1); ++rank) {
-    const input one = buffers[rank];
-    if (one.count == 0) continue;
-    const std::string fault = one.data != nullptr ? state.address_fault(one.data) : "is null";
-    if (!fault.empty()) {
-      return concat(role, buffers.is_list() ? concat(" block ", rank) : "", " ", fault);
-    }
-  }
-  return "";
-}
-
-/// Why the communicator cannot use the memory of a call, or nothing.
-inline std::string memory_fault(const communicator_state& state, const call& c, const operand& in,
-                                const operand& out) {
-  std::string fault = operand_fault(state, "input", in);
-  if (fault.empty()) fault = operand_fault(state, "output", out);
-  if (fault.empty() && c.op.device_factor != nullptr) {
-    const input factor{static_cast<const std::byte*>(c.op.device_factor), 1};
-    fault = operand_fault(state, "the factor", operand(factor));
-  }
-  return fault;
-}
-
 }  // namespace SPANCL_NAMESPACE::detail

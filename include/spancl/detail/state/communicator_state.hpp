@@ -2,7 +2,6 @@
 
 #include <spancl/core/detail/deadline.hpp>
 #include <spancl/core/options.hpp>
-#include <spancl/detail/compare/calls.hpp>
 #include <spancl/detail/state/batch_entry.hpp>
 #include <spancl/detail/state/health.hpp>
 #include <spancl/detail/state/history.hpp>
@@ -100,9 +99,17 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
     progress.confirm(history.recorded() - pending);
   }
 
+  /// Throws if it has failed or is suspended. After an interruption, it first stops the work.
+  [[SPANCL_DETAIL_INLINE]] void require_usable(const call& c) {
+    if (!health.is_usable()) [[unlikely]]
+      refuse_unusable(c.copy());
+  }
+
+  // The next are virtual only so that a file which makes no communicator does not compile them.
+
   /// `all_gather_v on "tp" rank 2 of 4 at moe.cu:88: <cause>`.
-  [[nodiscard, gnu::cold, gnu::noinline]] std::string message(const call& c,
-                                                              std::string_view cause) const {
+  [[nodiscard, gnu::cold]] virtual std::string message(const call& c,
+                                                       std::string_view cause) const {
     std::string where = c.where.line() != 0 ? concat(c.where) : "";
     // The fast path does not keep a call's place for errors, since the history has it.
     for (const past_call& last : history.last(1)) {
@@ -110,12 +117,6 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
     }
     return concat(name_of(c.kind), " on ", quote(settings.name), " rank ", rank, " of ", size,
                   where.empty() ? "" : " at ", where, ": ", cause);
-  }
-
-  /// Throws if it has failed or is suspended. After an interruption, it first stops the work.
-  [[SPANCL_DETAIL_INLINE]] void require_usable(const call& c) {
-    if (!health.is_usable()) [[unlikely]]
-      refuse_unusable(c.copy());
   }
 
   /// Fails the communicator because a wait for `c` reached its deadline, or was interrupted.
@@ -133,8 +134,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   }
 
   /// Fails the communicator, and returns `text` with what the other ranks were doing.
-  [[gnu::cold, gnu::noinline]] std::string fail_and_explain(std::string text,
-                                                            watch_link::reason why) {
+  [[gnu::cold]] virtual std::string fail_and_explain(std::string text, watch_link::reason why) {
     if (why == watch_link::reason::mismatch) health.fail(text);  // the others learn it from there
     if (const std::string found = links.watch() ? links.watch()->explain(why) : "";
         why != watch_link::reason::mismatch && !found.empty()) {
@@ -170,7 +170,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
     throw backend_error(message(c, "the communicator failed earlier: " + health.cause()));
   }
 
-  [[nodiscard]] std::string pending_calls() const {
+  [[nodiscard, gnu::cold]] virtual std::string pending_calls() const {
     const std::uint64_t pending = history.recorded() - progress.confirmed();
     const std::vector<past_call> calls = history.last(std::max<std::size_t>(pending, 1));
     if (calls.empty()) return "";

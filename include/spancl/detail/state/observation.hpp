@@ -4,7 +4,6 @@
 #include <spancl/detail/state/communicator_state.hpp>
 
 #include <cstddef>
-#include <optional>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -12,34 +11,30 @@ namespace SPANCL_NAMESPACE::detail {
 /// begins now, and that it has ended when this is destroyed.
 class observation {
  public:
-  observation(const communicator_state& state, const call& c, const auto& in, const auto& out)
+  observation(const communicator_state& state, const call& c, const operand& in, const operand& out)
       : observer_(state.settings.observer.get()) {
-    if (observer_ != nullptr) begin(state, c, operand(in), operand(out));
+    if (observer_ == nullptr) return;
+    const std::size_t read = total_count(in, state.size);
+    const std::size_t written = total_count(out, state.size);
+    const std::size_t larger = read > written ? read : written;
+    info_ = {.group = state.settings.name,
+             .rank = state.rank,
+             .global_rank = state.global_ranks[static_cast<std::size_t>(state.rank)],
+             .number = state.history.collectives(),
+             .kind = name_of(c.kind),
+             .bytes = c.kind == operation::barrier ? 0 : larger * c.type.size,
+             .where = c.where};
+    observer_->begin(info_);
   }
 
   observation(const observation&) = delete;
   observation& operator=(const observation&) = delete;
 
   ~observation() {
-    if (info_) observer_->end(*info_);
+    if (observer_ != nullptr) observer_->end(info_);
   }
 
  private:
-  [[gnu::noinline]] void begin(const communicator_state& state, const call& c, const operand& in,
-                               const operand& out) {
-    const std::size_t read = total_count(in, state.size);
-    const std::size_t written = total_count(out, state.size);
-    const std::size_t larger = read > written ? read : written;
-    info_ = call_info{.group = state.settings.name,
-                      .rank = state.rank,
-                      .global_rank = state.global_ranks[static_cast<std::size_t>(state.rank)],
-                      .number = state.history.collectives(),
-                      .kind = name_of(c.kind),
-                      .bytes = c.kind == operation::barrier ? 0 : larger * c.type.size,
-                      .where = c.where};
-    observer_->begin(*info_);
-  }
-
   static std::size_t total_count(const operand& buffers, int ranks) {
     std::size_t total = 0;
     for (int rank = 0; rank < (buffers.is_list() ? ranks : 1); ++rank) total += buffers[rank].count;
@@ -47,7 +42,7 @@ class observation {
   }
 
   call_observer* observer_;
-  std::optional<call_info> info_;
+  call_info info_;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -2,11 +2,9 @@
 
 #include <spancl/collectives/detail/exchange.hpp>
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -62,30 +60,10 @@ auto child_of() {
   }
 }
 
-/// Learns every rank's colour and key, and from them this rank's group.
-template <class Backend>
-std::vector<int> ranks_of_color(const Backend& b, const call& c, int color, int key) {
-  constexpr int no_group = -1;  // `no_color`
+/// A colour and a key as one number, which orders the ranks of a colour by their keys.
+constexpr std::int64_t split_choice(int color, int key) {
   constexpr std::int64_t key_range = std::int64_t{1} << 32;
-  const auto color_of = [](std::int64_t choice) { return choice >> 32; };
-  const auto choices =
-      exchange_values<operation::all_gather>(b, c, {(color * key_range) + (key + (key_range / 2))});
-  std::vector<int> members;
-  int rank = 0;
-  for (const std::int64_t choice : choices) {
-    if (color_of(choice) < no_group) {
-      throw argument_error(
-          b.state().message(c, concat("rank ", rank, " gave the colour ", color_of(choice),
-                                      ", but a colour is no_color or not negative")));
-    }
-    if (color != no_group && color_of(choice) == color) members.push_back(rank);
-    ++rank;
-  }
-  std::sort(members.begin(), members.end(), [&](int left, int right) {
-    return std::pair(choices[static_cast<std::size_t>(left)], left) <
-           std::pair(choices[static_cast<std::size_t>(right)], right);
-  });
-  return members;
+  return (color * key_range) + (key + (key_range / 2));
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

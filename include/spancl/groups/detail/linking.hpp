@@ -5,8 +5,10 @@
 
 #include <spancl/groups/detail/group_plan.hpp>
 
+#include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -27,6 +29,11 @@ SPANCL_DETAIL_ENTRY void meet_as_job(communicator_state& state,
 /// Waits until all members of `plan` have come, and links `child`. `parent` has a store.
 SPANCL_DETAIL_ENTRY void meet_as_group(const communicator_state& parent, communicator_state& child,
                                        const group_plan& plan);
+
+/// This rank's group, given every rank's `split_choice`.
+SPANCL_DETAIL_ENTRY std::vector<int> ranks_of_color(const communicator_state& state, const call& c,
+                                                    int color,
+                                                    const std::vector<std::int64_t>& choices);
 
 }  // namespace SPANCL_NAMESPACE::detail
 

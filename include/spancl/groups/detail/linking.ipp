@@ -7,8 +7,13 @@
 #include <spancl/groups/detail/linking.hpp>
 #include <spancl/groups/detail/meeting.hpp>
 
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
+#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -57,6 +62,28 @@ void meet_as_group(const communicator_state& parent, communicator_state& child,
                    parent.new_deadline());
     link_group(parent, child, agreed.token);
   });
+}
+
+std::vector<int> ranks_of_color(const communicator_state& state, const call& c, int color,
+                                const std::vector<std::int64_t>& choices) {
+  constexpr int no_group = -1;  // `no_color`
+  const auto color_of = [](std::int64_t choice) { return choice >> 32; };
+  std::vector<int> members;
+  int rank = 0;
+  for (const std::int64_t choice : choices) {
+    if (color_of(choice) < no_group) {
+      throw argument_error(
+          state.message(c, concat("rank ", rank, " gave the colour ", color_of(choice),
+                                  ", but a colour is no_color or not negative")));
+    }
+    if (color != no_group && color_of(choice) == color) members.push_back(rank);
+    ++rank;
+  }
+  std::sort(members.begin(), members.end(), [&](int left, int right) {
+    return std::pair(choices[static_cast<std::size_t>(left)], left) <
+           std::pair(choices[static_cast<std::size_t>(right)], right);
+  });
+  return members;
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

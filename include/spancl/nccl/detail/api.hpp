@@ -9,58 +9,79 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <type_traits>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
-/// Every function of NCCL's that the library calls. A communicator calls through its own copy.
+// clang-format off
+// The functions that every supported NCCL has: member, symbol.
+#define SPANCL_DETAIL_NCCL_FUNCTIONS(X) \
+  X(all_reduce, ncclAllReduce) \
+  X(reduce, ncclReduce) \
+  X(reduce_scatter, ncclReduceScatter) \
+  X(broadcast, ncclBroadcast) \
+  X(all_gather, ncclAllGather) \
+  X(send, ncclSend) \
+  X(recv, ncclRecv) \
+  X(group_start, ncclGroupStart) \
+  X(group_end, ncclGroupEnd) \
+  X(create_premul_sum, ncclRedOpCreatePreMulSum) \
+  X(destroy_op, ncclRedOpDestroy) \
+  X(unique_id, ncclGetUniqueId) \
+  X(init_rank, ncclCommInitRankConfig) \
+  X(split, ncclCommSplit) \
+  X(finalize, ncclCommFinalize) \
+  X(destroy, ncclCommDestroy) \
+  X(abort, ncclCommAbort) \
+  X(count, ncclCommCount) \
+  X(user_rank, ncclCommUserRank) \
+  X(device, ncclCommCuDevice) \
+  X(async_error, ncclCommGetAsyncError) \
+  X(error_string, ncclGetErrorString) \
+  X(last_error, ncclGetLastError) \
+  X(register_buffer, ncclCommRegister) \
+  X(deregister_buffer, ncclCommDeregister) \
+  X(allocate, ncclMemAlloc) \
+  X(free, ncclMemFree)
+
+// The later ones: member, symbol, when to use it, and the parameters, since nccl.h may lack it.
+#define SPANCL_DETAIL_LATER_NCCL_FUNCTIONS(X) \
+  X(init_scalable, ncclCommInitRankScalable, has(since::scalable), ncclComm_t*, int ranks, int rank, int ids, ncclUniqueId*, ncclConfig_t*) \
+  X(shrink, ncclCommShrink, has(since::shrink), ncclComm_t, int* lost, int count, ncclComm_t*, ncclConfig_t*, int flags) \
+  X(register_window, ncclCommWindowRegister, has(since::windows), ncclComm_t, void*, std::size_t, void** window, int flags) \
+  X(deregister_window, ncclCommWindowDeregister, has(since::windows), ncclComm_t, void* window) \
+  X(all_to_all, ncclAlltoAll, has(since::all_to_all), const void*, void*, std::size_t, ncclDataType_t, ncclComm_t, cudaStream_t) \
+  X(gather, ncclGather, has(since::all_to_all), const void*, void*, std::size_t, ncclDataType_t, int root, ncclComm_t, cudaStream_t) \
+  X(scatter, ncclScatter, has(since::all_to_all), const void*, void*, std::size_t, ncclDataType_t, int root, ncclComm_t, cudaStream_t) \
+  X(revoke, ncclCommRevoke, has(since::revoke), ncclComm_t, int flags) \
+  X(suspend, ncclCommSuspend, version >= since::suspend, ncclComm_t, int flags) \
+  X(resume, ncclCommResume, version >= since::suspend, ncclComm_t) \
+  X(memory_stats, ncclCommMemStats, version >= since::suspend, ncclComm_t, int statistic, std::uint64_t*)
+// clang-format on
+
+// Weak, so that a program still loads with a library that lacks them.
+#define SPANCL_DETAIL_DECLARE(member, symbol, condition, ...) \
+  [[gnu::weak]] ncclResult_t weak_##member(__VA_ARGS__) __asm__(#symbol);
+SPANCL_DETAIL_LATER_NCCL_FUNCTIONS(SPANCL_DETAIL_DECLARE)
+
+#define SPANCL_DETAIL_MEMBER(member, symbol) decltype(&(symbol)) member = symbol;
+#define SPANCL_DETAIL_LATER_MEMBER(member, symbol, condition, ...) \
+  decltype(&weak_##member) member = (condition) ? weak_##member : nullptr;
+
+/// Every function of NCCL's that the library calls, or null for one that this NCCL lacks. A
+/// communicator calls through its own copy.
 struct nccl_api {
-  /// The loaded library's.
-  int version = 0;
+  /// Takes them from the NCCL that the program is linked with.
+  nccl_api() = default;
 
-  decltype(&ncclAllReduce) all_reduce = nullptr;
-  decltype(&ncclReduce) reduce = nullptr;
-  decltype(&ncclReduceScatter) reduce_scatter = nullptr;
-  decltype(&ncclBroadcast) broadcast = nullptr;
-  decltype(&ncclAllGather) all_gather = nullptr;
-  decltype(&ncclSend) send = nullptr;
-  decltype(&ncclRecv) recv = nullptr;
-  decltype(&ncclGroupStart) group_start = nullptr;
-  decltype(&ncclGroupEnd) group_end = nullptr;
-  decltype(&ncclRedOpCreatePreMulSum) create_premul_sum = nullptr;
-  decltype(&ncclRedOpDestroy) destroy_op = nullptr;
-  decltype(&ncclGetUniqueId) unique_id = nullptr;
-  decltype(&ncclCommInitRankConfig) init_rank = nullptr;
-  decltype(&ncclCommSplit) split = nullptr;
-  decltype(&ncclCommFinalize) finalize = nullptr;
-  decltype(&ncclCommDestroy) destroy = nullptr;
-  decltype(&ncclCommAbort) abort = nullptr;
-  decltype(&ncclCommCount) count = nullptr;
-  decltype(&ncclCommUserRank) user_rank = nullptr;
-  decltype(&ncclCommCuDevice) device = nullptr;
-  decltype(&ncclCommGetAsyncError) async_error = nullptr;
-  decltype(&ncclGetErrorString) error_string = nullptr;
-  decltype(&ncclGetLastError) last_error = nullptr;
-  decltype(&ncclCommRegister) register_buffer = nullptr;
-  decltype(&ncclCommDeregister) deregister_buffer = nullptr;
-  decltype(&ncclMemAlloc) allocate = nullptr;
-  decltype(&ncclMemFree) free = nullptr;
+  /// The loaded library's. Asking fails only for a null pointer.
+  int version = [] {
+    int loaded = 0;
+    static_cast<void>(ncclGetVersion(&loaded));
+    return loaded;
+  }();
 
-  // These are null where NCCL lacks them. Their types are spelt out, since nccl.h may lack them.
-  ncclResult_t (*init_scalable)(ncclComm_t*, int ranks, int rank, int id_count, ncclUniqueId*,
-                                ncclConfig_t*) = nullptr;
-  ncclResult_t (*shrink)(ncclComm_t, int* lost, int lost_count, ncclComm_t*, ncclConfig_t*,
-                         int flags) = nullptr;
-  ncclResult_t (*register_window)(ncclComm_t, void*, std::size_t, void** window,
-                                  int flags) = nullptr;
-  ncclResult_t (*deregister_window)(ncclComm_t, void* window) = nullptr;
-  decltype(&ncclAllGather) all_to_all = nullptr;
-  decltype(&ncclBroadcast) gather = nullptr;
-  decltype(&ncclBroadcast) scatter = nullptr;
-  ncclResult_t (*revoke)(ncclComm_t, int flags) = nullptr;
-  ncclResult_t (*suspend)(ncclComm_t, int flags) = nullptr;
-  ncclResult_t (*resume)(ncclComm_t) = nullptr;
-  ncclResult_t (*memory_stats)(ncclComm_t, int statistic, std::uint64_t*) = nullptr;
+  SPANCL_DETAIL_NCCL_FUNCTIONS(SPANCL_DETAIL_MEMBER)
+  SPANCL_DETAIL_LATER_NCCL_FUNCTIONS(SPANCL_DETAIL_LATER_MEMBER)
 
   /// True if both the header and the loaded library are at least that version.
   [[nodiscard]] bool has(int feature) const {
@@ -107,70 +128,8 @@ struct nccl_api {
   }
 };
 
-// Weak, so that a program still loads with a library that lacks them.
-#define SPANCL_DETAIL_WEAK(member, symbol) \
-  [[gnu::weak]] std::remove_pointer_t<decltype(nccl_api::member)> weak_##member __asm__(#symbol)
-SPANCL_DETAIL_WEAK(init_scalable, ncclCommInitRankScalable);
-SPANCL_DETAIL_WEAK(shrink, ncclCommShrink);
-SPANCL_DETAIL_WEAK(register_window, ncclCommWindowRegister);
-SPANCL_DETAIL_WEAK(deregister_window, ncclCommWindowDeregister);
-SPANCL_DETAIL_WEAK(all_to_all, ncclAlltoAll);
-SPANCL_DETAIL_WEAK(gather, ncclGather);
-SPANCL_DETAIL_WEAK(scatter, ncclScatter);
-SPANCL_DETAIL_WEAK(revoke, ncclCommRevoke);
-SPANCL_DETAIL_WEAK(suspend, ncclCommSuspend);
-SPANCL_DETAIL_WEAK(resume, ncclCommResume);
-SPANCL_DETAIL_WEAK(memory_stats, ncclCommMemStats);
-#undef SPANCL_DETAIL_WEAK
-
-/// The functions of the NCCL that the program is linked with.
-[[gnu::cold, gnu::noinline]] inline nccl_api linked_nccl() {
-  nccl_api api{.all_reduce = ncclAllReduce,
-               .reduce = ncclReduce,
-               .reduce_scatter = ncclReduceScatter,
-               .broadcast = ncclBroadcast,
-               .all_gather = ncclAllGather,
-               .send = ncclSend,
-               .recv = ncclRecv,
-               .group_start = ncclGroupStart,
-               .group_end = ncclGroupEnd,
-               .create_premul_sum = ncclRedOpCreatePreMulSum,
-               .destroy_op = ncclRedOpDestroy,
-               .unique_id = ncclGetUniqueId,
-               .init_rank = ncclCommInitRankConfig,
-               .split = ncclCommSplit,
-               .finalize = ncclCommFinalize,
-               .destroy = ncclCommDestroy,
-               .abort = ncclCommAbort,
-               .count = ncclCommCount,
-               .user_rank = ncclCommUserRank,
-               .device = ncclCommCuDevice,
-               .async_error = ncclCommGetAsyncError,
-               .error_string = ncclGetErrorString,
-               .last_error = ncclGetLastError,
-               .register_buffer = ncclCommRegister,
-               .deregister_buffer = ncclCommDeregister,
-               .allocate = ncclMemAlloc,
-               .free = ncclMemFree};
-  api.check("ncclGetVersion", ncclGetVersion(&api.version));
-  if (api.has(since::scalable)) api.init_scalable = weak_init_scalable;
-  if (api.has(since::shrink)) api.shrink = weak_shrink;
-  if (api.has(since::windows)) {
-    api.register_window = weak_register_window;
-    api.deregister_window = weak_deregister_window;
-  }
-  if (api.has(since::all_to_all)) {
-    api.all_to_all = weak_all_to_all;
-    api.gather = weak_gather;
-    api.scatter = weak_scatter;
-  }
-  if (api.has(since::revoke)) api.revoke = weak_revoke;
-  if (api.version >= since::suspend) {
-    api.suspend = weak_suspend;
-    api.resume = weak_resume;
-    api.memory_stats = weak_memory_stats;
-  }
-  return api;
-}
+#undef SPANCL_DETAIL_DECLARE
+#undef SPANCL_DETAIL_MEMBER
+#undef SPANCL_DETAIL_LATER_MEMBER
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

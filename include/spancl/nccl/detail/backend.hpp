@@ -159,13 +159,7 @@ class nccl_backend {
       state_->fail_with(c, describe_cuda_failure("a 2-D copy", result), result);
   }
 
-  void require_may_block(const call& c) const {
-    const device_guard guard(state_->device);
-    if (state_->scopes->find().capture != nullptr || is_capturing(stream_)) {
-      throw argument_error(
-          state_->message(c, "blocks the host, so it cannot be called during stream capture"));
-    }
-  }
+  void require_may_block(const call& c) const { state_->require_may_block(stream_, c); }
 
   [[nodiscard]] std::byte* stage(const call& c, std::size_t bytes) const {
     return state_->stage(stream_, c, bytes);

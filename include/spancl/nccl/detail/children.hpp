@@ -47,8 +47,8 @@ inline void derive_handle(
 inline void split_natively(nccl_state& parent, nccl_state* child, const group_plan& plan) {
   parent.confirm(1);  // the split itself is still pending
   if (child != nullptr) {
-    child->handle->in_process =
-        parent.handle->in_process.of_child(concat("/", parent.links.splits(), ".", plan.color));
+    child->handle->in_process = siblings::of_child(
+        parent.handle->in_process, concat("/", parent.links.splits(), ".", plan.color));
   }
   derive_handle(
       "ncclCommSplit", parent, child, plan.origin,
@@ -109,7 +109,7 @@ inline void shrink_natively(nccl_state& parent, nccl_state& child, const group_p
   for (int rank = 0; rank < parent.size; ++rank) {
     if (!std::binary_search(plan.members.begin(), plan.members.end(), rank)) lost.push_back(rank);
   }
-  child.handle->in_process = parent.handle->in_process.of_child("/shrunk");
+  child.handle->in_process = siblings::of_child(parent.handle->in_process, "/shrunk");
   derive_handle(
       "ncclCommShrink", parent, &child, plan.origin,
       [shrink = api.shrink, lost](ncclComm_t from, ncclComm_t* made, ncclConfig_t* settings) {

@@ -120,7 +120,7 @@ inline void initialise(const state_list& states, const std::string& ids, const d
       ids.size() > sizeof(ncclUniqueId) ? "ncclCommInitRankScalable" : "ncclCommInitRankConfig";
   handle_list all;
   for (const auto& state : states) {
-    state->handle->in_process = siblings({ids.data(), sizeof(ncclUniqueId)});
+    state->handle->in_process = std::make_shared<siblings>(ids.substr(0, sizeof(ncclUniqueId)));
     all.push_back(state->handle);
   }
   const auto create = [function, all, ids, first = states.front()->rank,

@@ -31,4 +31,26 @@ device_memory::~device_memory() {
   }
 }
 
+device_memory::device_memory(std::size_t bytes, bool from_nccl, stream_share stream)
+    : stream_(std::move(stream)) {
+  if (bytes == 0) return;
+  device_ = current_device();
+  bytes_ = bytes;
+  try {
+    if (stream_) {
+      check_cuda("cudaMallocAsync", cudaMallocAsync(&data_, bytes, stream_.get()));
+    } else if (from_nccl) {
+      const nccl_api api;
+      api.check("ncclMemAlloc", api.allocate(&data_, bytes));
+      nccl_free_ = api.free;
+    } else {
+      check_cuda("cudaMalloc", cudaMalloc(&data_, bytes));
+    }
+  } catch (const backend_error& failure) {
+    throw backend_error(
+        concat("device_buffer of ", bytes, " bytes on device ", device_, ": ", failure.what()),
+        failure.code());
+  }
+}
+
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

@@ -84,7 +84,7 @@ inline void run_warm_up(const nccl_backend& b, call c, std::span<const std::size
   });
   std::sort(plan->peers.begin(), plan->peers.end());
   if (!peers.empty()) state.connections.note_unseen_transfers();
-  admit(state, c, input{}, output{});
+  admit(state, c, {}, {});
   run_bounded(state, c, [plan] { plan->launch(); });
   wait_for_stream(state, plan->stream.get(), c);
 }

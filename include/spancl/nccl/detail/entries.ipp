@@ -4,6 +4,7 @@
 #include <spancl/nccl/detail/dummy_calls.hpp>
 #include <spancl/nccl/detail/entries.hpp>
 #include <spancl/nccl/detail/foreign_handle.hpp>
+#include <spancl/nccl/detail/handle.ipp>
 #include <spancl/nccl/detail/local_ranks.hpp>
 #include <spancl/nccl/detail/registration.hpp>
 #include <spancl/nccl/detail/suspension.hpp>

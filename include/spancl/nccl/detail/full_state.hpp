@@ -39,6 +39,14 @@ class full_state final : public nccl_state {
     return handle->is_released() ? "" : handle->stop_failure();
   }
 
+  void require_may_block(cudaStream_t stream, const call& c) const override {
+    const device_guard guard(device);
+    if (scopes->find().capture != nullptr || is_capturing(stream)) {
+      throw argument_error(
+          message(c, "blocks the host, so it cannot be called during stream capture"));
+    }
+  }
+
   void wait(cudaStream_t stream, const call& c) override { wait_for_stream(*this, stream, c); }
 
   void track(cudaStream_t stream) override {

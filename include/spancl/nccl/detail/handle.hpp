@@ -1,20 +1,19 @@
 #pragma once
 
-#include <spancl/core/detail/thread.hpp>
 #include <spancl/nccl/detail/api.hpp>
 #include <spancl/nccl/detail/resource_sharing.hpp>
-#include <spancl/nccl/detail/siblings.hpp>
 #include <spancl/nccl/detail/staging.hpp>
 
 #include <atomic>
 #include <cstdint>
-#include <exception>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <utility>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+class siblings;
 
 /// The one owner of an `ncclComm_t`, and of what must outlive every call on it.
 ///
@@ -66,44 +65,17 @@ class nccl_handle : public std::enable_shared_from_this<nccl_handle> {
 
   [[nodiscard]] bool is_owned() const noexcept { return is_owned_; }
 
-  // Stopping the work in flight. Any thread may do so.
+  // Stopping the work in flight, which handle.ipp defines. Any thread may do so.
 
   /// Starts to revoke, which keeps the handle for `shrink`, and does not wait for graphs as
   /// aborting does. Where NCCL cannot revoke, it aborts a handle that is owned.
-  void begin_stop() noexcept {
-    const std::lock_guard lock(mutex_);
-    if (usable() == nullptr || has_begun_stop_ || (api.revoke == nullptr && !is_owned_)) return;
-    try {
-      sharing.note_stop();
-      start_thread([self = shared_from_this()] { self->revoke_or_abort(); }).detach();
-      has_begun_stop_ = true;
-      if (api.revoke == nullptr) status_ = status::stopping;
-    } catch (const std::exception& failure) {
-      stop_failure_ = concat("its kernels may still be running: ", failure.what());
-    }
-  }
+  SPANCL_DETAIL_ENTRY void begin_stop() noexcept;
 
   /// Leaves the reason for `stop_failure` if the time runs out.
-  void await_stop(const deadline& limit) {
-    const std::lock_guard lock(mutex_);
-    if (status_ == status::released || !stop_failure_.empty()) return;
-    if (poll_until(limit.remaining(), [&] { return !is_stopping(); })) return;
-    status_ = status::stopping;
-    stop_failure_ = describe_slow_stop(limit);
-  }
+  SPANCL_DETAIL_ENTRY void await_stop(const deadline& limit);
 
   /// Both steps, once, for a handle that is owned.
-  void stop(const deadline& limit) noexcept {
-    const std::lock_guard lock(mutex_);
-    if (!is_owned_ || has_begun_stop_) return;
-    begin_stop();
-    // A revoke can wait for those of the process's other ranks, which this thread has yet to start.
-    if (usable() != nullptr && in_process.may_share_this_thread()) return;
-    try {
-      await_stop(limit);
-    } catch (const std::exception&) {  // no memory for the message
-    }
-  }
+  SPANCL_DETAIL_ENTRY void stop(const deadline& limit) noexcept;
 
   [[nodiscard]] bool is_stopping() const noexcept { return has_begun_stop_ && !has_stopped_; }
 
@@ -113,12 +85,7 @@ class nccl_handle : public std::enable_shared_from_this<nccl_handle> {
     return stop_failure_;
   }
 
-  [[nodiscard]] std::string describe_slow_stop(const deadline& limit) const {
-    return concat("NCCL has not stopped its work after ", limit.timeout(),
-                  ", so its kernels may still be running and blocking their streams; NCCL cannot "
-                  "stop some collectives on windows, and waits for the other ranks on this node",
-                  api.revoke != nullptr ? "" : " and for every CUDA graph that captured it");
-  }
+  [[nodiscard]] SPANCL_DETAIL_ENTRY std::string describe_slow_stop(const deadline& limit) const;
 
   // Freeing it.
 
@@ -143,7 +110,7 @@ class nccl_handle : public std::enable_shared_from_this<nccl_handle> {
   const nccl_api api;
   const int device;
   staging_buffer staging;
-  siblings in_process;
+  std::shared_ptr<const siblings> in_process;  // null for a handle that the library did not make
   resource_sharing sharing;
 
  private:
@@ -154,20 +121,7 @@ class nccl_handle : public std::enable_shared_from_this<nccl_handle> {
     released,
   };
 
-  void revoke_or_abort() noexcept {
-    const capture_exemption exemption;
-    static_cast<void>(cudaSetDevice(device));
-    if (api.revoke != nullptr) {
-      constexpr int default_flags = 0;  // NCCL_REVOKE_DEFAULT
-      static_cast<void>(api.revoke(comm_, default_flags));
-      api.settled_state_of(
-          comm_);  // an earlier error stays on the handle, but its work has stopped
-    } else {
-      free_with(api.abort);
-      free_the_rest();
-    }
-    has_stopped_ = true;
-  }
+  SPANCL_DETAIL_ENTRY void revoke_or_abort() noexcept;
 
   ncclComm_t comm_ = nullptr;
   std::atomic<status> status_ = status::unmade;

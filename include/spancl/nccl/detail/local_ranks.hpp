@@ -58,7 +58,7 @@ inline void fail_together(std::span<nccl_state* const> states,
 inline void compare_together(std::span<nccl_state* const> states, const call& c) {
   for (nccl_state* state : states) {
     if (!is_compared(*state, c)) continue;
-    state->links.checker()->note_call(c, operand(input{}), operand(output{}));
+    state->links.checker()->note_call(c, {}, {});
     post_summaries(*state, c);
   }
   for (nccl_state* state : states) {
@@ -74,7 +74,7 @@ inline void run_first_barrier(std::span<nccl_state* const> states, const call& c
   std::list<observation> seen;
   for (nccl_state* state : states) {
     state->history.record(c);
-    seen.emplace_back(*state, c, input{}, output{});
+    seen.emplace_back(*state, c, operand(), operand());
     state->connections.note_run(c);
 
     streams.push_back(create_stream(state->device, false));

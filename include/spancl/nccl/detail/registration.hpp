@@ -39,7 +39,7 @@ inline void* register_everywhere(const nccl_backend& b, const call& c, input mem
            " bytes, as memory from allocator::nccl does");
   }
   b.wait(c);
-  admit(state, c, memory, output{});
+  admit(state, c, operand(memory), {});
   const auto window = std::make_shared<void*>();
   run_bounded(state, c, [=, held = state.handle, bytes = memory.count * c.type.size] {
     constexpr int symmetric = 1;  // NCCL_WIN_COLL_SYMMETRIC

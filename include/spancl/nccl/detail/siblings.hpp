@@ -24,9 +24,6 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 /// seen, and are treated like those of another process.
 class siblings {
  public:
-  /// A rank that is not known to have any.
-  siblings() = default;
-
   /// `key` tells the communicator from all others. Every rank does this before NCCL makes it.
   explicit siblings(std::string key) : key_(std::move(key)) {
     static std::mutex mutex;
@@ -40,8 +37,9 @@ class siblings {
   }
 
   /// For a rank of the child that `name` tells from this communicator's other children.
-  [[nodiscard]] siblings of_child(const std::string& name) const {
-    return all_ ? siblings(key_ + name) : siblings();
+  static std::shared_ptr<const siblings> of_child(const std::shared_ptr<const siblings>& parent,
+                                                  const std::string& name) {
+    return parent ? std::make_shared<siblings>(parent->key_ + name) : nullptr;
   }
 
   /// Whether the calling thread may be driving another of them too, and so must not wait for it.
@@ -51,13 +49,9 @@ class siblings {
            (std::this_thread::get_id() != maker_ || std::count(all.begin(), all.end(), maker_) > 1);
   }
 
-  void note_closing() const {
-    if (all_) ++all_->closing;
-  }
+  void note_closing() const { ++all_->closing; }
 
-  void note_closed() const {
-    if (all_) ++all_->closed;
-  }
+  void note_closed() const { ++all_->closed; }
 
   /// The last rank frees memory on every rank's device, which waits for the kernels there. If this
   /// thread went on to a collective with that rank meanwhile, each would wait for the other.
@@ -81,7 +75,6 @@ class siblings {
   };
 
   [[nodiscard]] std::vector<std::thread::id> makers() const {
-    if (!all_) return {};
     const std::lock_guard lock(all_->mutex);
     return all_->makers;
   }

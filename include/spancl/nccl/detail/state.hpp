@@ -32,13 +32,15 @@ class nccl_state : public communicator_state {
   nccl_state(membership members, options effective, int on_device, const nccl_state* parent)
       : communicator_state(std::move(members), std::move(effective), parent),
         device(on_device),
-        handle(std::make_shared<nccl_handle>(parent != nullptr ? parent->api() : linked_nccl(),
-                                             device)),
+        handle(
+            std::make_shared<nccl_handle>(parent != nullptr ? parent->api() : nccl_api(), device)),
         long_groups(api().version, size) {
     // NCCL's shortcut for one rank does not switch devices.
     if (size == 1 || watches_completion()) health.force_slow_path();
   }
 
+  /// Throws during a capture.
+  virtual void require_may_block(cudaStream_t stream, const call& c) const = 0;
   /// Waits until `stream` is idle, watching for errors that NCCL finds meanwhile.
   virtual void wait(cudaStream_t stream, const call& c) = 0;
   /// Pinned memory for a blocking form.
@@ -123,7 +125,7 @@ class nccl_state : public communicator_state {
   }
 
   /// Deals with a result other than success: waits for a launch in progress, or throws.
-  [[gnu::cold, gnu::noinline]] void complete(int result) {
+  [[gnu::cold]] virtual void complete(int result) {
     const call c{.kind = history.last_kind()};
     if (result == ncclInProgress) return finish_launch(c);
     const std::string cause = api().describe("NCCL's call", static_cast<ncclResult_t>(result));

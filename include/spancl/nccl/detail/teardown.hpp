@@ -3,6 +3,7 @@
 // Every call here can wait for ever inside NCCL or CUDA, so each runs on a thread that can be left
 // behind. Functions take several states where one thread drives several devices.
 
+#include <spancl/nccl/detail/siblings.hpp>
 #include <spancl/nccl/detail/waits.hpp>
 
 #include <algorithm>
@@ -89,12 +90,14 @@ inline void close_all(std::span<nccl_state* const> states, const call& c) {
 
 /// Closes for good: later calls through a `communicator_ref` throw.
 inline void tear_down(std::span<nccl_state* const> states, std::source_location where) {
-  std::vector<siblings> ranks;
+  std::vector<const siblings*> ranks;
   for (const nccl_state* state : states) {
-    if (!state->handle->is_released()) ranks.emplace_back(state->handle->in_process).note_closing();
+    const nccl_handle& handle = *state->handle;
+    if (handle.in_process && !handle.is_released()) ranks.push_back(handle.in_process.get());
   }
+  for (const siblings* each : ranks) each->note_closing();
   const auto finish = [&] {
-    for (const siblings& each : ranks) each.note_closed();
+    for (const siblings* each : ranks) each->note_closed();
     for (nccl_state* state : states) state->mark_closed();
   };
   try {
@@ -106,7 +109,7 @@ inline void tear_down(std::span<nccl_state* const> states, std::source_location 
   finish();
   const nccl_state& first = *states.front();
   if (ranks.size() == 1 && !first.is_unwinding())
-    ranks.front().await_closed(first.settings.timeout);
+    ranks.front()->await_closed(first.settings.timeout);
 }
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <spancl/detail/batch/admission.hpp>
+
+#include <cstddef>
+#include <string>
+
+namespace SPANCL_NAMESPACE::detail {
+
+/// Why the communicator cannot use the memory of `buffers`, or nothing.
+[[gnu::cold, gnu::noinline]] inline std::string operand_fault(const communicator_state& state,
+                                                              const char* role,
+                                                              const operand& buffers) {
+  for (int rank = 0; rank < (buffers.is_list() ? state.size : 1); ++rank) {
+    const input one = buffers[rank];
+    if (one.count == 0) continue;
+    const std::string fault = one.data != nullptr ? state.address_fault(one.data) : "is null";
+    if (!fault.empty()) {
+      return concat(role, buffers.is_list() ? concat(" block ", rank) : "", " ", fault);
+    }
+  }
+  return "";
+}
+
+/// Why the communicator cannot use the memory of a call, or nothing.
+inline std::string memory_fault(const communicator_state& state, const call& c, const operand& in,
+                                const operand& out) {
+  std::string fault = operand_fault(state, "input", in);
+  if (fault.empty()) fault = operand_fault(state, "output", out);
+  if (fault.empty() && c.op.device_factor != nullptr) {
+    const input factor{static_cast<const std::byte*>(c.op.device_factor), 1};
+    fault = operand_fault(state, "the factor", operand(factor));
+  }
+  return fault;
+}
+
+/// Checked mode's work for one call. A batch's calls are compared at its end.
+[[gnu::cold, gnu::noinline]] inline void check_call(communicator_state& state, const call& c,
+                                                    const operand& in, const operand& out,
+                                                    open_batch* batch) {
+  std::string fault = memory_fault(state, c, in, out);
+  if (fault.empty() && batch != nullptr && is_point_to_point(c.kind)) {
+    fault = batch->buffers.transfer_fault(state, c, c.kind == operation::send ? in[0] : out[0]);
+  }
+  if (!fault.empty()) refuse_call(state, c, fault);
+  if (batch != nullptr) {
+    batch->add(state);
+    batch->buffers.add(state, c, in, out);
+  }
+  if (!is_compared(state, c)) return;
+  state.links.checker()->note_call(c, in, out);
+  if (batch != nullptr) return;
+  post_summaries(state, c);
+  await_agreement(state, c);
+}
+
+void admit(communicator_state& state, const call& c, const operand& in, const operand& out,
+           open_scopes open) {
+  if (state.settings.checked) check_call(state, c, in, out, open.batch);
+  if (open.batch != nullptr) open.batch->add(state, c, open.capture != nullptr);
+  if (open.capture != nullptr) open.capture->keep(state, c);
+  state.history.record(c, open.capture != nullptr);
+}
+
+void check_scratch(communicator_state& state, const call& c, output scratch) {
+  std::string fault = operand_fault(state, "scratch", operand(scratch));
+  if (open_batch* const batch = state.batch(); batch != nullptr && fault.empty()) {
+    batch->add(state);
+    fault = batch->buffers.add_scratch(state, c, scratch);
+  }
+  if (!fault.empty()) refuse_call(state, c, fault);
+}
+
+void refuse_call(communicator_state& state, const call& c, const std::string& cause) {
+  if (open_batch* const batch = state.batch(); batch != nullptr && is_compared(state, c)) {
+    batch->note_refusal(state, c, cause);
+  } else if (is_compared(state, c) && !is_point_to_point(c.kind)) {
+    state.links.checker()->note_refusal(c, cause);
+    post_summaries(state, c);
+    await_agreement(state, c, cause);
+  }
+  throw argument_error(state.message(c, cause));
+}
+
+}  // namespace SPANCL_NAMESPACE::detail
