@@ -19,7 +19,7 @@ template <class T>
 concept encoded_as_number = std::is_integral_v<T> || std::is_enum_v<T>;
 
 template <class T>
-concept encoded_by_fields = requires(T& value) { T::fields(value, [](auto&...) {}); };
+concept encoded_by_fields = !requires(T& value) { value.begin(); };
 
 template <class T>
 void encode_to(std::string& bytes, const T& value) {
