@@ -4,7 +4,6 @@
 #include <spancl/collectives/detail/value_rules.hpp>
 #include <spancl/core/dimension.hpp>
 
-#include <cstddef>
 #include <source_location>
 
 namespace SPANCL_NAMESPACE {

@@ -6,7 +6,6 @@
 #include <spancl/groups/detail/linking.hpp>
 #include <spancl/nccl/detail/create.hpp>
 
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>

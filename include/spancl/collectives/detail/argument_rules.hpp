@@ -7,8 +7,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <source_location>
-#include <string>
 
 namespace SPANCL_NAMESPACE::detail {
 

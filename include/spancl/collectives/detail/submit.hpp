@@ -7,9 +7,7 @@
 #include <spancl/collectives/detail/type_rules.hpp>
 #include <spancl/detail/state/observation.hpp>
 
-#include <cstddef>
 #include <optional>
-#include <string>
 #include <type_traits>
 
 namespace SPANCL_NAMESPACE::detail {

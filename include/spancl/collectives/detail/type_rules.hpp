@@ -7,8 +7,6 @@
 #include <spancl/core/detail/buffer_facts.hpp>
 #include <spancl/core/detail/faults.hpp>
 
-#include <array>
-#include <span>
 #include <type_traits>
 #include <utility>
 

@@ -5,7 +5,6 @@
 
 #include <spancl/core/buffer.hpp>
 
-#include <array>
 #include <cstddef>
 
 namespace SPANCL_NAMESPACE::detail {

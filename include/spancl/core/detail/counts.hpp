@@ -6,7 +6,6 @@
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>

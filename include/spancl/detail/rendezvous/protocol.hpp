@@ -19,7 +19,6 @@
 #include <spancl/core/store.hpp>
 
 #include <chrono>
-#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string>

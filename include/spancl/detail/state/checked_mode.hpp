@@ -4,7 +4,6 @@
 
 #include <spancl/detail/state/communicator_state.hpp>
 
-#include <cstddef>
 #include <string>
 
 namespace SPANCL_NAMESPACE::detail {

@@ -14,7 +14,6 @@
 #include <exception>
 #include <limits>
 #include <type_traits>
-#include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail::host {

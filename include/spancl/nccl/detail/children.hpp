@@ -6,12 +6,10 @@
 #include <spancl/nccl/detail/create.hpp>
 
 #include <algorithm>
-#include <atomic>
 #include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {

@@ -7,7 +7,6 @@
 #include <spancl/policies/detail/erased.hpp>
 #include <spancl/policies/detail/nccl_variables.hpp>
 
-#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <string>

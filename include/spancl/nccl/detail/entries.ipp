@@ -12,12 +12,10 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <optional>
 #include <source_location>
 #include <span>
-#include <utility>
 #include <vector>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {

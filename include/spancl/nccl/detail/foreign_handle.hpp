@@ -7,7 +7,6 @@
 #include <spancl/nccl/detail/create.hpp>
 
 #include <memory>
-#include <string>
 #include <utility>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
