@@ -41,7 +41,7 @@ FORMS = [
     Form("span", "all_reduce of a span", 60),
     Form("mdspan", "  of an mdspan", 100),
     Form("any_span", "  of an any_span, with a run-time op", 100),
-    Form("tensor", "  of a DLPack tensor", 100),
+    Form("tensor", "  of a DLPack tensor"),
     Form("two_files", "  from two source files in turn", 100, parts=2),
     Form("shared_library", "  from a shared library", 100),
     Form("grouped", "  each of 16 in a grouped", 200, parts=16),

@@ -17,6 +17,9 @@ namespace SPANCL_NAMESPACE {
 /// outermost body returns, so the buffers must live that long. A call that blocks is refused inside
 /// `body`.
 ///
+/// The transfers that a collective is made of go after the body's own. So on the GPU backend, if
+/// such a collective shares a group with a `send` or a `recv`, the peer must group the two as well.
+///
 /// If an exception leaves a body, even an inner one, nothing is launched. The communicators that
 /// had work waiting are failed, because other ranks may have launched theirs. On a communicator of
 /// one rank, though, NCCL has already launched each collective.
