@@ -296,11 +296,21 @@ work make_kernel(const communicator_ptr& comm, std::vector<operation> operations
   return {kernel(comm, std::move(operations), captured), comm->kernels};
 }
 
+// Before 2.29.7 the kernel that scales gives each block its share rounded down, and then up to 16
+// bytes. If that adds too little, the remainder is left out.
+static std::size_t bytes_written_alone(const operation& op) {
+  if (!op.how.scales() || nccl_version() >= 22907) return op.block();
+  const std::size_t blocks = std::min<std::size_t>(32, (op.block() + 16383) / 16384);
+  const std::size_t share = op.count / blocks * size_of(op.how.type);
+  return std::min(op.block(), (share + 15) / 16 * 16 * blocks);
+}
+
 work make_local_kernel(const operation& op, int device) {
   return {[op, device] {
     const std::size_t size = op.block();
     const std::string_view input(view(op, op.input, size, device), size);
-    contribution(op.how, input, 1, device).copy(view(op, op.output, size, device), size);
+    contribution(op.how, input, 1, device)
+        .copy(view(op, op.output, size, device), bytes_written_alone(op));
     return true;
   }};
 }

@@ -11,6 +11,7 @@
 #include <functional>
 #include <limits>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace fixture {
@@ -84,6 +85,26 @@ TEST_CASE("avg scales floats before it adds them, so the largest value does not 
   if (!pair) return;
   const std::vector largest{std::numeric_limits<float>::max()};
   CHECK(all_reduced(pair, largest, spancl::avg) == largest);
+}
+
+TEST_CASE("a group of one rank scales every element") {
+  const communicator alone = first_ranks(1);
+  if (!alone) return;
+  const auto check = [&](std::size_t count, const auto& op, float expected) {
+    const auto in = upload(std::vector<float>(count, 3));
+    for (int call = 0; call < 3; ++call) {
+      auto out = upload(std::vector<float>(count, 0));
+      if (call == 0) spancl::all_reduce(alone, in, out, op);
+      if (call == 1) spancl::reduce(alone, in, out, op, 0);
+      if (call == 2) spancl::reduce_scatter(alone, in, out, op);
+      const std::vector<float> result = download(out);
+      CHECK(std::cmp_equal(std::count(result.begin(), result.end(), expected), count));
+    }
+  };
+  for (const std::size_t count : {5U, 4096U, 4097U, 1048584U}) {
+    check(count, spancl::avg, 3);
+    check(count, spancl::premul_sum(2), 6);
+  }
 }
 
 TEST_CASE("minimum and maximum ignore NaN unless every rank holds it, and sum does not") {

@@ -288,7 +288,8 @@ TEST_CASE_METHOD(job, "a run-time type and op reach NCCL as they are") {
         spancl::all_reduce(comm, std::span(reinterpret_cast<T*>(memory.data()), 4), op);
       });
       const spy::call call = seen.calls("nccl").at(0);
-      CHECK((call.type == type && call.op == op && call.count == 4));
+      const bool is_mean_of_one = op == ncclAvg && size == 1;
+      CHECK((call.type == type && call.op == (is_mean_of_one ? ncclSum : op) && call.count == 4));
     }
   }
   comm.synchronize();

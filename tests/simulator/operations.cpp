@@ -2,6 +2,7 @@
 // The same cases judge the simulator and real GPUs.
 #include "processes.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -156,6 +157,23 @@ TEST_CASE("with one rank a collective is enqueued at once, even inside a group")
   seen.copy_from(out, on);
   ok(ncclGroupEnd());
   CHECK(seen.read(on) == ints{7});
+  ok(ncclCommDestroy(comm));
+}
+
+TEST_CASE("before 2.29.7, an average of floats on one rank can leave out its last elements") {
+  job::get();
+  ncclComm_t comm = nullptr;
+  ok(ncclCommInitRank(&comm, 1, new_id(), 0));
+  const stream on;
+  for (const auto& [count, left_out] :
+       {std::pair{4096U, 0}, {4097U, 1}, {4098U, 0}, {1048584U, 8}}) {
+    const buffer<float> in(std::vector<float>(count, 1));
+    const buffer<float> out(std::vector<float>(count, 0));
+    ok(ncclAllReduce(in, out, count, ncclFloat, ncclAvg, comm, on));
+    const std::vector<float> result = out.read(on);
+    CHECK(std::count(result.begin(), result.end(), 0.0F) ==
+          (loaded_version() < 22907 ? left_out : 0));
+  }
   ok(ncclCommDestroy(comm));
 }
 

@@ -29,24 +29,27 @@ class nccl_backend {
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::all_reduce>, const call& c,
                                                     input in, output out) const {
-    return reduce_with(c, in.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
-      return api().all_reduce(in.data, out.data, count, type, op, comm(), stream_);
-    });
+    return reduce_with(
+        c, in, out, in.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
+          return api().all_reduce(in.data, out.data, count, type, op, comm(), stream_);
+        });
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::reduce>, const call& c, input in,
                                                     output out) const {
-    return reduce_with(c, in.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
-      return api().reduce(in.data, is_root(c) ? out.data : const_cast<std::byte*>(in.data), count,
-                          type, op, c.root, comm(), stream_);
-    });
+    return reduce_with(
+        c, in, out, in.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
+          return api().reduce(in.data, is_root(c) ? out.data : const_cast<std::byte*>(in.data),
+                              count, type, op, c.root, comm(), stream_);
+        });
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::reduce_scatter>, const call& c,
                                                     input in, output out) const {
-    return reduce_with(c, out.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
-      return api().reduce_scatter(in.data, out.data, count, type, op, comm(), stream_);
-    });
+    return reduce_with(
+        c, in, out, out.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
+          return api().reduce_scatter(in.data, out.data, count, type, op, comm(), stream_);
+        });
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::broadcast>, const call& c,
@@ -187,14 +190,15 @@ class nccl_backend {
   }
 
   template <class Launch>
-  [[nodiscard, SPANCL_DETAIL_INLINE]] status reduce_with(const call& c, std::size_t elements,
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status reduce_with(const call& c, input in, output out,
+                                                         std::size_t elements,
                                                          Launch launch_with) const {
     if (elements == 0) return ncclSuccess;
     const std::size_t count = elements * c.type.lanes;
     const ncclDataType_t type = reduced_as(c.type.type);
     if (c.op.code != op_code::premul_sum) {
-      // NCCL's shortcut for one rank cannot average FP8, and the mean of one value is its sum.
-      const bool is_sum = is_float8(c.type.type) && c.op.code == op_code::avg && state_->size == 1;
+      // NCCL's kernel for one rank has faults, and the mean of one value is its sum.
+      const bool is_sum = c.op.code == op_code::avg && state_->size == 1;
       return launch_with(count, type, is_sum ? ncclSum : to_nccl(c.op.code));
     }
     ncclRedOp_t op{};
@@ -204,11 +208,30 @@ class nccl_backend {
         &op, is_on_device ? const_cast<void*>(c.op.device_factor) : &host_factor, type,
         is_on_device ? ncclScalarDevice : ncclScalarHostImmediate, comm());
     if (result != ncclSuccess) return result;
-    result = launch_with(count, type, op);
+    result = state_->size == 1 ? scale_alone(in.data, out.data, count, c.type.type, op)
+                               : launch_with(count, type, op);
     if (result == ncclInProgress) complete(std::exchange(result, ncclSuccess));
     // The call has copied the op, even if it is only queued in a group.
     const ncclResult_t destroyed = api().destroy_op(op, comm());
     return result != ncclSuccess ? result : destroyed;
+  }
+
+  /// Before 2.29.7, the kernel for one rank can leave out the end of a buffer, unless that is a
+  /// multiple of 16 KiB or shorter.
+  [[nodiscard, gnu::noinline]] status scale_alone(const std::byte* in, std::byte* out,
+                                                  std::size_t count, scalar type,
+                                                  ncclRedOp_t op) const {
+    const std::size_t lane = bytes_in(type);
+    const std::size_t head = count - (count % (16384 / lane));
+    const auto launch = [&](std::size_t first, std::size_t end) {
+      return api().all_reduce(in + (first * lane), out + (first * lane), end - first,
+                              reduced_as(type), op, comm(), stream_);
+    };
+    if (head == 0 || head == count) return launch(0, count);
+    const ncclResult_t result = launch(0, head);
+    if (result != ncclSuccess && result != ncclInProgress) return result;
+    complete(result);
+    return launch(head, count);
   }
 
   nccl_state* state_;
