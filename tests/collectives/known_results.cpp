@@ -2,6 +2,7 @@
 
 #include "fixture.hpp"
 
+#include <catch2/catch_template_test_macros.hpp>
 #include <catch2/catch_test_macros.hpp>
 
 #include <algorithm>
@@ -77,6 +78,20 @@ TEST_CASE("integers wrap, and avg divides the wrapped sum towards zero", "[pair]
   const auto large = own<std::uint64_t>(pair, {top, 3});
   CHECK(spancl::all_reduce_value(pair, large, spancl::avg) == (top / 2) + 1);
   CHECK(spancl::all_reduce_value(pair, large, spancl::maximum) == top);
+}
+
+TEMPLATE_TEST_CASE("unsigned numbers are compared as unsigned", "[pair]", std::uint8_t,
+                   std::uint32_t, std::uint64_t) {
+  const communicator pair = first_ranks(2);
+  if (!pair) return;
+  constexpr TestType large = std::numeric_limits<TestType>::max() - 5;
+  const auto at_root = [&](const auto& op) {
+    auto data = upload(std::vector{own<TestType>(pair, {3, large})});
+    spancl::reduce(pair, data, op, 0);
+    return download(data).front();
+  };
+  CHECK(at_root(spancl::maximum) == large);
+  CHECK(at_root(spancl::minimum) == own<TestType>(pair, {3, large}));
 }
 
 TEST_CASE("avg scales floats before it adds them, so the largest value does not overflow",

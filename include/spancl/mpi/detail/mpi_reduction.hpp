@@ -85,15 +85,19 @@ class mpi_reduction {
     return how_.step() == op_code::minimum || how_.step() == op_code::maximum;
   }
 
-  // MPI leaves the minimum of a NaN open, and Open MPI's vectorised 8-bit sum saturates.
+  // MPI leaves the minimum of a NaN open, Open MPI's vectorised 8-bit sum saturates, and MPICH 4.0
+  // compares unsigned numbers as signed.
   [[nodiscard]] MPI_Op builtin_op() const {
     const bool is_minimum = how_.step() == op_code::minimum;
     const bool is_wide_integer =
         is_integer(sent_) && sent_ != scalar::int8 && sent_ != scalar::uint8;
     const bool is_wide_float = sent_ == scalar::float32 || sent_ == scalar::float64;
     if (sent_ == scalar::boolean) return is_minimum ? MPI_BAND : MPI_BOR;
-    if (!is_wide_integer && (!is_wide_float || compares())) return MPI_OP_NULL;
-    if (compares()) return is_minimum ? MPI_MIN : MPI_MAX;
+    if (compares()) {
+      if (sent_ != scalar::int32 && sent_ != scalar::int64) return MPI_OP_NULL;
+      return is_minimum ? MPI_MIN : MPI_MAX;
+    }
+    if (!is_wide_integer && !is_wide_float) return MPI_OP_NULL;
     return how_.step() == op_code::prod ? MPI_PROD : MPI_SUM;
   }
 
@@ -101,6 +105,8 @@ class mpi_reduction {
   [[nodiscard]] MPI_User_function* user_function() const {
     switch (sent_) {
       case scalar::int8: return user_function_of<scalar::int8>();
+      case scalar::uint32: return user_function_of<scalar::uint32>();
+      case scalar::uint64: return user_function_of<scalar::uint64>();
       case scalar::float16: return user_function_of<scalar::float16>();
       case scalar::float32: return user_function_of<scalar::float32>();
       case scalar::float64: return user_function_of<scalar::float64>();
