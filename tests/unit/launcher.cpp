@@ -113,6 +113,18 @@ TEST_CASE("no launcher's processes each take themselves for a whole job") {
   CHECK(summary("MV2_COMM_WORLD_RANK=0 MV2_COMM_WORLD_SIZE=1" + step) == "0/1 -1 none");
 }
 
+TEST_CASE("a process that has peers but no rank does not run alone unless it is told to") {
+  for (const std::string sign :
+       {R"(SM_HOSTS=["algo-1","algo-2"] SM_CURRENT_HOST=algo-1)", "AWS_BATCH_JOB_NUM_NODES=2",
+        "LWS_GROUP_SIZE=4", "PET_NNODES=1:4", "NNODES=2", "LOCAL_WORLD_SIZE=8"}) {
+    CHECK_THAT(summary(sign + master()), StartsWith(sign.substr(0, sign.find('='))) &&
+                                             ContainsSubstring("set RANK, WORLD_SIZE"));
+    CHECK(summary(sign + " RANK=1 WORLD_SIZE=2" + master()) == "1/2 -1 head:29500");
+    CHECK(summary(sign + " RANK=0 WORLD_SIZE=1") == "0/1 -1 none");
+  }
+  CHECK(summary(R"(SM_HOSTS=["algo-1"] PET_NNODES=1:1 NNODES=1)" + master()) == "0/1 -1 none");
+}
+
 TEST_CASE("a program typed into the shell of srun --pty does not wait for the step's other tasks") {
   const std::string task_0 = " SLURM_PTY_PORT=1 SLURM_PROCID=0" + srun();
   CHECK_THAT(summary("SLURM_TASK_PID=-1" + task_0),

@@ -241,6 +241,20 @@ inline launcher_report merge_variables_set_by_hand(launcher_report outer) {
   return outer;
 }
 
+/// Some platforms start a process on each host and give it no rank. Each of these variables counts
+/// or lists the hosts, or the processes of one, and PET_NNODES may be a range such as 1:4.
+inline void require_no_sign_of_peers() {
+  for (const char* name : {"SM_HOSTS", "AWS_BATCH_JOB_NUM_NODES", "LWS_GROUP_SIZE", "PET_NNODES",
+                           "NNODES", "LOCAL_WORLD_SIZE"}) {
+    const std::string value(read_variable(name));
+    const bool is_list = value.find(',') != std::string::npos;
+    if (!is_list && !parse_int(value.substr(value.rfind(':') + 1), 2, INT_MAX)) continue;
+    throw config_error(concat(name, " is ", quote(value), ", so this process has peers, but ",
+                              "nothing gives its rank; set RANK, WORLD_SIZE and MASTER_ADDR, or ",
+                              "RANK=0 and WORLD_SIZE=1 to run alone"));
+  }
+}
+
 /// Without a launcher this is rank 0 of 1.
 inline launcher_report choose_launcher() {
   if (is_set("RANK") && is_set("TORCHELASTIC_RUN_ID")) return read_launcher(torchrun);
@@ -248,7 +262,9 @@ inline launcher_report choose_launcher() {
     return found->is_supported ? merge_variables_set_by_hand(read_launcher(*found))
                                : read_unsupported(*found);
   }
-  return is_set("RANK") || is_set("WORLD_SIZE") ? read_launcher(torchrun) : launcher_report{};
+  if (is_set("RANK") || is_set("WORLD_SIZE")) return read_launcher(torchrun);
+  require_no_sign_of_peers();
+  return {};
 }
 
 }  // namespace SPANCL_NAMESPACE::detail
