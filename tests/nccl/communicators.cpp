@@ -452,16 +452,21 @@ TEST_CASE("a reference throws once its communicator is closed, whatever held the
   SECTION("a graph") {
     spancl::warm_up(comm, {4});
     const auto held = spancl::capture(comm, [&] { spancl::all_reduce(comm, data, spancl::sum); });
+    cudaStream_t captured = comm.stream();
     comm.close();
+    CHECK_FAILS(spancl::all_reduce(ref, data, spancl::sum), backend_error, "it was closed");
     held.launch();
-    ref.synchronize();
+    ok(cudaStreamSynchronize(captured));
     CHECK(data.to_host() == ints{ref.size()});
   }
   SECTION("a cache, whose groups are closed too") {
     spancl::communicator_cache cache(comm);
-    const spancl::communicator_ref group = cache.get({comm.rank()});
+    const auto& kept = cache.get({comm.rank()});
+    const spancl::communicator_ref group = kept;
     comm.close();
+    CHECK_FAILS(spancl::barrier(ref), backend_error, "it was closed");
     cache.close();
+    CHECK_FAILS(spancl::barrier(kept), argument_error, "the communicator is empty");
     CHECK_FAILS(spancl::barrier(group), backend_error, "it was closed");
   }
   CHECK_FAILS(spancl::all_reduce(ref, data, spancl::sum), backend_error, "it was closed");

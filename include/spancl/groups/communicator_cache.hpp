@@ -77,10 +77,11 @@ class communicator_cache {
   }
 
   /// Closes every group, in the same order on all ranks, whatever order they were made in. All
-  /// ranks call it, while no other thread uses the cache.
+  /// ranks call it, while no other thread uses the cache. References to the groups stay valid, and
+  /// their calls throw.
   void close(std::source_location where = std::source_location::current()) {
     while (!groups_.empty()) {
-      closed_.emplace_back(std::move(groups_.extract(groups_.begin()).mapped().comm)).close(where);
+      closed_.emplace_back(groups_.extract(groups_.begin())).mapped().comm.close(where);
     }
   }
 
@@ -111,6 +112,8 @@ class communicator_cache {
     std::vector<int> ranks;
     Comm comm;  // empty while some thread is making it
   };
+
+  using group_map = std::map<key, entry, key_order>;
 
   [[noreturn]] void refuse(std::source_location where, const std::string& cause) const {
     const detail::call call{.kind = detail::operation::cache_get, .where = where};
@@ -157,8 +160,9 @@ class communicator_cache {
   Comm parent_;
   mutable std::mutex mutex_;
   std::condition_variable made_;
-  std::map<key, entry, key_order> groups_;
-  std::vector<Comm> closed_;  // lets a `communicator_ref` throw rather than dangle
+  group_map groups_;
+  std::vector<typename group_map::node_type>
+      closed_;  // so that references throw, and do not dangle
 };
 
 }  // namespace SPANCL_NAMESPACE

@@ -89,6 +89,7 @@ class communicator
   /// Leaves this empty.
   [[nodiscard]] std::shared_ptr<detail::nccl_state> release() {
     closed_ = this->state_->shared_from_this();
+    this->state_->end_references();
     return std::move(this->state_);
   }
 

@@ -34,7 +34,8 @@ class communicator_ref
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] detail::nccl_backend backend(
-      detail::operation /*kind*/, std::source_location /*where*/) const {
+      detail::operation kind, std::source_location where) const {
+    state_->admit_reference(kind, where);
     return {*state_, stream_};
   }
 

@@ -13,6 +13,7 @@
 #include <exception>
 #include <memory>
 #include <optional>
+#include <source_location>
 #include <string>
 #include <utility>
 #include <vector>
@@ -87,6 +88,14 @@ class nccl_state : public communicator_state {
   [[nodiscard]] const stream_share& policy_stream() const { return policy_stream_; }
 
   void own_handle() { handle->own(policy_stream_); }
+
+  /// For when the communicator is closed, though a graph or a cache may go on using the handle.
+  void end_references() noexcept { takes_references_ = false; }
+
+  [[SPANCL_DETAIL_INLINE]] void admit_reference(operation kind, std::source_location where) const {
+    if (!takes_references_) [[unlikely]]
+      refuse_reference(kind, where);
+  }
 
   void set_blocking(bool value) {
     is_blocking_ = value;
@@ -211,6 +220,11 @@ class nccl_state : public communicator_state {
     throw argument_error(message(c, cause));
   }
 
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse_reference(operation kind,
+                                                               std::source_location where) const {
+    throw backend_error(message({kind, where}, "it was closed"));
+  }
+
   void end_launch(std::optional<cudaStream_t> stream) {
     // See `nccl_api::state_of`.
     if (is_blocking_ == false && api().version < since::jobs_end_by_polling &&
@@ -238,6 +252,7 @@ class nccl_state : public communicator_state {
   }
 
   std::optional<bool> is_blocking_;  // NCCL cannot be asked, so for a foreign handle it is learnt
+  bool takes_references_ = true;
   bool has_met_per_thread_stream_ = false;
   std::optional<cudaStream_t> first_stream_;
   cudaStream_t stream_in_batch_ = nullptr;  // NCCL makes all streams of a batch wait for its kernel
