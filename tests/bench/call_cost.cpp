@@ -133,9 +133,10 @@ void spancl_send_recv(const arguments& a) {
 void raw_all_gather_v(const arguments& a) {
   check(ncclGroupStart());
   for (int root = 0; root < a.ranks; ++root) {
-    float* block = a.out.data() + a.sent.offsets[root];
-    check(ncclBroadcast(root == a.rank ? a.in.data() : block, block, a.sent.counts[root], ncclFloat,
-                        root, a.handle, a.stream));
+    const auto index = static_cast<std::size_t>(root);
+    float* block = a.out.data() + a.sent.offsets[index];
+    check(ncclBroadcast(root == a.rank ? a.in.data() : block, block, a.sent.counts[index],
+                        ncclFloat, root, a.handle, a.stream));
   }
   check(ncclGroupEnd());
 }
@@ -149,8 +150,8 @@ void raw_dispatch(const arguments& a) {
   check(ncclGroupStart());
   for (int peer = 0; peer < a.ranks; ++peer) {
     for (int local = 0; local < each; ++local) {
-      const int sent = (peer * each) + local;
-      const int received = (local * a.ranks) + peer;
+      const auto sent = static_cast<std::size_t>((std::int64_t{peer} * each) + local);
+      const auto received = static_cast<std::size_t>((std::int64_t{local} * a.ranks) + peer);
       if (a.sent.counts[sent] != 0) {
         check(ncclSend(a.in.data() + (a.sent.offsets[sent] * a.hidden),
                        a.sent.counts[sent] * a.hidden, ncclFloat, peer, a.handle, a.stream));

@@ -309,9 +309,8 @@ TEST_CASE("diagnosis: a process answers for all its ranks") {
 TEST_CASE("diagnosis: a large job gives few witnesses and few lines") {
   const group large = world_of(100);
   std::vector<report> answers;
-  for (int rank = 0; rank < 99; ++rank) answers.push_back(stuck(large.rank(rank, {sum(8)})));
-
-  answers.push_back(stuck(large.rank(99, {sum(8)})));
+  answers.reserve(100);
+  for (int rank = 0; rank < 100; ++rank) answers.push_back(stuck(large.rank(rank, {sum(8)})));
   CHECK(detail::diagnosis(job_of(answers)).witnesses().empty());
 
   answers.back() = stuck(large.rank(99, {sum(9)}));

@@ -23,8 +23,8 @@ template <class Backend>
   }
   if (const char* obstacle = b.obstacle(c)) refuse(state, c, obstacle);
   state.require_usable(c);
-  open_scopes open = state.scopes->find();
-  if constexpr (Backend::launches_block) open.capture = nullptr;
+  const open_scopes found = state.scopes->find();
+  const open_scopes open{found.batch, Backend::launches_block ? nullptr : found.capture};
   b.prepare(c, open);
   admit(state, c, in, out, open);
   const observation seen(state, c, in, out);

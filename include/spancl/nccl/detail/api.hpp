@@ -63,6 +63,7 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
   [[gnu::weak]] ncclResult_t weak_##member(__VA_ARGS__) __asm__(#symbol);
 SPANCL_DETAIL_LATER_NCCL_FUNCTIONS(SPANCL_DETAIL_DECLARE)
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `member` is a name that is declared
 #define SPANCL_DETAIL_MEMBER(member, symbol) decltype(&(symbol)) member = symbol;
 #define SPANCL_DETAIL_LATER_MEMBER(member, symbol, condition, ...) \
   decltype(&weak_##member) member = (condition) ? weak_##member : nullptr;
