@@ -361,10 +361,18 @@ TEST_CASE("a communicator may outlive MPI_Finalize", "[failures]") {
   spancl::all_reduce(cache.get({0, 1, 2}), data, spancl::sum);
   spancl::all_reduce(early, data, spancl::sum);
   if (comm.rank() == 0) early.close();
-  MPI_Finalize();
+
+  const auto names_the_cause = ContainsSubstring("MPI_Finalize has been called");
+  const auto checked = spancl::mpi::borrow(MPI_COMM_WORLD, {.checked = true});
+  const auto finalize_in_a_group = [&] {
+    spancl::grouped(checked, [&] {
+      spancl::all_reduce(checked, data, spancl::sum);
+      MPI_Finalize();
+    });
+  };
+  CHECK_THAT(message_of<spancl::backend_error>(finalize_in_a_group), names_the_cause);
 
   const auto refusal = message_of<spancl::argument_error>;
-  const auto names_the_cause = ContainsSubstring("MPI_Finalize has been called");
   CHECK_THAT(refusal([&] { spancl::all_reduce(comm, data, spancl::sum); }), names_the_cause);
   CHECK_THAT(refusal([&] { spancl::barrier(comm); }), names_the_cause);
   CHECK_THAT(refusal([&] { (void)spancl::new_group(comm, {0, 1, 2}); }), names_the_cause);

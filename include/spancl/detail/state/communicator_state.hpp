@@ -142,6 +142,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
     }
     health.fail(text);
     if (!in_batch.is_open()) stop();
+    progress.begin(activity::none);  // the fast path has no guard to say so
     const std::string unstopped = stop_failure();
     return unstopped.empty() ? text : concat(text, "\n", unstopped);
   }

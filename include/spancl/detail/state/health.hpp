@@ -21,7 +21,9 @@ class health_record {
   }
   [[nodiscard]] bool is_usable() const noexcept { return (flags_ & (failed | suspended)) == 0; }
   [[nodiscard]] bool has_failed() const noexcept { return (flags_ & failed) != 0; }
-  [[nodiscard]] bool is_interrupted() const noexcept { return interruption_ != interruption::none; }
+  [[nodiscard]] bool is_interrupted() const noexcept {
+    return has_failed() && interruption_ != interruption::none;
+  }
 
   /// Only once it has failed.
   [[nodiscard]] const std::string& cause() const noexcept { return cause_; }

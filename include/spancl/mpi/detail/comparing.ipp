@@ -50,8 +50,10 @@ class gathering_checker final : public call_checker {
   void note(const call& c, checked_call summary) {
     noted_.emplace_back(c, std::move(summary));
     if (!state_.in_batch.is_member()) return;
-    state_.batch()->steps.add({.kind = step_kind::blocking},
-                              [this, c] { require_agreement(state_, c, compare_next()); });
+    state_.batch()->steps.add({.kind = step_kind::blocking}, [this, c] {
+      // After MPI's end, the call's own step throws.
+      if (!carrier_.has_ended()) require_agreement(state_, c, compare_next());
+    });
   }
 
   verdict compare_next() {

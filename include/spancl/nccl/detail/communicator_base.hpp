@@ -56,6 +56,7 @@ class nccl_communicator_base : public communicator_base<Pointer> {
     const call c{.kind = operation::abort, .where = where};
     nccl_state& state = this->state(c.kind, where);
     require_no_batch(state, c);
+    const auto memory = state.shared_from_this();  // the thread that this wakes may destroy it
     state.own_handle();
     state.health.fail(state.message(c, "it was aborted"), interruption::abort);
     // An NCCL that cannot revoke frees the handle, which no thread may be using then.
