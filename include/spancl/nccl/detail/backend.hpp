@@ -27,29 +27,15 @@ class nccl_backend {
   [[nodiscard]] nccl_state& state() const { return *state_; }
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
 
-  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::all_reduce>, const call& c,
-                                                    input in, output out) const {
-    return reduce_with(
-        c, in, out, in.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
-          return api().all_reduce(in.data, out.data, count, type, op, comm(), stream_);
-        });
-  }
-
-  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::reduce>, const call& c, input in,
+  template <operation Kind>
+    requires(is_any(Kind, operation::all_reduce, operation::reduce, operation::reduce_scatter))
+  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<Kind>, const call& c, input in,
                                                     output out) const {
-    return reduce_with(
-        c, in, out, in.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
-          return api().reduce(in.data, is_root(c) ? out.data : const_cast<std::byte*>(in.data),
-                              count, type, op, c.root, comm(), stream_);
-        });
-  }
-
-  [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::reduce_scatter>, const call& c,
-                                                    input in, output out) const {
-    return reduce_with(
-        c, in, out, out.count, [&](std::size_t count, ncclDataType_t type, ncclRedOp_t op) {
-          return api().reduce_scatter(in.data, out.data, count, type, op, comm(), stream_);
-        });
+    if (in.count == 0) return ncclSuccess;
+    if (c.op.code == op_code::premul_sum) return reduce_scaled(Kind, c.copy(), in, out);
+    // NCCL's kernel for one rank has faults, and the mean of one value is its sum.
+    const bool is_sum = c.op.code == op_code::avg && state_->size == 1;
+    return reduce(Kind, c, in, out, is_sum ? ncclSum : to_nccl(c.op.code));
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::broadcast>, const call& c,
@@ -189,27 +175,29 @@ class nccl_backend {
     return c.root == state_->rank;
   }
 
-  template <class Launch>
-  [[nodiscard, SPANCL_DETAIL_INLINE]] status reduce_with(const call& c, input in, output out,
-                                                         std::size_t elements,
-                                                         Launch launch_with) const {
-    if (elements == 0) return ncclSuccess;
-    const std::size_t count = elements * c.type.lanes;
+  [[nodiscard, SPANCL_DETAIL_INLINE]] ncclResult_t reduce(operation kind, const call& c, input in,
+                                                          output out, ncclRedOp_t op) const {
     const ncclDataType_t type = reduced_as(c.type.type);
-    if (c.op.code != op_code::premul_sum) {
-      // NCCL's kernel for one rank has faults, and the mean of one value is its sum.
-      const bool is_sum = c.op.code == op_code::avg && state_->size == 1;
-      return launch_with(count, type, is_sum ? ncclSum : to_nccl(c.op.code));
+    if (kind == operation::reduce) {
+      return api().reduce(in.data, is_root(c) ? out.data : const_cast<std::byte*>(in.data),
+                          in.count * c.type.lanes, type, op, c.root, comm(), stream_);
     }
+    const auto function = kind == operation::all_reduce ? api().all_reduce : api().reduce_scatter;
+    return function(in.data, out.data, out.count * c.type.lanes, type, op, comm(), stream_);
+  }
+
+  [[nodiscard, gnu::noinline]] status reduce_scaled(operation kind, const call& c, input in,
+                                                    output out) const {
     ncclRedOp_t op{};
     std::uint64_t host_factor = c.op.host_factor;
     const bool is_on_device = c.op.device_factor != nullptr;
     status result = api().create_premul_sum(
-        &op, is_on_device ? const_cast<void*>(c.op.device_factor) : &host_factor, type,
-        is_on_device ? ncclScalarDevice : ncclScalarHostImmediate, comm());
+        &op, is_on_device ? const_cast<void*>(c.op.device_factor) : &host_factor,
+        reduced_as(c.type.type), is_on_device ? ncclScalarDevice : ncclScalarHostImmediate, comm());
     if (result != ncclSuccess) return result;
-    result = state_->size == 1 ? scale_alone(in.data, out.data, count, c.type.type, op)
-                               : launch_with(count, type, op);
+    result = state_->size == 1
+                 ? scale_alone(in.data, out.data, in.count * c.type.lanes, c.type.type, op)
+                 : reduce(kind, c, in, out, op);
     if (result == ncclInProgress) complete(std::exchange(result, ncclSuccess));
     // The call has copied the op, even if it is only queued in a group.
     const ncclResult_t destroyed = api().destroy_op(op, comm());
@@ -218,9 +206,8 @@ class nccl_backend {
 
   /// Before 2.29.7, the kernel for one rank can leave out the end of a buffer, unless that is a
   /// multiple of 16 KiB or shorter.
-  [[nodiscard, gnu::noinline]] status scale_alone(const std::byte* in, std::byte* out,
-                                                  std::size_t count, scalar type,
-                                                  ncclRedOp_t op) const {
+  [[nodiscard]] status scale_alone(const std::byte* in, std::byte* out, std::size_t count,
+                                   scalar type, ncclRedOp_t op) const {
     const std::size_t lane = bytes_in(type);
     const std::size_t head = count - (count % (16384 / lane));
     const auto launch = [&](std::size_t first, std::size_t end) {
