@@ -354,6 +354,7 @@ TEST_CASE("abort on another thread ends a wait", "[failures]") {
 
 TEST_CASE("a communicator may outlive MPI_Finalize", "[failures]") {
   auto comm = borrow_world();
+  const auto checked = spancl::mpi::borrow(MPI_COMM_WORLD, {.checked = true});
   auto early = spancl::new_group(comm, {2, 1, 0});
   spancl::communicator_cache cache(comm);
   ints data{1};
@@ -363,7 +364,6 @@ TEST_CASE("a communicator may outlive MPI_Finalize", "[failures]") {
   if (comm.rank() == 0) early.close();
 
   const auto names_the_cause = ContainsSubstring("MPI_Finalize has been called");
-  const auto checked = spancl::mpi::borrow(MPI_COMM_WORLD, {.checked = true});
   const auto finalize_in_a_group = [&] {
     spancl::grouped(checked, [&] {
       spancl::all_reduce(checked, data, spancl::sum);
