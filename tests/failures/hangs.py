@@ -107,6 +107,8 @@ def goes_on_after_a_pause(stopped: list[int], seconds: float, timeout: float) ->
     variables = {"SPANCL_CHECK": 1, "SPANCL_TIMEOUT": timeout, "SPANCL_ON_HANG": "terminate"}
     with start("paused", 3, **variables) as job:
         job.wait_until(lambda: all(rank.said("warm") for rank in job.ranks))
+        # Its first meeting was at start-up. Once stopped, it could not reach the second.
+        job.wait_until(lambda: len(job.ranks[1].said("meet")) == 2)
         for rank in stopped:
             job.signal(rank, signal.SIGSTOP)
         job.release(1)
