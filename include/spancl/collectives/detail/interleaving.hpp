@@ -34,11 +34,10 @@ struct interleaved : block<Byte> {
     const std::size_t run = piece / slices;
     for (std::size_t rank = 0; rank < ranks; ++rank) {
       Byte* const spread = this->data + (rank * run);
-      std::byte* const whole = packed + (rank * piece);
       if constexpr (std::is_const_v<Byte>) {
-        b.copy(c, {spread, ranks * run, whole, run, run, slices});
+        b.copy(c, {spread, ranks * run, packed + (rank * piece), run, run, slices});
       } else {
-        b.copy(c, {whole, run, spread, ranks * run, run, slices});
+        b.copy(c, {packed + (rank * piece), run, spread, ranks * run, run, slices});
       }
     }
   }
