@@ -108,9 +108,9 @@ template <class Comm, class In>
 [[nodiscard]] auto all_gather_v(const Comm& comm, In&& in,
                                 std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, In>) {
-    const auto backend = detail::backend_of(comm, detail::operation::all_gather_v, where);
-    auto call = detail::call_for(backend, detail::inspect<In>(in).facts,
-                                 {.kind = detail::operation::all_gather_v, .where = where});
+    constexpr auto kind = detail::operation::all_gather_v;
+    const auto backend = detail::backend_of(comm, kind, where);
+    auto call = detail::call_for(backend, detail::inspect<In>(in).facts, {kind, where});
     detail::begin_blocking(backend, call);
     const layout blocks = spancl::exchange_layout(comm, detail::count_of(in), where);
     if constexpr (std::is_void_v<detail::value_t<In>>) {

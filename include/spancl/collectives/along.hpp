@@ -29,7 +29,7 @@ void all_gather_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratch,
       auto [from, to, facts] = detail::inspect<In, Out>(in, out);
       auto call = detail::call_for(
           backend, facts,
-          {.kind = kind, .where = where, .count = from.count, .shape = along.outer()});
+          detail::call{.kind = kind, .where = where, .count = from.count, .shape = along.outer()});
       detail::require_scratch<In, Scratch>(backend, call, in, scratch);
       detail::require_count(state, call, "input", from.count, "the shape has", along.total());
       detail::require_count_per_rank(state, call, "output", to.count, from.count);
@@ -61,7 +61,8 @@ void reduce_scatter_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratc
       auto& state = backend.state();
       auto [from, to, facts] = detail::inspect<In, Out>(in, out);
       auto call = detail::call_for(
-          backend, facts, {.kind = kind, .where = where, .count = to.count, .shape = along.outer()},
+          backend, facts,
+          detail::call{.kind = kind, .where = where, .count = to.count, .shape = along.outer()},
           op);
       detail::require_scratch<In, Scratch>(backend, call, in, scratch);
       detail::require_count(state, call, "input", from.count, "the shape has", along.total());

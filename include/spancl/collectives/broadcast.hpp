@@ -20,8 +20,9 @@ void broadcast(const Comm& comm, In&& in, Out&& out, int root,
     auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
-    auto call = detail::call_for(backend, facts,
-                                 {.kind = kind, .where = where, .count = to.count, .root = root});
+    auto call = detail::call_for(
+        backend, facts,
+        detail::call{.kind = kind, .where = where, .count = to.count, .root = root});
     detail::require_rank(state, call, "root", root);
     if (!detail::is_omitted(state, call, from.count)) {
       detail::require_count(state, call, "input", from.count, "the output has", to.count);

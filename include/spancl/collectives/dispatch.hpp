@@ -29,7 +29,8 @@ void dispatch(const Comm& comm, In&& in, Out&& out, const routing& plan,
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(
         backend, facts,
-        {.kind = kind, .where = where, .count = blocks.total, .shape = blocks.checksum});
+        detail::call{
+            .kind = kind, .where = where, .count = blocks.total, .shape = blocks.checksum});
     detail::require_routable(backend.state(), call, from, to, blocks);
     detail::submit<kind>(backend, call, detail::route(call, from, *blocks.sent, blocks.ranks),
                          detail::route(call, to, *blocks.received, blocks.ranks));
@@ -52,7 +53,8 @@ void combine(const Comm& comm, In&& in, Out&& out, const routing& plan,
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(
         backend, facts,
-        {.kind = kind, .where = where, .count = blocks.total, .shape = blocks.checksum});
+        detail::call{
+            .kind = kind, .where = where, .count = blocks.total, .shape = blocks.checksum});
     detail::require_routable(backend.state(), call, to, from, blocks);
     detail::submit<kind>(backend, call, detail::route(call, from, *blocks.received, blocks.ranks),
                          detail::route(call, to, *blocks.sent, blocks.ranks));

@@ -23,8 +23,9 @@ void gather(const Comm& comm, In&& in, Out&& out, int root,
     auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
-    auto call = detail::call_for(backend, facts,
-                                 {.kind = kind, .where = where, .count = from.count, .root = root});
+    auto call = detail::call_for(
+        backend, facts,
+        detail::call{.kind = kind, .where = where, .count = from.count, .root = root});
     detail::require_rank(state, call, "root", root);
     if (!detail::is_omitted(state, call, to.count)) {
       detail::require_count_per_rank(state, call, "output", to.count, from.count);
@@ -51,7 +52,8 @@ void gather_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int ro
     auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(
-        backend, facts, {.kind = kind, .where = where, .count = blocks.total(), .root = root});
+        backend, facts,
+        detail::call{.kind = kind, .where = where, .count = blocks.total(), .root = root});
     detail::require_rank(state, call, "root", root);
     const std::size_t offset = detail::require_own_block(state, call, "input", from.count, blocks);
     if (!detail::is_omitted(state, call, to.count)) {
@@ -85,9 +87,9 @@ void gather_v(const Comm& comm, In&& in, Outs&& outs, int root,
     auto call =
         state.rank == root
             ? detail::call_for(backend, detail::inspect<In, detail::each_of<Outs>>(in, outs).facts,
-                               {.kind = kind, .where = where, .root = root})
+                               detail::call{.kind = kind, .where = where, .root = root})
             : detail::call_for(backend, detail::inspect<In>(in).facts,
-                               {.kind = kind, .where = where, .root = root});
+                               detail::call{.kind = kind, .where = where, .root = root});
     call.route = strategy::send_recv;
     detail::require_rank(state, call, "root", root);
     if (state.rank == root) {

@@ -21,7 +21,8 @@ void reduce(const Comm& comm, In&& in, Out&& out, const Op& op, int root,
     auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(
-        backend, facts, {.kind = kind, .where = where, .count = from.count, .root = root}, op);
+        backend, facts,
+        detail::call{.kind = kind, .where = where, .count = from.count, .root = root}, op);
     detail::require_rank(state, call, "root", root);
     if (!detail::is_omitted(state, call, to.count)) {
       detail::require_count(state, call, "output", to.count, "the input has", from.count);

@@ -23,8 +23,9 @@ void scatter(const Comm& comm, In&& in, Out&& out, int root,
     auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
-    auto call = detail::call_for(backend, facts,
-                                 {.kind = kind, .where = where, .count = to.count, .root = root});
+    auto call = detail::call_for(
+        backend, facts,
+        detail::call{.kind = kind, .where = where, .count = to.count, .root = root});
     detail::require_rank(state, call, "root", root);
     if (!detail::is_omitted(state, call, from.count)) {
       detail::require_count_per_rank(state, call, "input", from.count, to.count);
@@ -51,7 +52,8 @@ void scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int r
     auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(
-        backend, facts, {.kind = kind, .where = where, .count = blocks.total(), .root = root});
+        backend, facts,
+        detail::call{.kind = kind, .where = where, .count = blocks.total(), .root = root});
     detail::require_rank(state, call, "root", root);
     const std::size_t offset = detail::require_own_block(state, call, "output", to.count, blocks);
     if (!detail::is_omitted(state, call, from.count)) {
@@ -85,10 +87,10 @@ void scatter_v(const Comm& comm, Ins&& ins, Out&& out, int root,
     auto call =
         state.rank == root
             ? detail::call_for(backend, detail::inspect<detail::each_of<Ins>, Out>(ins, out).facts,
-                               {.kind = kind, .where = where, .root = root})
+                               detail::call{.kind = kind, .where = where, .root = root})
             : detail::call_for(backend,
                                detail::inspect<detail::absent, Out>(detail::absent{}, out).facts,
-                               {.kind = kind, .where = where, .root = root});
+                               detail::call{.kind = kind, .where = where, .root = root});
     call.route = strategy::send_recv;
     detail::require_rank(state, call, "root", root);
     if (state.rank == root) {

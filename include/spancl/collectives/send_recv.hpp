@@ -25,8 +25,9 @@ void send(const Comm& comm, In&& in, int peer,
     constexpr auto kind = detail::operation::send;
     auto backend = detail::backend_of(comm, kind, where);
     auto [from, to, facts] = detail::inspect<In>(in);
-    auto call = detail::call_for(backend, facts,
-                                 {.kind = kind, .where = where, .count = from.count, .peer = peer});
+    auto call = detail::call_for(
+        backend, facts,
+        detail::call{.kind = kind, .where = where, .count = from.count, .peer = peer});
     if (peer == no_peer) return backend.state().require_usable(call);
     detail::require_peer(backend.state(), call, "peer", peer);
     detail::submit<kind>(backend, call, from, to);
@@ -44,8 +45,9 @@ void recv(const Comm& comm, Out&& out, int peer,
     constexpr auto kind = detail::operation::recv;
     auto backend = detail::backend_of(comm, kind, where);
     auto [from, to, facts] = detail::inspect<detail::absent, Out>(detail::absent{}, out);
-    auto call = detail::call_for(backend, facts,
-                                 {.kind = kind, .where = where, .count = to.count, .peer = peer});
+    auto call = detail::call_for(
+        backend, facts,
+        detail::call{.kind = kind, .where = where, .count = to.count, .peer = peer});
     if (peer == no_peer) return backend.state().require_usable(call);
     detail::require_peer(backend.state(), call, "peer", peer);
     detail::submit<kind>(backend, call, from, to);
@@ -69,8 +71,9 @@ void send_recv(const Comm& comm, In&& in, Out&& out, int to, int from,
     auto [input, output, facts] = detail::inspect<In, Out>(in, out);
     const detail::peer_block<const std::byte> sent{input, to};
     const detail::peer_block<std::byte> received{output, from};
-    auto call = detail::call_for(backend, facts,
-                                 {.kind = kind, .where = where, .count = sent.count, .peer = to});
+    auto call = detail::call_for(
+        backend, facts,
+        detail::call{.kind = kind, .where = where, .count = sent.count, .peer = to});
     if (to == state.rank && from == state.rank) {
       detail::require_own_transfer(state, call, sent.count, received.count);
     } else {
