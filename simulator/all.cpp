@@ -24,6 +24,7 @@
 #include "nccl/nccl_teardown.cpp"
 #include "nccl/network.cpp"
 #include "nccl/reduction.cpp"
+#include "nccl/ring.cpp"
 #include "runtime/dlopen.cpp"
 #include "runtime/process.cpp"
 #include "runtime/scheduler.cpp"

@@ -20,6 +20,18 @@ void communicator::tell(int to, topic about, message sent, std::uint64_t detail)
   post(peer(to).process, {id, to, rank, inbox(to, about, detail).topic}, std::move(sent));
 }
 
+void communicator::fall_out_of_step(const std::string& why) {
+  out_of_step = true;
+  debug_note("rank " + std::to_string(rank) + " will hang, because " + why);
+}
+
+// Only the network transport notices. On one host, a dead peer is merely late.
+void communicator::notice_if_dead(int other, const mailbox& awaited) {
+  if (!shares_host_with(other) && gone(peer(other).process) && !has_mail(awaited)) {
+    network_error = ncclRemoteError;
+  }
+}
+
 ncclComm_t publish(const communicator_ptr& comm) {
   return comm->handle = immortal<communicator_table>().add(comm);
 }

@@ -39,13 +39,14 @@ enum class topic : std::uint8_t {
   outgoing,
   incoming,
   collective,
+  ring_step,
   payload,
   readiness
 };
 
 struct connection {
   topic kind;
-  int peer;  // for `outgoing` and `incoming`
+  int peer;  // unless it is one among all ranks
 
   auto operator<=>(const connection&) const = default;
 };
@@ -92,7 +93,9 @@ struct communicator {
   bool revoked = false;
   bool released = false;
   bool suspended = false;
-  bool out_of_step = false;  // a kernel was cut short or met another call: no later one can end
+  bool has_freed_child_flag = false;  // a child's config was refused
+  bool out_of_step = false;   // a kernel was cut short or met another call: no later one can end
+  bool has_diverged = false;  // the ranks' collectives have differed, and now go round a ring
 
   std::shared_ptr<stop_flag> stop = std::make_shared<stop_flag>();
   std::vector<std::shared_ptr<stop_flag>> launched_with;  // of its last non-blocking group
@@ -101,6 +104,8 @@ struct communicator {
   std::shared_ptr<bool> sharers = std::make_shared<bool>();  // each that shares resources holds one
   std::set<connection> requested;
   std::set<connection> connected;
+  std::map<connection, std::uint64_t> steps_sent;
+  std::map<connection, std::uint64_t> steps_awaited;
   std::map<int, reduction> user_ops;
   std::set<void*> registrations;
   std::map<void*, window_range> windows;
@@ -110,11 +115,18 @@ struct communicator {
   [[nodiscard]] const member& peer(int other) const {
     return members.at(static_cast<std::size_t>(other));
   }
+  [[nodiscard]] bool shares_host_with(int other) const {
+    return peer(other).host == peer(rank).host;
+  }
   [[nodiscard]] ncclResult_t async_result() const {
     return state == ncclSuccess ? network_error : state;
   }
   [[nodiscard]] mailbox inbox(int from, topic about, std::uint64_t detail = 0) const;
   void tell(int to, topic about, message sent = {}, std::uint64_t detail = 0) const;
+  void fall_out_of_step(const std::string& why);
+
+  /// Records an error if `awaited` will never come, and the transport can know it.
+  void notice_if_dead(int other, const mailbox& awaited);
 };
 using communicator_ptr = std::shared_ptr<communicator>;
 

@@ -242,7 +242,7 @@ void add_operation(const communicator_ptr& comm, const operation& op, cudaStream
       std::ranges::count(mine->new_connections, registering) == 0) {
     mine->new_connections.push_back(registering);
   }
-  const auto needed = connection_for(op);
+  const auto needed = connection_for(*comm, op);
   if (!needed || (op.is_message() && op.root == comm->rank)) return;
   // A request for a send/recv connection outlives a dropped group, and is then never served.
   const bool is_new = op.is_message() ? comm->requested.insert(*needed).second

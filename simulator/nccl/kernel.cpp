@@ -1,6 +1,7 @@
 #include "nccl/kernel.hpp"
 
 #include "cuda/memory.hpp"
+#include "nccl/ring.hpp"
 #include "runtime/process.hpp"
 
 #include <algorithm>
@@ -9,24 +10,15 @@
 namespace sim {
 namespace {
 
-constexpr std::size_t largest_tree_reduction = std::size_t{64} << 10U;
 constexpr std::size_t bytes_per_round = std::size_t{4} << 20U;
 constexpr std::size_t smallest_piece = 1024;
 
 std::uint64_t signature_of(std::uint64_t hash, const operation& op) {
   hash = mix(mix(hash, op.count), static_cast<std::uint64_t>(op.how.type));
-  if (op.is_message()) return hash;
   for (const int part : {static_cast<int>(op.what), op.root, op.how.op}) {
     hash = mix(hash, static_cast<std::uint64_t>(part));
   }
   return hash;
-}
-
-char* view(const operation& op, const void* address, std::size_t size, int device) {
-  if (reinterpret_cast<std::uintptr_t>(address) % size_of(op.how.type) != 0 && op.reduces()) {
-    die(std::string(op.name) + " was given the misaligned address " + hex(address));
-  }
-  return kernel_view(address, size, device, op.name);
 }
 
 const window_range* window_around(const communicator& comm, const void* address) {
@@ -56,6 +48,9 @@ bool is_symmetric(const communicator& comm, const std::vector<operation>& collec
 //
 // Large collectives go in rounds, each of which moves one piece of every block. Otherwise the
 // copies between n ranks would take n times the buffers' memory.
+//
+// That is quick, but serves only calls that match. All ranks find out in the first round if they do
+// not, and from then on run their collectives as a `ring`.
 class kernel {
  public:
   kernel(communicator_ptr comm, std::vector<operation> operations, bool captured)
@@ -73,14 +68,13 @@ class kernel {
 
   bool operator()() {
     if (!started_) start();
-    while (!is_stopped() && !is_last_round() && has_heard(ranks())) next_round();
     if (is_stopped()) {
       give_up();
-    } else if (is_last_round() && has_heard(expected_.size())) {
-      write_outputs();
     } else {
-      notice_dead_peers();
-      return false;
+      if (comm_->out_of_step) return false;
+      const bool have_collectives_ended = advance_collectives();
+      if (!have_transfers_ended() || !have_collectives_ended) return false;
+      write_outputs();
     }
     --running_kernels(comm_->device);
     window_.reset();
@@ -88,13 +82,6 @@ class kernel {
   }
 
  private:
-  struct expectation {
-    int peer = 0;
-    topic about = topic::collective;
-    std::uint64_t signature = 0;
-    std::optional<std::string> data = {};
-  };
-
   [[nodiscard]] bool is_stopped() const { return can_stop_ && comm_->stop->raised; }
 
   [[nodiscard]] std::size_t ranks() const { return static_cast<std::size_t>(comm_->size); }
@@ -112,11 +99,11 @@ class kernel {
   [[nodiscard]] std::string_view input_of(const operation& op) const {
     const std::size_t size = op.input_size(*comm_);
     return size == 0 ? std::string_view()
-                     : std::string_view(view(op, op.input, size, comm_->device), size);
+                     : std::string_view(op.view(op.input, size, comm_->device), size);
   }
 
   [[nodiscard]] bool is_connected(const operation& op) const {
-    const auto needed = connection_for(op);
+    const auto needed = connection_for(*comm_, op);
     return !needed || (op.is_message() && op.root == comm_->rank) ||
            comm_->connected.contains(*needed);
   }
@@ -128,28 +115,31 @@ class kernel {
     const auto connected = [&](const operation& op) { return is_connected(op); };
     if (!std::ranges::all_of(collectives_, connected) ||
         !std::ranges::all_of(messages_, connected)) {
-      fall_out_of_step("a dropped group left a connection unmade");
+      comm_->fall_out_of_step("a dropped group left a connection unmade");
     }
     // What follows a failure may be rubbish, and must never reach a peer.
     if (comm_->out_of_step || is_stopped()) return;
-    if (!collectives_.empty()) {
-      expected_.resize(ranks());
-      start_round();
-    }
-    for (const operation& op : messages_) {
-      const std::uint64_t signature = op.root == comm_->rank ? 0 : signature_of(captured(), op);
-      const bool sends = op.what == verb::send;
-      comm_->tell(op.root, sends ? topic::payload : topic::readiness,
-                  {signature, std::string(input_of(op))});
-      expected_.push_back({op.root, sends ? topic::readiness : topic::payload, signature});
+    if (!collectives_.empty() && !comm_->has_diverged) start_round();
+    for (const operation& op : messages_) start_transfer(op);
+  }
+
+  void start_transfer(const operation& op) {
+    if (op.what == verb::send) {
+      send_step(*comm_, op.root, topic::payload,
+                {op.protocol(captured()), std::string(input_of(op))});
+      transfers_.emplace_back(*comm_, op.root, topic::readiness, 0, 0, true);
+    } else {
+      send_step(*comm_, op.root, topic::readiness, {});
+      transfers_.emplace_back(*comm_, op.root, topic::payload, op.protocol(captured()), op.block(),
+                              op.is_small());
     }
   }
 
   void start_round() {
-    std::uint64_t signature = captured();
+    signature_ = captured() ? 1 : 0;
     std::vector<std::string> shares(ranks());
     for (const operation& op : collectives_) {
-      signature = signature_of(signature, op);
+      signature_ = signature_of(signature_, op);
       const std::string_view input = input_of(op);
       if (input.empty() || piece_of(op) == 0) continue;
       for (std::size_t to = 0; to < shares.size(); ++to) {
@@ -160,47 +150,50 @@ class kernel {
       }
     }
     for (int to = 0; std::string & share : shares) {
-      comm_->tell(to, topic::collective, {signature, std::move(share)});
-      expected_[static_cast<std::size_t>(to)] = {to, topic::collective, signature};
-      ++to;
+      comm_->tell(to++, topic::collective, {signature_, std::move(share)});
     }
   }
 
-  void next_round() {
-    write_collectives();
-    moved_ += piece_size_;
-    heard_ = 0;
-    start_round();
+  // Whether they have ended, but for writing the last round.
+  bool advance_collectives() {
+    if (collectives_.empty()) return true;
+    while (!comm_->has_diverged && has_heard_all()) {
+      if (is_last_round()) return true;
+      write_collectives();
+      moved_ += piece_size_;
+      heard_.clear();
+      start_round();
+    }
+    if (!comm_->has_diverged) return false;
+    if (!ring_) ring_.emplace(*comm_, collectives_, captured());
+    return ring_->advance(*comm_);
   }
 
-  // Whether the first `count` expectations have been met.
-  bool has_heard(std::size_t count) {
-    for (; heard_ < count && !comm_->out_of_step; ++heard_) {
-      expectation& next = expected_[heard_];
-      const mailbox box = comm_->inbox(next.peer, next.about);
-      if (!has_mail(box) || !flushed(comm_->peer(next.peer).process)) return false;
-      message received = take(box);
-      next.data = std::move(received.data);
-      if (received.signature != next.signature) {
-        fall_out_of_step("rank " + std::to_string(next.peer) + " made another call");
+  bool has_heard_all() {
+    for (int from = static_cast<int>(heard_.size()); from < comm_->size; ++from) {
+      const mailbox box = comm_->inbox(from, topic::collective);
+      if (!has_mail(box) || !flushed(comm_->peer(from).process)) {
+        for (int late = from; late < comm_->size; ++late) {
+          comm_->notice_if_dead(late, comm_->inbox(late, topic::collective));
+        }
+        return false;
       }
+      message received = take(box);
+      if (received.signature != signature_) {
+        debug_note("ranks " + std::to_string(comm_->rank) + " and " + std::to_string(from) +
+                   " made calls that differ");
+        comm_->has_diverged = true;
+        return false;
+      }
+      heard_.push_back(std::move(received.data));
     }
-    return !comm_->out_of_step;
+    return true;
   }
 
-  void fall_out_of_step(const std::string& why) {
-    comm_->out_of_step = true;
-    debug_note("rank " + std::to_string(comm_->rank) + " will hang, because " + why);
-  }
-
-  // Only the network transport notices. On one host, a dead peer is merely late.
-  void notice_dead_peers() {
-    for (const expectation& each : expected_) {
-      const member& other = comm_->peer(each.peer);
-      if (each.data || other.host == comm_->peer(comm_->rank).host || !gone(other.process))
-        continue;
-      if (!has_mail(comm_->inbox(each.peer, each.about))) comm_->network_error = ncclRemoteError;
-    }
+  // Asks each of them, so that any dead peer is noticed.
+  bool have_transfers_ended() {
+    return std::ranges::count_if(transfers_,
+                                 [&](arriving_step& each) { return !each.has_come(*comm_); }) == 0;
   }
 
   void give_up() {
@@ -210,20 +203,17 @@ class kernel {
   }
 
   void write_outputs() {
-    const std::size_t first_message = expected_.size() - messages_.size();
     for (std::size_t i = 0; i < messages_.size(); ++i) {
-      // A message to self has the size of its send, whatever the receive said.
-      const std::string& data = *expected_[first_message + i].data;
+      const std::string& data = transfers_[i].data();
       const operation& op = messages_[i];
-      if (!data.empty()) data.copy(view(op, op.output, data.size(), comm_->device), data.size());
+      if (!data.empty()) data.copy(op.view(op.output, data.size(), comm_->device), data.size());
       if (op.is_undefined) spoil(op.output, data.size());
     }
-    if (!collectives_.empty()) write_collectives();
+    if (!collectives_.empty() && !ring_) write_collectives();
   }
 
   void write_collectives() const {
-    std::vector<std::string_view> unread(ranks());
-    for (std::size_t from = 0; from < ranks(); ++from) unread[from] = *expected_[from].data;
+    std::vector<std::string_view> unread(heard_.begin(), heard_.end());
     for (const operation& op : collectives_) write_collective(op, unread);
   }
 
@@ -236,9 +226,9 @@ class kernel {
       parts.push_back(rest.substr(0, piece_of(op)));
       rest.remove_prefix(piece_of(op));
     }
-    char* const out = view(op, op.output, size, comm_->device) + moved_;
+    char* const out = op.view(op.output, size, comm_->device) + moved_;
     if (op.reduces()) {
-      reduce(op.how, parts, out);
+      reduce(op.how, parts, comm_->size, out);
       return;
     }
     for (std::size_t block = 0; const std::string_view part : parts) {
@@ -246,7 +236,7 @@ class kernel {
     }
   }
 
-  [[nodiscard]] std::uint64_t captured() const { return graph_token_ ? 1 : 0; }
+  [[nodiscard]] bool captured() const { return graph_token_ != nullptr; }
 
   communicator_ptr comm_;
   std::shared_ptr<bool> graph_token_;
@@ -254,8 +244,10 @@ class kernel {
   bool can_stop_ = true;
   std::vector<operation> collectives_;
   std::vector<operation> messages_;
-  std::vector<expectation> expected_;  // one per rank if there are collectives, then the messages'
-  std::size_t heard_ = 0;
+  std::vector<arriving_step> transfers_;  // one for each message
+  std::vector<std::string> heard_;        // in this round, from the first ranks
+  std::optional<ring> ring_;
+  std::uint64_t signature_ = 0;
   std::size_t piece_size_ = 0;
   std::size_t moved_ = 0;  // of each block, in earlier rounds
   bool started_ = false;
@@ -264,6 +256,13 @@ class kernel {
 struct kernel_counts : std::map<int, int> {};
 
 }  // namespace
+
+char* operation::view(const void* address, std::size_t size, int device) const {
+  if (reinterpret_cast<std::uintptr_t>(address) % size_of(how.type) != 0 && reduces()) {
+    die(std::string(name) + " was given the misaligned address " + hex(address));
+  }
+  return kernel_view(address, size, device, name);
+}
 
 std::size_t operation::input_size(const communicator& comm) const {
   const bool from_root = what == verb::broadcast || what == verb::scatter;
@@ -281,14 +280,14 @@ std::size_t operation::output_size(const communicator& comm) const {
   return block() * static_cast<std::size_t>(per_rank ? comm.size : 1);
 }
 
-std::optional<connection> connection_for(const operation& op) {
+std::optional<connection> connection_for(const communicator& comm, const operation& op) {
   if (op.what == verb::send) return connection{topic::outgoing, op.root};
   if (op.what == verb::recv) return connection{topic::incoming, op.root};
   static const bool lazy = nccl_version() >= 22200 &&
                            nccl_parameter("NCCL_RUNTIME_CONNECT").value_or(1) != 0 &&
                            nccl_parameter("NCCL_CUMEM_ENABLE").value_or(1) != 0;
   if (!lazy) return std::nullopt;
-  const bool tree = op.what == verb::all_reduce && op.block() <= largest_tree_reduction;
+  const bool tree = op.what == verb::all_reduce && op.is_small() && !is_on_one_host(comm);
   return connection{tree ? topic::tree : topic::ring, 0};
 }
 
@@ -308,9 +307,9 @@ static std::size_t bytes_written_alone(const operation& op) {
 work make_local_kernel(const operation& op, int device) {
   return {[op, device] {
     const std::size_t size = op.block();
-    const std::string_view input(view(op, op.input, size, device), size);
+    const std::string_view input(op.view(op.input, size, device), size);
     contribution(op.how, input, 1, device)
-        .copy(view(op, op.output, size, device), bytes_written_alone(op));
+        .copy(op.view(op.output, size, device), bytes_written_alone(op));
     return true;
   }};
 }

@@ -32,15 +32,26 @@ struct operation {
   [[nodiscard]] bool reduces() const { return what <= verb::reduce_scatter; }
   [[nodiscard]] bool is_message() const { return what >= verb::send; }
 
+  /// Whether it is sent in a protocol for low latency.
+  [[nodiscard]] bool is_small() const { return block() <= std::size_t{64} << 10U; }
+
+  /// What both ends of a connection must share for a step to arrive at all.
+  [[nodiscard]] std::uint64_t protocol(bool captured) const {
+    return (is_small() ? 1U : 0U) | (captured ? 2U : 0U);
+  }
+
+  /// One of its buffers, as a kernel on `device` sees it.
+  [[nodiscard]] char* view(const void* address, std::size_t size, int device) const;
+
   /// The bytes that `comm`'s rank reads and writes; none for a side that it does not use.
   [[nodiscard]] std::size_t input_size(const communicator& comm) const;
   [[nodiscard]] std::size_t output_size(const communicator& comm) const;
 };
 
 /// The connection that a collective or message needs, if NCCL makes it on first use.
-std::optional<connection> connection_for(const operation& op);
+std::optional<connection> connection_for(const communicator& comm, const operation& op);
 
-/// Ends only when all peers have started the matching kernel, or when told to stop.
+/// Ends when its peers have sent what it waits for, or when told to stop.
 work make_kernel(const communicator_ptr& comm, std::vector<operation> operations, bool captured);
 
 /// A collective on a communicator of one rank, run from `device`.

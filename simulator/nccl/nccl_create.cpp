@@ -174,8 +174,12 @@ void begin_child(const communicator_ptr& parent, ncclComm_t* handle, const ncclC
   if (me.color != NCCL_SPLIT_NOCOLOR) {
     child = std::make_shared<communicator>();
     child->device = parent->device;
+    shares = shares && !parent->revoked;
+    // If the config is refused, NCCL frees the child's stop flag, to which the parent still points.
+    parent->has_freed_child_flag = !shares;
     child->config = config == nullptr ? parent->config : read_config(config);
-    if (shares && !parent->revoked) {
+    parent->has_freed_child_flag = false;
+    if (shares) {
       child->kernels = parent->kernels;
       child->sharers = parent->sharers;
     }

@@ -73,7 +73,8 @@ ncclResult_t ncclCommDeregister(ncclComm_t handle, void* registration) {
   return remove_registration(__func__, handle, registration);
 }
 
-// Collective, and only for memory from ncclMemAlloc. The handle is written when the group has run.
+// Collective, and with peer access only for memory from ncclMemAlloc. The handle is written when
+// the group has run.
 ncclResult_t ncclCommWindowRegister(ncclComm_t handle, void* address, std::size_t size,
                                     window* result, int /*flags*/) {
   introduced_in(22703, __func__);
@@ -84,7 +85,7 @@ ncclResult_t ncclCommWindowRegister(ncclComm_t handle, void* address, std::size_
     require_ready(*comm);
     add_job(comm, [=] {
       const allocation* block = find_allocation(address);
-      require(block != nullptr && block->from == origin::nccl);
+      require(block != nullptr && (block->from == origin::nccl || !is_on_one_host(*comm)));
       if (reinterpret_cast<std::uintptr_t>(address) % window_alignment != 0) {
         fail(ncclInvalidArgument, "a window's address must be aligned to 4096 bytes");
       }

@@ -63,6 +63,7 @@ void forbid_blocked_callers(const communicator& comm, const char* call) {
 
 // A group that is still launching is stopped as a whole.
 void stop_work(const communicator& comm) {
+  if (comm.has_freed_child_flag) die("stopping wrote to a child whose config was refused");
   comm.stop->raise();
   if (comm.launch_threads == 0) return;
   for (const auto& other : comm.launched_with) other->raise();

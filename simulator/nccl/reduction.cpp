@@ -97,7 +97,8 @@ std::string contribution(const reduction& how, std::string_view input, int ranks
   return scaled;
 }
 
-void reduce(const reduction& how, const std::vector<std::string_view>& parts, char* out) {
+void reduce(const reduction& how, const std::vector<std::string_view>& parts, int divisor,
+            char* out) {
   const std::size_t ranks = parts.size();
   const std::size_t size = parts.front().size();
   with_type(how.type, [&]<class T>(T) {
@@ -109,8 +110,8 @@ void reduce(const reduction& how, const std::vector<std::string_view>& parts, ch
         total = combine(how.op, total, load<T>(parts[(first + step) % ranks].data() + at));
       }
       if constexpr (std::is_integral_v<T>) {
-        using divisor = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
-        if (how.op == ncclAvg) total = static_cast<T>(total / static_cast<divisor>(ranks));
+        using whole = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
+        if (how.op == ncclAvg) total = static_cast<T>(total / static_cast<whole>(divisor));
       }
       std::memcpy(out + at, &total, sizeof total);
     }

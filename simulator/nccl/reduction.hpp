@@ -34,7 +34,8 @@ struct reduction {
 /// be.
 std::string contribution(const reduction& how, std::string_view input, int ranks, int device);
 
-/// Combines the ranks' contributions into `out`.
-void reduce(const reduction& how, const std::vector<std::string_view>& parts, char* out);
+/// Combines contributions into `out`. An average of integers is then divided by `divisor`.
+void reduce(const reduction& how, const std::vector<std::string_view>& parts, int divisor,
+            char* out);
 
 }  // namespace sim

@@ -145,8 +145,8 @@ TEST_CASE("unchecked, a timeout names the calls that differ") {
     const auto comm = me.connect(impatient());
     warm_up(comm, {8});
     for (int call = 2; call < 5; ++call) expect_working(comm);
-    ints in = filled(2, 1);
-    ints out(8);
+    ints in = filled(me.rank == 2 ? 20000 : 2, 1);  // with like sizes some ranks would finish
+    ints out(80000);
     const site reducing;
     const site gathering;
     me.rank == 2 ? all_gather(comm, in, out, gathering.where)
@@ -156,12 +156,12 @@ TEST_CASE("unchecked, a timeout names the calls that differ") {
         [&] { comm.synchronize(); },
         {me.rank == 2 ? "pending: call 5, all_gather" : "pending: call 5, all_reduce",
          "ranks 0, 1, 3 called all_reduce of 2 int32 with sum at " + reducing.text(),
-         "rank 2 called all_gather of 2 int32 at " + gathering.text()});
+         "rank 2 called all_gather of 20000 int32 at " + gathering.text()});
   };
   const auto two_roots = [](const seat& me) {
     const auto comm = me.connect(impatient());
     ints data = filled(2, 1);
-    broadcast(comm, data, me.rank);
+    broadcast(comm, data, 1 - me.rank);
     expect_error<timeout_error>([&] { comm.synchronize(); },
                                 {"pending: call 1, broadcast", "from root 0", "from root 1"});
   };

@@ -38,9 +38,6 @@ TEST_CASE("a communicator cannot be suspended while it shares its resources") {
   auto child = spancl::split(world, 0, 0).value();
   CHECK_FAILS(spancl::suspend(world), argument_error, "split_share");
   CHECK_FAILS(spancl::suspend(child), argument_error, "split_share");
-  child.close();
-  spancl::suspend(world);
-  spancl::resume(world);
   CHECK(head_count(world) == world.size());
 }
 

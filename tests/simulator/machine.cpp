@@ -148,11 +148,6 @@ TEST_CASE("a large collective does not copy its whole buffer for each rank") {
     const std::size_t size = 64 * mebibyte;
     void* large = nullptr;
     ok(cudaMalloc(&large, size));
-    ok(ncclGroupStart());  // connects the ring
-    for (const side* each : {&pair.a, &pair.b}) {
-      ok(ncclBroadcast(each->in, each->in, 1, ncclInt, 0, each->comm, each->on));
-    }
-    ok(ncclGroupEnd());
     const std::size_t before = peak_memory();
     ok(ncclAllReduce(large, large, size, ncclUint8, ncclSum, pair.a.comm, pair.a.on));
     CHECK(hangs(pair.a.on));

@@ -125,14 +125,68 @@ TEST_CASE("a freed communicator ends the process") {
   in_new_process({}, body, "was destroyed or never created");
 }
 
-TEST_CASE_METHOD(two_ranks, "calls that do not match hang, with no error") {
-  SECTION("counts") {
-    ok(ncclAllReduce(a.in, a.out, 2, ncclInt, ncclSum, a.comm, a.on));
-    ok(sum(b.in, b.out, b.comm, b.on));
-  }
+TEST_CASE_METHOD(two_ranks, "calls that differ but move the same bytes finish, with wrong data") {
+  const buffer<> ones(ints(8, 1));
+  ok(cudaSetDevice(1));
+  const buffer<> twos(ints(8, 2));
+  const auto reduce = [](const side& each, int* data, std::size_t count, ncclDataType_t type,
+                         ncclRedOp_t op) {
+    ok(ncclAllReduce(data, data, count, type, op, each.comm, each.on));
+  };
+  ints expected_at_a{3, 3, 3, 3, 2, 2, 2, 2};  // each rank reduces one half, in its own way
+  ints expected_at_b = expected_at_a;
   SECTION("operators") {
-    ok(ncclAllReduce(a.in, a.out, 1, ncclInt, ncclMax, a.comm, a.on));
-    ok(sum(b.in, b.out, b.comm, b.on));
+    reduce(a, ones, 8, ncclInt, ncclSum);
+    reduce(b, twos, 8, ncclInt, ncclMax);
+  }
+  SECTION("types") {
+    reduce(a, ones, 8, ncclInt, ncclProd);
+    reduce(b, twos, 4, ncclInt64, ncclProd);
+    expected_at_a = expected_at_b = {2, 2, 2, 2, 2, 4, 2, 4};
+  }
+  SECTION("roots") {
+    ok(ncclBcast(ones, 8, ncclInt, 0, a.comm, a.on));
+    ok(ncclBcast(twos, 8, ncclInt, 1, b.comm, b.on));
+    CHECK(ones.read(a.on) == ints(8, 1));
+    CHECK(twos.read(b.on) == ints(8, 2));
+    // What neither received is taken for a part of the next call, which matches.
+    ok(cudaMemsetAsync(ones, 0, ones.bytes(), a.on));
+    ok(ncclBcast(ones, 8, ncclInt, 0, a.comm, a.on));
+    ok(ncclBcast(twos, 8, ncclInt, 0, b.comm, b.on));
+    expected_at_a = ints(8, 0);
+    expected_at_b = ints(8, 1);
+  }
+  SECTION("two calls exchanged") {
+    ok(ncclAllGather(ones, ones, 4, ncclInt, a.comm, a.on));
+    ok(ncclReduceScatter(ones, ones, 4, ncclInt, ncclSum, a.comm, a.on));
+    ok(ncclReduceScatter(twos, twos + 4, 4, ncclInt, ncclSum, b.comm, b.on));
+    ok(ncclAllGather(twos + 4, twos, 4, ncclInt, b.comm, b.on));
+    expected_at_a = {4, 4, 4, 4, 2, 2, 2, 2};
+    expected_at_b = {2, 2, 2, 2, 3, 3, 3, 3};
+  }
+  SECTION("a transfer of another type, and longer than its receive") {
+    ok(ncclSend(ones, 8, ncclFloat, 1, a.comm, a.on));
+    ok(ncclRecv(twos, 3, ncclInt, 0, b.comm, b.on));
+    expected_at_a = ints(8, 1);
+    expected_at_b = {1, 1, 1, 2, 2, 2, 2, 2};
+  }
+  CHECK(ones.read(a.on) == expected_at_a);
+  CHECK(twos.read(b.on) == expected_at_b);
+  CHECK(state_of(a.comm) == ncclSuccess);
+}
+
+TEST_CASE_METHOD(two_ranks, "a small sum hangs if its peer's is shorter") {
+  ok(ncclAllReduce(a.in, a.out, 2, ncclInt, ncclSum, a.comm, a.on));
+  ok(sum(b.in, b.out, b.comm, b.on));
+  CHECK(hangs(a.on));
+  CHECK(state_of(a.comm) == ncclSuccess);
+}
+
+TEST_CASE_METHOD(two_ranks, "calls that wait for what nobody sends hang, with no error") {
+  SECTION("each names the other as the root") {
+    both([](side& each, int rank) {
+      ok(ncclBcast(each.in, 1, ncclInt, 1 - rank, each.comm, each.on));
+    });
   }
   SECTION("group boundaries") {
     ok(ncclGroupStart());
@@ -155,20 +209,34 @@ TEST_CASE_METHOD(two_ranks, "calls that do not match hang, with no error") {
   CHECK(state_of(a.comm) == ncclSuccess);
 }
 
-TEST_CASE_METHOD(two_ranks, "a new algorithm blocks the host until the peer's thread arrives") {
+TEST_CASE_METHOD(two_ranks, "on one host an empty receive does not wait for its peer") {
+  ok(ncclRecv(b.out, 0, ncclInt, 0, b.comm, b.on));
+  ok(cudaStreamSynchronize(b.on));
+  ok(ncclSend(a.in, 1, ncclInt, 1, a.comm, a.on));  // it is lost
+  ok(cudaStreamSynchronize(a.on));
+  CHECK(b.out.read(b.on) == ints{-1, -1});
+}
+
+TEST_CASE("the first collective blocks the host until the peer's thread arrives") {
+  const two_ranks pair(1, false);
+  const side& a = pair.a;
+  const side& b = pair.b;
   std::atomic<ncclResult_t> result = ncclInProgress;
-  std::thread other([&] { result = ncclAllGather(b.in, b.out, 1, ncclInt, b.comm, b.on); });
+  std::thread other([&] { result = sum(b.in, b.out, b.comm, b.on); });
   CHECK(stays([&] { return result == ncclInProgress; }));
-  CHECK(ncclAllGather(a.in, a.out, 1, ncclInt, a.comm, a.on) == ncclSuccess);
+  CHECK(sum(a.in, a.out, a.comm, a.on) == ncclSuccess);
   other.join();
   CHECK(result == ncclSuccess);
+  // On one host every collective goes round the same ring.
+  for (const side* each : {&a, &b})
+    ok(ncclAllGather(each->in, each->out, 1, ncclInt, each->comm, each->on));
   CHECK(b.out.read(b.on) == ints{1, 1});
 }
 
 TEST_CASE("aborting one communicator stops the whole non-blocking group that is launching") {
   in_new_process({"SPANCL_SIM_NCCL_VERSION=22809"}, [] {
-    const two_ranks first(0);
-    two_ranks second(0);
+    const two_ranks first(0, false);
+    two_ranks second(0, false);
     ok(ncclGroupStart());
     for (const side* each : {&first.a, &std::as_const(second).a}) {
       ok(ncclAllGather(each->in, each->out, 1, ncclInt, each->comm, each->on));
@@ -177,6 +245,16 @@ TEST_CASE("aborting one communicator stops the whole non-blocking group that is 
     ok(ncclCommAbort(std::exchange(second.a.comm, nullptr)));
     CHECK(state_of(first.a.comm) == ncclInternalError);
   });
+}
+
+TEST_CASE("an abort after a split whose config was refused ends the process") {
+  const auto body = [] {
+    const two_ranks pair;
+    ncclConfig_t config = config_with(2);
+    ncclComm_t child = nullptr;
+    CHECK(ncclCommSplit(pair.a.comm, 0, 0, &child, &config) == ncclInvalidArgument);
+  };
+  in_new_process({}, body, "a child whose config was refused");
 }
 
 TEST_CASE("two ranks cannot share a GPU") {

@@ -119,20 +119,13 @@ TEST_CASE_METHOD(world, "a send to self needs its receive in the group, and sets
   CHECK(ncclSend(in, 1, ncclInt, rank, comm, on) == ncclInvalidUsage);
 }
 
-TEST_CASE_METHOD(world, "an empty message waits for its peer like any other") {
+TEST_CASE_METHOD(world, "an empty message has its place among the others") {
   const buffer<> value{rank + 10};
   const auto exchange = [&](std::size_t count) {
     if (rank == 0) ok(ncclRecv(value, count, ncclInt, 1, comm, on));
     if (rank == 1) ok(ncclSend(value, count, ncclInt, 0, comm, on));
   };
   exchange(0);
-  ok(cudaStreamSynchronize(on));
-  if (rank != 0) ranks.barrier();
-  exchange(0);
-  if (rank == 0) {
-    CHECK(hangs(on));
-    ranks.barrier();
-  }
   exchange(1);
   CHECK(value.read(on) == ints{rank == 0 ? 11 : rank + 10});
 }
@@ -245,6 +238,8 @@ TEST_CASE_METHOD(world, "PreMulSum reads a host scalar at once, and a device sca
 }
 
 TEST_CASE_METHOD(world, "each collective moves the blocks that it should") {
+  SECTION("when all calls match") {}
+  SECTION("after a call whose operators differed") { differ_once(); }
   // Rank r's block b is 10r + b.
   const auto blocks = [&](const auto& value) {
     ints all;
@@ -276,6 +271,8 @@ TEST_CASE_METHOD(world, "each collective moves the blocks that it should") {
 }
 
 TEST_CASE_METHOD(world, "large collectives of different sizes share a group with a message") {
+  SECTION("when all calls match") {}
+  SECTION("after a call whose operators differed") { differ_once(); }
   // Element i of a rank's input is i + 1000 * rank.
   const auto ranks_count = static_cast<std::size_t>(size);
   const auto ramp = [](std::size_t count, int first, int step = 1) {

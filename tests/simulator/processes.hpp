@@ -123,6 +123,14 @@ struct world_fixture : pinned_down {
     REQUIRE(one.read(on) == ints{size});
   }
 
+  /// From then on the simulator takes every step of NCCL's ring.
+  void differ_once() {
+    if (!on_simulator()) SKIP("NCCL promises nothing after calls that differ");
+    const buffer<> value{1};
+    ok(ncclAllReduce(value, value, 1, ncclInt, rank == 0 ? ncclSum : ncclMax, comm, on));
+    ok(cudaStreamSynchronize(on));
+  }
+
   job& ranks = job::get();
   int rank = ranks.rank;
   int size = ranks.size;

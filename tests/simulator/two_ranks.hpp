@@ -17,15 +17,16 @@ struct side : pinned_down {
 
 // Two connected ranks that this thread drives.
 struct two_ranks {
-  explicit two_ranks(int blocking = 1) {
+  explicit two_ranks(int blocking = 1, bool connects_ring = true) {
     const ncclUniqueId id = new_id();
     ncclConfig_t config = config_with(blocking);
     both([&](side& each, int rank) {
       ok(cudaSetDevice(rank));
       ok(ncclCommInitRankConfig(&each.comm, 2, id, rank, &config));
     });
-    both([](side& each, int rank) {
-      ok(ncclAllReduce(each.in, each.in, 1, ncclInt, ncclMax, each.comm, each.on));
+    both([&](side& each, int rank) {
+      if (connects_ring)
+        ok(ncclAllReduce(each.in, each.in, 1, ncclInt, ncclMax, each.comm, each.on));
       ok(ncclSend(nullptr, 0, ncclInt, 1 - rank, each.comm, each.on));
       ok(ncclRecv(nullptr, 0, ncclInt, 1 - rank, each.comm, each.on));
     });
