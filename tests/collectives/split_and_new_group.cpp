@@ -5,7 +5,9 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include <chrono>
 #include <climits>
+#include <string>
 #include <vector>
 
 namespace fixture {
@@ -23,6 +25,17 @@ struct job {
   const ranks descending = sequence<int>(n, n - 1, -1);
   const ranks same_parity = sequence<int>((n + 1 - (rank % 2)) / 2, rank % 2, 2);
 };
+
+/// What the `mismatch_error` from `attempt` says, or else that there was none.
+template <class Attempt>
+std::string mismatch_of(const Attempt& attempt) {
+  try {
+    static_cast<void>(attempt());
+  } catch (const spancl::mismatch_error& mismatch) {
+    return mismatch.what();
+  }
+  return "nothing was refused";
+}
 
 ranks reversed(const ranks& members) { return {members.rbegin(), members.rend()}; }
 
@@ -132,6 +145,41 @@ TEST_CASE_METHOD(job, "a mesh that does not fit, or lacks the axis, is refused")
              ContainsSubstring(" at split_and_new_group.cpp:") &&
                  EndsWith(text("unknown axis \"pp\"; the axes are dp = ", n)));
   check_members(comm, ascending);
+}
+
+TEST_CASE_METHOD(job, "ranks that split by different meshes or axes all hear both", "[pair]") {
+  if (n < 2) SKIP("needs 2 ranks");
+  const spancl::mesh usual({{"tp", 1}, {"dp", n}});
+  const auto split_by = [&](const spancl::mesh& of_rank_0, const char* axes_of_rank_0) {
+    return mismatch_of([&] {
+      return rank == 0 ? spancl::split(comm, of_rank_0, axes_of_rank_0)
+                       : spancl::split(comm, usual, "dp");
+    });
+  };
+  const std::string of_others = text(" for rank 0; the mesh {tp = 1, dp = ", n, "} for rank");
+  CHECK_THAT(split_by(spancl::mesh({{"tp", n}, {"dp", 1}}), "dp"),
+             ContainsSubstring(" at split_and_new_group.cpp:") &&
+                 ContainsSubstring(text("the mesh {tp = ", n, ", dp = 1}", of_others)));
+  CHECK_THAT(split_by(spancl::mesh({{"dp", n + 1}}), "dp"),
+             ContainsSubstring(text("the mesh {dp = ", n + 1, "}", of_others)));
+  for (const char* axis : {"tp", "unknown"}) {
+    CHECK_THAT(split_by(usual, axis),
+               ContainsSubstring(text("the axes {", axis, "} for rank 0; the axes {dp} for rank")));
+  }
+  CHECK_THAT(mismatch_of([&] {
+               return rank == 0 ? *spancl::split(comm, 0, 0) : spancl::split(comm, usual, "dp");
+             }),
+             ContainsSubstring("a colour for rank 0; the mesh {"));
+
+  check_members(spancl::split(comm, usual, rank == 0 ? "tp-dp" : "dp-tp"), ascending);
+  check_members(spancl::split(comm, 0, 0, rank == 0 ? "sender" : "receiver").value(), ascending);
+}
+
+TEST_CASE_METHOD(job, "ranks share checked mode, but no other option", "[pair][unchecked]") {
+  if (n < 2) SKIP("needs 2 ranks");
+  CHECK_THAT(mismatch_of([&] { return another_world({.checked = rank == 0}); }),
+             ContainsSubstring("checked mode on for rank 0; checked mode off for rank"));
+  check_members(another_world({.timeout = std::chrono::seconds(60 + rank)}), ascending);
 }
 
 TEST_CASE_METHOD(job, "the cache makes a group once, by name or by ordered ranks") {

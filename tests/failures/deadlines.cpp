@@ -4,6 +4,8 @@
 #include "ranks.hpp"
 #include "watched_store.hpp"
 
+#include <dlfcn.h>
+
 #include <span>
 #include <stdexcept>
 #include <string_view>
@@ -56,18 +58,37 @@ bool can_revoke() {
          NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 7);
 }
 
-/// A config policy with which one rank drops out half way through making a communicator.
+/// A config policy with which one rank drops out of making a communicator, after the ranks have
+/// met. It marks that rank for the two functions below, by a field in which ranks may differ.
 struct spoiler {
+  static constexpr int mark = 7;
+
   bool is_guilty;
 
   [[nodiscard]] spancl::config for_group(std::string_view name) const {
-    if (is_guilty && name == "child") throw std::runtime_error("no config");
-    return is_guilty && name == "unreachable" ? spancl::config{.net_name = "none"}
-                                              : spancl::config{};
+    return is_guilty && name != "world" ? spancl::config{.cga_cluster_size = mark}
+                                        : spancl::config{};
   }
 };
 
 }  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int size, ncclUniqueId id, int rank,
+                                    ncclConfig_t* config) {
+  if (config != nullptr && config->cgaClusterSize == spoiler::mark) return ncclInvalidUsage;
+  return reinterpret_cast<decltype(&ncclCommInitRankConfig)>(::dlsym(RTLD_NEXT, __func__))(
+      made, size, id, rank, config);
+}
+
+ncclResult_t ncclCommSplit(ncclComm_t from, int color, int key, ncclComm_t* made,
+                           ncclConfig_t* config) {
+  if (config != nullptr && config->cgaClusterSize == spoiler::mark)
+    throw std::runtime_error("dropped out");
+  return reinterpret_cast<decltype(&ncclCommSplit)>(::dlsym(RTLD_NEXT, __func__))(from, color, key,
+                                                                                  made, config);
+}
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 
 TEST_CASE("a timeout names the pending call and the rank that is late", "[stopping]") {
   const auto late = [](const seat& me) {

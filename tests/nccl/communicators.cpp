@@ -32,6 +32,14 @@ std::vector<ncclConfig_t> configs_in(const spy::recording& seen) {
 
 ints ctas_of(const ncclConfig_t& config) { return {config.minCTAs, config.maxCTAs}; }
 
+/// Knows one group, and has no list of them.
+struct only_tp_dp {
+  [[nodiscard]] spancl::config for_group(std::string_view name) const {
+    if (name == "unknown") throw std::out_of_range("no such group");
+    return name == "tp_dp" ? spancl::config{.max_ctas = 5} : spancl::config{};
+  }
+};
+
 struct by_name_length {
   [[nodiscard]] spancl::config for_group(std::string_view name) const {
     return {.max_ctas = name == "broken" ? 0 : static_cast<int>(name.size())};
@@ -89,6 +97,87 @@ TEST_CASE("a static policy and a user's own reach NCCL, and a bad answer makes n
   std::vector<ints> given;
   for (const ncclConfig_t& each : configs_in(seen)) given.push_back(ctas_of(each));
   CHECK(given == std::vector<ints>{{2, 6}, {2, 6}, {unset, 5}, {unset, 2}});
+}
+
+TEST_CASE_METHOD(job, "the config of a mesh's group is found with its axes in any order") {
+  const spancl::config_table table{{"tp_dp", {.max_ctas = 1}},
+                                   {"dp_cp", {.max_ctas = 2}},
+                                   {"dp_tp_cp", {.max_ctas = 3}},
+                                   {"cp_tp_dp", {.max_ctas = 4}},
+                                   {"tp_pp", {.max_ctas = 6}}};
+  const spancl::mesh grid({{"tp", 1}, {"cp", 1}, {"dp", size}});
+  const auto world = spancl::connect(patient(), spancl::owned_stream{}, table);
+  const auto max_ctas = [&](const auto& parent, const char* axes, const char* name = "") {
+    const spy::recording seen;
+    CHECK(spancl::split(parent, grid, axes, name).size() >= 1);
+    return configs_in(seen).at(0).maxCTAs;
+  };
+  CHECK(max_ctas(world, "dp-tp") == 1);
+  CHECK(max_ctas(world, "cp-dp") == 2);
+  CHECK(max_ctas(world, "cp-tp-dp") == 4);  // its own spelling comes first
+  CHECK(max_ctas(world, "tp-cp") == unset);
+  CHECK(max_ctas(world, "dp-tp", "dp_tp") == unset);  // a name that is given is only a name
+  CHECK(table.unused_groups() == std::vector<std::string>{"dp_tp_cp", "tp_pp"});
+  CHECK(max_ctas(spancl::connect(patient(), spancl::owned_stream{}, only_tp_dp{}), "dp-tp") == 5);
+
+  const auto all = spancl::split(world, grid, "dp-tp");
+  spancl::barrier(world);
+  if (rank != 0 && size > 1) {
+    const spy::recording seen;
+    CHECK(spancl::shrink(all, {0}).name() == "dp_tp");
+    CHECK(configs_in(seen).at(0).maxCTAs == 1);
+  } else {
+    all.abort();
+  }
+}
+
+TEST_CASE_METHOD(job, "members whose configs differ all hear both values, however they meet") {
+  if (size < 2) SKIP("needs 2 ranks");
+  const auto connect = [&](const char* group, const spancl::config& of_rank_0,
+                           const spancl::config& of_others) {
+    return spancl::connect(patient(), spancl::owned_stream{},
+                           spancl::config_table{{group, rank == 0 ? of_rank_0 : of_others}});
+  };
+  const std::string both =
+      "min_ctas (NCCL_MIN_CTAS) = 2 for rank 0; min_ctas (NCCL_MIN_CTAS) = 4 for rank";
+  CHECK_FAILS(connect("world", {.min_ctas = 2}, {.min_ctas = 4}), mismatch_error, both);
+  if (variable("NCCL_NET").empty()) {
+    CHECK_FAILS(connect("world", {.net_name = "IB"}, {}), mismatch_error,
+                "net_name (NCCL_NET) = ib for rank 0; the default for rank");
+  }
+
+  const auto world = connect("dp", {.min_ctas = 2}, {.min_ctas = 4});
+  spancl::communicator_cache cache(world);
+  CHECK_FAILS(spancl::split(world, 0, 0, "dp"), mismatch_error, both);
+  CHECK_FAILS(spancl::new_group(world, everyone(), "dp"), mismatch_error, both);
+  CHECK_FAILS(cache.get("dp", everyone()), mismatch_error, both);
+  const auto apart = spancl::split(world, rank == 0 ? 0 : 1, 0, "dp").value();
+  CHECK(head_count(apart) == (rank == 0 ? 1 : size - 1));
+
+  // The variable beats max_ctas on all ranks, and the other differences are none or local.
+  const bool is_overridden = !variable("NCCL_MAX_CTAS").empty();
+  const auto alike = connect("world",
+                             {.min_ctas = 1,
+                              .max_ctas = is_overridden ? 2 : 4,
+                              .cga_cluster_size = 1,
+                              .net_name = "SOCKET",
+                              .is_high_priority_stream = true,
+                              .blocking = false,
+                              .split_share = false},
+                             {.max_ctas = 4, .net_name = "Socket"});
+  CHECK(head_count(alike) == size);
+}
+
+TEST_CASE_METHOD(job, "a member of a split that has no config is named to the others") {
+  if (size < 2) SKIP("needs 2 ranks");
+  const auto world = spancl::connect(patient(), spancl::owned_stream{}, only_tp_dp{});
+  if (rank == 0) {
+    CHECK_THROWS_AS(spancl::split(world, 0, 0, "unknown"), std::out_of_range);
+  } else {
+    CHECK_FAILS(spancl::split(world, 0, 0), mismatch_error,
+                R"(rank 0 did not get its config: it threw "no such group")");
+  }
+  CHECK(head_count(world) == size);
 }
 
 TEST_CASE("a field that the loaded NCCL would ignore is refused, and otherwise reaches it") {

@@ -155,7 +155,7 @@ class job {
     counting_store follower(join(), held_);
     const auto attend = [&](spancl::store& shared, int rank) {
       return detail::rendezvous(
-          shared, {"world", state_.global_ranks, rank, "terms"}, [&] { return std::string(id); },
+          shared, {"world", state_.global_ranks, rank, {"terms"}}, [&] { return std::string(id); },
           detail::deadline(patience));
     };
     auto leading = std::async(std::launch::async, attend, std::ref(*own_), 0);
@@ -163,8 +163,8 @@ class job {
     entry_list messages;
     std::vector<std::string> acknowledgements;
     for (int rank = 2; rank < ranks_; ++rank) {
-      const detail::follower_message message{false,   detail::random_token(),   rank, rank, ranks_,
-                                             "terms", rank % 128 == 0 ? id : ""};
+      const detail::follower_message message{
+          "", detail::random_token(), rank, rank, ranks_, {"terms"}, rank % 128 == 0 ? id : ""};
       messages.emplace_back(keys.message(rank - 1), detail::encode(message));
       acknowledgements.push_back(keys.acknowledgement(message.follower));
     }

@@ -83,8 +83,9 @@ std::string attend(spancl::store& shared, const member& who) {
   };
   watched_store::calls_to_live = who.calls_to_live;
   try {
-    const auto result = detail::rendezvous(shared, {"../any\ntopic", ranks, who.index, who.terms},
-                                           make_payload, detail::deadline(who.timeout));
+    const auto result =
+        detail::rendezvous(shared, {"../any\ntopic", ranks, who.index, {"shared", who.terms}},
+                           make_payload, detail::deadline(who.timeout));
     return result.payload + " " + result.token;
   } catch (const spancl::mismatch_error& failure) {
     return detail::concat("mismatch: ", failure.what());
@@ -235,7 +236,7 @@ TEST_CASE("a leader that is slow is not said to be lost") {
       follower_left.get_future().wait();
       return std::string();
     };
-    return detail::rendezvous(shared, {"../any\ntopic", ranks, 0, "plain"}, make_slowly,
+    return detail::rendezvous(shared, {"../any\ntopic", ranks, 0, {"shared", "plain"}}, make_slowly,
                               detail::deadline(forever));
   });
   CHECK_THAT(attend(shared, {1, 2, 500ms}), EndsWith("it is slow, or the store is"));
@@ -260,7 +261,7 @@ TEST_CASE("a disagreement is named on every rank, and the next meeting works") {
   }
   SECTION("the terms") {
     CHECK(outcome_of(shared, {{0, 3}, {1, 3, forever, "checked"}, {2, 3}}) ==
-          R"(mismatch: the ranks disagree: "plain" on ranks 10, 12; "checked" on rank 11)");
+          "mismatch: the ranks disagree: plain for ranks 10, 12; checked for rank 11");
   }
   CHECK_THAT(outcome_of(shared, {{0, 2}, {1, 2}}), StartsWith("id "));
 }

@@ -14,6 +14,11 @@ namespace SPANCL_NAMESPACE {
 /// so is a field that the NCCL header or the loaded library is too old for. NCCL's variables take
 /// precedence over any config, and `overridden_settings` tells where they do.
 ///
+/// The members of a group may differ only in `cga_cluster_size`, `is_high_priority_stream`,
+/// `blocking`, `traffic_class`, `comm_name`, `shrink_share`, `nvlink_centric_sched`,
+/// `launch_order_implicit` and the two `graph_` fields. Any other difference, also one that NCCL's
+/// variables make, is a `mismatch_error` when the group is made.
+///
 ///     spancl::config{.min_ctas = 4, .max_ctas = 16, .net_name = "IB"}
 struct config {
   // Designated initialisers depend on this order, so new fields go at the end. The initialisers

@@ -9,8 +9,52 @@
 #include <source_location>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace SPANCL_NAMESPACE {
+namespace detail {
+
+template <class Comm>
+auto run_split(const Comm& comm, const group_plan& plan) {
+  const auto backend = backend_of(comm, plan.origin.kind, plan.origin.where);
+  begin_blocking(backend, plan.origin);
+  backend.state().links.count_split();
+  return access::make_child(comm, plan);
+}
+
+inline group_plan plan_along(const communicator_state& state, const call& c, const mesh& grid,
+                             std::string_view axes, std::string_view name) {
+  group_plan plan{.origin = c, .name = std::string(name), .key = state.rank};
+  const std::string named = concat("-", axes, "-");
+  std::vector<std::string> sizes;
+  for (const mesh::axis& axis : grid.axes()) {
+    sizes.push_back(concat(axis.name, " = ", axis.size));
+    if (named.find(concat("-", axis.name, "-")) != std::string::npos)
+      plan.axes.push_back(axis.name);
+  }
+  std::string varied(axes);
+  try {
+    if (grid.size() != state.size) {
+      throw argument_error(state.message(
+          c, concat("the mesh has ", grid.size(), " ranks, but there are ", state.size)));
+    }
+    plan.color = grid.group_of(state.rank, axes, c.where).front();
+    varied = join(plan.axes, plan.axes.size());
+  } catch (const argument_error& refusal) {
+    plan.refusal = refusal.what();
+  }
+  plan.division = {concat("the mesh {", join(sizes, sizes.size()), "}"),
+                   concat("the axes {", varied, "}")};
+  if (name.empty()) {
+    plan.name = axes;
+    std::replace(plan.name.begin(), plan.name.end(), '-', '_');
+  } else {
+    plan.axes.clear();
+  }
+  return plan;
+}
+
+}  // namespace detail
 
 /// The type of the groups that are made from a `Comm`. It is `Comm` itself, or `communicator<>` for
 /// a `communicator_ref`.
@@ -27,22 +71,19 @@ inline constexpr int no_color = -1;
 /// `argument_error` on all ranks.
 ///
 /// The child inherits the options and policies, looks up the config for `name`, and may outlive
-/// `comm`. The call blocks, and cannot be grouped or captured.
+/// `comm`. If its members' configs differ where NCCL needs them equal, all ranks of `comm` get a
+/// `mismatch_error`. The call blocks, and cannot be grouped or captured.
 template <class Comm>
 [[nodiscard]] std::optional<group_type<Comm>> split(
     const Comm& comm, int color, int key, std::string_view name = "split",
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
-    const detail::call call{.kind = detail::operation::split, .where = where};
-    const auto backend = detail::backend_of(comm, call.kind, where);
-    detail::begin_blocking(backend, call);
-    const auto choices = detail::exchange_values<detail::operation::all_gather>(
-        backend, call, {detail::split_choice(color, key)});
-    const detail::group_plan plan{call, std::string(name),
-                                  detail::ranks_of_color(backend.state(), call, color, choices),
-                                  color};
-    backend.state().links.count_split();
-    auto child = detail::access::make_child(comm, plan);
+    auto child =
+        detail::run_split(comm, {.origin = {.kind = detail::operation::split, .where = where},
+                                 .name = std::string(name),
+                                 .color = color,
+                                 .key = key,
+                                 .division = {"a colour"}});
     if (color == no_color) return std::nullopt;
     return child;
   } else {
@@ -53,9 +94,12 @@ template <class Comm>
 /// Makes a communicator for each group along `axes` of a mesh, and returns this rank's.
 ///
 /// Every rank of `comm` calls it. `axes` holds names of axes joined by `-`, as in "tp-dp", and the
-/// name is by default the same text with `_` for `-`. The members are in ascending order. An
-/// unknown axis is an `argument_error`, and so is a mesh whose size is not that of `comm`. The call
-/// blocks, and cannot be grouped or captured.
+/// name is by default the same text with `_` for `-`. The config for that default name may
+/// have the axes in any order. The members are in ascending order.
+///
+/// Ranks that differ about the mesh or the axes all get a `mismatch_error`. An unknown axis is an
+/// `argument_error`, and so is a mesh whose size is not that of `comm`. The call blocks, and cannot
+/// be grouped or captured.
 template <class Comm>
 [[nodiscard]] group_type<Comm> split(const Comm& comm, const mesh& grid, std::string_view axes,
                                      std::string_view name = {},
@@ -63,15 +107,7 @@ template <class Comm>
   if constexpr (detail::accepts<Comm>) {
     const detail::call call{.kind = detail::operation::split, .where = where};
     const auto& state = detail::backend_of(comm, call.kind, where).state();
-    if (grid.size() != state.size) {
-      throw argument_error(state.message(
-          call,
-          detail::concat("the mesh has ", grid.size(), " ranks, but there are ", state.size)));
-    }
-    const int color = grid.group_of(state.rank, axes, where).front();
-    std::string joined(axes);
-    std::replace(joined.begin(), joined.end(), '-', '_');
-    return *spancl::split(comm, color, state.rank, name.empty() ? joined : name, where);
+    return detail::run_split(comm, detail::plan_along(state, call, grid, axes, name));
   } else {
     __builtin_unreachable();
   }

@@ -111,7 +111,8 @@ class communicator
   }
 
   [[nodiscard]] communicator make_child(const detail::group_plan& plan) const {
-    return {detail::make_child_state(*this->state_, plan, policies_), policies_};
+    return {detail::make_child_state(backend(plan.origin.kind, plan.origin.where), plan, policies_),
+            policies_};
   }
 
   [[nodiscard]] communicator share() const {
@@ -127,7 +128,7 @@ class communicator
 // The children of a reference keep its stream.
 inline communicator<> communicator_ref::make_child(const detail::group_plan& plan) const {
   const auto policies = detail::make_policies(stream_, default_config{});
-  return {detail::make_child_state(*state_, plan, policies), policies};
+  return {detail::make_child_state({*state_, stream_}, plan, policies), policies};
 }
 
 }  // namespace SPANCL_NCCL_NAMESPACE

@@ -22,8 +22,9 @@ namespace SPANCL_NAMESPACE {
 
 /// A copyable type with a member `config for_group(std::string_view) const`.
 ///
-/// A communicator asks it once, when it is made, and gives each child a copy, which is asked for
-/// the child's own name. All members of a group must get the same answer.
+/// A communicator asks it when it is made, and gives each child a copy, which is asked for the
+/// child's own name. If that name was made of a mesh's axes and gets an empty config, the policy is
+/// also asked for them in the mesh's order.
 template <class Policy>
 concept config_policy =
     std::copy_constructible<Policy> && requires(const Policy& policy, std::string_view group) {
@@ -46,7 +47,7 @@ class config_table {
  public:
   /// One row of the table.
   struct entry {
-    /// The group's name, which is matched exactly.
+    /// The group's name. It is matched exactly, except that a mesh's axes may be in any order.
     std::string group;
     /// The group's options.
     config settings;

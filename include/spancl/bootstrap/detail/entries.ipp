@@ -35,8 +35,9 @@ std::shared_ptr<nccl_state> connect_by_exchange(
     const std::function<void(ncclUniqueId&)>& exchange) {
   return with_context(request.context(), [&] {
     enter(place.rank, place.size, place.device);
-    auto state = prepare_state(membership::whole_job(place.rank, place.size),
-                               effective_options(request.settings), place.device, request.policies);
+    auto state = prepare_state(
+        membership::whole_job(place.rank, place.size), effective_options(request.settings),
+        place.device, request.policies->config_for(request.settings.name), request.policies);
     ncclUniqueId id = place.rank == 0 ? new_id(state->api()) : ncclUniqueId{};
     exchange(id);
     if (std::all_of(std::begin(id.internal), std::end(id.internal), std::logical_not<>())) {

@@ -59,12 +59,13 @@ class job_start {
             const std::vector<int>& devices)
       : process_(membership::whole_job(process, processes)),
         settings_(effective_options(request.settings)),
+        config_(request.policies->config_for(settings_.name)),
         limit_(settings_.timeout) {
     const auto local = static_cast<int>(devices.size());
     for (const int device : devices) {
       const int rank = (process * local) + static_cast<int>(states_.size());
       states_.push_back(prepare_state(membership::whole_job(rank, processes * local), settings_,
-                                      device, request.policies));
+                                      device, config_, request.policies));
     }
   }
 
@@ -75,7 +76,10 @@ class job_start {
     if (!shared) throw argument_error("the store is null");
     shared->allow_pauses(settings_.timeout);
     const auto local = static_cast<int>(states_.size());
-    const std::string terms = concat(local, " devices per process, ", job_terms(settings_));
+    term_list terms = config_terms(config_);
+    for (const std::string& term : job_terms(settings_)) terms.push_back(term);
+    terms.push_back(concat(local, " devices per process"));
+    terms.push_back(concat("NCCL ", version_name(states_.front()->api().version)));
     const agreed_ids agreed = agree_on_ids(
         states_.front()->api(), *shared,
         {"connect " + settings_.name, process_.global_ranks, process_.rank, terms, listening},
@@ -92,6 +96,7 @@ class job_start {
  private:
   membership process_;  // among the job's processes
   options settings_;
+  config config_;
   deadline limit_;
   state_list states_;
 };

@@ -12,15 +12,15 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// Runs an all-gather of one value, or an all-to-all, on the host. `begin_blocking` comes first.
+/// Runs an all-gather or an all-to-all on the host. `begin_blocking` comes first.
 template <operation Kind, class Backend>
 std::vector<std::int64_t> exchange_values(const Backend& b, call c,
                                           const std::vector<std::int64_t>& mine) {
   std::vector<std::int64_t> theirs(
-      Kind == operation::all_gather ? static_cast<std::size_t>(b.state().size) : mine.size());
+      mine.size() * (Kind == operation::all_gather ? b.state().global_ranks.size() : 1));
   const std::size_t bytes = theirs.size() * sizeof(std::int64_t);
   c.type = element_of<std::int64_t>;
-  std::byte* staged = b.stage(c, 2 * bytes);
+  std::byte* staged = b.stage(c, bytes + (mine.size() * sizeof(std::int64_t)));
   std::memcpy(staged + bytes, mine.data(), mine.size() * sizeof(std::int64_t));
   submit_and_wait<Kind>(b, c, {staged + bytes, mine.size()}, {staged, theirs.size()});
   std::memcpy(theirs.data(), staged, bytes);

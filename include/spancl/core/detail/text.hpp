@@ -95,6 +95,14 @@ std::string concat(const Parts&... parts) {
   return concat("\"", text, "\"");
 }
 
+inline std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lower;
+}
+
 /// "2, 1, 3", cut short so that a large job still gives a readable message.
 template <class Range>
 std::string join(const Range& items, std::size_t limit = 32) {

@@ -57,12 +57,12 @@ class rendezvous_follower {
   /// Returns the key that the message was posted under.
   std::string post(const rendezvous_keys& keys, bool leaving) {
     const follower_message message{
-        .leaving = leaving,
+        .waited = leaving ? concat(limit_.timeout()) : "",
         .follower = name_,
         .index = request_->index,
         .rank = request_->members[static_cast<std::size_t>(request_->index)],
         .size = static_cast<int>(request_->members.size()),
-        .text = leaving ? concat(limit_.timeout()) : request_->terms,
+        .terms = request_->terms,
         .addition = leaving ? "" : request_->addition};
     std::string key = keys.message(store_->add(keys.sequence(), 1));
     store_->set(key, encode(message));

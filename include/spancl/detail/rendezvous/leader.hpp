@@ -34,12 +34,12 @@ class rendezvous_leader {
 
   /// Sets the leader key, waits for the followers, and removes it. The outcome has no payload yet.
   rendezvous_outcome gather() {
-    admit({.leaving = false,
+    admit({.waited = "",
            .follower = token_,
            .index = 0,
            .rank = request_->members.front(),
            .size = static_cast<int>(claims_.size()),
-           .text = request_->terms});
+           .terms = request_->terms});
     store_->set(leader_key_, token_);
     while (waiting()) {
       store_->get(keys_.message(last_expected()), std::min(limit_.slice(), interval()));
@@ -126,12 +126,12 @@ class rendezvous_leader {
       }
       read.push_back(std::move(names[i]));
       const follower_message message = decode<follower_message>(*record);
-      if (!message.leaving) {
+      if (message.waited.empty()) {
         admit(message);
         answers.emplace_back(
             acknowledgements_.emplace_back(keys_.acknowledgement(message.follower)), "");
       } else if (timed_out_follower_.empty()) {
-        timed_out_follower_ = concat("rank ", message.rank, " timed out after ", message.text);
+        timed_out_follower_ = concat("rank ", message.rank, " timed out after ", message.waited);
       }
     }
     if (!answers.empty()) store_->set_many(answers);
@@ -143,7 +143,7 @@ class rendezvous_leader {
     largest_size_ = std::max(largest_size_, message.size);
     late_arrivals_ = deadline(late_arrival_time);
     sizes_.add(message.rank, concat(message.size));
-    terms_.add(message.rank, quote(message.text));
+    terms_.push_back({message.rank, message.terms});
     const auto index = static_cast<std::size_t>(message.index);
     if (index >= claims_.size()) return;
     additions_[index] = message.addition;
@@ -160,8 +160,8 @@ class rendezvous_leader {
     if (sizes_.size() > 1) {
       return {kind::mismatch, concat("the ranks disagree about the size: ", sizes_.print(" on "))};
     }
-    if (terms_.size() > 1)
-      return {kind::mismatch, concat("the ranks disagree: ", terms_.print(" on "))};
+    if (std::string cause = compare_terms(terms_); !cause.empty())
+      return {kind::mismatch, std::move(cause)};
     if (has_other_leader_) ++claims_.front();
     std::vector<int> repeated;
     std::vector<int> missing;
@@ -201,7 +201,7 @@ class rendezvous_leader {
   int arrivals_ = 0;
   int largest_size_ = 0;
   tally sizes_;
-  tally terms_;
+  std::vector<rank_terms> terms_;
   deadline late_arrivals_{late_arrival_time};
   std::string timed_out_follower_;
   bool has_other_leader_ = false;

@@ -17,6 +17,7 @@
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/detail/token.hpp>
 #include <spancl/core/store.hpp>
+#include <spancl/detail/rendezvous/terms.hpp>
 
 #include <chrono>
 #include <cstdint>
@@ -32,7 +33,7 @@ struct rendezvous_request {
   std::string topic;             ///< Any text. Members with equal topics meet.
   std::span<const int> members;  ///< The ranks that messages name, in order. The first one leads.
   int index = 0;                 ///< This member's place in `members`.
-  std::string terms;             ///< Readable text that must be equal on all members.
+  term_list terms;               ///< They must be equal on all members.
   std::string advice = {};       ///< The leader's is added to a message about missing members.
   std::string addition = {};     ///< The followers' are appended to the payload, in their order.
 
@@ -78,16 +79,16 @@ class rendezvous_keys {
 
 /// From a follower to the leader: "I have come" or "my time is up".
 struct follower_message {
-  bool leaving = false;
+  std::string waited;  ///< How long, if its time is up.
   std::string follower;
   int index = 0;
   int rank = 0;
   int size = 0;
-  std::string text;  ///< The follower's terms, or how long it waited.
+  term_list terms;
   std::string addition = {};
 
   static void fields(auto& self, auto visit) {
-    visit(self.leaving, self.follower, self.index, self.rank, self.size, self.text, self.addition);
+    visit(self.waited, self.follower, self.index, self.rank, self.size, self.terms, self.addition);
   }
 };
 

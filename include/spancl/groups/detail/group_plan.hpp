@@ -13,8 +13,20 @@ namespace SPANCL_NAMESPACE::detail {
 struct group_plan {
   call origin;  // split, new_group or shrink
   std::string name;
-  std::vector<int> members;  // ranks of the parent, in their new order; none for `no_color`
-  int color = 0;             // of a split
+  /// Ranks of the parent, in their new order. In a split, `choose_members` finds them.
+  std::vector<int> members = {};
+
+  // The rest is for a split.
+  int color = 0;
+  int key = 0;
+  /// How the ranks are divided, in words that must be equal on all ranks of the parent.
+  std::vector<std::string> division = {};
+  /// What is wrong with that division. Ranks that differ would rather hear of that.
+  std::string refusal = {};
+  /// The axes that `name` was made of, in the order of their mesh.
+  std::vector<std::string> axes = {};
+  /// Why this rank cannot make its group. It takes part only so that the others hear of that.
+  std::string failure = {};
 
   /// The new rank of a rank of the parent, or -1.
   [[nodiscard]] int index_of(int parent_rank) const {
@@ -58,12 +70,6 @@ auto child_of() {
   } else {
     return std::type_identity<Comm>{};
   }
-}
-
-/// A colour and a key as one number, which orders the ranks of a colour by their keys.
-constexpr std::int64_t split_choice(int color, int key) {
-  constexpr std::int64_t key_range = std::int64_t{1} << 32;
-  return (color * key_range) + (key + (key_range / 2));
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -6,13 +6,15 @@
 #include <spancl/detail/watchdog/thread.hpp>
 #include <spancl/groups/detail/linking.hpp>
 #include <spancl/groups/detail/meeting.hpp>
+#include <spancl/groups/detail/split_choices.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
-#include <utility>
+#include <string_view>
+#include <tuple>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -58,32 +60,68 @@ void meet_as_group(const communicator_state& parent, communicator_state& child,
                    const group_plan& plan) {
   with_context(parent.message(plan.origin, ""), [&] {
     const rendezvous_result agreed =
-        rendezvous(parent.links.peers()->shared_store(), group_request(parent, plan), no_payload,
-                   parent.new_deadline());
+        rendezvous(parent.links.peers()->shared_store(), group_request(parent, plan, {}),
+                   no_payload, parent.new_deadline());
     link_group(parent, child, agreed.token);
   });
 }
 
-std::vector<int> ranks_of_color(const communicator_state& state, const call& c, int color,
-                                const std::vector<std::int64_t>& choices) {
+std::vector<int> ranks_of_color(const communicator_state& state, const group_plan& plan,
+                                const term_list& terms, pair_gatherer gather) {
   constexpr int no_group = -1;  // `no_color`
-  const auto color_of = [](std::int64_t choice) { return choice >> 32; };
-  std::vector<int> members;
-  int rank = 0;
-  for (const std::int64_t choice : choices) {
-    if (color_of(choice) < no_group) {
-      throw argument_error(
-          state.message(c, concat("rank ", rank, " gave the colour ", color_of(choice),
-                                  ", but a colour is no_color or not negative")));
-    }
-    if (color != no_group && color_of(choice) == color) members.push_back(rank);
-    ++rank;
+  const split_choice own{plan.color, plan.key, hash_of(plan.division),
+                         plan.failure.empty() ? hash_of(terms) : split_choice::has_failed};
+  const std::vector<split_choice> choices = gather_as(gather, own);
+  const auto choice_of = [&](int rank) { return choices[static_cast<std::size_t>(rank)]; };
+  std::vector<int> ranks = membership::whole_job(0, state.size).global_ranks;
+  for (const int rank : ranks) {
+    if (choice_of(rank).division == own.division) continue;
+    throw mismatch_error(
+        state.message(plan.origin, compare_terms(gather_terms(gather, plan.division, ranks))));
   }
-  std::sort(members.begin(), members.end(), [&](int left, int right) {
-    return std::pair(choices[static_cast<std::size_t>(left)], left) <
-           std::pair(choices[static_cast<std::size_t>(right)], right);
+  if (!plan.refusal.empty()) throw argument_error(plan.refusal);
+
+  std::sort(ranks.begin(), ranks.end(), [&](int left, int right) {
+    return std::tuple(choice_of(left).color, choice_of(left).key, left) <
+           std::tuple(choice_of(right).color, choice_of(right).key, right);
   });
-  return members;
+  if (const int lowest = choice_of(ranks.front()).color; lowest < no_group) {
+    throw argument_error(
+        state.message(plan.origin, concat("rank ", ranks.front(), " gave the colour ", lowest,
+                                          ", but a colour is no_color or not negative")));
+  }
+  const auto members_of = [&](int color) {
+    std::vector<int> members = ranks;
+    std::erase_if(members, [&](int rank) { return choice_of(rank).color != color; });
+    return members;
+  };
+  for (std::size_t i = 1; i < ranks.size(); ++i) {
+    const split_choice one = choice_of(ranks[i - 1]);
+    const split_choice next = choice_of(ranks[i]);
+    if (one.color != next.color || one.terms == next.terms) continue;
+    const std::vector<rank_terms> all = gather_terms(
+        gather, plan.failure.empty() ? terms : term_list{plan.failure}, members_of(one.color));
+    for (const auto& [rank, words] : all) {
+      if (choice_of(rank).terms != split_choice::has_failed) continue;
+      throw mismatch_error(state.message(
+          plan.origin, concat("rank ", rank, " did not get its config: ", join(words))));
+    }
+    throw mismatch_error(state.message(plan.origin, compare_terms(all)));
+  }
+  return plan.color == no_group ? std::vector<int>() : members_of(plan.color);
+}
+
+void compare_job_terms(const communicator_state& state, const call& c, bool has_store,
+                       function_ref<std::string_view(std::string_view)> gather) {
+  term_list own = job_terms(state.settings);
+  own.emplace_back(has_store ? "a store" : "no store");
+  const std::string_view texts = gather(encode(own));
+  const std::size_t each = texts.size() / state.global_ranks.size();
+  std::vector<rank_terms> all;
+  for (std::size_t at = 0; at < texts.size(); at += each)
+    all.push_back({static_cast<int>(all.size()), decode<term_list>(texts.substr(at, each))});
+  if (const std::string cause = compare_terms(all); !cause.empty())
+    throw mismatch_error(state.message(c, cause));
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -7,18 +7,20 @@
 #include <spancl/groups/detail/group_plan.hpp>
 
 #include <string>
+#include <utility>
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// What must be equal on all ranks of a new job.
-inline std::string job_terms(const options& effective) {
-  return concat("checked mode ", effective.checked ? "on" : "off");
+/// The options that must be equal on all ranks of a new job. Its groups inherit them.
+inline term_list job_terms(const options& effective) {
+  return {effective.checked ? "checked mode on" : "checked mode off"};
 }
 
 /// `parent` has a store.
-inline rendezvous_request group_request(const communicator_state& parent, const group_plan& plan) {
+inline rendezvous_request group_request(const communicator_state& parent, const group_plan& plan,
+                                        term_list terms) {
   return {concat(parent.links.peers()->key(), "/", plan.topic()), plan.members,
-          plan.index_of(parent.rank), ""};
+          plan.index_of(parent.rank), std::move(terms)};
 }
 
 /// `token` is that of the group's rendezvous.

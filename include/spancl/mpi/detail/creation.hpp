@@ -7,7 +7,7 @@
 #include <spancl/core/detail/token.hpp>
 #include <spancl/detail/state/effective_options.hpp>
 #include <spancl/groups/detail/linking.hpp>
-#include <spancl/mpi/detail/state.hpp>
+#include <spancl/mpi/detail/backend.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -132,7 +132,8 @@ inline std::shared_ptr<host_state> make_state(membership members, options effect
 }
 
 /// Null for a rank that takes part in a split but joins no group.
-inline std::shared_ptr<host_state> create_child(host_state& parent, const group_plan& plan) {
+inline std::shared_ptr<host_state> create_child(host_state& parent, group_plan plan) {
+  if (plan.origin.kind == operation::split) choose_members(mpi_backend(parent), plan, {});
   std::shared_ptr<host_state> child;
   if (!plan.members.empty()) {
     child = make_state(plan.membership_in(parent), plan.options_from(parent), &parent);
@@ -193,6 +194,11 @@ inline std::shared_ptr<host_state> create_borrowed(MPI_Comm comm, options given,
                                                    std::shared_ptr<store> shared, const call& c) {
   auto state = make_state(membership_of(comm, c), effective_options(std::move(given)));
   duplicate(comm, *state, c);
+  compare_job_terms(*state, c, shared != nullptr, [&](std::string_view own) {
+    const std::string_view all = gather_summaries(*state, c, own);
+    if (all.empty()) state->time_out(c);
+    return all;
+  });
   if (shared) meet_as_job(*state, shared, "mpi/" + share_token(*state, c), c);
   watch_without_store(*state, nullptr);
   return state;

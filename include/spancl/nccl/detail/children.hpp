@@ -2,10 +2,11 @@
 
 // Making a communicator from another: `split`, `new_group` and `shrink`.
 
-#include <spancl/groups/detail/group_plan.hpp>
+#include <spancl/groups/detail/linking.hpp>
 #include <spancl/nccl/detail/create.hpp>
 
 #include <algorithm>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <string>
@@ -13,6 +14,45 @@
 #include <vector>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+/// A child's config, and the name that the policy has it under.
+struct child_config {
+  std::string name;
+  config settings = {};
+};
+
+/// Throws `config_error` if NCCL would not take it.
+inline child_config find_config(const nccl_state& parent, const group_plan& plan) {
+  const any_policies& policies = *parent.root_policies();
+  child_config found{plan.origin.kind == operation::shrink ? parent.config_name() : plan.name};
+  found.settings = policies.config_for(found.name);
+
+  // Megatron's files say "dp_cp" though its mesh has "cp" first, so no one order would do.
+  const auto try_spelling = [&](const std::string& name) {
+    if (found.settings != config{} || name == plan.name || name.size() != plan.name.size()) return;
+    for (const std::string& axis : plan.axes) {
+      if (concat("_", name, "_").find(concat("_", axis, "_")) == std::string::npos) return;
+    }
+    found = {name, policies.config_for(name)};
+  };
+  if (plan.axes.size() > 1) {
+    std::string in_order;
+    for (const std::string& axis : plan.axes) in_order += concat(in_order.empty() ? "" : "_", axis);
+    try_spelling(in_order);
+    for (const config_table::entry& row : policies.config_rows()) try_spelling(row.group);
+  }
+  const native_config checked(found.settings, found.name, parent.api().version);
+  return found;
+}
+
+inline std::shared_ptr<nccl_state> prepare_child(
+    const nccl_state& parent, const group_plan& plan, const child_config& found,
+    const std::shared_ptr<const any_policies>& policies) {
+  auto child = prepare_state(plan.membership_in(parent), plan.options_from(parent), parent.device,
+                             found.settings, policies, &parent);
+  child->set_config_name(found.name);
+  return child;
+}
 
 /// Runs `derive(parent's handle, &child's handle, config)`, a split or a shrink. `child` is null
 /// on a rank that joins no group.
@@ -60,10 +100,36 @@ inline void split_natively(nccl_state& parent, nccl_state* child, const group_pl
   parent.handle->sharing.pass_on_to(child->handle->sharing);
 }
 
+/// Null on a rank that joins no group.
+inline std::shared_ptr<nccl_state> make_split(const nccl_backend& b, group_plan plan,
+                                              const std::shared_ptr<const any_policies>& policies) {
+  nccl_state& parent = b.state();
+  const std::string context = parent.message(plan.origin, "");
+  child_config found;
+  try {
+    if (plan.color >= 0) found = find_config(parent, plan);
+  } catch (const std::exception& failure) {
+    // The other ranks are waiting. If the whole colour has failed, the other colours go on.
+    try {
+      plan.failure = concat("it threw ", quote(failure.what()));
+      choose_members(b, plan, {});
+      split_natively(parent, nullptr, plan);
+    } catch (const mismatch_error&) {  // this rank knows the cause
+    }
+    rethrow_with(context);
+  }
+  choose_members(b, plan, plan.color >= 0 ? config_terms(found.settings) : term_list());
+  std::shared_ptr<nccl_state> child;
+  if (!plan.members.empty())
+    child = with_context(context, [&] { return prepare_child(parent, plan, found, policies); });
+  split_natively(parent, child.get(), plan);
+  return child;
+}
+
 inline agreed_ids rendezvous_in_store(const nccl_state& parent, const group_plan& plan,
-                                      const deadline& limit) {
+                                      const term_list& terms, const deadline& limit) {
   return agree_on_ids(parent.api(), parent.links.peers()->shared_store(),
-                      group_request(parent, plan), 1, limit);
+                      group_request(parent, plan, terms), 1, limit);
 }
 
 /// The parent's handle plays no part in this.
@@ -74,14 +140,14 @@ inline void initialise_anew(const nccl_state& parent, const std::shared_ptr<nccl
 }
 
 inline void make_new_group(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
-                           const group_plan& plan) {
+                           const group_plan& plan, const term_list& terms) {
   if (!parent.links.peers()) {
     throw argument_error(parent.message(
         plan.origin, "the members need a store to meet in; give one to connect, borrow or adopt"));
   }
   with_context(parent.message(plan.origin, quote(plan.name) + ": "), [&] {
     const deadline limit = parent.new_deadline();
-    initialise_anew(parent, child, rendezvous_in_store(parent, plan, limit), limit);
+    initialise_anew(parent, child, rendezvous_in_store(parent, plan, terms, limit), limit);
   });
 }
 
@@ -123,7 +189,7 @@ inline void shrink_natively(nccl_state& parent, nccl_state& child, const group_p
 /// Starting afresh is the sturdier way, since it needs nothing of a parent that has failed. NCCL's
 /// own is for when the store has gone with the rank that served it, which all survivors see alike.
 inline void make_shrunk(nccl_state& parent, const std::shared_ptr<nccl_state>& child,
-                        const group_plan& plan) {
+                        const group_plan& plan, const term_list& terms) {
   // An owned one has been stopped. A borrowed one's kernel would block the stream for the child.
   parent.handle->begin_stop();
   parent.handle->await_stop(parent.stop_deadline());
@@ -135,7 +201,7 @@ inline void make_shrunk(nccl_state& parent, const std::shared_ptr<nccl_state>& c
       // A stopped server shows at once in a question that does not wait.
       if (child->size > 1)
         parent.links.peers()->shared_store().get(parent.links.peers()->key(), {});
-      agreed = rendezvous_in_store(parent, plan, limit);
+      agreed = rendezvous_in_store(parent, plan, terms, limit);
     } catch (const backend_error& failure) {
       obstacle = failure.what();
       return false;
@@ -146,6 +212,23 @@ inline void make_shrunk(nccl_state& parent, const std::shared_ptr<nccl_state>& c
   const bool has_met =
       parent.links.peers() && with_context(parent.message(plan.origin, ""), through_store);
   if (!has_met) shrink_natively(parent, *child, plan, obstacle);
+}
+
+/// For `new_group` and `shrink`.
+inline std::shared_ptr<nccl_state> make_among_members(
+    nccl_state& parent, const group_plan& plan,
+    const std::shared_ptr<const any_policies>& policies) {
+  child_config found;
+  auto child = with_context(parent.message(plan.origin, ""), [&] {
+    found = find_config(parent, plan);
+    return prepare_child(parent, plan, found, policies);
+  });
+  if (plan.origin.kind == operation::shrink) {
+    make_shrunk(parent, child, plan, config_terms(found.settings));
+  } else {
+    make_new_group(parent, child, plan, config_terms(found.settings));
+  }
+  return child;
 }
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

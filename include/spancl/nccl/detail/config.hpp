@@ -9,6 +9,12 @@
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
+/// "2.27" or "2.30.7".
+inline std::string version_name(int code) {
+  const std::string series = concat(code / 10000, ".", code / 100 % 100);
+  return code % 100 == 0 ? series : concat(series, ".", code % 100);
+}
+
 /// A checked `config` as NCCL takes it. NCCL keeps a pointer to the name, so this object must stay
 /// where it is for as long as the communicator lives.
 class native_config {
@@ -34,12 +40,6 @@ class native_config {
   [[nodiscard]] ncclConfig_t* get() noexcept { return &native_; }
 
  private:
-  /// "2.27" or "2.30.7".
-  static std::string version_name(int code) {
-    const std::string series = concat(code / 10000, ".", code / 100 % 100);
-    return code % 100 == 0 ? series : concat(series, ".", code % 100);
-  }
-
   // An older library would ignore a newer field without a word.
   static void check_versions(const config& settings, std::string_view group, int loaded) {
     for (const config_field& field : config_fields) {

@@ -4,8 +4,8 @@
 #include <spancl/groups/detail/meeting.hpp>
 #include <spancl/nccl/detail/config.hpp>
 #include <spancl/nccl/detail/full_state.hpp>
+#include <spancl/policies/detail/config_terms.hpp>
 #include <spancl/policies/detail/erased.hpp>
-#include <spancl/policies/detail/nccl_variables.hpp>
 
 #include <cstddef>
 #include <memory>
@@ -15,18 +15,15 @@
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
-/// Asks the policies for the state's config and stream. A child's config policy is always that of
-/// its first ancestor, even if it was made through a reference, whose type has none.
-inline config apply_policies(nccl_state& state, const std::shared_ptr<const any_policies>& policies,
-                             const nccl_state* parent = nullptr) {
-  const auto& of_root =
-      parent != nullptr && parent->root_policies() ? parent->root_policies() : policies;
-  config settings = of_root->config_for(state.settings.name);
+/// A child's config policy is always that of its first ancestor, even if it was made through a
+/// reference, whose type has none.
+inline void apply_policies(nccl_state& state, const std::shared_ptr<const any_policies>& policies,
+                           const config& settings, const nccl_state* parent = nullptr) {
   const stream_share stream = policies->stream_for(state.device, settings);
   // The child of a reference keeps its stream, which the parent may own.
   const bool is_parents = parent != nullptr && parent->policy_stream() == stream;
-  state.set_policies(of_root, is_parents ? parent->policy_stream() : stream);
-  return settings;
+  state.set_policies(parent != nullptr ? parent->root_policies() : policies,
+                     is_parents ? parent->policy_stream() : stream);
 }
 
 /// A switch as NCCL will see it: its variable beats the config.
@@ -37,10 +34,10 @@ inline bool is_switched_on(const char* variable, bool configured) {
 
 /// A state with its config and stream, that only lacks a handle.
 inline std::shared_ptr<nccl_state> prepare_state(
-    membership members, options effective, int device,
+    membership members, options effective, int device, const config& settings,
     const std::shared_ptr<const any_policies>& policies, const nccl_state* parent = nullptr) {
   auto state = full_state::make(std::move(members), std::move(effective), device, parent);
-  const config settings = apply_policies(*state, policies, parent);
+  apply_policies(*state, policies, settings, parent);
   const auto native =
       std::make_shared<native_config>(settings, state->settings.name, state->api().version);
   state->handle->configure({native, native->get()});
@@ -97,7 +94,7 @@ inline agreed_ids agree_on_ids(const nccl_api& api, store& shared, rendezvous_re
     }
     return bytes;
   };
-  if (count > 1) call.terms += concat(", ", count, " NCCL ids");
+  if (count > 1) call.terms.push_back(concat(count, " NCCL ids"));
   if (call.index != 0) call.addition = make_own_ids();
   rendezvous_result agreed = rendezvous(shared, call, make_own_ids, limit);
   if (agreed.payload.size() != static_cast<std::size_t>(count) * sizeof(ncclUniqueId)) {

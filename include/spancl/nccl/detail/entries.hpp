@@ -31,7 +31,7 @@ SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> wrap_handle(const call& c, ncclC
                                                             const std::shared_ptr<store>& shared);
 
 /// The state of the group that `plan` describes, or null on a rank that joins none.
-SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> make_child_state(nccl_state& parent,
+SPANCL_DETAIL_ENTRY std::shared_ptr<nccl_state> make_child_state(const nccl_backend& parent,
                                                                  const group_plan& plan,
                                                                  const shared_policies& policies);
 

@@ -37,29 +37,12 @@ std::shared_ptr<nccl_state> wrap_handle(const call& c, ncclComm_t handle, const 
   return state;
 }
 
-std::shared_ptr<nccl_state> make_child_state(nccl_state& parent, const group_plan& plan,
+std::shared_ptr<nccl_state> make_child_state(const nccl_backend& parent, const group_plan& plan,
                                              const shared_policies& policies) {
-  std::shared_ptr<nccl_state> child;
-  try {
-    if (!plan.members.empty()) {
-      child = with_context(parent.message(plan.origin, ""), [&] {
-        return prepare_state(plan.membership_in(parent), plan.options_from(parent), parent.device,
-                             policies, &parent);
-      });
-    }
-  } catch (const config_error&) {
-    // All of this colour fail alike, but the other colours are waiting for them in NCCL's split.
-    if (plan.origin.kind == operation::split) split_natively(parent, nullptr, plan);
-    throw;
-  }
-  if (plan.origin.kind == operation::split) {
-    split_natively(parent, child.get(), plan);
-  } else if (plan.origin.kind == operation::shrink) {
-    make_shrunk(parent, child, plan);
-  } else {
-    make_new_group(parent, child, plan);
-  }
-  if (child) watch_without_store(*child, &parent);
+  auto child = plan.origin.kind == operation::split
+                   ? make_split(parent, plan, policies)
+                   : make_among_members(parent.state(), plan, policies);
+  if (child) watch_without_store(*child, &parent.state());
   return child;
 }
 

@@ -42,7 +42,7 @@ inline std::shared_ptr<nccl_state> state_for_handle(ncclComm_t handle, const opt
 /// What `borrow` and `adopt` do last, with or without a store.
 inline void finish_wrapping(nccl_state& state, const call& c,
                             const std::shared_ptr<const any_policies>& policies) {
-  apply_policies(state, policies);
+  apply_policies(state, policies, policies->config_for(state.settings.name));
   if (c.kind == operation::adopt) state.own_handle();
 }
 

@@ -23,7 +23,8 @@ class staging_buffer {
   void allocate(int ranks, std::size_t bytes = 0) {
     free();
     constexpr std::size_t least = 1024;
-    bytes = std::max({bytes, least, 2 * sizeof(std::int64_t) * static_cast<std::size_t>(ranks)});
+    bytes =
+        std::max({bytes, least, 2 * sizeof(std::int64_t) * static_cast<std::size_t>(ranks + 1)});
     void* memory = nullptr;
     check_cuda("cudaHostAlloc", cudaHostAlloc(&memory, bytes, cudaHostAllocPortable));
     data_ = static_cast<std::byte*>(memory);

@@ -87,6 +87,10 @@ class nccl_state : public communicator_state {
   }
   [[nodiscard]] const stream_share& policy_stream() const { return policy_stream_; }
 
+  /// The name that its config was found under, which may have a mesh's axes in another order.
+  [[nodiscard]] const std::string& config_name() const { return config_name_; }
+  void set_config_name(const std::string& name) { config_name_ = name; }
+
   void own_handle() { handle->own(policy_stream_); }
 
   /// For when the communicator is closed, though a graph or a cache may go on using the handle.
@@ -258,6 +262,7 @@ class nccl_state : public communicator_state {
   cudaStream_t stream_in_batch_ = nullptr;  // NCCL makes all streams of a batch wait for its kernel
   stream_share policy_stream_;
   std::shared_ptr<const any_policies> root_policies_;
+  std::string config_name_ = settings.name;
   int exceptions_at_creation_ = std::uncaught_exceptions();
 };
 

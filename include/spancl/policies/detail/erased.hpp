@@ -5,6 +5,7 @@
 #include <spancl/policies/stream.hpp>
 
 #include <memory>
+#include <span>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -15,12 +16,14 @@ template <class Policy>
 concept stream_callable =
     std::is_invocable_v<const Policy&> || std::is_invocable_v<const Policy&, int>;
 
-/// A communicator's policies with their types erased. Each is asked once, when it is made.
+/// A communicator's policies with their types erased. They are asked when it is made.
 class any_policies {
  public:
   virtual ~any_policies() = default;
 
   [[nodiscard]] virtual config config_for(std::string_view group) const = 0;
+  /// Empty unless the config policy is a table.
+  [[nodiscard]] virtual std::span<const config_table::entry> config_rows() const = 0;
   /// Null for a callable, which is asked at every call instead.
   [[nodiscard]] virtual stream_share stream_for(int device, const config& settings) const = 0;
 };
@@ -36,6 +39,14 @@ class policy_pair final : public any_policies {
   [[nodiscard]] config config_for(std::string_view group) const override {
     const ConfigPolicy own = configs_;  // several threads may be making children
     return own.for_group(group);
+  }
+
+  [[nodiscard]] std::span<const config_table::entry> config_rows() const override {
+    if constexpr (std::is_base_of_v<config_table, ConfigPolicy>) {
+      return configs_.entries();
+    } else {
+      return {};
+    }
   }
 
   [[nodiscard]] stream_share stream_for(int device, const config& settings) const override {

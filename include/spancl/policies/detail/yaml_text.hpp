@@ -141,14 +141,6 @@ inline std::string explain_syntax_error(std::string_view text, int error_line) {
   return cause;
 }
 
-inline std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return lower;
-}
-
 inline std::optional<bool> to_bool(std::string_view text) {
   const std::string word = lower_case(text);
   if (word == "true" || word == "yes" || word == "on" || word == "1") return true;
