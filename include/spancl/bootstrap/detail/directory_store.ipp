@@ -3,6 +3,7 @@
 #include <spancl/bootstrap/detail/posix.hpp>
 #include <spancl/bootstrap/directory_store.hpp>
 #include <spancl/core/detail/codec.hpp>
+#include <spancl/core/detail/output.hpp>
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -16,6 +17,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -40,7 +42,12 @@ class store_folder final : public store {
     }
   }
 
-  ~store_folder() override { leave(); }
+  ~store_folder() override {
+    if (is_open()) leave();
+  }
+
+  /// False in a forked child.
+  [[nodiscard]] bool is_open() const { return static_cast<bool>(folder_); }
 
   void set(std::string_view key, std::string_view value) override {
     const std::string draft = "draft-" + random_token();
@@ -98,7 +105,8 @@ class store_folder final : public store {
   static constexpr const char* users_file = "users";
 
   static descriptor open_at(int folder, const std::string& name, int flags) {
-    return descriptor(::openat(folder, name.c_str(), flags | O_CLOEXEC, S_IRUSR | S_IWUSR));
+    return descriptor(
+        [&] { return ::openat(folder, name.c_str(), flags | O_CLOEXEC, S_IRUSR | S_IWUSR); });
   }
 
   /// Empty if the file does not exist and is not to be created.
@@ -124,8 +132,7 @@ class store_folder final : public store {
   void write_all(const descriptor& file, std::string_view bytes) const {
     for (std::size_t done = 0; done < bytes.size();) {
       const std::string_view rest = bytes.substr(done);
-      const ssize_t count =
-          ::pwrite(file.get(), rest.data(), rest.size(), static_cast<off_t>(done));
+      const ssize_t count = write_quietly(file.get(), rest, static_cast<off_t>(done));
       if (count > 0) done += static_cast<std::size_t>(count);
       if (count < 0 && errno != EINTR) throw_errno("cannot write in ", path_);
     }
@@ -179,7 +186,7 @@ class store_folder final : public store {
   }
 
   void remove_values() const {
-    DIR* const listing = ::fdopendir(::fcntl(folder_.get(), F_DUPFD_CLOEXEC, 0));
+    DIR* const listing = ::fdopendir(::fcntl(folder_.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
     if (listing == nullptr) return;
     while (const dirent* entry = ::readdir(listing)) {
       const char* const name = &entry->d_name[0];
@@ -195,9 +202,33 @@ class store_folder final : public store {
   descriptor membership_;
 };
 
+/// A launcher may make the store and then fork the ranks, each of which opens the folder anew.
+class forkable_folder final : public bases::forwarding_store {
+ public:
+  forkable_folder(std::string_view directory, std::string_view job_id)
+      : directory_(directory), job_id_(job_id) {}
+
+ private:
+  std::shared_ptr<store> target() override {
+    if (first_->is_open()) return first_;
+    const std::lock_guard lock(mutex_);
+    if (!own_ || !own_->is_open()) own_ = std::make_shared<store_folder>(directory_, job_id_);
+    return own_;
+  }
+
+  void allow_pauses(std::chrono::milliseconds /*longest*/) noexcept override {}
+  void linger(std::chrono::milliseconds /*limit*/) noexcept override {}
+
+  std::string directory_;
+  std::string job_id_;
+  std::shared_ptr<store_folder> first_ = std::make_shared<store_folder>(directory_, job_id_);
+  std::mutex mutex_;
+  std::shared_ptr<store_folder> own_;
+};
+
 }  // namespace detail
 
 directory_store::directory_store(std::string_view directory, std::string_view job)
-    : folder_(std::make_shared<detail::store_folder>(directory, job)) {}
+    : folder_(std::make_shared<detail::forkable_folder>(directory, job)) {}
 
 }  // namespace SPANCL_NAMESPACE

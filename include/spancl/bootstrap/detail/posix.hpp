@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/core/detail/deadline.hpp>
+#include <spancl/core/detail/descriptor.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/detail/token.hpp>
 
@@ -14,35 +15,11 @@
 #include <string>
 #include <string_view>
 #include <system_error>
-#include <utility>
 
 namespace SPANCL_NAMESPACE::detail {
 
 /// How long a store may take over something that should be immediate.
 inline constexpr std::chrono::milliseconds store_timeout{4000};
-
-/// Owns a file descriptor.
-class descriptor {
- public:
-  descriptor() = default;
-  explicit descriptor(int number) : number_(number) {}
-  descriptor(const descriptor&) = delete;
-  descriptor(descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  descriptor& operator=(const descriptor&) = delete;
-  descriptor& operator=(descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~descriptor() {
-    if (number_ >= 0) ::close(number_);
-  }
-
-  [[nodiscard]] int get() const { return number_; }
-  explicit operator bool() const { return number_ >= 0; }
-
- private:
-  int number_ = -1;
-};
 
 /// Raises the soft limit on open files to the hard one, as NCCL does. False if it is there already.
 inline bool raise_descriptor_limit() {

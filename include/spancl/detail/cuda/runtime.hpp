@@ -1,11 +1,11 @@
 #pragma once
 
+#include <spancl/core/detail/output.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
 
 #include <cuda_runtime_api.h>
 
-#include <cstdio>
 #include <exception>
 #include <memory>
 #include <string>
@@ -110,8 +110,7 @@ void report_instead_of_throwing(Action action, bool is_watched = false) noexcept
   } catch (const std::exception& failure) {
     // At exit the CUDA runtime may have gone first, and the process is about to free it all.
     if (int device = 0; cudaGetDevice(&device) == cudaErrorCudartUnloading) return;
-    const auto length = static_cast<int>(std::strcspn(failure.what(), is_watched ? "\n" : ""));
-    static_cast<void>(std::fprintf(stderr, "spancl: %.*s\n", length, failure.what()));
+    print_report({failure.what(), std::strcspn(failure.what(), is_watched ? "\n" : "")});
   }
 }
 

@@ -1,16 +1,15 @@
 #pragma once
 
-#include <spancl/core/detail/text.hpp>
+#include <spancl/core/detail/descriptor.hpp>
+#include <spancl/core/detail/output.hpp>
 
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
 #include <string>
 #include <string_view>
 #include <system_error>
-#include <utility>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -20,11 +19,12 @@ class trace_file {
  public:
   trace_file(const std::string& folder, int global_rank) {
     // An earlier run's file, or another communicator's, is kept.
-    for (int earlier = 0; descriptor_ < 0; ++earlier) {
+    for (int earlier = 0; !file_; ++earlier) {
       path_ =
           concat(folder, "/rank-", global_rank, earlier != 0 ? concat(".", earlier) : "", ".json");
-      descriptor_ = ::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-      if (descriptor_ < 0 && errno != EEXIST) {
+      file_ = descriptor(
+          [&] { return ::open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666); });
+      if (!file_ && errno != EEXIST) {
         give_up();
         return;
       }
@@ -33,18 +33,11 @@ class trace_file {
                R"(,"args":{"name":"rank )", global_rank, "\"}}"));
   }
 
-  trace_file(const trace_file&) = delete;
-  trace_file& operator=(const trace_file&) = delete;
-
-  ~trace_file() {
-    if (descriptor_ >= 0) ::close(descriptor_);
-  }
-
   void add(std::string_view event) {
-    if (descriptor_ < 0) return;
+    if (!file_) return;
     const std::string text = concat(end_ == 0 ? "[\n" : ",\n", event, closing);
     errno = ENOSPC;  // which a short write does not set
-    if (::pwrite(descriptor_, text.data(), text.size(), end_) == std::ssize(text)) {
+    if (write_quietly(file_.get(), text, end_) == std::ssize(text)) {
       end_ += std::ssize(text) - std::ssize(closing);
     } else {
       give_up();
@@ -56,19 +49,14 @@ class trace_file {
 
   /// A trace is not worth the job.
   void give_up() {
-    static_cast<void>(std::fprintf(stderr,
-                                   "spancl: the trace stops, because %s cannot be written: %s\n",
-                                   path_.c_str(), std::generic_category().message(errno).c_str()));
-    if (descriptor_ < 0) return;
-    if (end_ != 0 && ::ftruncate(descriptor_, end_) == 0) {
-      [[maybe_unused]] const auto written =
-          ::pwrite(descriptor_, closing.data(), closing.size(), end_);
-    }
-    ::close(std::exchange(descriptor_, -1));
+    const std::string cause = std::generic_category().message(errno);
+    print_report(concat("the trace stops, because ", path_, " cannot be written: ", cause));
+    if (end_ != 0 && ::ftruncate(file_.get(), end_) == 0) write_quietly(file_.get(), closing, end_);
+    file_ = {};
   }
 
   std::string path_;
-  int descriptor_ = -1;
+  descriptor file_;
   off_t end_ = 0;  // where the closing bracket's line starts
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/core/detail/output.hpp>
 #include <spancl/core/detail/thread.hpp>
 #include <spancl/detail/watchdog/rank_monitor.hpp>
 
@@ -109,14 +110,16 @@ class process_monitor {
 
   /// Takes in what was found from the last `status`, prints it, and ends the process if it should.
   void act_on(const finding& found, bool is_leader) {
-    if (found.is_hang && found.is_new && is_leader && (prints_ || terminates_)) print(found.text);
+    if (found.is_hang && found.is_new && is_leader && (prints_ || terminates_))
+      print_report(found.text);
     {
       const std::lock_guard lock(mutex_);
       for (rank_monitor* one : open_) one->apply(found);
     }
     // A mismatch that checked mode has found is an exception on both ranks, and no hang.
     if (!terminates_ || !found.is_hang || !found.is_certain || !found.mismatched.empty()) return;
-    if (!is_leader) print(concat("the job hangs, as global rank ", found.leader, " has reported"));
+    if (!is_leader)
+      print_report(concat("the job hangs, as global rank ", found.leader, " has reported"));
     // On a thread of its own, so that the leader can go on to publish the finding.
     try {
       start_thread([] { end_process(); }).detach();
@@ -140,12 +143,6 @@ class process_monitor {
 
   [[nodiscard]] bool any(const auto& test) const {
     return std::any_of(open_.begin(), open_.end(), test);
-  }
-
-  /// One write, so that the lines of several processes do not mix.
-  static void print(const std::string& text) {
-    const std::string all = concat("spancl: ", text, "\n");
-    [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, all.data(), all.size());
   }
 
   /// It runs no destructor, since any of them may wait for CUDA.

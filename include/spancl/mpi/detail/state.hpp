@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/core/detail/leak.hpp>
+#include <spancl/core/detail/output.hpp>
 #include <spancl/detail/batch/open_batch.hpp>
 #include <spancl/mpi/detail/arithmetic.hpp>
 #include <spancl/mpi/detail/shared_window.hpp>
@@ -11,7 +12,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstddef>
-#include <cstdio>
 #include <cstring>
 #include <exception>
 #include <memory>
@@ -70,12 +70,11 @@ class host_state final : public communicator_state {
     try {
       close({.kind = operation::close});
     } catch (const mismatch_error& failure) {
-      std::fprintf(stderr, "spancl: %s\n", failure.what());
+      print_report(failure.what());
     } catch (const std::exception& failure) {
       // The watchdog prints the finding of a timeout, once for the whole job.
       const bool is_printed = settings.watch != spancl::watch::off;
-      const auto length = static_cast<int>(std::strcspn(failure.what(), is_printed ? "\n" : ""));
-      std::fprintf(stderr, "spancl: %.*s\n", length, failure.what());
+      print_report({failure.what(), std::strcspn(failure.what(), is_printed ? "\n" : "")});
     }
     links.clear();
   }

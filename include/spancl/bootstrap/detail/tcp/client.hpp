@@ -74,11 +74,6 @@ class store_client final : public store {
   store_client(descriptor greeted, std::string title, std::string prefix = {})
       : socket_(std::move(greeted)), title_(std::move(title)), prefix_(std::move(prefix)) {}
 
-  ~store_client() override {
-    // The server must see this client go even if a forked child holds a copy of the descriptor.
-    if (::getpid() == process_) ::shutdown(socket_.get(), SHUT_RDWR);
-  }
-
   void set(std::string_view key, std::string_view value) override {
     has_written_ = true;
     call({frame_kind::set, 0, 0, prefixed(key), value});

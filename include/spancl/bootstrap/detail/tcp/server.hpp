@@ -109,7 +109,9 @@ class store_server {
 
   void accept_some() {
     for (int taken = 0; taken < 16; ++taken) {
-      descriptor socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+      descriptor socket([&] {
+        return ::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+      });
       if (!socket) {
         if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) make_room();
         return;
@@ -188,7 +190,7 @@ class store_server {
   void disconnect(int name) noexcept {
     const auto found = connections_.find(name);
     connection& client = found->second;
-    // Closing is not enough while a forked child holds a copy of the descriptor.
+    // Closing is not enough while a child that is about to exec holds a copy of the descriptor.
     watch(EPOLL_CTL_DEL, client.socket, 0);
     ::shutdown(client.socket.get(), SHUT_RDWR);
     service_.forget(client.session);
@@ -199,8 +201,8 @@ class store_server {
 
   descriptor listener_;
   endpoint address_;
-  descriptor events_{::epoll_create1(EPOLL_CLOEXEC)};
-  descriptor stop_{::eventfd(0, EFD_CLOEXEC)};
+  descriptor events_{[] { return ::epoll_create1(EPOLL_CLOEXEC); }};
+  descriptor stop_{[] { return ::eventfd(0, EFD_CLOEXEC); }};
   pid_t process_ = ::getpid();
   std::atomic<int> clients_ = 0;
   std::atomic<int> writers_ = 0;

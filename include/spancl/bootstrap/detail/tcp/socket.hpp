@@ -102,8 +102,9 @@ inline endpoint endpoint_of(const descriptor& socket,
 }
 
 inline descriptor open_socket(const socket_address& address) {
-  descriptor socket(
-      ::socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  descriptor socket([&] {
+    return ::socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  });
   if (socket && address.storage.ss_family != AF_UNIX) {
     const int yes = 1;
     ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
