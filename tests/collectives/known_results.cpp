@@ -65,13 +65,12 @@ TEST_CASE("int16 moves as bytes, and a reduced bool is 0 or 1", "[pair]") {
   CHECK(download(flags) == bytes{1, 0, 0, 1, 0, 1});
 }
 
-TEST_CASE("integers wrap, and avg divides the wrapped sum towards zero", "[pair]") {
+TEST_CASE("sums and products of integers wrap", "[pair]") {
   const communicator pair = first_ranks(2);
   if (!pair) return;
   using int8s = std::vector<std::int8_t>;
   const auto mine = own<int8s>(pair, {{100, -3, 3, -128}, {100, 0, 0, -1}});
   CHECK(all_reduced(pair, mine, spancl::sum) == int8s{-56, -3, 3, 127});
-  CHECK(all_reduced(pair, mine, spancl::avg) == int8s{-28, -1, 1, 63});
   CHECK(all_reduced(pair, mine, spancl::prod) == int8s{16, 0, 0, -128});
 
   constexpr std::uint64_t top = std::uint64_t{1} << 63U;

@@ -5,6 +5,7 @@ portable = files(
   'against_reference.cpp',
   'known_results.cpp',
   'refusals.cpp',
+  'narrowing.cpp',
   'any_span.cpp',
   'observer.cpp',
   # What is particular to one family of calls.
@@ -13,6 +14,7 @@ portable = files(
   'dispatch_and_combine.cpp',
   'send_recv.cpp',
   'grouped.cpp',
+  'dependences.cpp',
   'split_and_new_group.cpp',
 )
 on_gpu = {

@@ -234,6 +234,9 @@ inline std::vector<element_type> element_types([[maybe_unused]] const communicat
       {"token_id", int16, sizeof(token_id), move_elements<token_id>, {}},
   };
 #ifndef TEST_HOST_BACKEND
+  for (element_type& type : types) {
+    if (type.size == 1) std::erase(type.ops, op::avg);  // of 8-bit integers, which is refused
+  }
   for (element_type type :
        {number<__nv_fp8_e4m3>("e4m3", float8_e4m3), number<__nv_fp8_e5m2>("e5m2", float8_e5m2)}) {
     if (!fixture::reduces_float8(comm)) type.ops.clear();

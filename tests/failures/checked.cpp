@@ -173,6 +173,19 @@ TEST_CASE("routings and shapes that differ are found, though all sizes agree", "
   });
 }
 
+namespace {
+
+/// With CUDA's own functions, since a `device_buffer` would outlast a group.
+template <class Use>
+void use_and_free(std::size_t count, const Use& use) {
+  void* memory = nullptr;
+  expect(cudaMalloc(&memory, count * sizeof(int)) == cudaSuccess);
+  use(std::span(static_cast<int*>(memory), count));
+  expect(cudaFree(memory) == cudaSuccess);
+}
+
+}  // namespace
+
 TEST_CASE("a scratch must be on the device, and its own until the group ends") {
   on_checked_ranks(2, [](comm_ref comm) {
     const ints in = filled(4, 1);
@@ -185,8 +198,7 @@ TEST_CASE("a scratch must be on the device, and its own until the group ends") {
     expect_error<argument_error>([&] { transpose(comm, 0, on_host); }, {": scratch "});
     const auto freeing = spancl::split(comm, 0, 0).value();
     const action freed = [&] {
-      ints local = filled(4, 0);
-      transpose(freeing, 0, local.subspan(0, 4));
+      use_and_free(4, [&](std::span<int> local) { transpose(freeing, 0, local); });
     };
     expect_error<argument_error>([&] { grouped(freeing, freed); }, {"its scratch was freed"});
     const action shared = [&] {
@@ -320,13 +332,9 @@ TEST_CASE("a buffer that is freed before its group ends is refused") {
   on_threads(2, [](const seat& me) {
     const auto comm = me.connect(checked);
     const site place;
-    const action helper = [&] {
-      ints local = filled(2, 1);
-      all_reduce(comm, local, spancl::sum, place.where);
-    };
     const action body = [&] {
-      helper();
-      const ints at_the_same_address = filled(2, 1);
+      use_and_free(
+          2, [&](std::span<int> local) { all_reduce(comm, local, spancl::sum, place.where); });
     };
     expect_error<argument_error>([&] { grouped(comm, body); },
                                  {place.text(), "was freed before grouped() ended"});
@@ -344,7 +352,7 @@ TEST_CASE("a send and a receive of one buffer in a group are refused", "[any-ran
     };
     // Either rank may hear of the other's refusal before it comes to its own.
     expect_error<spancl::error>([&] { grouped(comm, swap); },
-                                {"overlaps that of the send at " + sending.text()});
+                                {"overlaps the input of the send at " + sending.text()});
     expect_filled(data, comm.rank());
   });
 }
@@ -379,9 +387,11 @@ TEST_CASE("a sub-group runs on its own devices, and refuses another's memory") {
     ints elsewhere(2);
     expect(cudaSetDevice(me.device) == cudaSuccess);
     const ints here(2);
-    expect_error<argument_error>(
-        [&] { all_reduce(pair, here, elsewhere, spancl::sum); },
-        {"output is on device 0, but the communicator is on device " + std::to_string(me.device)});
+    expect_error<argument_error>([&] { all_reduce(pair, here, elsewhere, spancl::sum); },
+                                 {"output: it is on device 0, but the communicator is on device " +
+                                  std::to_string(me.device)});
+    expect_error<argument_error>([&] { all_reduce(pair, elsewhere.subspan(0, 2), spancl::sum); },
+                                 {"input is on device 0"});
     expect_working(pair);
   });
 }

@@ -119,7 +119,8 @@ void compare_reductions(spancl::communicator_ref gpu, const spancl::mpi::communi
   }
   const spancl::premul_sum scaled(static_cast<T>(host.rank() == 0 ? 3.0F : 1.25F));
   if constexpr (std::is_arithmetic_v<T>) {
-    compare(ncclAvg, on_gpu(ncclAvg));
+    // NCCL's mean of integers wraps around with their sum, and the host's does not.
+    if (std::is_floating_point_v<T>) compare(ncclAvg, on_gpu(ncclAvg));
     compare(scaled, on_gpu(scaled));
   } else {
     compare(ncclAvg, rounded_once<T>(0.5F, 0.5F));

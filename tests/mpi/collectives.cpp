@@ -241,6 +241,32 @@ TEST_CASE("large blocks arrive when only some ranks work in place", "[results]")
   compare_with_mpi(comm, shares(counts), 0, comm.rank() == 0);
 }
 
+TEST_CASE("across machines, the mean of integers is exact though their sum overflows",
+          "[results]") {
+  const two_machines no_window;
+  const auto comm = borrow_world();
+  state_of(comm).piece_limit = GENERATE(104U, 1U << 20U);
+  using longs = std::vector<std::int64_t>;
+  const auto from = [](std::size_t first, std::size_t count, int rank) {
+    longs values(count);
+    std::iota(values.begin(), values.end(),
+              (std::int64_t{3} << 61U) + static_cast<std::int64_t>(first) + rank);
+    return values;
+  };
+  const int middle = (comm.size() - 1) / 2;
+  const longs in = from(0, 25, comm.rank());
+  longs out(in.size());
+  spancl::all_reduce(comm, in, out, spancl::avg);
+  CHECK(out == from(0, 25, middle));
+
+  for (const std::size_t total : {std::size_t{24}, std::size_t{25}}) {
+    const spancl::layout blocks = spancl::layout::even(total, comm.size());
+    longs own(blocks.count(comm.rank()));
+    spancl::reduce_scatter_v(comm, std::span(in).first(total), own, blocks, spancl::avg);
+    CHECK(own == from(blocks.offset(comm.rank()), own.size(), middle));
+  }
+}
+
 TEST_CASE("what is too long for one MPI call is split", "[results]") {
   const two_machines no_window;
   const auto comm = borrow_world();

@@ -372,6 +372,7 @@ TEST_CASE_METHOD(job, "a run-time type and op reach NCCL as they are") {
   for (const ncclDataType_t type : {ncclInt8, ncclUint8, ncclInt32, ncclUint32, ncclInt64,
                                     ncclUint64, ncclHalf, ncclFloat, ncclDouble, ncclBfloat16}) {
     for (const ncclRedOp_t op : {ncclSum, ncclProd, ncclMax, ncclMin, ncclAvg}) {
+      if (op == ncclAvg && (type == ncclInt8 || type == ncclUint8)) continue;  // which is refused
       const spy::recording seen;
       spancl::visit(type, [&]<class T>(std::type_identity<T>) {
         spancl::all_reduce(comm, std::span(reinterpret_cast<T*>(memory.data()), 4), op);
@@ -420,7 +421,8 @@ TEST_CASE_METHOD(job, "a device_buffer copies, cuts and moves, and refuses what 
   const spy::recording seen;
   moved = buffer(1, spancl::allocator::nccl);
   moved = {};
-  CHECK(seen.names() == "cudaGetDevice ncclMemAlloc cudaFree ncclMemFree");
+  CHECK(seen.names() ==
+        "cudaGetDevice ncclMemAlloc cudaFree cudaGetDevice cudaDeviceSynchronize ncclMemFree");
 }
 
 TEST_CASE_METHOD(job, "a registration covers the buffer, and keeps the handle until it ends") {

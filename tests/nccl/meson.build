@@ -11,6 +11,7 @@ gpu_backend = executable(
   'graphs.cpp',
   'suspend.cpp',
   'memory.cpp',
+  'ordering.cpp',
   cpp_args: is_disabler(yaml_dep) ? [] : ['-DTEST_HAS_YAML'],
   dependencies: is_disabler(yaml_dep) ? [with_spy] : [with_spy, yaml_dep],
   override_options: as_one_unit,

@@ -151,7 +151,7 @@ TEST_CASE_METHOD(two_streams, "the caller's stream runs beside overlapped calls 
     });
     copy(hundred, later, compute);
     ok(cudaStreamSynchronize(compute));
-    CHECK(later.to_host() == ints{100});
+    CHECK(later.to_host(comm.on(compute)) == ints{100});
     if (joins_by_hand) {
       pending.join();
       CHECK(is_held(compute));
@@ -242,7 +242,8 @@ TEST_CASE_METHOD(two_streams, "a graph keeps both of an overlap's waits") {
     const gate slow;
     step.launch();
     CHECK(is_held(compute));
-    CHECK(out.to_host() == ints{last});
+    const stream idle;
+    CHECK(out.to_host(comm.on(idle)) == ints{last});
     slow.open();
     ok(cudaStreamSynchronize(compute));
     last = value * size;

@@ -1,7 +1,7 @@
 // Element types that are known at run time.
 
 #include <spancl/core/any_span.hpp>
-#include <spancl/core/detail/run_time_op.hpp>
+#include <spancl/core/detail/factor.hpp>
 #include <spancl/nccl/types.hpp>
 
 #include <catch2/catch_test_macros.hpp>
@@ -43,11 +43,19 @@ static_assert(is_described<std::complex<float>>(dtype::complex64, "complex64"));
 static_assert(is_described<std::complex<double>>(dtype::complex128, "complex128"));
 static_assert(dtype_of(ncclBfloat16) == dtype::bfloat16);
 
+/// A factor is rounded as CUDA rounds it, and refused if that moves it by more than half a unit in
+/// the last place of a normal number.
 template <class Lane>
-void check_conversion(double value) {
+void check_conversion(double value, int fraction_bits) {
   using namespace spancl::detail;
-  const std::uint64_t ours = convert_factor(value, element_of<Lane>.type);
-  if (ours != in_first_bytes(Lane(value))) FAIL(to_string(dtype_of<Lane>()) << " of " << value);
+  const auto ours = as_lane(value, element_of<Lane>.type);
+  const double rounded = static_cast<float>(Lane(value));
+  const bool is_held = std::isinf(value) ? rounded == value
+                                         : std::abs(rounded - value) <=
+                                               std::ldexp(std::abs(value), -fraction_bits - 1);
+  if (is_held ? ours != in_first_bytes(Lane(value)) : ours.has_value()) {
+    FAIL(to_string(dtype_of<Lane>()) << " of " << value);
+  }
 }
 
 }  // namespace
@@ -65,10 +73,10 @@ TEST_CASE("each of NCCL's types has the dtype of the type that visit gives", "[d
 
 TEST_CASE("a factor is rounded to a narrow float as CUDA rounds it", "[dtype]") {
   const auto check_all = [](double value) {
-    check_conversion<__half>(value);
-    check_conversion<__nv_bfloat16>(value);
-    check_conversion<__nv_fp8_e4m3>(value);
-    check_conversion<__nv_fp8_e5m2>(value);
+    check_conversion<__half>(value, 10);
+    check_conversion<__nv_bfloat16>(value, 7);
+    check_conversion<__nv_fp8_e4m3>(value, 3);
+    check_conversion<__nv_fp8_e5m2>(value, 2);
   };
   // These steps meet every number and every tie of the four formats, in each binade that is tried.
   for (const int exponent :
@@ -88,7 +96,7 @@ TEST_CASE("a factor is rounded to a narrow float as CUDA rounds it", "[dtype]") 
   }
   __nv_fp8_e4m3 not_a_number;
   not_a_number.__x = static_cast<std::uint8_t>(
-      spancl::detail::convert_factor(limits::quiet_NaN(), spancl::detail::scalar::float8_e4m3));
+      spancl::detail::as_lane(limits::quiet_NaN(), spancl::detail::scalar::float8_e4m3).value());
   CHECK(std::isnan(static_cast<float>(not_a_number)));
 }
 

@@ -181,7 +181,7 @@ constexpr fault on_gpu = spancl::detail::op_fault<T, Op>(memory_space::device);
 
 static_assert(on_gpu<__half2, spancl::premul_sum<double>> == fault::none);
 static_assert(on_gpu<own_half, spancl::premul_sum<own_half>> == fault::none);
-static_assert(on_gpu<own_half, spancl::premul_sum<double>> == fault::factor_type);
+static_assert(on_gpu<own_half, spancl::premul_sum<double>> == fault::none);
 static_assert(on_gpu<thrust::complex<double>, spancl::maximum_t> == fault::complex_op);
 static_assert(on_gpu<stokes, spancl::prod_t> == fault::complex_op);
 static_assert(on_gpu<std::byte, spancl::sum_t> == fault::not_a_number);

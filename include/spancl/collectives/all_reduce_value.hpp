@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/collectives/detail/value_rules.hpp>
 
 #include <cstddef>
 #include <cstring>
@@ -16,13 +16,16 @@ template <class Comm, class T, class Op>
 [[nodiscard]] T all_reduce_value(const Comm& comm, T value, const Op& op,
                                  std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm, std::span<T>, std::span<T>, Op>) {
-    const auto call = detail::typed<T>({detail::operation::all_reduce_value, where, 1}, op);
-    const auto backend = detail::backend_of(comm, call.kind, where);
+    constexpr auto kind = detail::operation::all_reduce_value;
+    const auto backend = detail::backend_of(comm, kind, where);
+    const auto call = detail::call_for(backend, detail::call_facts<std::span<T>, std::span<T>>{},
+                                       {kind, where, 1}, op);
     detail::begin_blocking(backend, call);
-    std::byte* staged = backend.stage(call, sizeof(T));
-    std::memcpy(staged, &value, sizeof(T));
-    detail::submit_and_wait<detail::operation::all_reduce>(backend, call, {staged, 1}, {staged, 1});
-    std::memcpy(static_cast<void*>(&value), staged, sizeof(T));
+    std::byte* result = backend.stage(call, 2 * sizeof(T));
+    std::byte* own = result + sizeof(T);
+    std::memcpy(own, &value, sizeof(T));
+    detail::submit_and_wait<detail::operation::all_reduce>(backend, call, {own, 1}, {result, 1});
+    std::memcpy(static_cast<void*>(&value), result, sizeof(T));
   }
   return value;
 }

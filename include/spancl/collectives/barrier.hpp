@@ -11,7 +11,7 @@ namespace SPANCL_NAMESPACE {
 
 namespace detail {
 inline call barrier_call(std::source_location where) {
-  return typed<std::uint8_t>({operation::barrier, where, 1}, maximum);
+  return {operation::barrier, where, 1, element_of<std::uint8_t>, {op_code::maximum}};
 }
 }  // namespace detail
 
@@ -26,9 +26,9 @@ void barrier(const Comm& comm, std::source_location where = std::source_location
     const auto backend = detail::backend_of(comm, detail::operation::barrier, where);
     const auto call = detail::barrier_call(where);
     detail::begin_blocking(backend, call);
-    std::byte* token = backend.stage(call, 1);
+    std::byte* token = backend.stage(call, 2);
     *token = std::byte{0};
-    detail::submit_and_wait<detail::operation::barrier>(backend, call, {token, 1}, {token, 1});
+    detail::submit_and_wait<detail::operation::barrier>(backend, call, {token, 1}, {token + 1, 1});
   }
 }
 

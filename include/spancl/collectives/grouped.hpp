@@ -12,10 +12,13 @@ namespace SPANCL_NAMESPACE {
 /// Runs `body`, and launches the calls that it makes together when it returns.
 ///
 /// The calls may be on `comm` or on other communicators, and raw NCCL calls may stand among them.
-/// On the GPU backend, all ranks must group their collectives alike. The calls are unordered, so
-/// none may read what another writes. `grouped` calls may nest. Nothing is launched until the
-/// outermost body returns, so the buffers must live that long. A call that blocks is refused inside
-/// `body`.
+/// On the GPU backend, all ranks must group their collectives alike. The calls run at once, so if
+/// one writes memory that another reads or writes, `grouped` throws `argument_error` and launches
+/// none. `grouped` calls may nest. A call that blocks is refused inside `body`.
+///
+/// Nothing is launched until the outermost body returns, on either backend. The memory of a
+/// `device_buffer` is kept that long. Any other buffer must live that long, which a `std::vector`
+/// that is local to `body`, or to a function that it calls, does not.
 ///
 /// The transfers that a collective is made of go after the body's own. So on the GPU backend, if
 /// such a collective shares a group with a `send` or a `recv`, the peer must group the two as well.

@@ -5,7 +5,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <functional>
 #include <string_view>
 #include <type_traits>
@@ -36,8 +35,9 @@ inline constexpr prod_t prod{};
 inline constexpr maximum_t maximum{};
 /// The op that takes the smallest value. NaN is ignored unless every rank holds it.
 inline constexpr minimum_t minimum{};
-/// The op that takes the mean. Integers are added, which may wrap around, and then divided,
-/// rounding towards zero. Floating-point numbers are multiplied by 1/n and then added.
+/// The op that takes the mean. Floating-point numbers are multiplied by 1/n and then added. The
+/// mean of integers is rounded towards zero, and is exact on the host backend. NCCL divides their
+/// sum after it has wrapped around, so the GPU backend refuses 8-bit integers.
 inline constexpr avg_t avg{};
 /// The op that gives true where every rank holds true, also written `std::logical_and`. It reduces
 /// only `bool`.
@@ -66,7 +66,10 @@ class device_scalar {
 /// The op that multiplies each rank's input by that rank's factor, and then adds.
 ///
 /// The factor has the type of one lane of the element, or is a built-in number that converts to it.
-/// A floating-point factor never converts to an integer. FP8 elements need more than one rank.
+/// A floating-point factor never converts to an integer. One that is outside the lane's range, or
+/// too close to zero for it, is an `argument_error`. The host backend scales 16- and 8-bit floats
+/// in `float`, so there the range is that of `float`. On the GPU, FP8 elements need more than one
+/// rank.
 template <class Factor>
 class premul_sum {
  public:
@@ -107,10 +110,11 @@ constexpr std::string_view name_of(op_code op) {
 struct reduction {
   op_code code = op_code::none;
   const void* device_factor = nullptr;
-  std::uint64_t host_factor = 0;  // one lane, in the first bytes
+  std::uint64_t host_factor = 0;  // one lane of the backend's `factor_type`, in the first bytes
 };
 
-/// Knows an op type: its `code`, and how to `erase` a value of it for elements of type T.
+/// Knows an op type: its `code`, and whether it `fits` elements of type T, and how to `erase` a
+/// value of it.
 template <class Op>
 struct op_traits {
   static constexpr op_code code = op_code::none;
@@ -125,7 +129,7 @@ struct plain_op {
   template <class T>
   static constexpr bool fits = std::is_void_v<Operand> || std::is_same_v<Operand, T>;
 
-  template <class T, class Op>
+  template <class Op>
   static constexpr reduction erase(const Op& /*op*/) {
     return {.code = Code};
   }
@@ -156,19 +160,13 @@ struct op_traits<premul_sum<Factor>> {
   // A literal such as 0.5 converts to any float type, but never to an integer.
   template <class T>
   static constexpr bool fits =
-      one_lane_of<Factor, T> ||
-      (std::is_arithmetic_v<Factor> && std::is_default_constructible_v<lane_t<T>> &&
-       !std::is_aggregate_v<lane_t<T>> &&
-       (std::is_integral_v<Factor> || !is_integer(element_of<T>.type)));
+      one_lane_of<Factor, T> || (std::is_arithmetic_v<Factor> &&
+                                 (std::is_integral_v<Factor> || !is_integer(element_of<T>.type)));
 
-  template <class T>
-  static reduction erase(const premul_sum<Factor>& op) {
-    using lane = std::conditional_t<one_lane_of<Factor, T>, Factor, lane_t<T>>;
-    const auto factor = static_cast<lane>(op.factor());
-    reduction erased{.code = code};
-    std::memcpy(&erased.host_factor, &factor, sizeof(factor));
-    return erased;
-  }
+  // The factor is converted for the backend, by `call_for`.
+  static constexpr bool has_host_factor = true;
+
+  static constexpr reduction erase(const premul_sum<Factor>& /*op*/) { return {.code = code}; }
 };
 
 template <class Value>
@@ -179,7 +177,6 @@ struct op_traits<premul_sum<device_scalar<Value>>> {
   template <class T>
   static constexpr bool fits = one_lane_of<Value, T>;
 
-  template <class T>
   static reduction erase(const premul_sum<device_scalar<Value>>& op) {
     const void* factor = op.factor().data();
     return {.code = factor != nullptr ? code : op_code::run_time, .device_factor = factor};

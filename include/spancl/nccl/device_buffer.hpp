@@ -11,6 +11,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <source_location>
 #include <span>
 #include <type_traits>
@@ -28,11 +29,13 @@ enum class allocator : std::uint8_t {
 /// Owns an array in the memory of the device that was current when it was made.
 ///
 /// It can be moved but not copied. Its copies to and from the host block. Those that take a
-/// communicator come after that communicator's work. The others wait only for the legacy default
-/// stream, or for the stream that the buffer was allocated on, and so may see a result too early.
+/// communicator wait for that communicator's stream, under its timeout. The others wait for all
+/// work on the device, with no timeout, which CUDA forbids while any stream there is being
+/// captured.
 ///
 /// Allocating and freeing may wait for the whole device, and CUDA forbids them during a capture,
-/// unless the buffer is allocated in the order of a stream.
+/// unless the buffer is allocated in the order of a stream. If a buffer is destroyed inside
+/// `grouped`, its memory is freed after the group has been launched.
 template <class T>
 class device_buffer {
  public:
@@ -45,19 +48,21 @@ class device_buffer {
   /// Allocates `size` elements, which are not initialised.
   explicit device_buffer(any_count size, allocator source = allocator::cuda,
                          std::source_location where = std::source_location::current())
-      : memory_(bytes_for(size, where), source == allocator::nccl), size_(size.value()) {}
+      : memory_(detail::device_memory::allocate(bytes_for(size, where), source == allocator::nccl)),
+        size_(size.value()) {}
 
   /// Allocates `size` elements in the order of `stream`, and later frees them in that order.
   ///
   /// Neither step blocks the host, so the buffer may go out of scope as soon as the calls that use
-  /// it have been enqueued on that stream. Inside `grouped`, that is when the outermost body ends.
+  /// it have been enqueued on that stream.
   /// The stream belongs to the current device, and must outlive the buffer. The elements are not
   /// initialised.
   template <std::convertible_to<cudaStream_t> Stream>
   device_buffer(any_count size, const Stream& stream,
                 std::source_location where = std::source_location::current())
-      : memory_(bytes_for(size, where), false,
-                {detail::stream_share(), detail::as_nccl_reads(stream)}),
+      : memory_(detail::device_memory::allocate(
+            bytes_for(size, where), false,
+            {detail::stream_share(), detail::as_nccl_reads(stream)})),
         size_(size.value()) {}
 
   /// Allocates `size` elements on `comm.device()` in the order of `comm.stream()`, and later frees
@@ -69,7 +74,7 @@ class device_buffer {
     if constexpr (detail::accepts_on_gpu<Comm>) {
       const auto backend = detail::backend_of(comm, detail::operation::query, where);
       const detail::device_guard guard(backend.state().device);
-      memory_ = detail::device_memory(
+      memory_ = detail::device_memory::allocate(
           bytes_for(size, where), false,
           {backend.state().policy_stream(), detail::as_nccl_reads(backend.stream())});
     }
@@ -78,7 +83,7 @@ class device_buffer {
   /// Allocates a buffer, and copies the elements of `host` into it.
   explicit device_buffer(std::span<const T> host, allocator source = allocator::cuda)
       : device_buffer(host.size(), source) {
-    copy_from(host);
+    if (memory_) memory_->copy(data(), host.data(), cudaMemcpyHostToDevice);
   }
 
   device_buffer(const device_buffer&) = delete;
@@ -97,13 +102,18 @@ class device_buffer {
   }
 
   /// Returns the device address of the first element, or null if there is none.
-  [[nodiscard]] T* data() noexcept { return static_cast<T*>(memory_.data()); }
+  [[nodiscard]] T* data() noexcept { return static_cast<T*>(memory_ ? memory_->data() : nullptr); }
   /// Returns the device address of the first element as a pointer to const.
-  [[nodiscard]] const T* data() const noexcept { return static_cast<const T*>(memory_.data()); }
+  [[nodiscard]] const T* data() const noexcept {
+    return static_cast<const T*>(memory_ ? memory_->data() : nullptr);
+  }
   /// Returns the number of elements.
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
   /// Returns true if there are no elements.
   [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
+  /// Returns the CUDA device that holds the elements, or -1 if there are none. A communicator on
+  /// another device refuses the buffer.
+  [[nodiscard]] int device() const noexcept { return memory_ ? memory_->device() : -1; }
 
   /// Returns a view of `count` elements that starts at `offset`. Throws `argument_error` if that
   /// would reach past the end.
@@ -125,24 +135,27 @@ class device_buffer {
   /// Does not compile, because a view of a temporary would dangle.
   void subspan(std::size_t offset, std::size_t count) const&& = delete;  // keep it in a variable
 
-  /// Overwrites the elements with those of `host`. Throws `argument_error` if the sizes differ.
+  /// Overwrites the elements with those of `host`, after all work on the device. Throws
+  /// `argument_error` if the sizes differ.
   void copy_from(std::span<const T> host,
                  std::source_location where = std::source_location::current()) {
     require_size(host.size(), where);
-    memory_.copy(data(), host.data(), size_ * sizeof(T), cudaMemcpyHostToDevice);
+    copy_after_all(data(), host.data(), cudaMemcpyHostToDevice, where);
   }
 
-  /// Copies the elements into `host`. Throws `argument_error` if the sizes differ.
+  /// Copies the elements into `host`, after all work on the device. Throws `argument_error` if the
+  /// sizes differ.
   void copy_to(std::span<T> host,
                std::source_location where = std::source_location::current()) const {
     require_size(host.size(), where);
-    memory_.copy(host.data(), data(), size_ * sizeof(T), cudaMemcpyDeviceToHost);
+    copy_after_all(host.data(), data(), cudaMemcpyDeviceToHost, where);
   }
 
-  /// Returns a copy of the elements.
-  [[nodiscard]] std::vector<T> to_host() const {
+  /// Returns a copy of the elements, made after all work on the device.
+  [[nodiscard]] std::vector<T> to_host(
+      std::source_location where = std::source_location::current()) const {
     return download(
-        [&](void* host) { memory_.copy(host, data(), size_ * sizeof(T), cudaMemcpyDeviceToHost); });
+        [&](void* host) { copy_after_all(host, data(), cudaMemcpyDeviceToHost, where); });
   }
 
   /// Overwrites the elements with those of `host`, after the work on `comm.stream()`. It waits as
@@ -177,6 +190,8 @@ class device_buffer {
   }
 
  private:
+  friend detail::access;
+
   static std::size_t bytes_for(any_count size, std::source_location where) {
     if (size.is_negative() || size.value() > detail::largest_count / sizeof(T)) {
       detail::refuse_value("device_buffer", where, "cannot hold ", size, " elements");
@@ -195,11 +210,23 @@ class device_buffer {
     }
   }
 
+  void copy_after_all(void* to, const void* from, cudaMemcpyKind direction,
+                      std::source_location where) const {
+    if (!memory_) return;
+    memory_->await_users(direction == cudaMemcpyHostToDevice, where);
+    memory_->copy(to, from, direction);
+  }
+
   template <class Comm>
   void copy_after(const Comm& comm, const detail::call& call, void* to, const void* from) const {
     if constexpr (detail::accepts_on_gpu<Comm>) {
       const auto backend = detail::backend_of(comm, call.kind, call.where);
       detail::begin_blocking(backend, call);
+      if (memory_ && device() != backend.state().device) {
+        throw argument_error(backend.state().message(
+            call, detail::concat("the buffer is on device ", device(),
+                                 ", but the communicator is on device ", backend.state().device)));
+      }
       // CUDA's copy of pageable memory would itself wait for the stream, with no deadline.
       backend.wait(call);
       const std::size_t bytes = size_ * sizeof(T);
@@ -217,7 +244,7 @@ class device_buffer {
     }
   }
 
-  detail::device_memory memory_;
+  std::shared_ptr<detail::device_memory> memory_;  // null if there are no elements
   std::size_t size_ = 0;
 };
 
@@ -226,4 +253,5 @@ class device_buffer {
 template <class T>
 struct spancl::buffer_traits<spancl::device_buffer<T>> {
   static constexpr memory_space space = memory_space::device;
+  static int device(const device_buffer<T>& buffer) { return buffer.device(); }
 };

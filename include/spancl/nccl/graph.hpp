@@ -2,6 +2,7 @@
 
 #include <spancl/core/detail/error_context.hpp>
 #include <spancl/detail/cuda/stream_capture.hpp>
+#include <spancl/detail/cuda/stream_fork.hpp>
 #include <spancl/nccl/communicator.hpp>
 
 #include <cuda_runtime_api.h>
@@ -42,6 +43,9 @@ class graph {
     if (!contents_) detail::refuse_value("graph::launch", where, "the graph is empty");
     auto& first = *contents_->members.front().state;
     detail::require_no_batch(first, call);
+    if (const auto* fork = first.scopes->find().fork; fork != nullptr && !fork->orders(stream)) {
+      throw argument_error(first.message(call, fork->refusal()));
+    }
     for (const auto& member : contents_->members) member.state->require_usable(call);
     const detail::device_guard guard(contents_->device);
     // Recorded first, since the launch blocks if the queue is full.

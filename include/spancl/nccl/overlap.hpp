@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/detail/cuda/stream_fork.hpp>
 #include <spancl/nccl/communicator.hpp>
 
 #include <cuda_runtime_api.h>
@@ -43,7 +44,8 @@ class [[nodiscard]] overlapped {
   /// Makes the communicator's stream wait for the work that is now on the caller's, and runs
   /// `body`.
   ///
-  /// `body` makes calls on the communicator. If it throws, `join` still waits for what it had
+  /// `body` makes calls on the communicator's stream. One on any third stream would be ordered with
+  /// nothing, and is an `argument_error`. If `body` throws, `join` still waits for what it had
   /// enqueued. The call cannot be grouped, though `body` may call `grouped`.
   template <std::invocable Body>
   void fork(Body&& body, std::source_location where = std::source_location::current()) {
@@ -54,6 +56,7 @@ class [[nodiscard]] overlapped {
     record(caller_);
     wait(side_);
     try {
+      const detail::open_fork scope(*state_->scopes, caller_, side_, where);
       std::forward<Body>(body)();
     } catch (...) {
       // What the body did enqueue still uses the caller's buffers.
@@ -130,7 +133,8 @@ overlapped overlap(const Comm& comm, cudaStream_t stream,
 
 /// Runs the calls of `body` on `comm.stream()`, after the work that is now on `stream`.
 ///
-/// Later work on `stream` runs beside those calls, until the result is joined or destroyed. The
+/// Later work on `stream` runs beside those calls, until the result is joined or destroyed. A
+/// call in `body` on any third stream, such as a child's own, is an `argument_error`. The
 /// call does not block, and can be captured. It cannot be grouped, though `body` may call
 /// `grouped`.
 template <class Comm, std::invocable Body>

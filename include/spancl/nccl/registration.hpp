@@ -13,8 +13,9 @@ namespace SPANCL_NCCL_NAMESPACE {
 
 /// Keeps a buffer registered with a communicator until it is destroyed.
 ///
-/// It also keeps the communicator's handle alive, and it can be moved but not copied. Destroy it
-/// after the calls that use the buffer have finished, and before the buffer.
+/// It can be moved but not copied. It keeps the communicator's handle alive, and the memory of a
+/// `device_buffer`. Destroy it before any other kind of buffer. Its destructor waits for the work
+/// on the device, under the timeout.
 class [[nodiscard]] registration {
  public:
   /// Makes an object that holds no registration.
@@ -29,19 +30,22 @@ class [[nodiscard]] registration {
 
   struct deregister {
     std::shared_ptr<detail::communicator_state> owner;
+    std::shared_ptr<const void> memory;
     bool is_window;
 
     void operator()(void* handle) {
       const auto held = std::move(owner);
+      const auto held_memory = std::move(memory);
       detail::deregister_memory(static_cast<detail::nccl_state&>(*held), handle, is_window);
     }
   };
 
-  registration(const detail::nccl_backend& backend, const detail::call& call,
-               detail::input memory) {
+  registration(const detail::nccl_backend& backend, const detail::call& call, detail::input memory,
+               std::shared_ptr<const void> share) {
     if (void* handle = detail::register_memory(backend, call, memory)) {
       handle_ = {handle,
-                 {backend.state().keep_open(), call.kind == detail::operation::register_window}};
+                 {backend.state().keep_open(), std::move(share),
+                  call.kind == detail::operation::register_window}};
     }
   }
 
@@ -62,7 +66,8 @@ registration register_buffer(const Comm& comm, Buffer&& memory,
     const auto backend = detail::backend_of(comm, kind, where);
     const auto given = detail::inspect<Buffer>(memory);
     const auto call = detail::call_for(backend, given.facts, {kind, where});
-    return detail::access::make<registration>(backend, call, given.from);
+    return detail::access::make<registration>(backend, call, given.from,
+                                              detail::access::memory_of(memory));
   } else {
     return {};
   }
@@ -82,7 +87,8 @@ registration register_window(const Comm& comm, Buffer&& memory,
     const auto backend = detail::backend_of(comm, kind, where);
     const auto given = detail::inspect<Buffer>(memory);
     const auto call = detail::call_for(backend, given.facts, {kind, where, given.from.count});
-    return detail::access::make<registration>(backend, call, given.from);
+    return detail::access::make<registration>(backend, call, given.from,
+                                              detail::access::memory_of(memory));
   } else {
     return {};
   }

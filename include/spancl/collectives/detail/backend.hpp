@@ -8,6 +8,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <source_location>
 #include <span>
 #include <type_traits>
@@ -55,6 +56,8 @@ concept backend =
       // Whether a launch returns only when it has finished. Otherwise it is enqueued, and so can
       // be captured and can join the backend's own group.
       { Backend::launches_block } -> std::convertible_to<bool>;
+      // The type in which it scales elements of that type.
+      { Backend::factor_type(scalar{}) } -> std::same_as<scalar>;
       { b.state() } -> std::convertible_to<communicator_state&>;
       // Whether the loaded library has a further `launch`.
       { b.provides(operation{}) } -> std::same_as<bool>;
@@ -125,6 +128,13 @@ struct access {
   [[SPANCL_DETAIL_INLINE]] static packed_blocks<Byte> place(Byte* data, const layout& blocks,
                                                             std::size_t element_size) {
     return {data, blocks.offsets_.get(), blocks.width_, element_size};
+  }
+
+  /// A share in the memory of one of the library's own buffers, and null for any other.
+  template <class Buffer>
+  static std::shared_ptr<const void> memory_of(const Buffer& buffer) {
+    if constexpr (requires { buffer.memory_->device(); }) return buffer.memory_;
+    return nullptr;
   }
 
   static bool is_even(const layout& blocks) { return blocks.is_even_; }

@@ -49,6 +49,11 @@ using interleaved_output = interleaved<std::byte>;
 template <operation Inner>
 struct between_copies : takes<interleaved_input, interleaved_output> {
   static void add_steps(auto& steps, in_type in, out_type out) {
+    if (out.needs_copy()) {
+      steps.use_scratch(out.contiguous());
+    } else if (in.needs_copy()) {
+      steps.use_scratch({in.packed, in.count});
+    }
     if (in.needs_copy()) steps.local([in](const auto& b, const call& c) { in.copy(b, c); });
     add_exchange<Inner>(steps, in.contiguous(), out.contiguous());
     if (out.needs_copy()) steps.local([out](const auto& b, const call& c) { out.copy(b, c); });

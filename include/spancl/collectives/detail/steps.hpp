@@ -18,6 +18,8 @@ class immediate_steps {
  public:
   immediate_steps(const Backend& b, const call& c) : backend_(b), call_(c) {}
 
+  void use_scratch(output /*scratch*/) const {}
+
   template <class Work>
   void local(Work work) const {
     work(backend_, call_);
@@ -45,6 +47,13 @@ class batched_steps {
  public:
   batched_steps(const Backend& b, const call& c, step_queue& queue)
       : backend_(b), call_(c), queue_(queue) {}
+
+  /// No other call of the batch may touch it.
+  void use_scratch(output scratch) const {
+    buffer_use use = buffer_use::of(call_, input{}, scratch);
+    use.what = buffer_use::purpose::scratch;
+    backend_.state().in_batch.buffers.add(use);
+  }
 
   template <class Work>
   void local(Work work) const {

@@ -24,7 +24,7 @@ template <class Backend>
   if (const char* obstacle = b.obstacle(c)) refuse(state, c, obstacle);
   state.require_usable(c);
   const open_scopes found = state.scopes->find();
-  const open_scopes open{found.batch, Backend::launches_block ? nullptr : found.capture};
+  const open_scopes open = Backend::launches_block ? open_scopes{.batch = found.batch} : found;
   b.prepare(c, open);
   admit(state, c, in, out, open);
   const observation seen(state, c, in, out);
@@ -51,20 +51,24 @@ template <operation Kind, class Backend, class In, class Out>
 }
 
 /// The history's name for the file of `c`, if the call needs nothing but to be recorded and
-/// launched. With `may_join_batch` that also holds in a batch that has seen a call like it.
+/// launched. With `may_join_batch` that also holds in a batch that has seen a call like it, and
+/// which is then told of `in` and `out`.
 template <class Backend>
-[[SPANCL_DETAIL_INLINE]] inline std::optional<file_names::id> fast_path_for(const Backend& b,
-                                                                            const call& c,
-                                                                            bool may_join_batch) {
-  const communicator_state& state = b.state();
+[[SPANCL_DETAIL_INLINE]] inline std::optional<file_names::id> fast_path_for(
+    const Backend& b, const call& c, bool may_join_batch, input in = {}, output out = {}) {
+  communicator_state& state = b.state();
   if (!state.health.allows_fast_path() || c.op.code == op_code::run_time ||
       b.obstacle(c) != nullptr) [[unlikely]] {
     return std::nullopt;
   }
-  if (state.scopes->may_find_any()) [[unlikely]] {
-    if (!may_join_batch || !state.in_batch.takes_calls_unseen()) return std::nullopt;
+  const std::optional<file_names::id> file = state.history.file_of(c);
+  if (file && state.scopes->may_find_any()) [[unlikely]] {
+    if (!may_join_batch || !state.in_batch.takes_calls_unseen() ||
+        !state.in_batch.buffers.try_add(buffer_use::of(c, in, out))) {
+      return std::nullopt;
+    }
   }
-  return state.history.file_of(c);
+  return file;
 }
 
 template <operation Kind, class Backend, class In, class Out>
@@ -78,9 +82,16 @@ template <operation Kind, class Backend, class In, class Out>
 /// Records and launches a call whose buffers have been checked.
 template <operation Kind, backend Backend, class In, class Out>
 [[SPANCL_DETAIL_INLINE]] inline void submit(const Backend& b, const call& c, In in, Out out) {
-  const bool may_join_batch = !waits_for_batch<Kind, Backend, In, Out>(c.route) &&
-                              !(is_point_to_point(Kind) && c.peer == b.state().rank);
-  if (auto file = fast_path_for(b, c, may_join_batch)) [[likely]] {
+  std::optional<file_names::id> file;
+  if constexpr (std::is_same_v<In, input> && std::is_same_v<Out, output>) {
+    const bool may_join_batch = !waits_for_batch<Kind, Backend, In, Out>(c.route) &&
+                                !(is_point_to_point(Kind) && c.peer == b.state().rank) &&
+                                c.op.device_factor == nullptr;
+    file = fast_path_for(b, c, may_join_batch, in, out);
+  } else {
+    file = fast_path_for(b, c, false);
+  }
+  if (file) [[likely]] {
     b.state().history.record_from(*file, c);
     launch_fast<Kind>(b, c, in, out);
   } else {
@@ -97,20 +108,13 @@ void begin_blocking(const Backend& b, const call& c) {
   b.require_may_block(c);
 }
 
-/// Records and launches a call on staged memory, and waits for it. `begin_blocking` comes first.
+/// Records and launches a call on staged memory, and waits for it. `begin_blocking` comes first,
+/// and `in` and `out` lie apart.
 template <operation Kind, backend Backend>
 void submit_and_wait(const Backend& b, const call& c, input in, output out) {
   run_slowly(b, c, operand(in), operand(out), activity::waiting, [&](open_batch* /*batch*/) {
     b.run_and_wait(launch_out_of_line<Kind, Backend, input, output>, c, in, out);
   });
-}
-
-/// `c` on elements of type T.
-template <class T, class Op = absent>
-[[SPANCL_DETAIL_INLINE]] inline call typed(call c, const Op& op = {}) {
-  c.type = element_of<T>;
-  if constexpr (!std::is_same_v<Op, absent>) c.op = op_traits<Op>::template erase<T>(op);
-  return c;
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -4,9 +4,13 @@
 // enough. A call on spans and containers compiles none of those rules.
 
 #include <spancl/collectives/detail/submit.hpp>
+#include <spancl/core/detail/factor.hpp>
 #include <spancl/core/detail/run_time_op.hpp>
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
+#include <cstdio>
 #include <memory>
 #include <string>
 #include <type_traits>
@@ -179,6 +183,17 @@ template <class Backend>
   return terms;
 }
 
+inline std::uint64_t require_factor(communicator_state& state, const call& c, long double factor,
+                                    scalar type) {
+  if (const auto lane = as_lane(factor, type)) return *lane;
+  std::array<char, 32> text{};
+  static_cast<void>(
+      std::snprintf(text.data(), text.size(), is_integer(type) ? "%.20Lg" : "%Lg", factor));
+  refuse_call(state, c,
+              concat("the factor of premul_sum is ", text.data(), ", which ", name_of(type),
+                     " cannot hold"));
+}
+
 /// Completes `c` with the element type and op, once the buffers' values have passed the rules that
 /// their types left open. Keep the result in a variable that is not const: g++ 12 holds a const
 /// struct in memory, at a cost to every call.
@@ -193,11 +208,11 @@ template <class Backend, class In, class Out, class InFacts, class OutFacts, cla
     type = type_among<In>(facts.in);
     if (type == dtype::byte) type = type_among<Out>(facts.out);
     c.type = element_for(type);
-    if constexpr (has_op) c.op = detail::erase_op(op, type);
   } else {
     type = find_dtype<element_type>();
-    c = typed<element_type>(c, op);
+    c.type = element_of<element_type>;
   }
+  if constexpr (has_op) c.op = op_traits<Op>::erase(op);
   if constexpr (!is_settled_by_types<In, Out>) {
     buffer_terms terms = terms_for(b, type);
     // The calls along a dimension read their buffers as row-major tensors.
@@ -214,6 +229,10 @@ template <class Backend, class In, class Out, class InFacts, class OutFacts, cla
     if (found != fault::none) [[unlikely]] {
       refuse(b.state(), c, to_string(type), ": ", sentence_for(found));
     }
+  }
+  if constexpr (requires { op_traits<Op>::has_host_factor; }) {
+    c.op.host_factor = require_factor(b.state(), c.copy(), detail::value_of(op.factor()),
+                                      Backend::factor_type(c.type.type));
   }
   return c;
 }

@@ -20,6 +20,7 @@ namespace SPANCL_NAMESPACE::detail {
 struct bfloat16_encoding {
   using stored = std::uint16_t;
   static constexpr std::uint32_t largest = 0x7f80;  // the largest magnitude that is not a NaN
+  static constexpr unsigned fraction_bits = 7;
 
   template <class Words, class Floats>
   [[SPANCL_DETAIL_INLINE]] static void decode(const Words& bits, Floats& value) {
@@ -49,6 +50,7 @@ template <class Stored, unsigned Mantissa, int Finite, int Largest, int Overflow
 struct short_encoding {
   using stored = Stored;
   static constexpr std::uint32_t largest = Largest;
+  static constexpr unsigned fraction_bits = Mantissa;
 
   static constexpr unsigned sign_bit = (8 * sizeof(Stored)) - 1;
   static constexpr unsigned shift = 23 - Mantissa;

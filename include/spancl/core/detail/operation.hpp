@@ -104,6 +104,13 @@ constexpr bool is_point_to_point(operation kind) {
   return is_any(kind, operation::send, operation::recv, operation::send_recv);
 }
 
+/// True for the calls that exchange host values through staged memory, and wait for them.
+constexpr bool is_blocking_form(operation kind) {
+  using enum operation;
+  return is_any(kind, barrier, exchange_layout, transpose_layout, exchange_routing,
+                all_reduce_value, split);
+}
+
 /// True for a collective that is sends and receives, whether ours or NCCL's.
 constexpr bool is_made_of_transfers(operation kind, strategy route) {
   using enum operation;

@@ -12,7 +12,7 @@ namespace SPANCL_NAMESPACE::detail {
 SPANCL_DETAIL_ENTRY void admit(communicator_state& state, const call& c, const operand& in,
                                const operand& out, open_scopes open = {});
 
-/// Checked mode's rules for the scratch buffer of a call that is still to be admitted.
+/// Checked mode's rule for the scratch buffer of a call that is still to be admitted.
 SPANCL_DETAIL_ENTRY void check_scratch(communicator_state& state, const call& c, output scratch);
 
 /// Throws `argument_error`. In checked mode the other ranks hear of it, since the true cause may be

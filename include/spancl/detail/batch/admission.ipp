@@ -38,15 +38,10 @@ inline std::string memory_fault(const communicator_state& state, const call& c, 
 [[gnu::cold, gnu::noinline]] inline void check_call(communicator_state& state, const call& c,
                                                     const operand& in, const operand& out,
                                                     open_batch* batch) {
-  std::string fault = memory_fault(state, c, in, out);
-  if (fault.empty() && batch != nullptr && is_point_to_point(c.kind)) {
-    fault = batch->buffers.transfer_fault(state, c, c.kind == operation::send ? in[0] : out[0]);
+  if (const std::string fault = memory_fault(state, c, in, out); !fault.empty()) {
+    refuse_call(state, c, fault);
   }
-  if (!fault.empty()) refuse_call(state, c, fault);
-  if (batch != nullptr) {
-    batch->add(state);
-    batch->buffers.add(state, c, in, out);
-  }
+  if (batch != nullptr) batch->add(state);
   if (!is_compared(state, c)) return;
   state.links.checker()->note_call(c, in, out);
   if (batch != nullptr) return;
@@ -57,17 +52,13 @@ inline std::string memory_fault(const communicator_state& state, const call& c, 
 void admit(communicator_state& state, const call& c, const operand& in, const operand& out,
            open_scopes open) {
   if (state.settings.checked) check_call(state, c, in, out, open.batch);
-  if (open.batch != nullptr) open.batch->add(state, c, open.capture != nullptr);
+  if (open.batch != nullptr) open.batch->add(state, c, in, out);
   if (open.capture != nullptr) open.capture->keep(state, c);
   state.history.record(c, open.capture != nullptr);
 }
 
 void check_scratch(communicator_state& state, const call& c, output scratch) {
-  std::string fault = operand_fault(state, "scratch", operand(scratch));
-  if (open_batch* const batch = state.batch(); batch != nullptr && fault.empty()) {
-    batch->add(state);
-    fault = batch->buffers.add_scratch(state, c, scratch);
-  }
+  const std::string fault = operand_fault(state, "scratch", operand(scratch));
   if (!fault.empty()) refuse_call(state, c, fault);
 }
 

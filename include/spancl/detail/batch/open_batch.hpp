@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/detail/batch/buffers.hpp>
+#include <spancl/detail/batch/dependences.hpp>
 #include <spancl/detail/batch/step_queue.hpp>
 #include <spancl/detail/state/checked_mode.hpp>
 
@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -40,16 +41,37 @@ class open_batch {
   }
 
   /// Notes a call that the body has made.
-  void add(communicator_state& state, const call& c, bool is_captured) {
+  void add(communicator_state& state, const call& c, const operand& in, const operand& out) {
     add(state);
     batch_entry& entry = state.in_batch;
     entry.has_work_.store(true, relaxed);
-    entry.takes_calls_unseen_ = !is_captured;
+    const open_scopes open = state.scopes->find();
+    entry.takes_calls_unseen_ = open.capture == nullptr && open.fork == nullptr;
     if (is_point_to_point(c.kind) && c.peer == state.rank) {
       (c.kind == operation::send ? entry.sends_to_itself_ : entry.receives_from_itself_)
-          .push_back(c.count * c.type.size);
+          .push_back(entry.buffers.uses().size());
+    }
+    // Only this rank's own blocks can be in place.
+    entry.buffers.add(buffer_use::of(c, in[state.rank], out[state.rank]));
+    for (int rank = 0; rank < state.size && (in.is_list() || out.is_list()); ++rank) {
+      if (rank == state.rank) continue;
+      entry.buffers.add(buffer_use::of(c, in.is_list() ? in[rank] : input{},
+                                       out.is_list() ? out[rank] : input{}));
+    }
+    if (c.op.device_factor != nullptr) {
+      const auto factor = byte_range::of(c.op.device_factor, bytes_in(c.type.type));
+      entry.buffers.add({factor, {}, c.where, c.kind, buffer_use::purpose::factor});
     }
   }
+
+  /// The first call so far that writes to `range`, or with `or_reads` reads it.
+  [[nodiscard]] memory_user user_of(byte_range range, bool or_reads,
+                                    const buffer_use* apart_from = nullptr) {
+    return find_user(all_uses{this}, range, or_reads, apart_from);
+  }
+
+  /// Keeps memory whose owner has gone until the calls that may use it have been launched.
+  void keep(std::shared_ptr<const void> memory) { kept_.push_back(std::move(memory)); }
 
   /// False if the batch already holds work that is launched the other way.
   [[nodiscard]] bool takes_launches(bool are_blocking) {
@@ -94,16 +116,27 @@ class open_batch {
   }
 
   step_queue steps;
-  batch_buffers buffers;  // only in checked mode
 
  private:
   static constexpr auto relaxed = std::memory_order_relaxed;
+
+  struct all_uses {
+    open_batch* batch;
+
+    template <class Action>
+    void operator()(Action action) const {
+      batch->for_each([&](communicator_state& state) {
+        for (const buffer_use& use : state.in_batch.buffers.uses()) action(use, state);
+      });
+    }
+  };
 
   [[gnu::noinline]] void admit(communicator_state& state) {
     state.enter_batch();
     batch_entry& entry = state.in_batch;
     entry.is_member_ = true;
     entry.is_open_.store(true, relaxed);
+    entry.buffers.clear();
     entry.sends_to_itself_.clear();
     entry.receives_from_itself_.clear();
     entry.next_ = std::exchange(first_, state.keep_open());
@@ -124,28 +157,58 @@ class open_batch {
     }
     for_each([&](auto& state) {
       if (state.in_batch.has_work()) state.require_usable(c);
-      require_own_transfers_match(state, c);
+      match_own_transfers(state, c);
+      if (state.settings.checked) require_alive(state);
     });
-    buffers.require_alive(
-        [this](communicator_state& state, const call& made, const std::string& cause) {
-          if (is_compared(state, made)) note_refusal(state, made, cause);
-          throw argument_error(state.message(made, cause));
-        });
+    if (const auto address = find_contested_address(all_uses{this}, first_->in_batch.written_)) {
+      refuse_dependence({*address, *address + 1});
+    }
   }
 
   /// They match in order, and NCCL would copy what is sent however small the buffer that gets it.
-  static void require_own_transfers_match(const communicator_state& state, const call& c) {
+  static void match_own_transfers(communicator_state& state, const call& c) {
     const auto& sends = state.in_batch.sends_to_itself_;
     const auto& receives = state.in_batch.receives_from_itself_;
-    const auto [sent, received] =
-        std::mismatch(sends.begin(), sends.end(), receives.begin(), receives.end());
-    if (sent == sends.end() && received == receives.end()) return;
+    for (std::size_t pair = 0; pair < std::min(sends.size(), receives.size()); ++pair) {
+      const byte_range sent = state.in_batch.buffers.uses()[sends[pair]].in;
+      byte_range& received = state.in_batch.buffers.uses()[receives[pair]].out;
+      if (sent.size() != received.size()) {
+        throw argument_error(
+            state.message(c, concat("this rank sends itself ", sent.size(), " bytes, but receives ",
+                                    received.size(), " from itself")));
+      }
+      if (sent.begin == received.begin) received = {};  // nothing is written
+    }
+    if (sends.size() == receives.size()) return;
     throw argument_error(state.message(
-        c, sent != sends.end() && received != receives.end()
-               ? concat("this rank sends itself ", *sent, " bytes, but receives ", *received,
-                        " from itself")
-               : concat("this rank's sends to itself (", sends.size(), ") and its receives from ",
-                        "itself (", receives.size(), ") do not pair up")));
+        c, concat("this rank's sends to itself (", sends.size(), ") and its receives from itself (",
+                  receives.size(), ") do not pair up")));
+  }
+
+  [[gnu::cold, gnu::noinline]] void require_alive(communicator_state& state) {
+    for (const buffer_use& use : state.in_batch.buffers.uses()) {
+      for (const bool writes : {false, true}) {
+        const byte_range side = writes ? use.out : use.in;
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        if (side.empty() || state.address_fault(reinterpret_cast<void*>(side.begin)).empty())
+          continue;
+        refuse({&state, &use, writes},
+               " was freed before grouped() ended, which is when the call is launched");
+      }
+    }
+  }
+
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse_dependence(byte_range contested) {
+    const memory_user first = user_of(contested, true);
+    refuse(user_of(contested, first.writes, first.use),
+           concat(" overlaps ", first.describe(), " in the same group, whose calls run at once"));
+  }
+
+  [[noreturn]] void refuse(const memory_user& user, const std::string& fault) {
+    const call made{.kind = user.use->kind, .where = user.use->where};
+    const std::string cause = concat("its ", user.role(), fault);
+    if (is_compared(*user.state, made)) note_refusal(*user.state, made, cause);
+    throw argument_error(user.state->message(made, cause));
   }
 
   /// The first launch has been open since the body began, and holds the body's own calls.
@@ -211,6 +274,7 @@ class open_batch {
   std::shared_ptr<communicator_state> first_;
   communicator_state* unclosed_ =
       nullptr;  // it and those after it are inside their backend's group
+  std::vector<std::shared_ptr<const void>> kept_;
   std::optional<bool> are_launches_blocking_;
   const communicator_state* refused_on_ = nullptr;
   std::string refused_transfer_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/core/detail/macros.hpp>
+#include <spancl/detail/state/buffer_log.hpp>
 
 #include <atomic>
 #include <cstddef>
@@ -19,6 +19,7 @@ class batch_entry {
     constexpr std::size_t usual_transfers = 16;
     sends_to_itself_.reserve(usual_transfers);
     receives_from_itself_.reserve(usual_transfers);
+    written_.reserve(buffer_log::usual_uses);
   }
 
   [[nodiscard]] bool is_member() const noexcept { return is_member_; }
@@ -26,8 +27,10 @@ class batch_entry {
   [[nodiscard]] bool is_open() const noexcept { return is_open_; }
   [[nodiscard]] bool has_work() const noexcept { return has_work_; }
 
-  /// The batch knows that it has work here, and no capture needs to hear of its calls.
+  /// The batch knows that it has work here, and no capture or overlap needs to hear of its calls.
   [[nodiscard]] bool takes_calls_unseen() const noexcept { return takes_calls_unseen_; }
+
+  buffer_log buffers;
 
  private:
   friend class open_batch;
@@ -37,8 +40,9 @@ class batch_entry {
   bool takes_calls_unseen_ = false;
   std::atomic<bool> is_open_ = false;
   std::atomic<bool> has_work_ = false;
-  std::vector<std::size_t> sends_to_itself_;  // in bytes
+  std::vector<std::size_t> sends_to_itself_;  // indices into `buffers`
   std::vector<std::size_t> receives_from_itself_;
+  std::vector<byte_range> written_;  // room for sorting
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -10,6 +10,7 @@ namespace SPANCL_NAMESPACE::detail {
 
 class communicator_state;
 class open_batch;
+class open_fork;
 struct call;
 
 /// Hears of each communicator that is used while the library captures a graph.
@@ -21,10 +22,11 @@ class open_capture {
   ~open_capture() = default;
 };
 
-/// The `grouped` and `capture` calls that a thread is inside.
+/// The `grouped`, `capture` and `overlap` calls that a thread is inside.
 struct open_scopes {
   open_batch* batch = nullptr;
   open_capture* capture = nullptr;
+  open_fork* fork = nullptr;
 };
 
 // Visible, so that a program and its shared objects normally have one copy.
@@ -40,7 +42,7 @@ class scope_finder {
   [[nodiscard, SPANCL_DETAIL_INLINE]] bool may_find_any() const noexcept {
     const auto bits = [](const void* scope) { return reinterpret_cast<std::uintptr_t>(scope); };
     return (entered_.load(std::memory_order_relaxed) | bits(this_thread.batch) |
-            bits(this_thread.capture)) != 0;
+            bits(this_thread.capture) | bits(this_thread.fork)) != 0;
   }
 
   [[nodiscard]] open_scopes find() const noexcept {
@@ -49,6 +51,7 @@ class scope_finder {
     const open_scopes& shared = of_maker_();
     if (found.batch == nullptr) found.batch = shared.batch;
     if (found.capture == nullptr) found.capture = shared.capture;
+    if (found.fork == nullptr) found.fork = shared.fork;
     return found;
   }
 

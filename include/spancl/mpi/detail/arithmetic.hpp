@@ -252,15 +252,4 @@ inline void run_kernel(kernel reduce, const kernel_arguments& given) {
   std::memcpy(given.copy + whole, total, rest);
 }
 
-template <class Integer>
-void divide(std::byte* inout, int divisor, std::size_t bytes) {
-  using wide = std::conditional_t<std::is_signed_v<Integer>, std::int64_t, std::uint64_t>;
-  for (std::size_t at = 0; at < bytes; at += sizeof(Integer)) {
-    Integer value;
-    std::memcpy(&value, inout + at, sizeof value);
-    value = static_cast<Integer>(value / static_cast<wide>(divisor));
-    std::memcpy(inout + at, &value, sizeof value);
-  }
-}
-
 }  // namespace SPANCL_NAMESPACE::detail::host

@@ -25,6 +25,9 @@ class mpi_backend {
  public:
   static constexpr memory_space memory = memory_space::host;
   static constexpr bool launches_block = true;
+  static constexpr scalar factor_type(scalar element) {
+    return is_small_float(element) ? scalar::float32 : element;
+  }
 
   explicit mpi_backend(host_state& state) : state_(state) {}
 

@@ -18,8 +18,9 @@ namespace SPANCL_NAMESPACE::detail::host {
 class mpi_reduction {
  public:
   /// How many times as long as the input a contribution is. Small floats travel as floats, unless
-  /// there is only one operation to round.
+  /// there is only one operation to round. The integers of an average travel as `wide_sum`s.
   static std::size_t growth(const call& c, int ranks) {
+    if (averages_integers(c)) return bytes_in(c.type.type) == 1 ? 8 : 2;
     const bool scales = c.op.code == op_code::avg || c.op.code == op_code::premul_sum;
     if (!accumulates_in_float(c) || ranks <= (scales ? 1 : 2)) return 1;
     return is_float8(c.type.type) ? 4 : 2;
@@ -28,9 +29,11 @@ class mpi_reduction {
   mpi_reduction(const call& c, int ranks)
       : how_(c, ranks),
         growth_(growth(c, ranks)),
+        sent_(!widens()              ? how_.type()
+              : averages_integers(c) ? scalar::int64
+                                     : scalar::float32),
         // Every scalar's size is a power of two, and a shift is cheaper than a division.
-        width_log_(std::countr_zero(c.type.size) - std::countr_zero(c.type.lanes)),
-        sent_(widens() ? scalar::float32 : how_.type()),
+        width_log_(std::countr_zero(bytes_in(sent_))),
         op_(builtin_op()) {
     if (op_ != MPI_OP_NULL) return;
     // If this fails, the collective reports the null op.
@@ -49,7 +52,9 @@ class mpi_reduction {
   /// False if a rank's contribution is its input as it stands.
   [[nodiscard]] bool converts() const { return widens() || how_.scales(); }
 
-  [[nodiscard]] int count(std::size_t bytes) const { return static_cast<int>(bytes >> width_log_); }
+  [[nodiscard]] int count(std::size_t bytes) const {
+    return static_cast<int>((bytes * growth_) >> width_log_);
+  }
   [[nodiscard]] MPI_Op op() const { return op_; }
 
   // Signed integers add and multiply as unsigned ones, which wrap.
@@ -68,16 +73,15 @@ class mpi_reduction {
   }
 
   void contribute(const std::byte* in, std::byte* contribution, std::size_t bytes) const {
-    if (widens()) return how_.widen(in, contribution, bytes >> width_log_);
+    if (widens()) return how_.widen(in, contribution, bytes);
     if (!how_.scales()) return copy_bytes(in, contribution, bytes);
     std::array<term, 1> only{{{in, how_.factor(), {}}}};
     how_.reduce(only, contribution, contribution, bytes);
   }
 
   void finish(const std::byte* total, std::byte* out, std::size_t bytes) const {
-    if (widens()) return how_.narrow(total, out, bytes >> width_log_);
+    if (widens()) return how_.narrow(total, out, bytes);
     copy_bytes(total, out, bytes);
-    how_.divide_integers(out, bytes);
   }
 
  private:
@@ -141,8 +145,8 @@ class mpi_reduction {
 
   reducer how_;
   std::size_t growth_;
-  int width_log_;
   scalar sent_;
+  int width_log_;
   MPI_Op op_;
   bool is_own_ = false;
 };

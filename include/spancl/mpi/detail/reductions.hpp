@@ -18,7 +18,7 @@ namespace SPANCL_NAMESPACE::detail::host {
 inline std::size_t longest_piece(const host_state& state, const mpi_reduction& how) {
   constexpr std::size_t most_scratch = std::size_t{32} << 20U;
   if (!how.widens()) return state.piece_limit;
-  return std::min(state.piece_limit, most_scratch) / how.growth();
+  return std::max<std::size_t>(std::min(state.piece_limit, most_scratch) / how.growth() / 8, 1) * 8;
 }
 
 inline void all_reduce(host_state& state, const call& c, input in, output out) {
@@ -84,7 +84,8 @@ void reduce_scatter(host_state& state, const call& c, const Blocks& ins, std::si
     from = scratch;
   }
   if constexpr (std::is_same_v<Blocks, packed_input>) {
-    const int* counts = place_all(state, ins, c.type.lanes).counts;
+    const auto unit = static_cast<std::size_t>(how.count(c.type.size));
+    const int* counts = place_all(state, ins, unit).counts;
     state.check(c, MPI_Reduce_scatter(from, to, counts, how.type(), how.op(), state.handle),
                 "MPI_Reduce_scatter");
   } else {

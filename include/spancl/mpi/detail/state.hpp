@@ -185,10 +185,7 @@ class host_state final : public communicator_state {
 
 /// True for the blocking forms. No rank can batch them, and they use only staged memory, so they
 /// can be MPI's non-blocking collectives and have a deadline.
-inline bool has_deadline(const call& c) {
-  return is_any(c.kind, operation::barrier, operation::exchange_layout, operation::transpose_layout,
-                operation::exchange_routing, operation::all_reduce_value, operation::split);
-}
+inline bool has_deadline(const call& c) { return is_blocking_form(c.kind); }
 
 /// Runs an MPI collective in whichever of its two forms `c` needs.
 template <class Blocking, class Immediate, class... Arguments>

@@ -105,6 +105,13 @@ struct nccl_api {
     }
   }
 
+  /// Ends one level of this thread's group, and sees to it that nothing of the group is launched.
+  /// NCCL cannot cancel a group, but after any error in one, its end drops all that is queued.
+  [[nodiscard]] ncclResult_t drop_group() const {
+    static_cast<void>(all_reduce(nullptr, nullptr, 0, ncclUint8, ncclSum, nullptr, nullptr));
+    return group_end();
+  }
+
   /// The communicator's asynchronous state: success, in progress or an error.
   ///
   /// An older NCCL keeps a non-blocking call's job in the calling thread's storage until another

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spancl/detail/batch/admission.hpp>
+#include <spancl/detail/cuda/stream_fork.hpp>
 #include <spancl/nccl/detail/state.hpp>
 #include <spancl/nccl/device_buffer.hpp>
 #include <spancl/nccl/types.hpp>
@@ -21,6 +23,7 @@ class nccl_backend {
  public:
   static constexpr memory_space memory = memory_space::device;
   static constexpr bool launches_block = false;
+  static constexpr scalar factor_type(scalar element) { return element; }
 
   nccl_backend(nccl_state& state, cudaStream_t stream) : state_(&state), stream_(stream) {}
 
@@ -113,6 +116,8 @@ class nccl_backend {
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] const char* obstacle(const call& c) const {
+    if (c.op.code == op_code::avg && c.type.type <= scalar::uint8)
+      return "NCCL's avg of 8-bit integers wraps around in 8 bits; use a wider type";
     if (!is_float8(c.type.type) || c.op.code == op_code::none) return nullptr;
     if (!api().has(since::float8))
       return "reducing FP8 needs NCCL 2.24 or later, in both header and library";
@@ -121,7 +126,13 @@ class nccl_backend {
     return nullptr;
   }
 
-  void prepare(const call& c, open_scopes open) const { state_->prepare(c, stream_, open); }
+  void prepare(const call& c, open_scopes open) const {
+    // A blocking form has no buffer to order.
+    if (open.fork != nullptr && !is_blocking_form(c.kind) && !open.fork->orders(stream_)) {
+      refuse_call(*state_, c, open.fork->refusal());
+    }
+    state_->prepare(c, stream_, open);
+  }
 
   [[nodiscard]] device_guard select_device() const {
     return device_guard(state_->size == 1 ? state_->device : device_guard::leave_alone);

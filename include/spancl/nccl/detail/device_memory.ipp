@@ -1,20 +1,51 @@
 #pragma once
 
+#include <spancl/core/detail/counts.hpp>
 #include <spancl/detail/batch/open_batch.hpp>
 #include <spancl/detail/cuda/bounded_call.hpp>
 #include <spancl/nccl/detail/device_memory.hpp>
 
 #include <chrono>
 #include <exception>
+#include <memory>
+#include <utility>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
+std::shared_ptr<device_memory> device_memory::allocate(std::size_t bytes, bool from_nccl,
+                                                       stream_share stream) {
+  if (bytes == 0) return nullptr;
+  keep_this_code_loaded();
+  const auto let_go = [](device_memory* memory) {
+    std::unique_ptr<device_memory> last(memory);
+    if (open_batch* const batch = this_thread.batch) batch->keep(std::move(last));
+  };
+  return {new device_memory(bytes, from_nccl, std::move(stream)), let_go};
+}
+
+void device_memory::await_users(bool is_for_writing, std::source_location where) const {
+  if (this_thread.capture != nullptr) {
+    refuse_value("device_buffer", where,
+                 "a copy blocks the host, so it cannot be made during stream capture");
+  }
+  if (open_batch* const batch = this_thread.batch) {
+    const memory_user user = batch->user_of(byte_range::of(data_, bytes_), is_for_writing);
+    if (user.use != nullptr) {
+      refuse_value("device_buffer", where, "it is ", user.describe(),
+                   ", which is launched only when grouped() ends");
+    }
+  }
+  const device_guard guard(device_);
+  check_cuda("cudaDeviceSynchronize", cudaDeviceSynchronize());
+}
+
 device_memory::~device_memory() {
-  if (data_ == nullptr) return;
-  if (open_batch* batch = this_thread.batch) batch->buffers.note_freed(data_, bytes_);
-  const auto release = [data = data_, nccl_free = nccl_free_] {
-    static_cast<void>(nccl_free != nullptr ? nccl_free(data) == ncclSuccess
-                                           : cudaFree(data) == cudaSuccess);
+  const auto release = [data = data_, device = device_, nccl_free = nccl_free_] {
+    if (nccl_free == nullptr) return static_cast<void>(cudaFree(data));
+    // Unlike cudaFree, NCCL unmaps the memory without waiting for the kernels that use it.
+    const device_guard guard(device);
+    static_cast<void>(cudaDeviceSynchronize());
+    static_cast<void>(nccl_free(data));
   };
   try {
     if (stream_) {
@@ -32,10 +63,7 @@ device_memory::~device_memory() {
 }
 
 device_memory::device_memory(std::size_t bytes, bool from_nccl, stream_share stream)
-    : stream_(std::move(stream)) {
-  if (bytes == 0) return;
-  device_ = current_device();
-  bytes_ = bytes;
+    : bytes_(bytes), device_(current_device()), stream_(std::move(stream)) {
   try {
     if (stream_) {
       check_cuda("cudaMallocAsync", cudaMallocAsync(&data_, bytes, stream_.get()));

@@ -85,7 +85,8 @@ void barrier_on_all(std::span<const nccl_backend> ranks, std::source_location wh
   if (!is_first) enqueue_barrier(ranks, c);
   synchronize_all(ranks, where);
   const std::vector<nccl_state*> states = states_of(ranks);
-  if (is_first) fail_together(states, [&] { run_first_barrier(states, c); });
+  if (is_first) return fail_together(states, [&] { run_first_barrier(states, c); });
+  for (nccl_state* state : states) require_barrier_has_run(*state, c);
 }
 
 void make_connections(const nccl_backend& b, const call& c, std::span<const std::size_t> sizes,

@@ -45,7 +45,6 @@ constexpr ncclRedOp_t to_nccl(op_code op) {
 
 template <>
 struct op_traits<ncclRedOp_t> : plain_op<op_code::run_time> {
-  template <class T>
   static constexpr reduction erase(ncclRedOp_t op) {
     return {.code = static_cast<unsigned>(op) <= ncclAvg ? static_cast<op_code>(op) : code};
   }

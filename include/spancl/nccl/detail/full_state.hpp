@@ -2,6 +2,7 @@
 
 #include <spancl/core/detail/leak.hpp>
 #include <spancl/nccl/detail/backend.hpp>
+#include <spancl/nccl/detail/bare_group.hpp>
 #include <spancl/nccl/detail/completion_tracker.hpp>
 #include <spancl/nccl/detail/teardown.hpp>
 
@@ -66,12 +67,26 @@ class full_state final : public nccl_state {
 
   void run_and_wait(cudaStream_t stream, staged_launch<nccl_backend> launch, const call& c,
                     input in, output out) override {
-    if (!may_block_in_launch(c)) {
+    mark_unwritten(c, out);
+    if (may_block_in_launch(c)) {
+      run_first(stream, launch, c, in, out);
+    } else {
       const nccl_backend backend(*this, stream);
       backend.complete(launch(backend, c, in, out));
       wait(stream, c);
-      return;
     }
+    if (looks_unwritten(c, out)) require_no_bare_group(*this, c);
+  }
+
+  void mark_closed() override {
+    is_closed_ = true;
+    completions_.reset();
+    nccl_state::mark_closed();
+  }
+
+ private:
+  void run_first(cudaStream_t stream, staged_launch<nccl_backend> launch, const call& c, input in,
+                 output out) {
     // Earlier work first: once a thread is stuck inside NCCL, it could not be stopped.
     wait(stream, c);
     confirm(1);
@@ -88,13 +103,6 @@ class full_state final : public nccl_state {
     wait(own.get(), c);
   }
 
-  void mark_closed() override {
-    is_closed_ = true;
-    completions_.reset();
-    nccl_state::mark_closed();
-  }
-
- private:
   static void let_go(std::shared_ptr<full_state> state) noexcept {
     nccl_state* const only = state.get();
     if (state->is_inherited()) {

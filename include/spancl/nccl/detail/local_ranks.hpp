@@ -4,6 +4,7 @@
 
 #include <spancl/collectives/barrier.hpp>
 #include <spancl/nccl/detail/backend.hpp>
+#include <spancl/nccl/detail/bare_group.hpp>
 #include <spancl/nccl/detail/waits.hpp>
 
 #include <algorithm>
@@ -93,11 +94,17 @@ inline void run_first_barrier(std::span<nccl_state* const> states, const call& c
 inline void enqueue_barrier(std::span<const nccl_backend> ranks, const call& c) {
   open_batch batch;
   for (const nccl_backend& one : ranks) {
-    std::byte* token = one.stage(c, 1);
+    std::byte* token = one.stage(c, 2);
     *token = std::byte{0};
-    submit<operation::barrier>(one, c, input{token, 1}, output{token, 1});
+    mark_unwritten(c, {token + 1, 1});
+    submit<operation::barrier>(one, c, input{token, 1}, output{token + 1, 1});
   }
   batch.launch(c);
+}
+
+/// Follows the wait for `enqueue_barrier`.
+inline void require_barrier_has_run(nccl_state& state, const call& c) {
+  if (looks_unwritten(c, {state.handle->staging.data() + 1, 1})) require_no_bare_group(state, c);
 }
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

@@ -170,11 +170,7 @@ class nccl_state : public communicator_state {
     long_groups.begin_batch();
   }
 
-  void drop_batch() noexcept override {
-    // NCCL cannot cancel a group, but after any error in one, its end drops all that is queued.
-    static_cast<void>(api().all_reduce(nullptr, nullptr, 0, ncclUint8, ncclSum, nullptr, nullptr));
-    static_cast<void>(api().group_end());
-  }
+  void drop_batch() noexcept override { static_cast<void>(api().drop_group()); }
 
   bool close_batch(const call& c) override {
     const ncclResult_t result = api().group_end();

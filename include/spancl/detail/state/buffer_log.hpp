@@ -1,0 +1,106 @@
+#pragma once
+
+#include <spancl/core/detail/blocks.hpp>
+#include <spancl/core/detail/call.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <source_location>
+#include <span>
+#include <vector>
+
+namespace SPANCL_NAMESPACE::detail {
+
+struct byte_range {
+  std::uintptr_t begin = 0;
+  std::uintptr_t end = 0;
+
+  [[SPANCL_DETAIL_INLINE]] static byte_range of(const void* data, std::size_t bytes) {
+    const auto first = reinterpret_cast<std::uintptr_t>(data);
+    return {first, first + bytes};
+  }
+
+  [[nodiscard]] std::size_t size() const { return end - begin; }
+  [[nodiscard]] bool empty() const { return begin == end; }
+  [[nodiscard]] bool overlaps(byte_range other) const {
+    return begin < other.end && other.begin < end && !empty() && !other.empty();
+  }
+};
+
+/// Memory that a call in a batch reads and writes. Either side may be empty.
+struct buffer_use {
+  enum class purpose : std::uint8_t { moving, reducing, scratch, factor };
+
+  byte_range in;
+  byte_range out;
+  std::source_location where;
+  operation kind;
+  purpose what;
+
+  template <class InByte, class OutByte>
+  [[SPANCL_DETAIL_INLINE]] static buffer_use of(const call& c, block<InByte> in,
+                                                block<OutByte> out) {
+    return {byte_range::of(in.data, in.count * c.type.size),
+            byte_range::of(out.data, out.count * c.type.size), c.where, c.kind,
+            c.op.code == op_code::none ? purpose::moving : purpose::reducing};
+  }
+
+  // In place, a reduction writes the bytes that its two sides share. Any other call only reads
+  // them, as the root of a broadcast does. So no byte is both read and written.
+
+  template <class Visit>
+  void for_each_read(Visit visit) const {
+    visit_apart(in, what == purpose::reducing, out, visit);
+  }
+
+  template <class Visit>
+  void for_each_written(Visit visit) const {
+    visit_apart(out, what != purpose::reducing, in, visit);
+  }
+
+ private:
+  template <class Visit>
+  static void visit_apart(byte_range side, bool yields, byte_range other, Visit visit) {
+    if (yields && side.overlaps(other)) {
+      if (side.begin < other.begin) visit(byte_range{side.begin, other.begin});
+      if (other.end >= side.end) return;
+      side.begin = other.end;
+    }
+    if (!side.empty()) visit(side);
+  }
+};
+
+/// A communicator's uses of memory in the open batch. It keeps its room from batch to batch.
+class buffer_log {
+ public:
+  buffer_log() = default;
+  buffer_log(const buffer_log&) = delete;
+  buffer_log& operator=(const buffer_log&) = delete;
+
+  /// The fast path must not allocate, so this is false if the log is full.
+  [[nodiscard, SPANCL_DETAIL_INLINE]] bool try_add(const buffer_use& use) noexcept {
+    if (next_ == room_.end()) [[unlikely]]
+      return false;
+    *next_++ = use;
+    return true;
+  }
+
+  void add(const buffer_use& use) {
+    if (try_add(use)) return;
+    const auto used = std::ssize(room_);
+    room_.resize(2 * room_.size());
+    next_ = room_.begin() + used;
+    *next_++ = use;
+  }
+
+  [[nodiscard]] std::span<buffer_use> uses() noexcept { return {room_.begin(), next_}; }
+  void clear() noexcept { next_ = room_.begin(); }
+
+  static constexpr std::size_t usual_uses = 64;
+
+ private:
+  std::vector<buffer_use> room_ = std::vector<buffer_use>(usual_uses);
+  std::vector<buffer_use>::iterator next_ = room_.begin();
+};
+
+}  // namespace SPANCL_NAMESPACE::detail
