@@ -12,6 +12,7 @@ gpu_backend = executable(
   'suspend.cpp',
   'memory.cpp',
   'ordering.cpp',
+  'lifetimes.cpp',
   cpp_args: is_disabler(yaml_dep) ? [] : ['-DTEST_HAS_YAML'],
   dependencies: is_disabler(yaml_dep) ? [with_spy] : [with_spy, yaml_dep],
   override_options: as_one_unit,

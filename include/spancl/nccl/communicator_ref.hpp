@@ -15,13 +15,13 @@ namespace SPANCL_NCCL_NAMESPACE {
 ///
 /// Every `communicator` converts to one, and every collective accepts it. It is cheap to copy and
 /// is not a template, so it is the type for function parameters. It survives a move of the
-/// communicator, and its calls throw once that is closed. It must not be used after the
-/// communicator has been destroyed or assigned to.
+/// communicator, and its calls throw once that has been closed, destroyed or assigned to.
 class communicator_ref
-    : public detail::bases::nccl_communicator_base<communicator_ref, detail::nccl_state*> {
+    : public detail::bases::nccl_communicator_base<communicator_ref,
+                                                   detail::nccl_state::reference> {
  public:
   /// Returns a reference to the same communicator whose calls go on `stream`.
-  [[nodiscard]] communicator_ref on(cudaStream_t stream) const { return {*state_, stream}; }
+  [[nodiscard]] communicator_ref on(cudaStream_t stream) const { return {state(), stream}; }
 
  private:
   friend detail::access;
@@ -29,13 +29,13 @@ class communicator_ref
   friend class communicator;
 
   communicator_ref(detail::nccl_state& state, cudaStream_t stream)
-      : nccl_communicator_base(&state), stream_(stream) {
+      : nccl_communicator_base(detail::nccl_state::reference(state)), stream_(stream) {
     state.note_stream(stream);
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] detail::nccl_backend backend(
       detail::operation kind, std::source_location where) const {
-    state_->admit_reference(kind, where);
+    state(kind, where).admit_reference(kind, where);
     return {*state_, stream_};
   }
 

@@ -190,8 +190,6 @@ class device_buffer {
   }
 
  private:
-  friend detail::access;
-
   static std::size_t bytes_for(any_count size, std::source_location where) {
     if (size.is_negative() || size.value() > detail::largest_count / sizeof(T)) {
       detail::refuse_value("device_buffer", where, "cannot hold ", size, " elements");

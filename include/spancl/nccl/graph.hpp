@@ -4,6 +4,7 @@
 #include <spancl/detail/cuda/stream_capture.hpp>
 #include <spancl/detail/cuda/stream_fork.hpp>
 #include <spancl/nccl/communicator.hpp>
+#include <spancl/nccl/detail/captured_memory.hpp>
 
 #include <cuda_runtime_api.h>
 
@@ -18,7 +19,8 @@ namespace SPANCL_NCCL_NAMESPACE {
 ///
 /// It can be moved but not copied. NCCL's teardown waits for every graph that captured a
 /// communicator. So a graph keeps the handles that it uses alive, and graphs and communicators may
-/// go out of scope in any order. It does not keep buffers alive.
+/// go out of scope in any order. It does not keep buffers alive, but `launch` throws
+/// `argument_error` once a `device_buffer` that its calls use has been freed.
 class graph {
  public:
   /// Makes an empty graph.
@@ -47,6 +49,9 @@ class graph {
       throw argument_error(first.message(call, fork->refusal()));
     }
     for (const auto& member : contents_->members) member.state->require_usable(call);
+    if (const auto* freed = contents_->memory.find_freed()) {
+      throw argument_error(first.message(call, *freed + " has been freed since it was captured"));
+    }
     const detail::device_guard guard(contents_->device);
     // Recorded first, since the launch blocks if the queue is full.
     for (const auto& member : contents_->members) {
@@ -87,10 +92,12 @@ class graph {
     std::unique_ptr<CUgraphExec_st, destroy> executable;  // after the members, so destroyed first
     cudaStream_t stream;
     int device;
+    detail::captured_memory memory{};
   };
 
   graph(detail::stream_capture& capture, cudaStream_t stream, int device)
       : contents_(new contents{capture.members(), nullptr, stream, device}) {
+    contents_->memory = detail::captured_memory(capture.uses);
     contents_->executable.reset(capture.instantiate());
   }
 

@@ -40,12 +40,13 @@ class [[nodiscard]] registration {
     }
   };
 
-  registration(const detail::nccl_backend& backend, const detail::call& call, detail::input memory,
-               std::shared_ptr<const void> share) {
+  registration(const detail::nccl_backend& backend, const detail::call& call,
+               detail::input memory) {
     if (void* handle = detail::register_memory(backend, call, memory)) {
-      handle_ = {handle,
-                 {backend.state().keep_open(), std::move(share),
-                  call.kind == detail::operation::register_window}};
+      handle_ = {
+          handle,
+          {backend.state().keep_open(), detail::device_memory::holding(detail::address_of(memory)),
+           call.kind == detail::operation::register_window}};
     }
   }
 
@@ -66,8 +67,7 @@ registration register_buffer(const Comm& comm, Buffer&& memory,
     const auto backend = detail::backend_of(comm, kind, where);
     const auto given = detail::inspect<Buffer>(memory);
     const auto call = detail::call_for(backend, given.facts, {kind, where});
-    return detail::access::make<registration>(backend, call, given.from,
-                                              detail::access::memory_of(memory));
+    return detail::access::make<registration>(backend, call, given.from);
   } else {
     return {};
   }
@@ -87,8 +87,7 @@ registration register_window(const Comm& comm, Buffer&& memory,
     const auto backend = detail::backend_of(comm, kind, where);
     const auto given = detail::inspect<Buffer>(memory);
     const auto call = detail::call_for(backend, given.facts, {kind, where, given.from.count});
-    return detail::access::make<registration>(backend, call, given.from,
-                                              detail::access::memory_of(memory));
+    return detail::access::make<registration>(backend, call, given.from);
   } else {
     return {};
   }

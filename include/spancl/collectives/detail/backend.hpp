@@ -8,7 +8,6 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <source_location>
 #include <span>
 #include <type_traits>
@@ -128,13 +127,6 @@ struct access {
   [[SPANCL_DETAIL_INLINE]] static packed_blocks<Byte> place(Byte* data, const layout& blocks,
                                                             std::size_t element_size) {
     return {data, blocks.offsets_.get(), blocks.width_, element_size};
-  }
-
-  /// A share in the memory of one of the library's own buffers, and null for any other.
-  template <class Buffer>
-  static std::shared_ptr<const void> memory_of(const Buffer& buffer) {
-    if constexpr (requires { buffer.memory_->device(); }) return buffer.memory_;
-    return nullptr;
   }
 
   static bool is_even(const layout& blocks) { return blocks.is_even_; }

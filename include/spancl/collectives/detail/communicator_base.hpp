@@ -74,7 +74,7 @@ class communicator_base {
     return *state_;
   }
 
-  Pointer state_{};
+  Pointer state_;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail::bases

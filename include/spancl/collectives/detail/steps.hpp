@@ -12,13 +12,22 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
+/// Tells the thread's open batch and capture of a call's scratch.
+inline void note_scratch(communicator_state& state, const call& c, output scratch) {
+  const open_scopes open = state.scopes->find();
+  buffer_use use = buffer_use::of(c, input{}, scratch);
+  use.what = buffer_use::purpose::scratch;
+  if (open.batch != nullptr) state.in_batch.buffers.add(use);
+  if (open.capture != nullptr) open.capture->uses.push_back(use);
+}
+
 /// Runs each step at once.
 template <class Backend>
 class immediate_steps {
  public:
   immediate_steps(const Backend& b, const call& c) : backend_(b), call_(c) {}
 
-  void use_scratch(output /*scratch*/) const {}
+  void use_scratch(output scratch) const { note_scratch(backend_.state(), call_, scratch); }
 
   template <class Work>
   void local(Work work) const {
@@ -48,12 +57,7 @@ class batched_steps {
   batched_steps(const Backend& b, const call& c, step_queue& queue)
       : backend_(b), call_(c), queue_(queue) {}
 
-  /// No other call of the batch may touch it.
-  void use_scratch(output scratch) const {
-    buffer_use use = buffer_use::of(call_, input{}, scratch);
-    use.what = buffer_use::purpose::scratch;
-    backend_.state().in_batch.buffers.add(use);
-  }
+  void use_scratch(output scratch) const { note_scratch(backend_.state(), call_, scratch); }
 
   template <class Work>
   void local(Work work) const {

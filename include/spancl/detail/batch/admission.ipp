@@ -52,8 +52,12 @@ inline std::string memory_fault(const communicator_state& state, const call& c, 
 void admit(communicator_state& state, const call& c, const operand& in, const operand& out,
            open_scopes open) {
   if (state.settings.checked) check_call(state, c, in, out, open.batch);
-  if (open.batch != nullptr) open.batch->add(state, c, in, out);
-  if (open.capture != nullptr) open.capture->keep(state, c);
+  if (open.batch != nullptr) open.batch->add(state, c, in, out, open);
+  if (open.capture != nullptr) {
+    open.capture->keep(state, c);
+    for_each_use(c, in, out, state.rank, state.size,
+                 [&](const buffer_use& use) { open.capture->uses.push_back(use); });
+  }
   state.history.record(c, open.capture != nullptr);
 }
 

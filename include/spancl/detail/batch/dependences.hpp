@@ -1,6 +1,6 @@
 #pragma once
 
-// A batch's calls run at once, so none may write what another reads or writes. `for_each_use`
+// A batch's calls run at once, so none may write what another reads or writes. `all_uses`
 // calls its argument with each use and its communicator.
 
 #include <spancl/detail/state/communicator_state.hpp>
@@ -8,18 +8,17 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
 /// An address that one call writes and another uses, found in O(n log n). `written` is only room.
-template <class ForEachUse>
-std::optional<std::uintptr_t> find_contested_address(ForEachUse for_each_use,
+template <class AllUses>
+std::optional<std::uintptr_t> find_contested_address(AllUses all_uses,
                                                      std::vector<byte_range>& written) {
   written.clear();
-  for_each_use([&](const buffer_use& use, auto& /*state*/) {
-    use.for_each_written([&](byte_range one) { written.push_back(one); });
+  all_uses([&](const buffer_use& use, auto& /*state*/) {
+    use.for_each_written([&](const byte_range& one) { written.push_back(one); });
   });
   if (written.empty()) return std::nullopt;
   std::sort(written.begin(), written.end(),
@@ -31,8 +30,8 @@ std::optional<std::uintptr_t> find_contested_address(ForEachUse for_each_use,
 
   const byte_range span{written.front().begin, written.back().end};
   std::optional<std::uintptr_t> found;
-  for_each_use([&](const buffer_use& use, auto& /*state*/) {
-    if (!use.in.overlaps(span)) return;
+  all_uses([&](const buffer_use& use, auto& /*state*/) {
+    if (use.in.end <= span.begin || span.end <= use.in.begin) return;
     use.for_each_read([&](byte_range read) {
       const auto next = std::partition_point(written.begin(), written.end(),
                                              [&](byte_range one) { return one.end <= read.begin; });
@@ -48,24 +47,14 @@ struct memory_user {
   communicator_state* state = nullptr;
   const buffer_use* use = nullptr;
   bool writes = false;
-
-  [[nodiscard]] const char* role() const {
-    if (use->what == buffer_use::purpose::scratch) return "scratch";
-    return use->what == buffer_use::purpose::factor ? "factor" : writes ? "output" : "input";
-  }
-
-  /// "the output of the recv at halo.cu:12"
-  [[nodiscard]] std::string describe() const {
-    return concat("the ", role(), " of the ", name_of(use->kind), " at ", use->where);
-  }
 };
 
 /// The first call that writes to `range`, or with `or_reads` reads it, apart from that of `other`.
-template <class ForEachUse>
-memory_user find_user(ForEachUse for_each_use, byte_range range, bool or_reads,
+template <class AllUses>
+memory_user find_user(AllUses all_uses, byte_range range, bool or_reads,
                       const buffer_use* other = nullptr) {
   memory_user found;
-  for_each_use([&](const buffer_use& use, communicator_state& state) {
+  all_uses([&](const buffer_use& use, communicator_state& state) {
     if (found.use != nullptr || &use == other) return;
     const auto note_as = [&](bool writes) {
       return [&, writes](byte_range one) {

@@ -18,7 +18,7 @@ namespace SPANCL_NAMESPACE::detail {
 /// launched, it is dropped.
 class open_batch {
  public:
-  open_batch() { this_thread.batch = this; }
+  open_batch() { set_scope(&open_scopes::batch, this); }
   open_batch(const open_batch&) = delete;
   open_batch& operator=(const open_batch&) = delete;
 
@@ -41,27 +41,18 @@ class open_batch {
   }
 
   /// Notes a call that the body has made.
-  void add(communicator_state& state, const call& c, const operand& in, const operand& out) {
+  void add(communicator_state& state, const call& c, const operand& in, const operand& out,
+           const open_scopes& open) {
     add(state);
     batch_entry& entry = state.in_batch;
     entry.has_work_.store(true, relaxed);
-    const open_scopes open = state.scopes->find();
     entry.takes_calls_unseen_ = open.capture == nullptr && open.fork == nullptr;
     if (is_point_to_point(c.kind) && c.peer == state.rank) {
       (c.kind == operation::send ? entry.sends_to_itself_ : entry.receives_from_itself_)
           .push_back(entry.buffers.uses().size());
     }
-    // Only this rank's own blocks can be in place.
-    entry.buffers.add(buffer_use::of(c, in[state.rank], out[state.rank]));
-    for (int rank = 0; rank < state.size && (in.is_list() || out.is_list()); ++rank) {
-      if (rank == state.rank) continue;
-      entry.buffers.add(buffer_use::of(c, in.is_list() ? in[rank] : input{},
-                                       out.is_list() ? out[rank] : input{}));
-    }
-    if (c.op.device_factor != nullptr) {
-      const auto factor = byte_range::of(c.op.device_factor, bytes_in(c.type.type));
-      entry.buffers.add({factor, {}, c.where, c.kind, buffer_use::purpose::factor});
-    }
+    for_each_use(c, in, out, state.rank, state.size,
+                 [&](const buffer_use& use) { entry.buffers.add(use); });
   }
 
   /// The first call so far that writes to `range`, or with `or_reads` reads it.
@@ -146,7 +137,7 @@ class open_batch {
 
   void leave() noexcept {
     if (std::exchange(has_left_, true)) return;
-    this_thread.batch = nullptr;
+    set_scope(&open_scopes::batch, nullptr);
     for_each([](auto& state) { state.scopes->leave(&open_scopes::batch); });
   }
 
@@ -201,12 +192,13 @@ class open_batch {
   [[noreturn, gnu::cold, gnu::noinline]] void refuse_dependence(byte_range contested) {
     const memory_user first = user_of(contested, true);
     refuse(user_of(contested, first.writes, first.use),
-           concat(" overlaps ", first.describe(), " in the same group, whose calls run at once"));
+           concat(" overlaps ", first.use->describe(first.writes),
+                  " in the same group, whose calls run at once"));
   }
 
   [[noreturn]] void refuse(const memory_user& user, const std::string& fault) {
     const call made{.kind = user.use->kind, .where = user.use->where};
-    const std::string cause = concat("its ", user.role(), fault);
+    const std::string cause = concat("its ", user.use->role(user.writes), fault);
     if (is_compared(*user.state, made)) note_refusal(*user.state, made, cause);
     throw argument_error(user.state->message(made, cause));
   }

@@ -27,7 +27,7 @@ class stream_capture final : open_capture {
     check_cuda("cudaStreamBeginCapture",
                cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
     open_capture* const self = this;
-    outer_ = std::exchange(this_thread.capture, self);
+    outer_ = set_scope(&open_scopes::capture, self);
     shared_outer_ = state.scopes->enter(&open_scopes::capture, self);
   }
 
@@ -36,7 +36,7 @@ class stream_capture final : open_capture {
 
   ~stream_capture() {
     members_.front().state->scopes->leave(&open_scopes::capture, shared_outer_);
-    this_thread.capture = outer_;
+    set_scope(&open_scopes::capture, outer_);
     if (!has_ended_ && cudaStreamEndCapture(stream_, &graph_) != cudaSuccess) {
       static_cast<void>(cudaGetLastError());
     }
@@ -53,6 +53,8 @@ class stream_capture final : open_capture {
   }
 
   [[nodiscard]] const std::vector<graph_member>& members() const { return members_; }
+
+  using open_capture::uses;
 
  private:
   void keep(communicator_state& state, const call& c) override {

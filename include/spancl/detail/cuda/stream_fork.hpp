@@ -5,7 +5,6 @@
 
 #include <source_location>
 #include <string>
-#include <utility>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -20,7 +19,7 @@ class open_fork {
         side_(side),
         where_(where),
         outer_(scopes.find().fork),
-        own_outer_(std::exchange(this_thread.fork, this)),
+        own_outer_(set_scope(&open_scopes::fork, this)),
         shared_outer_(scopes.enter(&open_scopes::fork, this)) {}
 
   open_fork(const open_fork&) = delete;
@@ -28,7 +27,7 @@ class open_fork {
 
   ~open_fork() {
     scopes_.leave(&open_scopes::fork, shared_outer_);
-    this_thread.fork = own_outer_;
+    set_scope(&open_scopes::fork, own_outer_);
   }
 
   /// True for a stream of this fork, or of one around it.

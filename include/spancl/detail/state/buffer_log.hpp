@@ -2,11 +2,13 @@
 
 #include <spancl/core/detail/blocks.hpp>
 #include <spancl/core/detail/call.hpp>
+#include <spancl/core/detail/text.hpp>
 
 #include <cstddef>
 #include <cstdint>
 #include <source_location>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -27,7 +29,7 @@ struct byte_range {
   }
 };
 
-/// Memory that a call in a batch reads and writes. Either side may be empty.
+/// Memory that a call in a batch or a graph reads and writes. Either side may be empty.
 struct buffer_use {
   enum class purpose : std::uint8_t { moving, reducing, scratch, factor };
 
@@ -45,6 +47,16 @@ struct buffer_use {
             c.op.code == op_code::none ? purpose::moving : purpose::reducing};
   }
 
+  [[nodiscard]] const char* role(bool writes) const {
+    if (what == purpose::scratch) return "scratch";
+    return what == purpose::factor ? "factor" : writes ? "output" : "input";
+  }
+
+  /// "the output of the recv at halo.cu:12"
+  [[nodiscard]] std::string describe(bool writes) const {
+    return concat("the ", role(writes), " of the ", name_of(kind), " at ", where);
+  }
+
   // In place, a reduction writes the bytes that its two sides share. Any other call only reads
   // them, as the root of a broadcast does. So no byte is both read and written.
 
@@ -60,15 +72,31 @@ struct buffer_use {
 
  private:
   template <class Visit>
-  static void visit_apart(byte_range side, bool yields, byte_range other, Visit visit) {
-    if (yields && side.overlaps(other)) {
-      if (side.begin < other.begin) visit(byte_range{side.begin, other.begin});
-      if (other.end >= side.end) return;
-      side.begin = other.end;
-    }
-    if (!side.empty()) visit(side);
+  static void visit_apart(const byte_range& side, bool yields, const byte_range& other,
+                          Visit visit) {
+    if (side.empty()) return;
+    if (!yields || other.end <= side.begin || side.end <= other.begin) return visit(side);
+    if (side.begin < other.begin) visit(byte_range{side.begin, other.begin});
+    if (other.end < side.end) visit(byte_range{other.end, side.end});
   }
 };
+
+/// Gives `visit` all that a call on `rank` of `ranks` uses, apart from its scratch.
+template <class Visit>
+void for_each_use(const call& c, const operand& in, const operand& out, int rank, int ranks,
+                  Visit visit) {
+  // Only this rank's own blocks can be in place.
+  visit(buffer_use::of(c, in[rank], out[rank]));
+  for (int other = 0; (in.is_list() || out.is_list()) && other < ranks; ++other) {
+    if (other == rank) continue;
+    visit(buffer_use::of(c, in.is_list() ? in[other] : input{},
+                         out.is_list() ? out[other] : input{}));
+  }
+  if (c.op.device_factor != nullptr) {
+    const auto factor = byte_range::of(c.op.device_factor, bytes_in(c.type.type));
+    visit(buffer_use{factor, {}, c.where, c.kind, buffer_use::purpose::factor});
+  }
+}
 
 /// A communicator's uses of memory in the open batch. It keeps its room from batch to batch.
 class buffer_log {

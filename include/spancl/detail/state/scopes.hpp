@@ -1,22 +1,24 @@
 #pragma once
 
-#include <spancl/core/detail/macros.hpp>
+#include <spancl/detail/state/buffer_log.hpp>
 
 #include <atomic>
-#include <cstdint>
+#include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
 class communicator_state;
 class open_batch;
 class open_fork;
-struct call;
 
 /// Hears of each communicator that is used while the library captures a graph.
 class open_capture {
  public:
   virtual void keep(communicator_state& state, const call& c) = 0;
+
+  std::vector<buffer_use> uses;  // of the calls so far
 
  protected:
   ~open_capture() = default;
@@ -31,6 +33,17 @@ struct open_scopes {
 
 // Visible, so that a program and its shared objects normally have one copy.
 [[gnu::visibility("default")]] inline constinit thread_local open_scopes this_thread{};
+// Not zero if `this_thread` holds any, so that the fast path has one word to read.
+[[gnu::visibility("default")]] inline constinit thread_local unsigned this_thread_has_scope = 0;
+
+/// Changes `this_thread`, and returns the scope of that kind that it held.
+template <class Scope>
+Scope* set_scope(Scope* open_scopes::* kind, std::type_identity_t<Scope*> scope) noexcept {
+  Scope* const outer = std::exchange(this_thread.*kind, scope);
+  this_thread_has_scope =
+      this_thread.batch != nullptr || this_thread.capture != nullptr || this_thread.fork != nullptr;
+  return outer;
+}
 
 /// Finds the open scopes for a communicator and all that descend from it.
 ///
@@ -40,9 +53,7 @@ class scope_finder {
  public:
   /// False if `find` would find nothing.
   [[nodiscard, SPANCL_DETAIL_INLINE]] bool may_find_any() const noexcept {
-    const auto bits = [](const void* scope) { return reinterpret_cast<std::uintptr_t>(scope); };
-    return (entered_.load(std::memory_order_relaxed) | bits(this_thread.batch) |
-            bits(this_thread.capture) | bits(this_thread.fork)) != 0;
+    return (entered_.load(std::memory_order_relaxed) | this_thread_has_scope) != 0;
   }
 
   [[nodiscard]] open_scopes find() const noexcept {

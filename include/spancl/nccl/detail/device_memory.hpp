@@ -4,6 +4,7 @@
 #include <spancl/nccl/detail/api.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <source_location>
 
@@ -18,6 +19,9 @@ class device_memory {
   SPANCL_DETAIL_ENTRY static std::shared_ptr<device_memory> allocate(std::size_t bytes,
                                                                      bool from_nccl,
                                                                      stream_share stream = {});
+
+  /// The live memory that holds `address`, or null if that is not the library's.
+  SPANCL_DETAIL_ENTRY static std::shared_ptr<device_memory> holding(std::uintptr_t address);
 
   device_memory(const device_memory&) = delete;
   device_memory& operator=(const device_memory&) = delete;

@@ -6,11 +6,38 @@
 #include <spancl/nccl/detail/device_memory.hpp>
 
 #include <chrono>
+#include <cstdint>
 #include <exception>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <utility>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+/// All `device_memory`, by the address of its end.
+struct memory_directory {
+  struct entry {
+    std::uintptr_t begin;
+    std::weak_ptr<device_memory> memory;
+  };
+
+  static memory_directory& get() {
+    static auto* const only = new memory_directory;  // a buffer may be static too
+    return *only;
+  }
+
+  std::mutex mutex;
+  std::map<std::uintptr_t, entry> entries;
+};
+
+std::shared_ptr<device_memory> device_memory::holding(std::uintptr_t address) {
+  memory_directory& all = memory_directory::get();
+  const std::lock_guard lock(all.mutex);
+  const auto found = all.entries.upper_bound(address);
+  if (found == all.entries.end() || address < found->second.begin) return nullptr;
+  return found->second.memory.lock();
+}
 
 std::shared_ptr<device_memory> device_memory::allocate(std::size_t bytes, bool from_nccl,
                                                        stream_share stream) {
@@ -20,7 +47,16 @@ std::shared_ptr<device_memory> device_memory::allocate(std::size_t bytes, bool f
     std::unique_ptr<device_memory> last(memory);
     if (open_batch* const batch = this_thread.batch) batch->keep(std::move(last));
   };
-  return {new device_memory(bytes, from_nccl, std::move(stream)), let_go};
+  std::shared_ptr<device_memory> made(new device_memory(bytes, from_nccl, std::move(stream)),
+                                      let_go);
+  // What is allocated in a capture is the graph's, which allocates it again at each replay.
+  if (this_thread.capture == nullptr) {
+    const auto range = byte_range::of(made->data_, bytes);
+    memory_directory& all = memory_directory::get();
+    const std::lock_guard lock(all.mutex);
+    all.entries[range.end] = {range.begin, made};
+  }
+  return made;
 }
 
 void device_memory::await_users(bool is_for_writing, std::source_location where) const {
@@ -31,7 +67,7 @@ void device_memory::await_users(bool is_for_writing, std::source_location where)
   if (open_batch* const batch = this_thread.batch) {
     const memory_user user = batch->user_of(byte_range::of(data_, bytes_), is_for_writing);
     if (user.use != nullptr) {
-      refuse_value("device_buffer", where, "it is ", user.describe(),
+      refuse_value("device_buffer", where, "it is ", user.use->describe(user.writes),
                    ", which is launched only when grouped() ends");
     }
   }
@@ -40,6 +76,11 @@ void device_memory::await_users(bool is_for_writing, std::source_location where)
 }
 
 device_memory::~device_memory() {
+  {
+    memory_directory& all = memory_directory::get();
+    const std::lock_guard lock(all.mutex);
+    all.entries.erase(byte_range::of(data_, bytes_).end);
+  }
   const auto release = [data = data_, device = device_, nccl_free = nccl_free_] {
     if (nccl_free == nullptr) return static_cast<void>(cudaFree(data));
     // Unlike cudaFree, NCCL unmaps the memory without waiting for the kernels that use it.

@@ -114,7 +114,8 @@ void deregister_memory(nccl_state& state, void* handle, bool is_window) noexcept
   if (state.failed() || state.is_inherited()) return;
   report_instead_of_throwing([&] {
     const call c{.kind = operation::close};
-    if (is_window) drain(state, c, state.new_deadline());  // NCCL unmaps it under its kernels
+    // NCCL would unmap it under its kernels.
+    if (is_window || state.may_have_work_in_flight()) drain(state, c, state.new_deadline());
     run_bounded(state, c, [held = state.handle, handle, is_window] {
       const auto deregister = is_window ? held->api.deregister_window : held->api.deregister_buffer;
       held->api.check("deregistering", deregister(held->get(), handle));

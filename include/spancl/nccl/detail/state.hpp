@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/detail/backend.hpp>
+#include <spancl/core/detail/leak.hpp>
 #include <spancl/detail/batch/open_batch.hpp>
 #include <spancl/detail/cuda/runtime.hpp>
 #include <spancl/nccl/detail/connections.hpp>
@@ -39,6 +40,22 @@ class nccl_state : public communicator_state {
     // NCCL's shortcut for one rank does not switch devices.
     if (size == 1 || watches_completion()) health.force_slow_path();
   }
+
+  nccl_state(const nccl_state&) = delete;
+  nccl_state& operator=(const nccl_state&) = delete;
+  ~nccl_state() override { self_ = nullptr; }
+
+  /// A pointer that is trivial to copy, and yet becomes null when the state is destroyed.
+  class reference {
+   public:
+    explicit reference(nccl_state& state) : cell_(&state.self_) {}
+    explicit operator bool() const { return *cell_ != nullptr; }
+    nccl_state& operator*() const { return **cell_; }
+    nccl_state* operator->() const { return *cell_; }
+
+   private:
+    nccl_state* const* cell_;
+  };
 
   /// Throws during a capture.
   virtual void require_may_block(cudaStream_t stream, const call& c) const = 0;
@@ -104,6 +121,11 @@ class nccl_state : public communicator_state {
   void set_blocking(bool value) {
     is_blocking_ = value;
     if (!value) health.force_slow_path();
+  }
+
+  /// A wait confirms only the calls on its own stream.
+  [[nodiscard]] bool may_have_work_in_flight() const {
+    return history.recorded() != progress.confirmed() || progress.has_several_streams();
   }
 
   /// Then it is launched from another thread, with a deadline.
@@ -252,6 +274,7 @@ class nccl_state : public communicator_state {
   }
 
   std::optional<bool> is_blocking_;  // NCCL cannot be asked, so for a foreign handle it is learnt
+  nccl_state*& self_ = leak(this);   // one word outlives every reference
   bool takes_references_ = true;
   bool has_met_per_thread_stream_ = false;
   std::optional<cudaStream_t> first_stream_;
