@@ -117,7 +117,7 @@ template <class Byte, class OtherByte>
                                               block<OtherByte> other) {
   // With unsigned wrap-around, one comparison tells whether `one` ends after `other` starts and
   // starts before it ends.
-  const std::uintptr_t reach = address_of(one) + (one.count * c.type.size) - address_of(other);
+  const std::uintptr_t reach = (address_of(one) - address_of(other)) + (one.count * c.type.size);
   if (reach - 1 >= ((one.count + other.count) * c.type.size) - 1) [[likely]]
     return false;
   return one.count != 0 && other.count != 0;

@@ -63,10 +63,7 @@ template <class Backend>
   }
   const std::optional<file_names::id> file = state.history.file_of(c);
   if (file && state.scopes->may_find_any()) [[unlikely]] {
-    if (!may_join_batch || !state.in_batch.takes_calls_unseen() ||
-        !state.in_batch.buffers.try_add(buffer_use::of(c, in, out))) {
-      return std::nullopt;
-    }
+    if (!may_join_batch || !state.in_batch.buffers.try_add(c, in, out)) return std::nullopt;
   }
   return file;
 }

@@ -8,27 +8,28 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
-#include <vector>
+#include <span>
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// An address that one call writes and another uses, found in O(n log n). `written` is only room.
+/// An address that one call writes and another uses, found in O(n log n). `room` has two entries
+/// for each use.
 template <class AllUses>
-std::optional<std::uintptr_t> find_contested_address(AllUses all_uses,
-                                                     std::vector<byte_range>& written) {
-  written.clear();
+std::optional<std::uintptr_t> find_contested_address(AllUses all_uses, std::span<byte_range> room) {
+  auto last = room.begin();
   all_uses([&](const buffer_use& use, auto& /*state*/) {
-    use.for_each_written([&](const byte_range& one) { written.push_back(one); });
+    use.for_each_written([&](const byte_range& one) { *last++ = one; });
   });
+  const std::span written(room.begin(), last);
   if (written.empty()) return std::nullopt;
   std::sort(written.begin(), written.end(),
             [](const byte_range& a, const byte_range& b) { return a.begin < b.begin; });
-  const auto twice =
-      std::adjacent_find(written.begin(), written.end(),
-                         [](const byte_range& a, const byte_range& b) { return b.begin < a.end; });
-  if (twice != written.end()) return twice[1].begin;
+  byte_range span{written.front().begin, 0};
+  for (const byte_range& one : written) {
+    if (one.begin < span.end) return one.begin;
+    span.end = one.end;
+  }
 
-  const byte_range span{written.front().begin, written.back().end};
   std::optional<std::uintptr_t> found;
   all_uses([&](const buffer_use& use, auto& /*state*/) {
     if (use.in.end <= span.begin || span.end <= use.in.begin) return;

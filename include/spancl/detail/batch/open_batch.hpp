@@ -27,7 +27,8 @@ class open_batch {
     while (unclosed_ != nullptr) next_unclosed().drop_batch();
     while (first_) {
       batch_entry& entry = first_->in_batch;
-      entry.is_member_ = entry.takes_calls_unseen_ = false;
+      entry.is_member_ = false;
+      entry.buffers.clear();
       entry.is_open_.store(false, relaxed);
       first_->progress.begin(activity::none);
       if (!is_launched_) fail_dropped(*first_);
@@ -46,13 +47,13 @@ class open_batch {
     add(state);
     batch_entry& entry = state.in_batch;
     entry.has_work_.store(true, relaxed);
-    entry.takes_calls_unseen_ = open.capture == nullptr && open.fork == nullptr;
     if (is_point_to_point(c.kind) && c.peer == state.rank) {
       (c.kind == operation::send ? entry.sends_to_itself_ : entry.receives_from_itself_)
           .push_back(entry.buffers.uses().size());
     }
     for_each_use(c, in, out, state.rank, state.size,
                  [&](const buffer_use& use) { entry.buffers.add(use); });
+    entry.buffers.open_to_fast_path(open.capture == nullptr && open.fork == nullptr);
   }
 
   /// The first call so far that writes to `range`, or with `or_reads` reads it.
@@ -127,7 +128,6 @@ class open_batch {
     batch_entry& entry = state.in_batch;
     entry.is_member_ = true;
     entry.is_open_.store(true, relaxed);
-    entry.buffers.clear();
     entry.sends_to_itself_.clear();
     entry.receives_from_itself_.clear();
     entry.next_ = std::exchange(first_, state.keep_open());
@@ -146,12 +146,19 @@ class open_batch {
       throw backend_error(first_->message(
           c, "nothing was launched, because an exception left an inner grouped() body"));
     }
+    std::size_t uses = 0;
     for_each([&](auto& state) {
       if (state.in_batch.has_work()) state.require_usable(c);
-      match_own_transfers(state, c);
+      if (!state.in_batch.sends_to_itself_.empty() ||
+          !state.in_batch.receives_from_itself_.empty()) {
+        match_own_transfers(state, c);
+      }
+      uses += state.in_batch.buffers.uses().size();
       if (state.settings.checked) require_alive(state);
     });
-    if (const auto address = find_contested_address(all_uses{this}, first_->in_batch.written_)) {
+    std::vector<byte_range>& room = first_->in_batch.written_;
+    if (room.size() < 2 * uses) room.resize(2 * uses);
+    if (const auto address = find_contested_address(all_uses{this}, room)) {
       refuse_dependence({*address, *address + 1});
     }
   }

@@ -19,7 +19,7 @@ class batch_entry {
     constexpr std::size_t usual_transfers = 16;
     sends_to_itself_.reserve(usual_transfers);
     receives_from_itself_.reserve(usual_transfers);
-    written_.reserve(buffer_log::usual_uses);
+    written_.resize(2 * buffer_log::usual_uses);
   }
 
   [[nodiscard]] bool is_member() const noexcept { return is_member_; }
@@ -27,9 +27,8 @@ class batch_entry {
   [[nodiscard]] bool is_open() const noexcept { return is_open_; }
   [[nodiscard]] bool has_work() const noexcept { return has_work_; }
 
-  /// The batch knows that it has work here, and no capture or overlap needs to hear of its calls.
-  [[nodiscard]] bool takes_calls_unseen() const noexcept { return takes_calls_unseen_; }
-
+  /// It is open to the fast path once the batch knows that it has work here, unless a capture or an
+  /// overlap needs to hear of each call.
   buffer_log buffers;
 
  private:
@@ -37,7 +36,6 @@ class batch_entry {
 
   std::shared_ptr<communicator_state> next_;  // the list also keeps its members from closing
   bool is_member_ = false;
-  bool takes_calls_unseen_ = false;
   std::atomic<bool> is_open_ = false;
   std::atomic<bool> has_work_ = false;
   std::vector<std::size_t> sends_to_itself_;  // indices into `buffers`

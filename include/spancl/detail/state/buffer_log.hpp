@@ -18,8 +18,8 @@ struct byte_range {
   std::uintptr_t end = 0;
 
   [[SPANCL_DETAIL_INLINE]] static byte_range of(const void* data, std::size_t bytes) {
-    const auto first = reinterpret_cast<std::uintptr_t>(data);
-    return {first, first + bytes};
+    return {reinterpret_cast<std::uintptr_t>(data),
+            reinterpret_cast<std::uintptr_t>(static_cast<const std::byte*>(data) + bytes)};
   }
 
   [[nodiscard]] std::size_t size() const { return end - begin; }
@@ -83,8 +83,9 @@ struct buffer_use {
 
 /// Gives `visit` all that a call on `rank` of `ranks` uses, apart from its scratch.
 template <class Visit>
-void for_each_use(const call& c, const operand& in, const operand& out, int rank, int ranks,
-                  Visit visit) {
+[[SPANCL_DETAIL_INLINE]] inline void for_each_use(const call& c, const operand& in,
+                                                  const operand& out, int rank, int ranks,
+                                                  Visit visit) {
   // Only this rank's own blocks can be in place.
   visit(buffer_use::of(c, in[rank], out[rank]));
   for (int other = 0; (in.is_list() || out.is_list()) && other < ranks; ++other) {
@@ -105,30 +106,39 @@ class buffer_log {
   buffer_log(const buffer_log&) = delete;
   buffer_log& operator=(const buffer_log&) = delete;
 
-  /// The fast path must not allocate, so this is false if the log is full.
-  [[nodiscard, SPANCL_DETAIL_INLINE]] bool try_add(const buffer_use& use) noexcept {
-    if (next_ == room_.end()) [[unlikely]]
+  /// For the fast path. False if the log is not open to it, or is full, since it must not allocate.
+  [[nodiscard, SPANCL_DETAIL_INLINE]] bool try_add(const call& c, input in, output out) noexcept {
+    if (next_ >= fast_end_) [[unlikely]]
       return false;
-    *next_++ = use;
+    *next_++ = buffer_use::of(c, in, out);
     return true;
   }
 
   void add(const buffer_use& use) {
-    if (try_add(use)) return;
-    const auto used = std::ssize(room_);
-    room_.resize(2 * room_.size());
-    next_ = room_.begin() + used;
+    if (next_ == room_.end()) grow();
     *next_++ = use;
   }
 
+  void open_to_fast_path(bool is_open) noexcept {
+    fast_end_ = is_open ? room_.end() : room_.begin();
+  }
+
   [[nodiscard]] std::span<buffer_use> uses() noexcept { return {room_.begin(), next_}; }
-  void clear() noexcept { next_ = room_.begin(); }
+  void clear() noexcept { next_ = fast_end_ = room_.begin(); }
 
   static constexpr std::size_t usual_uses = 64;
 
  private:
+  [[gnu::cold, gnu::noinline]] void grow() {
+    const auto used = std::ssize(room_);
+    room_.resize(2 * room_.size());
+    fast_end_ = room_.begin();
+    next_ = room_.begin() + used;
+  }
+
   std::vector<buffer_use> room_ = std::vector<buffer_use>(usual_uses);
   std::vector<buffer_use>::iterator next_ = room_.begin();
+  std::vector<buffer_use>::iterator fast_end_ = room_.begin();
 };
 
 }  // namespace SPANCL_NAMESPACE::detail
