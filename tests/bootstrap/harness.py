@@ -30,15 +30,19 @@ class Process(Child):
     def __init__(self, command: Sequence[str], variables: Mapping[str, object]) -> None:
         given = {name: str(value) for name, value in variables.items()}
         env = {**os.environ, "SPANCL_TIMEOUT": str(PATIENCE), **given}
-        super().__init__(command, env, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        pipe = subprocess.PIPE
+        super().__init__(command, env, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT)
 
     def line(self) -> str:
         assert self.stdout
         return bytes(self.stdout.readline()).decode().rstrip()
 
-    def ask(self) -> str:
+    def tell(self) -> None:
         assert self.stdin
         self.stdin.write(b"\n")
+
+    def ask(self) -> str:
+        self.tell()
         return self.line()
 
     def output(self) -> str:

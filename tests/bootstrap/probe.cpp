@@ -87,6 +87,23 @@ void survive() {
   report_sum(survivors);
 }
 
+/// Sums, and for each line of input connects anew and sums again.
+void reconnect() {
+  auto comm = spancl::connect();
+  report_sum(comm);
+  for (std::string line; std::getline(std::cin, line);) {
+    comm.abort();
+    comm = spancl::connect();
+    report_sum(comm);
+  }
+}
+
+/// Joins the job's server as one would a `tcp_store`.
+void visit() {
+  spancl::tcp_store::join("127.0.0.1", std::stoi(std::string(read_variable("MASTER_PORT"))),
+                          read_variable("TORCHELASTIC_RUN_ID"), 1ms);
+}
+
 void with_tcp_store() {
   const spancl::placement place = placement_from_variables();
   auto comm = spancl::connect(place, tcp_store_for(place.rank));
@@ -117,6 +134,8 @@ int main(int argc, char** argv) {
   const std::map<std::string, void (*)()> ways = {{"once", once},
                                                   {"often", often},
                                                   {"survive", survive},
+                                                  {"reconnect", reconnect},
+                                                  {"visit", visit},
                                                   {"tcp_store", with_tcp_store},
                                                   {"exchange", with_exchange},
                                                   {"count_lines", count_lines}};

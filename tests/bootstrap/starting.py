@@ -5,6 +5,7 @@ Usage: starting.py PROBE [WORD...]
 
 from __future__ import annotations
 
+import socket
 import sys
 import tempfile
 import time
@@ -42,6 +43,10 @@ def expect_sums(ranks: Sequence[Process], total: int, times: int = 1) -> None:
         output = process.output()
         assert output.splitlines() == [line] * times, output
         assert process.returncode == 0
+
+
+def name_of(process: Process) -> str:
+    return f'process {process.pid} on "{socket.gethostname()}"'
 
 
 def a_program_without_a_launcher_is_one_rank() -> None:
@@ -159,8 +164,51 @@ def two_jobs_on_one_port_never_meet() -> None:
 def a_repeated_rank_is_named() -> None:
     for ranks, repeated in (((0, 1, 1), 1), ((0, 0), 0)):
         job = new_job(len(ranks))
-        for process in [start(job, rank) for rank in ranks]:
-            expect(process.output(), "mismatch_error", f"one process claims rank {repeated}")
+        processes = [start(job, rank) for rank in ranks]
+        rivals = [name_of(process) for process in processes[1:]] if repeated else []
+        for process in processes:
+            expect(process.output(), "mismatch_error", f"claims rank {repeated}", *rivals)
+
+
+def a_running_job_refuses_other_processes_and_rank_0_says_so() -> None:
+    for job_id in ("", "guessed"):
+        job = new_job(2, TORCHELASTIC_RUN_ID=job_id)
+        ranks = [start(job, rank, "reconnect") for rank in range(2)]
+        for process in ranks:
+            expect(process.line(), "sum 2")
+        expect(start(job, 1, "visit").output(), "it lets in only the ranks of its job")
+        for rank, holder in enumerate(ranks):
+            surplus = start(job, rank)
+            both = f"claims rank {rank}: {name_of(holder)} and {name_of(surplus)}, which is refused"
+            expect(surplus.output(), "mismatch_error", both)
+            expect(ranks[0].line(), "spancl: more than one process", both)
+        for process in ranks:
+            process.tell()
+        for process in ranks:
+            expect(process.line(), "sum 2")
+
+
+def a_lost_rank_can_be_replaced() -> None:
+    for lose in (Process.kill, Process.stop):
+        job = new_job(2)
+        survivor, lost = (start(job, rank, "reconnect") for rank in range(2))
+        for process in (survivor, lost):
+            expect(process.line(), "sum 2")
+        lose(lost)
+        replacement = start(job, 1)
+        expect(survivor.ask(), "sum 2")
+        expect(replacement.line(), "sum 2")
+
+
+def a_rank_that_reached_the_last_server_still_has_all_its_time() -> None:
+    job = new_job(2, TORCHELASTIC_RUN_ID="probe")
+    old = start(job, 0, "count_lines")
+    expect(old.ask(), "count 1")
+    early, impatient = start(job, 1, SPANCL_TIMEOUT=16), start(job, 1, SPANCL_TIMEOUT=2.5)
+    time.sleep(0.5)
+    old.kill()
+    expect(impatient.output(), "timed out after 2500 ms: rank 0 never came")
+    expect_sums([start(job, 0), early], 2)
 
 
 def a_differing_world_size_is_named() -> None:
@@ -217,6 +265,9 @@ if __name__ == "__main__":
                 two_jobs_in_one_directory_never_meet,
                 two_jobs_on_one_port_never_meet,
                 a_repeated_rank_is_named,
+                a_running_job_refuses_other_processes_and_rank_0_says_so,
+                a_lost_rank_can_be_replaced,
+                a_rank_that_reached_the_last_server_still_has_all_its_time,
                 a_differing_world_size_is_named,
                 a_missing_variable_is_named,
                 too_few_descriptors_are_named,

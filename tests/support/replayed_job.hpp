@@ -163,8 +163,14 @@ class job {
     entry_list messages;
     std::vector<std::string> acknowledgements;
     for (int rank = 2; rank < ranks_; ++rank) {
-      const detail::follower_message message{
-          "", detail::random_token(), rank, rank, ranks_, {"terms"}, rank % 128 == 0 ? id : ""};
+      const detail::follower_message message{"",
+                                             detail::random_token(),
+                                             rank,
+                                             rank,
+                                             ranks_,
+                                             {"terms"},
+                                             rank % 128 == 0 ? id : "",
+                                             {"a-host-name", rank}};
       messages.emplace_back(keys.message(rank - 1), detail::encode(message));
       acknowledgements.push_back(keys.acknowledgement(message.follower));
     }

@@ -226,13 +226,16 @@ TEST_CASE("a rank that reached the previous program's rank 0 goes on to its own"
   launch.address = detail::local_endpoint(launch.job_id);
   const detail::deadline limit(60s);
 
-  auto server = std::make_unique<detail::store_server>(launch.address, launch.job_id);
-  const auto early = detail::open_launcher_store(launch, limit).shared;
+  auto server = std::make_unique<detail::store_server>(launch.address, launch.job_id,
+                                                       detail::store_clients::ranks);
+  const auto early = detail::open_launcher_store(launch, "world", limit).shared;
   auto value = std::async(std::launch::async, [&] { return early->get("key", 60s); });
   CHECK(server->writers() == 0);
   server.reset();
-  server = std::make_unique<detail::store_server>(launch.address, launch.job_id);
-  detail::open_launcher_store(launch, limit).shared->set("key", "new");
+  server = std::make_unique<detail::store_server>(launch.address, launch.job_id,
+                                                  detail::store_clients::ranks);
+  const auto late = detail::open_launcher_store(launch, "world", limit).shared;
+  late->set("key", "new");
   CHECK(value.get() == "new");
 
   // One that has written must not carry on in a store that has lost its writes.

@@ -248,12 +248,13 @@ TEST_CASE("a leader that is slow is not said to be lost") {
 TEST_CASE("a disagreement is named on every rank, and the next meeting works") {
   watched_store shared;
   SECTION("a repeated rank") {
+    const std::string own = detail::process_name::own().text();
     CHECK(outcome_of(shared, {{0, 3}, {1, 3}, {1, 3}}) ==
-          "mismatch: more than one process claims rank 11");
+          "mismatch: more than one process claims rank 11: " + own + " and " + own);
   }
   SECTION("a repeated leader") {
-    CHECK(outcome_of(shared, {{0, 3}, {0, 3}, {1, 3}}) ==
-          "mismatch: more than one process claims rank 10");
+    for (const std::string& outcome : meet(shared, {{0, 3}, {0, 3}, {1, 3}}))
+      CHECK_THAT(outcome, StartsWith("mismatch: more than one process claims rank 10"));
   }
   SECTION("the size") {
     CHECK(outcome_of(shared, {{0, 3}, {1, 3}, {2, 4}}) ==

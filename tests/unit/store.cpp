@@ -1,7 +1,6 @@
 #include "fuzz/store_fuzz.hpp"
 #include "support/scratch_directory.hpp"
 
-#include <spancl/bootstrap/detail/job_store.hpp>
 #include <spancl/bootstrap/detail/tcp/client.hpp>
 #include <spancl/bootstrap/detail/tcp/server.hpp>
 #include <spancl/bootstrap/directory_store.hpp>
@@ -111,26 +110,8 @@ TEST_CASE("every store reads, writes and erases many keys at once") {
   CHECK(stores.first->get_many({}).empty());
 }
 
-TEST_CASE("a job's store puts its prefix before every key") {
-  using values = std::vector<std::optional<std::string>>;
-  using keys = std::vector<std::string>;
-  const auto plain = tcp_store::serve(loopback, 0, "job");
-  const auto job =
-      detail::join_job_store({{loopback, plain->port()}, "job"}, detail::deadline(forever), "p/");
-  job->set("a", "1");
-  job->set_many(std::vector{std::pair("b"s, "2"s)});
-  CHECK(plain->get_many(keys{"p/a", "p/b", "a", "b"}) == values{"1", "2", {}, {}});
-  CHECK(job->get("b", 0ms) == "2");
-  CHECK(job->get_many(keys{"a", "p/a"}) == values{"1", {}});
-  CHECK(job->add("count", 2) == 2);
-  CHECK(plain->add("p/count", 1) == 3);
-  job->erase("a");
-  job->erase_many(keys{"b"});
-  CHECK(plain->get_many(keys{"p/a", "p/b"}) == values(2));
-}
-
 TEST_CASE("a full server refuses with ENOSPC, in a batch too, and goes on") {
-  detail::store_service service("job", 200);
+  detail::store_service service("job", detail::store_clients::any, 200);
   detail::store_service::session client;
   const std::string too_large = encode({frame_kind::set, 0, 0, "k", std::string(200, 'v')});
   client.input = hello("job");
@@ -271,7 +252,7 @@ TEST_CASE("a TCP store survives bad clients") {
 }
 
 TEST_CASE("a full server refuses a value, and takes it once there is room") {
-  detail::store_service service("job", 1000);
+  detail::store_service service("job", detail::store_clients::any, 1000);
   detail::store_service::session client;
   const auto answer_to = [&](const std::string& request) {
     std::vector<int> answered;
@@ -294,13 +275,15 @@ TEST_CASE("a full server refuses a value, and takes it once there is room") {
 TEST_CASE("mutated requests never confuse the server") {
   std::mt19937 random(2024);
   for (int round = 0; round < 1000; ++round) {
-    std::string bytes = random() % 4 == 0 ? hello("job") : "";
+    std::string bytes =
+        random() % 4 == 0 ? hello("job", {std::string(random() % 2, 'm'), 0, "", {}}) : "";
     for (int i = 0; i < 8; ++i) {
       bytes +=
           encode({static_cast<frame_kind>(2 + (random() % 6)),
                   static_cast<std::uint32_t>(random() % 3), static_cast<std::int64_t>(random() % 2),
                   random() % 2 == 0 ? "k" : "other", std::string(random() % 40, 'v')});
     }
+    bytes += encode({frame_kind::seal, 0, 1, {}, {}});
     for (auto flips = random() % 3; flips > 0; --flips) {
       bytes[random() % bytes.size()] = static_cast<char>(random());
     }

@@ -26,16 +26,16 @@ inline std::string encode(const frame& message) {
   return bytes;
 }
 
-inline std::string hello(std::string_view job) {
-  return encode(
-      {frame_kind::hello, 0, 0, spancl::detail::protocol_name, spancl::detail::digest(job)});
+inline std::string hello(std::string_view job, const spancl::detail::rank_claim& claim = {}) {
+  return encode({frame_kind::hello, 0, 0, spancl::detail::protocol_name,
+                 spancl::detail::digest(job) + spancl::detail::encode(claim)});
 }
 
 /// Gives `bytes` to a stranger's connection and to two clients', `piece` bytes at a time. Returns
 /// what the server sent to each of them, and last to a client that was waiting for the key "k".
 inline std::vector<std::string> play(std::string_view bytes, std::size_t piece) {
   constexpr std::size_t small_capacity = 1024;
-  store_service service("job", small_capacity);
+  store_service service("job", spancl::detail::store_clients::any, small_capacity);
   std::array<store_service::session, 4> sessions;
   std::vector<int> answered;
   const auto feed = [&](store_service::session& session, std::string_view input) {

@@ -19,8 +19,8 @@ namespace SPANCL_NAMESPACE::detail {
 /// What rank 0 tells the others. MPI sends it as bytes, so it holds zero-terminated text.
 struct store_announcement {
   std::array<char, 40> job_id{};
-  std::array<char, 32> prefix{};  // keeps communicators that share a server apart
-  std::array<char, 256> host{};   // empty if the store is in a directory
+  std::array<char, 32> meeting{};  // a secret, so that only these ranks can come to it
+  std::array<char, 256> host{};    // empty if the store is in a directory
   int port = 0;
   std::array<char, 512> failure{};
 };
@@ -49,7 +49,7 @@ inline opened_store prepare_store(store_announcement& announcement,
                                   const launcher_environment& place, const deadline& limit) {
   const std::string job_id = process_id();
   fill_text(announcement.job_id, job_id);
-  fill_text(announcement.prefix, random_token());
+  fill_text(announcement.meeting, random_token());
   if (read_variable("SPANCL_STORE").starts_with('/')) return {};
   require_descriptors_for(place.size);
   try {
@@ -60,7 +60,7 @@ inline opened_store prepare_store(store_announcement& announcement,
     server_place served = serve_in_this_process(plan.address, job_id);
     fill_text(announcement.host, plan.why_everywhere.empty() ? served.address.host : named.host);
     announcement.port = served.address.port;
-    return join_own_server(plan, std::move(served), limit, announcement.prefix.data());
+    return join_own_server(plan, std::move(served), announcement.meeting.data(), limit);
   } catch (const backend_error& failure) {
     throw config_error(concat(failure.what(), "; set SPANCL_STORE to an address of rank 0's host"));
   }
@@ -82,12 +82,12 @@ inline opened_store open_announced_store(const broadcast_group& group,
     throw config_error(concat("rank 0 has no store: ", announcement.failure.data()));
   }
   if (own.shared) return own;
-  const char* const prefix = announcement.prefix.data();
+  const char* const meeting = announcement.meeting.data();
   if (announcement.host.front() == '\0') {
-    return {std::make_shared<directory_store>(read_variable("SPANCL_STORE"), prefix)};
+    return {std::make_shared<directory_store>(read_variable("SPANCL_STORE"), meeting)};
   }
   server_place served{{announcement.host.data(), announcement.port}, announcement.job_id.data()};
-  return {join_job_store(std::move(served), limit, prefix)};
+  return {std::make_shared<job_store>(std::move(served), meeting, place.rank, limit)};
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -18,7 +18,7 @@ std::shared_ptr<nccl_state> connect_to_launcher(const connect_request& request) 
     const int device =
         select_device(launch.size == 1 ? launch.local_rank.value_or(0) : launch.local_rank);
     const job_start job(request, launch.rank, launch.size, {device});
-    return job.meet_in(open_launcher_store(launch, job.limit())).front();
+    return job.meet_in(open_launcher_store(launch, request.settings.name, job.limit())).front();
   });
 }
 
@@ -67,7 +67,7 @@ state_list connect_devices(const connect_request& request, const std::vector<int
     }
     const auto launch = read_launcher_environment();
     const job_start job(request, launch.rank, launch.size, devices);
-    return job.meet_in(open_launcher_store(launch, job.limit()));
+    return job.meet_in(open_launcher_store(launch, request.settings.name, job.limit()));
   });
 }
 

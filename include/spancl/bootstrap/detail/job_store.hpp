@@ -13,6 +13,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -29,7 +30,9 @@ namespace SPANCL_NAMESPACE::detail {
 class job_server {
  public:
   job_server(const endpoint& where, std::string job_id)
-      : requested_(where.text()), job_id_(std::move(job_id)), server_(where, job_id_) {}
+      : requested_(where.text()),
+        job_id_(std::move(job_id)),
+        server_(where, job_id_, store_clients::ranks) {}
 
   job_server(const job_server&) = delete;
   job_server& operator=(const job_server&) = delete;
@@ -77,13 +80,12 @@ class job_server {
 
 /// The `process_id` of the server of `job_id` at `where`, or nothing if there is none.
 inline std::string process_serving(const endpoint& where, std::string_view job_id) {
+  std::string process;
   try {
-    std::string process;
-    greet_server(where, job_id, deadline({}), &process);
-    return process;
-  } catch (const backend_error&) {
-    return "";
+    greet_server(where, job_id, {}, deadline({}), &process);
+  } catch (const backend_error&) {  // a job's server tells even those who claim no rank
   }
+  return process;
 }
 
 /// Where a job's server is.
@@ -120,25 +122,33 @@ inline void require_descriptors_for(int ranks) {
 /// One `connect`'s connection to the job's server.
 class job_store final : public bases::forwarding_store {
  public:
-  /// `prefix` goes before every key.
-  job_store(server_place place, const deadline& limit, std::string prefix)
-      : place_(std::move(place)), prefix_(std::move(prefix)) {
+  /// Those who give the same `meeting` share their keys.
+  job_store(server_place place, std::string_view meeting, int rank, const deadline& limit)
+      : place_(std::move(place)), claim_{digest(meeting), rank, process_id(), process_name::own()} {
     redial(limit);
   }
 
   std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) override {
     const deadline limit(wait);
-    while (true) {
+    do {
       const std::shared_ptr<store_client> current = client();
       try {
-        return current->get(key, limit.remaining());
+        // The server ends a wait early to see whether this process lives.
+        if (auto value = current->get(key, limit.remaining())) return value;
+        continue;
       } catch (const backend_error&) {
-        if (current->has_written() || !current->lost() || limit.expired()) throw;
+        if (current->has_written() || !current->lost()) throw;
       }
       // That was the rank 0 of the previous program or attempt, on its way out.
-      redial(limit);
-    }
+      try {
+        redial(limit);
+      } catch (const timeout_error&) {  // the caller has the whole timeout, and asks again
+      }
+    } while (!limit.expired());
+    return std::nullopt;
   }
+
+  void seal(int size) { client()->seal(size); }
 
   void linger(std::chrono::milliseconds limit) noexcept override {
     client()->linger(is_served_here_ ? limit : std::chrono::milliseconds(0));
@@ -153,14 +163,15 @@ class job_store final : public bases::forwarding_store {
   }
 
   descriptor greet(const deadline& limit, std::string& process) const {
-    if (!place_.is_agent) return greet_server(place_.address, place_.job_id, limit, &process);
+    if (!place_.is_agent)
+      return greet_server(place_.address, place_.job_id, claim_, limit, &process);
     // Asks again each time: after a restart the agent first gives the dead rank 0's address.
     std::string step = "torchrun's agent at " + place_.address.text();
     try {
       const auto where = torchrun_agent(dial(place_.address, limit), place_.job_id).look_up();
       if (!where) throw backend_error("it has not heard from rank 0");
       step = where->text();
-      return greet_server(*where, place_.job_id, limit, &process);
+      return greet_server(*where, place_.job_id, claim_, limit, &process);
     } catch (const backend_error& failure) {
       throw backend_error(concat(step, ": ", failure.what()), failure.code());
     }
@@ -176,11 +187,11 @@ class job_store final : public bases::forwarding_store {
                   [&] { socket = greet(limit, process); });
     is_served_here_ = process == process_id();
     const std::lock_guard lock(mutex_);
-    client_ = std::make_shared<store_client>(std::move(socket), "rank 0's store " + where, prefix_);
+    client_ = std::make_shared<store_client>(std::move(socket), "rank 0's store " + where);
   }
 
   server_place place_;
-  std::string prefix_;
+  rank_claim claim_;
   std::atomic<bool> is_served_here_ = false;
   std::mutex mutex_;
   std::shared_ptr<store_client> client_;
@@ -190,19 +201,16 @@ class job_store final : public bases::forwarding_store {
 struct opened_store {
   std::shared_ptr<store> shared;
   std::string listening{};  ///< On the rank that serves it, a sentence that says where.
+  std::function<void(int size)> seal{};  ///< On that rank, keeps out whoever has not come yet.
 };
-
-inline std::shared_ptr<store> join_job_store(server_place place, const deadline& limit,
-                                             std::string prefix = {}) {
-  return std::make_shared<job_store>(std::move(place), limit, std::move(prefix));
-}
 
 /// Rank 0 joins the server that listens as it has planned.
 inline opened_store join_own_server(const listening_plan& plan, server_place place,
-                                    const deadline& limit, std::string prefix = {}) {
+                                    std::string_view meeting, const deadline& limit) {
   const std::string listening = plan.describe(place.address);
   place.address = plan.from_here(place.address);
-  return {join_job_store(std::move(place), limit, std::move(prefix)), listening};
+  const auto own = std::make_shared<job_store>(std::move(place), meeting, 0, limit);
+  return {own, listening, [own](int size) { own->seal(size); }};
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

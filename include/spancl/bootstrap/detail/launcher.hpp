@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <utility>
 
@@ -38,14 +39,11 @@ inline server_place serve_or_explain(const endpoint& where, const std::string& j
     }
     std::this_thread::sleep_for(remote_backoff.longest_sleep);
   }
-  if (job_id.empty()) {
-    throw mismatch_error(concat("more than one process claims rank 0 at ", where.text(),
-                                "; if the other is another job's, change MASTER_PORT"));
-  }
-  return {where, job_id};  // This job has another rank 0. The rendezvous tells every rank so.
+  return {where, job_id};  // This job has another rank 0. Its server will say so.
 }
 
-inline opened_store serve_beside_agent(const launcher_environment& launch, const deadline& limit) {
+inline opened_store serve_beside_agent(const launcher_environment& launch, std::string_view name,
+                                       const deadline& limit) {
   const std::string title = "torchrun's agent at " + launch.address.text();
   descriptor socket;
   keep_dialling(limit,
@@ -64,7 +62,7 @@ inline opened_store serve_beside_agent(const launcher_environment& launch, const
       place = serve_in_this_process(plan.address, launch.job_id);
       agent.publish({host, place.address.port});
     }
-    return join_own_server(plan, std::move(place), limit);
+    return join_own_server(plan, std::move(place), name, limit);
   } catch (const backend_error& failure) {
     throw backend_error(concat("cannot announce the store to ", title, ": ", failure.what(),
                                "; set SPANCL_STORE=HOST:PORT to do without the agent"),
@@ -72,20 +70,22 @@ inline opened_store serve_beside_agent(const launcher_environment& launch, const
   }
 }
 
-/// Waits for the store until the deadline, but not for the other ranks. Every call in a job reaches
-/// the same keys.
-inline opened_store open_launcher_store(const launcher_environment& launch, const deadline& limit) {
+/// Waits for the store until the deadline, but not for the other ranks. `name` is the
+/// communicator's.
+inline opened_store open_launcher_store(const launcher_environment& launch, std::string_view name,
+                                        const deadline& limit) {
   if (launch.size == 1) return {std::make_shared<memory_store>()};
   if (!launch.directory.empty()) {
     return {std::make_shared<directory_store>(launch.directory, launch.job_id)};
   }
   if (launch.rank != 0) {
-    return {join_job_store({launch.address, launch.job_id, {}, launch.agent_at_address}, limit)};
+    const server_place place{launch.address, launch.job_id, {}, launch.agent_at_address};
+    return {std::make_shared<job_store>(place, name, launch.rank, limit)};
   }
   require_descriptors_for(launch.size);
-  if (launch.agent_at_address) return serve_beside_agent(launch, limit);
+  if (launch.agent_at_address) return serve_beside_agent(launch, name, limit);
   const listening_plan plan(launch.address, !launch.one_host);
-  return join_own_server(plan, serve_or_explain(plan.address, launch.job_id, limit), limit);
+  return join_own_server(plan, serve_or_explain(plan.address, launch.job_id, limit), name, limit);
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -2,6 +2,7 @@
 
 #include <spancl/core/detail/deadline.hpp>
 #include <spancl/core/detail/descriptor.hpp>
+#include <spancl/core/detail/process_name.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/detail/token.hpp>
 
@@ -9,7 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <chrono>
 #include <string>
@@ -27,12 +27,6 @@ inline bool raise_descriptor_limit() {
   if (::getrlimit(RLIMIT_NOFILE, &files) != 0 || files.rlim_cur == files.rlim_max) return false;
   files.rlim_cur = files.rlim_max;
   return ::setrlimit(RLIMIT_NOFILE, &files) == 0;
-}
-
-inline std::string host_name() {
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return name.data();
 }
 
 /// The same in every shared object of this process, and different in any other that is running.

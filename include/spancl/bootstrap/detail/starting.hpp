@@ -72,7 +72,7 @@ class job_start {
   [[nodiscard]] const deadline& limit() const { return limit_; }
 
   [[nodiscard]] state_list meet_in(const opened_store& opened) const {
-    const auto& [shared, listening] = opened;
+    const auto& [shared, listening, seal] = opened;
     if (!shared) throw argument_error("the store is null");
     shared->allow_pauses(settings_.timeout);
     const auto local = static_cast<int>(states_.size());
@@ -80,10 +80,10 @@ class job_start {
     for (const std::string& term : job_terms(settings_)) terms.push_back(term);
     terms.push_back(concat(local, " devices per process"));
     terms.push_back(concat("NCCL ", version_name(states_.front()->api().version)));
-    const agreed_ids agreed = agree_on_ids(
-        states_.front()->api(), *shared,
-        {"connect " + settings_.name, process_.global_ranks, process_.rank, terms, listening},
-        local, limit_);
+    rendezvous_request request{"connect " + settings_.name, process_.global_ranks, process_.rank,
+                               terms, listening};
+    request.when_all_have_come = seal;
+    const agreed_ids agreed = agree_on_ids(states_.front()->api(), *shared, request, local, limit_);
     link_to_job(*states_.front(), shared, agreed.token, local);
     const peer_link& first = *states_.front()->links.peers();
     for (const auto& state : states_) {

@@ -63,7 +63,8 @@ class rendezvous_follower {
         .rank = request_->members[static_cast<std::size_t>(request_->index)],
         .size = static_cast<int>(request_->members.size()),
         .terms = request_->terms,
-        .addition = leaving ? "" : request_->addition};
+        .addition = leaving ? "" : request_->addition,
+        .process = process_name::own()};
     std::string key = keys.message(store_->add(keys.sequence(), 1));
     store_->set(key, encode(message));
     return key;

@@ -25,7 +25,8 @@ class rendezvous_leader {
         limit_(limit),
         leader_key_(leader_key(request.topic)),
         additions_(request.members.size()),
-        claims_(request.members.size()) {}
+        claims_(request.members.size()),
+        claimants_(request.members.size()) {}
 
   [[nodiscard]] const std::string& token() const { return token_; }
 
@@ -39,7 +40,8 @@ class rendezvous_leader {
            .index = 0,
            .rank = request_->members.front(),
            .size = static_cast<int>(claims_.size()),
-           .terms = request_->terms});
+           .terms = request_->terms,
+           .process = process_name::own()});
     store_->set(leader_key_, token_);
     while (waiting()) {
       store_->get(keys_.message(last_expected()), std::min(limit_.slice(), interval()));
@@ -89,7 +91,7 @@ class rendezvous_leader {
   [[nodiscard]] bool waiting() const {
     if (has_other_leader_ || !timed_out_follower_.empty()) return false;
     if (arrivals_ >= largest_size_) return false;
-    return (sizes_.size() == 1 && !has_repeat_) || !late_arrivals_.expired();
+    return (sizes_.size() == 1 && rivals_.empty()) || !late_arrivals_.expired();
   }
 
   /// How often to look while members are missing. Twice that is well within the reply time.
@@ -147,7 +149,9 @@ class rendezvous_leader {
     const auto index = static_cast<std::size_t>(message.index);
     if (index >= claims_.size()) return;
     additions_[index] = message.addition;
-    if (++claims_[index] == 2) has_repeat_ = true;
+    if (++claims_[index] == 2 && rivals_.empty())
+      rivals_ = name_rivals(claimants_[index], message.process);
+    claimants_[index] = message.process;
   }
 
   bool detect_other_leader() {
@@ -172,7 +176,8 @@ class rendezvous_leader {
         repeated.insert(std::upper_bound(repeated.begin(), repeated.end(), rank), rank);
     }
     if (!repeated.empty())
-      return {kind::mismatch, concat("more than one process claims ", name_ranks(repeated))};
+      return {kind::mismatch,
+              concat("more than one process claims ", name_ranks(repeated), rivals_)};
     // A follower whose time is up still listens for the outcome, so it is a success if all have
     // come.
     if (missing.empty()) return {kind::agreed, {}};
@@ -195,9 +200,10 @@ class rendezvous_leader {
   std::int64_t numbers_taken_ = 0;
   std::vector<std::int64_t> unread_;
   std::vector<std::string> acknowledgements_;
-  std::vector<std::string> additions_;  // by index
-  std::vector<int> claims_;             // how many processes claimed each index
-  bool has_repeat_ = false;
+  std::vector<std::string> additions_;   // by index
+  std::vector<int> claims_;              // how many processes claimed each index
+  std::vector<process_name> claimants_;  // and the last that did
+  std::string rivals_;                   // the first two that claimed the same one
   int arrivals_ = 0;
   int largest_size_ = 0;
   tally sizes_;

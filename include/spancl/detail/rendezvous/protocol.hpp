@@ -14,6 +14,7 @@
 // leader is.
 
 #include <spancl/core/detail/codec.hpp>
+#include <spancl/core/detail/process_name.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/detail/token.hpp>
 #include <spancl/core/store.hpp>
@@ -21,6 +22,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -36,6 +38,8 @@ struct rendezvous_request {
   term_list terms;               ///< They must be equal on all members.
   std::string advice = {};       ///< The leader's is added to a message about missing members.
   std::string addition = {};     ///< The followers' are appended to the payload, in their order.
+  /// The leader calls it with their number, before it makes the payload.
+  std::function<void(int)> when_all_have_come = {};
 
   /// How long a member waits for another one that should be answering right now. The leader has
   /// more to do in a larger rendezvous.
@@ -86,9 +90,11 @@ struct follower_message {
   int size = 0;
   term_list terms;
   std::string addition = {};
+  process_name process = {};
 
   static void fields(auto& self, auto visit) {
-    visit(self.waited, self.follower, self.index, self.rank, self.size, self.terms, self.addition);
+    visit(self.waited, self.follower, self.index, self.rank, self.size, self.terms, self.addition,
+          self.process);
   }
 };
 

@@ -66,6 +66,8 @@ inline rendezvous_result rendezvous(store& shared, const rendezvous_request& req
   };
   rendezvous_result result{leader.token(), {}};
   try {
+    if (request.when_all_have_come)
+      request.when_all_have_come(static_cast<int>(request.members.size()));
     result.payload = make_payload() + leader.additions();
   } catch (const std::exception& failure) {
     pass_on(failure.what());

@@ -25,22 +25,24 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// Connects and says hello, once. Throws `backend_error` with the bare cause.
-/// `process` gets the `process_id` of the server.
+/// Connects and says hello, once. Throws `backend_error` with the bare cause, or `mismatch_error`.
+/// `process` gets the `process_id` of a server of this job, even one that refuses.
 inline descriptor greet_server(const endpoint& where, std::string_view job_id,
-                               const deadline& limit, std::string* process = nullptr) {
+                               const rank_claim& claim, const deadline& limit,
+                               std::string* process = nullptr) {
   descriptor socket = dial(where, limit);
   const deadline attempt = attempt_within(limit);
   std::string bytes;
-  append_frame(bytes, {frame_kind::hello, 0, 0, protocol_name, digest(job_id)});
+  append_frame(bytes, {frame_kind::hello, 0, 0, protocol_name, digest(job_id) + encode(claim)});
   send_all(socket, bytes, attempt);
   bytes.clear();
   while (true) {
     receive_more(socket, bytes, attempt);
     const std::optional<frame> reply = parse_frame(bytes, largest_hello);
     if (!reply) continue;
-    if (process != nullptr) *process = reply->value;
+    if (process != nullptr) *process = reply->key;
     if (reply->kind == frame_kind::done) return socket;
+    if (reply->number == rank_conflict) throw mismatch_error(std::string(reply->value));
     throw backend_error(reply->kind == frame_kind::refused ? std::string(reply->value)
                                                            : foreign_protocol);
   }
@@ -70,25 +72,25 @@ inline void keep_dialling(const deadline& limit, std::string_view complaint,
 /// own: one of the waiting callers reads the replies for all of them.
 class store_client final : public store {
  public:
-  /// `title` names the store in messages, and `prefix` goes before every key.
-  store_client(descriptor greeted, std::string title, std::string prefix = {})
-      : socket_(std::move(greeted)), title_(std::move(title)), prefix_(std::move(prefix)) {}
+  /// `title` names the store in messages.
+  store_client(descriptor greeted, std::string title)
+      : socket_(std::move(greeted)), title_(std::move(title)) {}
 
   void set(std::string_view key, std::string_view value) override {
     has_written_ = true;
-    call({frame_kind::set, 0, 0, prefixed(key), value});
+    call({frame_kind::set, 0, 0, key, value});
   }
 
   std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) override {
-    return value_of(call({frame_kind::get, 0, wait.count() > 0 ? 1 : 0, prefixed(key), {}}, wait));
+    return value_of(call({frame_kind::get, 0, wait.count() > 0 ? 1 : 0, key, {}}, wait));
   }
 
   std::int64_t add(std::string_view key, std::int64_t amount) override {
     has_written_ = true;
-    return call({frame_kind::add, 0, amount, prefixed(key), {}}).number;
+    return call({frame_kind::add, 0, amount, key, {}}).number;
   }
 
-  void erase(std::string_view key) override { call({frame_kind::erase, 0, 0, prefixed(key), {}}); }
+  void erase(std::string_view key) override { call({frame_kind::erase, 0, 0, key, {}}); }
 
   // These take a round trip for each 16 MiB.
 
@@ -125,6 +127,10 @@ class store_client final : public store {
     silence_limit_ = std::max(silence_limit_.load(), longest);
   }
 
+  /// Keeps all later clients out of this one's room. Throws `mismatch_error` if it holds more than
+  /// one for each of `size` ranks.
+  void seal(int size) { call({frame_kind::seal, 0, size, {}, {}}); }
+
   [[nodiscard]] bool has_written() const { return has_written_; }
 
   /// Whether the connection has ended. A server that is merely silent may come back.
@@ -146,8 +152,6 @@ class store_client final : public store {
       return {got.id, got.kind, got.number, std::string(got.value)};
     }
   };
-
-  [[nodiscard]] std::string prefixed(std::string_view key) const { return concat(prefix_, key); }
 
   static std::optional<std::string> value_of(reply answer) {
     if (answer.kind == frame_kind::absent) return std::nullopt;
@@ -182,6 +186,7 @@ class store_client final : public store {
 
   [[nodiscard]] reply unless_refused(reply answer) const {
     if (answer.kind != frame_kind::refused) return answer;
+    if (answer.number == rank_conflict) throw mismatch_error(answer.value);
     throw backend_error(concat(title_, " refused a request: ", answer.value),
                         static_cast<int>(answer.number));
   }
@@ -195,16 +200,11 @@ class store_client final : public store {
 
   std::vector<std::optional<std::string>> call_many(const std::vector<frame>& requests) {
     std::vector<std::optional<std::string>> values;
-    std::string key;
-    const auto with_prefix = [&](frame request) {
-      request.key = key.assign(prefix_).append(request.key);
-      return request;
-    };
     while (values.size() < requests.size()) {
       const std::size_t first = values.size();
       std::string body;
       for (std::size_t index = first; index < requests.size(); ++index) {
-        const frame request = with_prefix(requests[index]);
+        const frame& request = requests[index];
         if (request.key.size() > largest_key || body.size() + request.size() > largest_value) break;
         append_frame(body, request);
       }
@@ -218,7 +218,7 @@ class store_client final : public store {
         unread.remove_prefix(next->size());
       }
       // The first request, or its reply, is too large for a batch.
-      if (values.size() == first) values.push_back(value_of(call(with_prefix(requests[first]))));
+      if (values.size() == first) values.push_back(value_of(call(requests[first])));
     }
     return values;
   }
@@ -297,7 +297,6 @@ class store_client final : public store {
 
   descriptor socket_;
   std::string title_;
-  std::string prefix_;
   std::atomic<bool> has_written_ = false;
   pid_t process_ = ::getpid();
   std::atomic<std::chrono::milliseconds> silence_limit_{store_timeout};

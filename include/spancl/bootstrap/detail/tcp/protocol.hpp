@@ -8,7 +8,9 @@
 // Replies come in any order, because a waiting `get` must not hold up the requests behind it.
 
 #include <spancl/core/detail/codec.hpp>
+#include <spancl/core/detail/process_name.hpp>
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -18,7 +20,8 @@
 namespace SPANCL_NAMESPACE::detail {
 
 enum class frame_kind : std::uint8_t {
-  hello = 1,  // key: `protocol_name`; value: the digest of the job's id
+  hello = 1,  // key: `protocol_name`; value: the digest of the job's id, and any `rank_claim`. Once
+  // that digest is right, the reply's key is the server's `process_id`
   set,
   get,     // number: whether to wait for a value
   cancel,  // ends the wait of the `get` with this id
@@ -26,18 +29,34 @@ enum class frame_kind : std::uint8_t {
   erase,
   idle,     // the server need not stay for this client until it writes again; number: how many
             // milliseconds it should stay for the others, from a client in its own process
-  done,     // number: the sum of an `add`; value: the result of a `get`, or the server's process
+  done,     // number: the sum of an `add`; value: the result of a `get`
   absent,   // the key of a `get` has no value
   refused,  // value: why; number: an `errno`, if one fits
   batch,    // value: requests that do not wait; the reply's: the replies to as many as fit in it
+  seal,     // the ranks of this client's meeting have all come; number: how many there are
 };
 
-inline constexpr std::string_view protocol_name = "spancl store 3";
+inline constexpr std::string_view protocol_name = "spancl store 4";
 inline constexpr const char* foreign_protocol = "it does not speak spancl's store protocol";
 inline constexpr std::size_t frame_header_size = 21;
-inline constexpr std::size_t largest_hello = 128;
+inline constexpr std::size_t largest_hello = 1024;
 inline constexpr std::size_t largest_key = std::size_t{64} << 10U;
 inline constexpr std::size_t largest_value = std::size_t{16} << 20U;
+
+/// The number in a refusal that is about which process has which rank.
+inline constexpr int rank_conflict = EEXIST;
+
+/// Who a client says it is, when it comes for one `connect`.
+struct rank_claim {
+  std::string meeting;  ///< A digest that is equal on the ranks of that `connect`.
+  int rank = 0;
+  std::string process;  ///< Its `process_id`.
+  process_name name;
+
+  static void fields(auto& self, auto visit) {
+    visit(self.meeting, self.rank, self.process, self.name);
+  }
+};
 
 /// A frame whose key and value are views of someone else's bytes.
 struct frame {
@@ -68,7 +87,7 @@ inline std::optional<frame> parse_frame(std::string_view bytes,
   std::uint32_t value_size = 0;
   const auto take = [&](auto&... field) { (decode_from(bytes, field), ...); };
   take(found.kind, found.id, found.number, key_size, value_size);
-  if (found.kind < frame_kind::hello || found.kind > frame_kind::batch || key_size > largest_key ||
+  if (found.kind < frame_kind::hello || found.kind > frame_kind::seal || key_size > largest_key ||
       value_size > largest_value || key_size + value_size > largest_body) {
     throw backend_error(foreign_protocol);
   }

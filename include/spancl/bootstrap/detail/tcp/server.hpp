@@ -3,6 +3,7 @@
 #include <spancl/bootstrap/detail/tcp/service.hpp>
 #include <spancl/bootstrap/detail/tcp/socket.hpp>
 #include <spancl/core/detail/leak.hpp>
+#include <spancl/core/detail/output.hpp>
 #include <spancl/core/detail/thread.hpp>
 
 #include <sys/epoll.h>
@@ -34,10 +35,10 @@ class store_server {
   static constexpr std::size_t most_unidentified = 256;
 
   /// Port 0 takes any free one.
-  store_server(const endpoint& where, std::string_view job_id)
+  store_server(const endpoint& where, std::string_view job_id, store_clients welcome)
       : listener_(listen_on(where)),
         address_(where.is_local() ? where : endpoint_of(listener_)),
-        service_(job_id) {
+        service_(job_id, welcome) {
     if (!events_ || !stop_ || !watch(EPOLL_CTL_ADD, listener_, EPOLLIN) ||
         !watch(EPOLL_CTL_ADD, stop_, EPOLLIN)) {
       throw_errno("cannot start the store's server");
@@ -142,7 +143,7 @@ class store_server {
     const auto found = connections_.find(name);
     if (found == connections_.end()) return;
     store_service::session& session = found->second.session;
-    const bool was_admitted = session.admitted;
+    const bool was_admitted = session.room != nullptr;
     std::vector<int> answered{name};
     try {
       receive_some(found->second.socket, session.input);
@@ -150,8 +151,9 @@ class store_server {
     } catch (const std::exception&) {
       session.must_close = true;
     }
-    if (session.admitted && !was_admitted) std::erase(unidentified_, name);
-    count(found->second, session.admitted && !session.is_idle);
+    if (session.room && !was_admitted) std::erase(unidentified_, name);
+    count(found->second, session.room && !session.is_idle);
+    for (const std::string& text : service_.take_reports()) print_report(text);
     for (const int each : answered) flush(each);
   }
 

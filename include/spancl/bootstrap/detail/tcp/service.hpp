@@ -1,21 +1,23 @@
 #pragma once
 
 #include <spancl/bootstrap/detail/posix.hpp>
-#include <spancl/bootstrap/detail/tcp/protocol.hpp>
+#include <spancl/bootstrap/detail/tcp/rooms.hpp>
 
 #include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
+
+/// A job's own server lets in only those who claim a rank.
+enum class store_clients : std::uint8_t { any, ranks };
 
 /// What a store's server does with the bytes that it receives. It has no sockets, threads or
 /// clock, so it can be fuzzed.
@@ -25,27 +27,12 @@ class store_service {
   static constexpr std::size_t largest_backlog = 4 * largest_value;
   static constexpr std::size_t most_waits = 1024;
 
-  struct session;
-  struct waiter {
-    session* client;
-    std::uint32_t id;
-  };
-  using wait_list = std::multimap<std::string, waiter, std::less<>>;
+  using session = store_session;
 
-  /// One client. It must keep its address from its first `process` until `forget`.
-  struct session {
-    int name = 0;  ///< For the owner's use.
-    std::string input;
-    std::string output;
-    bool admitted = false;
-    bool has_written = false;
-    bool is_idle = false;
-    bool must_close = false;  ///< To be disconnected, after an attempt to send the output.
-    std::vector<typename wait_list::iterator> waits;
-  };
-
-  explicit store_service(std::string_view job_id, std::size_t capacity = default_capacity)
-      : job_digest_(digest(job_id)), free_bytes_(capacity) {}
+  /// `capacity` is for each room, so that no other client can fill that of the ranks.
+  store_service(std::string_view job_id, store_clients welcome,
+                std::size_t capacity = default_capacity)
+      : job_digest_(digest(job_id)), welcome_(welcome), capacity_(capacity) {}
 
   /// Consumes the complete frames in the client's input. Adds to `answered` the names of the other
   /// clients that got output because of them.
@@ -53,11 +40,14 @@ class store_service {
     std::string_view rest = client.input;
     try {
       while (!client.must_close) {
-        const auto request = client.admitted ? parse_frame(rest) : parse_frame(rest, largest_hello);
+        const auto request = client.room ? parse_frame(rest) : parse_frame(rest, largest_hello);
         if (!request) break;
         rest.remove_prefix(request->size());
-        if (!client.admitted) {
-          greet(client, *request);
+        if (!client.room) {
+          greet(client, *request, answered);
+        } else if (!client.conflict.empty()) {
+          if (request->kind != frame_kind::cancel && request->kind != frame_kind::idle)
+            reply(client, frame_kind::refused, request->id, client.conflict, rank_conflict);
         } else if (request->kind == frame_kind::batch) {
           serve_batch(client, *request, answered);
         } else {
@@ -73,13 +63,17 @@ class store_service {
   std::atomic<std::chrono::milliseconds> exit_wait{};  ///< What `idle` last asked for.
 
   void forget(session& client) {
-    for (const auto& wait : client.waits) waits_.erase(wait);
-    client.waits.clear();
+    while (!client.waits.empty()) end_wait(client, client.waits.back());
+    rooms_.leave(client);
   }
+
+  /// What the serving rank should print.
+  [[nodiscard]] std::vector<std::string> take_reports() { return std::exchange(reports_, {}); }
 
  private:
   // Counted for every key, so that the capacity also bounds a flood of empty values.
   static constexpr std::size_t entry_overhead = 128;
+  static constexpr int most_reports = 16;
 
   static void reply(session& client, frame_kind kind, std::uint32_t id, std::string_view value = {},
                     std::int64_t number = 0) {
@@ -87,30 +81,84 @@ class store_service {
     if (!client.must_close) append_frame(client.output, {kind, id, number, {}, value});
   }
 
-  void greet(session& client, const frame& request) const {
-    if (request.kind == frame_kind::hello) {
-      if (request.key != protocol_name) {
-        reply(client, frame_kind::refused, request.id, "it is of another version of spancl");
-      } else if (request.value != job_digest_) {
-        reply(client, frame_kind::refused, request.id, "it belongs to another job");
-      } else {
-        reply(client, frame_kind::done, request.id, process_);
-        client.admitted = true;
-      }
+  void greet(session& client, const frame& request, std::vector<int>& answered) {
+    client.must_close = true;
+    if (request.kind != frame_kind::hello) return;
+    const bool is_of_job = request.value.starts_with(job_digest_);
+    const auto answer = [&](frame_kind kind, std::string_view why, int code = 0) {
+      append_frame(client.output,
+                   {kind, request.id, code, is_of_job ? process_ : std::string_view(), why});
+    };
+    if (request.key != protocol_name)
+      return answer(frame_kind::refused, "it is of another version of spancl");
+    if (!is_of_job) return answer(frame_kind::refused, "it belongs to another job");
+    if (request.value.size() > job_digest_.size())
+      client.claim = decode<rank_claim>(request.value.substr(job_digest_.size()));
+    const bool has_claim = !client.claim.meeting.empty();
+    if (!has_claim && welcome_ == store_clients::ranks)
+      return answer(frame_kind::refused, "it lets in only the ranks of its job");
+    // With an id it is surely of this job, and the rendezvous tells every rank.
+    if (has_claim && client.claim.rank == 0 && client.claim.process != process_ &&
+        job_digest_ == digest("")) {
+      return answer(frame_kind::refused,
+                    report_rivals(0, process_name::own(), client.claim.name) +
+                        "; if they are of two jobs, change MASTER_PORT",
+                    rank_conflict);
     }
-    client.must_close = !client.admitted;
+    answer(frame_kind::done, "");
+    client.must_close = false;
+    rooms_.enter(client);
+    // The newcomer replaces a holder that has stopped, or whose host has gone without a word. A
+    // living one is always waiting for a key, and asks again if that wait is ended.
+    for (session* holder : rooms_.holders_of(client)) {
+      holder->is_challenged = true;
+      end_waits(*holder, answered);
+    }
+  }
+
+  std::string report_rivals(int rank, const process_name& holder, const process_name& newcomer) {
+    std::string text = describe_rivals(rank, holder, newcomer) + ", which is refused";
+    if (reports_left_ > 0) {
+      --reports_left_;
+      reports_.push_back(text);
+    }
+    return text;
+  }
+
+  void refuse_rivals(const session& holder, std::vector<int>& answered) {
+    for (session* rival : rooms_.rivals_of(holder)) {
+      rival->conflict = report_rivals(holder.claim.rank, holder.claim.name, rival->claim.name);
+      end_waits(*rival, answered);
+      rooms_.leave(*rival);
+    }
+  }
+
+  void seal(session& leader, const frame& request, std::vector<int>& answered) {
+    if (leader.claim.meeting.empty() || leader.claim.rank != 0 || !rooms_.is_in_open_room(leader))
+      throw backend_error("only the leader of a meeting may seal it");
+    const std::string conflict = rooms_.seal(leader, request.number);
+    if (conflict.empty()) return reply(leader, frame_kind::done, request.id);
+    reply(leader, frame_kind::refused, request.id, conflict, rank_conflict);
+    for (session* member : leader.room->members) {
+      member->conflict = conflict;
+      end_waits(*member, answered);
+    }
   }
 
   void serve(session& client, const frame& request, std::vector<int>& answered) {
     switch (request.kind) {
       case frame_kind::set:
-        if (put(client, request, request.value, 0)) wake(request, answered);
+        if (put(client, request, request.value, 0)) wake(*client.room, request, answered);
         break;
-      case frame_kind::get: get(client, request); break;
+      case frame_kind::get:
+        if (std::exchange(client.is_challenged, false)) refuse_rivals(client, answered);
+        get(client, request);
+        break;
+      case frame_kind::seal: seal(client, request, answered); break;
       case frame_kind::cancel: cancel(client, request.id); break;
       case frame_kind::add: add(client, request); break;
       case frame_kind::erase:
-        remove(request.key);
+        remove(*client.room, request.key);
         reply(client, frame_kind::done, request.id);
         break;
       case frame_kind::idle:
@@ -123,6 +171,7 @@ class store_service {
 
   void serve_batch(session& client, const frame& request, std::vector<int>& answered) {
     session inner;  // collects the replies
+    inner.room = client.room;
     std::string_view rest = request.value;
     while (const std::optional<frame> next = parse_frame(rest)) {
       const bool reads = next->kind == frame_kind::get;
@@ -130,7 +179,8 @@ class store_service {
           (!reads && next->kind != frame_kind::set && next->kind != frame_kind::erase)) {
         throw backend_error("a batch holds a request that it may not");
       }
-      const std::size_t longest_reply = entry_overhead + (reads ? bytes_used_by(next->key) : 0);
+      const std::size_t longest_reply =
+          entry_overhead + (reads ? bytes_used_by(*client.room, next->key) : 0);
       if (inner.output.size() + longest_reply > largest_value) break;
       serve(inner, *next, answered);
       rest.remove_prefix(next->size());
@@ -140,41 +190,45 @@ class store_service {
     reply(client, frame_kind::done, request.id, inner.output);
   }
 
-  [[nodiscard]] std::size_t bytes_used_by(std::string_view key) const {
-    const auto found = values_.find(key);
-    return found == values_.end() ? 0 : entry_overhead + key.size() + found->second.size();
+  static std::size_t bytes_used_by(const store_room& room, std::string_view key) {
+    const auto found = room.values.find(key);
+    return found == room.values.end() ? 0 : entry_overhead + key.size() + found->second.size();
   }
 
-  bool put(session& client, const frame& request, std::string_view value, std::int64_t result) {
-    const std::size_t available = free_bytes_ + bytes_used_by(request.key);
+  bool put(session& client, const frame& request, std::string_view value,
+           std::int64_t result) const {
+    store_room& room = *client.room;
+    const std::size_t others = room.used_bytes - bytes_used_by(room, request.key);
     const std::size_t needed = entry_overhead + request.key.size() + value.size();
-    if (needed > available) {
+    if (others + needed > capacity_) {
       reply(client, frame_kind::refused, request.id, "it is full", ENOSPC);
       return false;
     }
     std::string copy(value);  // swapped in, so that a larger old value gives its memory back
-    values_[std::string(request.key)].swap(copy);
-    free_bytes_ = available - needed;
+    room.values[std::string(request.key)].swap(copy);
+    room.used_bytes = others + needed;
     client.has_written = true;
     client.is_idle = false;
     reply(client, frame_kind::done, request.id, {}, result);
     return true;
   }
 
-  void remove(std::string_view key) {
-    free_bytes_ += bytes_used_by(key);
-    values_.erase(std::string(key));
+  static void remove(store_room& room, std::string_view key) {
+    room.used_bytes -= bytes_used_by(room, key);
+    room.values.erase(std::string(key));
   }
 
-  void add(session& client, const frame& request) {
-    const auto found = values_.find(request.key);
-    std::string counter = found == values_.end() ? "" : found->second.substr(0, counter_size);
+  void add(session& client, const frame& request) const {
+    const auto found = client.room->values.find(request.key);
+    std::string counter =
+        found == client.room->values.end() ? "" : found->second.substr(0, counter_size);
     const std::int64_t sum = add_to_counter(counter, request.number);
     put(client, request, counter, sum);
   }
 
-  void get(session& client, const frame& request) {
-    if (const auto found = values_.find(request.key); found != values_.end()) {
+  static void get(session& client, const frame& request) {
+    store_room& room = *client.room;
+    if (const auto found = room.values.find(request.key); found != room.values.end()) {
       reply(client, frame_kind::done, request.id, found->second);
     } else if (request.number == 0) {
       reply(client, frame_kind::absent, request.id);
@@ -182,12 +236,13 @@ class store_service {
       reply(client, frame_kind::refused, request.id, "too many threads are waiting on it");
     } else {
       client.waits.reserve(client.waits.size() + 1);
-      client.waits.push_back(waits_.emplace(request.key, waiter{&client, request.id}));
+      client.waits.push_back(
+          room.waits.emplace(request.key, store_room::waiter{&client, request.id}));
     }
   }
 
-  void wake(const frame& request, std::vector<int>& answered) {
-    for (auto [wait, end] = waits_.equal_range(request.key); wait != end;) {
+  static void wake(store_room& room, const frame& request, std::vector<int>& answered) {
+    for (auto [wait, end] = room.waits.equal_range(request.key); wait != end;) {
       session& client = *wait->second.client;
       reply(client, frame_kind::done, wait->second.id, request.value);
       answered.push_back(client.name);
@@ -195,7 +250,7 @@ class store_service {
     }
   }
 
-  void cancel(session& client, std::uint32_t id) {
+  static void cancel(session& client, std::uint32_t id) {
     for (const auto& wait : client.waits) {
       if (wait->second.id != id) continue;
       end_wait(client, wait);
@@ -204,16 +259,27 @@ class store_service {
     }
   }
 
-  void end_wait(session& client, typename wait_list::iterator wait) {
+  static void end_waits(session& client, std::vector<int>& answered) {
+    while (!client.waits.empty()) {
+      reply(client, client.conflict.empty() ? frame_kind::absent : frame_kind::refused,
+            client.waits.back()->second.id, client.conflict, rank_conflict);
+      end_wait(client, client.waits.back());
+    }
+    answered.push_back(client.name);
+  }
+
+  static void end_wait(session& client, store_room::wait_list::iterator wait) {
     std::erase(client.waits, wait);
-    waits_.erase(wait);
+    client.room->waits.erase(wait);
   }
 
   std::string job_digest_;
+  store_clients welcome_;
+  std::size_t capacity_;
   std::string process_ = process_id();
-  std::size_t free_bytes_;
-  std::map<std::string, std::string, std::less<>> values_;
-  wait_list waits_;
+  room_list rooms_;
+  std::vector<std::string> reports_;
+  int reports_left_ = most_reports;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

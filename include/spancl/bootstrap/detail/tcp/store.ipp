@@ -27,8 +27,8 @@ inline endpoint checked_endpoint(std::string_view host, int port, int lowest_por
 }  // namespace detail
 
 std::shared_ptr<tcp_store> tcp_store::serve(std::string_view host, int port, std::string_view job) {
-  auto server =
-      std::make_shared<detail::store_server>(detail::checked_endpoint(host, port, 0), job);
+  auto server = std::make_shared<detail::store_server>(detail::checked_endpoint(host, port, 0), job,
+                                                       detail::store_clients::any);
   auto made = join(server->address().host, server->address().port, job, detail::store_timeout);
   made->server_ = std::move(server);
   return made;
@@ -40,7 +40,7 @@ std::shared_ptr<tcp_store> tcp_store::join(std::string_view host, int port, std:
   const detail::deadline limit(timeout);
   detail::descriptor socket;
   detail::keep_dialling(limit, "cannot join the store at " + where.text(),
-                        [&] { socket = detail::greet_server(where, job, limit); });
+                        [&] { socket = detail::greet_server(where, job, {}, limit); });
   std::shared_ptr<tcp_store> made(new tcp_store);
   made->port_ = port;
   made->client_ =
