@@ -2,6 +2,7 @@ failures = executable(
   'failures',
   'checked.cpp',
   'deadlines.cpp',
+  'meeting.cpp',
   'watchdog.cpp',
   dependencies: [spancl_compiled_dep, catch2_dep],
   override_options: as_one_unit,

@@ -91,8 +91,25 @@ std::string concat(const Parts&... parts) {
   return concat_pieces({parts...});
 }
 
+/// Escapes what would end the quotation or the line.
 [[gnu::noinline]] inline std::string quote(std::string_view text) {
-  return concat("\"", text, "\"");
+  std::string quoted = "\"";
+  for (const char letter : text) {
+    const auto code = static_cast<unsigned char>(letter);
+    std::array<char, 5> part{letter};
+    if (letter == '"' || letter == '\\' || letter == '\n') {
+      part = {'\\', letter == '\n' ? 'n' : letter};
+    } else if (code < ' ' || code == 0x7f) {
+      static_cast<void>(std::snprintf(part.data(), part.size(), "\\x%02x", code));
+    }
+    quoted += part.data();
+  }
+  return quoted += '"';
+}
+
+/// The end of the refusal of a time limit. A longer type's `max()` overflows on the way here.
+inline std::string must_be_positive(std::chrono::milliseconds limit) {
+  return concat(" is ", limit, ", but must be positive; for no limit use milliseconds::max()");
 }
 
 inline std::string lower_case(std::string_view text) {

@@ -3,6 +3,7 @@
 #include <spancl/core/detail/codec.hpp>
 #include <spancl/core/detail/thread.hpp>
 #include <spancl/detail/compare/collectives.hpp>
+#include <spancl/detail/rendezvous/leftovers.hpp>
 #include <spancl/detail/rendezvous/store_round.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 
@@ -35,15 +36,14 @@ class store_checker final : public call_checker {
   store_checker(const store_checker&) = delete;
   store_checker& operator=(const store_checker&) = delete;
 
-  /// The last rank to leave erases the last result.
   [[gnu::cold]] ~store_checker() override {
-    if (rounds_ == 0 || state_.failed()) return;
     try {
-      finishes_in_time(state_.new_deadline(),
-                       [held = store_, last = round(rounds_), end = round(0)] {
-                         if (!end.arrive()) return;
-                         last.erase_result();
-                         end.erase_result();
+      posted_counts own{rounds_, {}};
+      for (const auto& [end, count] : transfers_posted_)
+        own.transfers.push_back({pair_key(end.first, end.second), count});
+      finishes_in_time(state_.failed() ? deadline(longest_interruption) : state_.new_deadline(),
+                       [held = store_, key = key_, rank = state_.rank, size = state_.size, own] {
+                         leave_comparisons(*held, key, rank, size, own);
                        });
     } catch (...) {  // the store has gone
     }
@@ -81,6 +81,8 @@ class store_checker final : public call_checker {
     verdict found = std::exchange(found_, {});
     const std::vector<transfer> transfers = std::exchange(transfers_, {});
     const std::optional<past_call> posted = std::exchange(posted_, {});
+    if (const std::string told = std::exchange(told_, {}); !told.empty())
+      pair_round(told).wait_for_readers();
     if (posted && found.result == verdict::agreed)
       found = await_result(round(rounds_), *posted, limit);
     for (const transfer& one : transfers) {
@@ -99,10 +101,12 @@ class store_checker final : public call_checker {
       const std::string cause = refused->as_cause_of_drop();
       for (checked_call& one : summaries_) one.refusal = is_refused(one) ? one.refusal : cause;
       post();
+      round(rounds_).wait_for_readers();
     }
     summaries_.clear();
     if (std::exchange(posted_, {})) state_.links.watch()->note_comparing({});
     found_ = {};
+    told_.clear();
   }
 
  private:
@@ -119,17 +123,20 @@ class store_checker final : public call_checker {
   };
 
   [[nodiscard]] store_round round(std::uint64_t number) const {
-    return {*store_, concat(key_, "/round/", number), state_.size};
+    return {*store_, round_key(key_, number), state_.size};
   }
   [[nodiscard]] store_round pair_round(const std::string& key) const { return {*store_, key, 2}; }
+
+  [[nodiscard]] std::string pair_key(int peer, bool is_send) const {
+    return concat(key_, "/transfer/", is_send ? state_.rank : peer, "/",
+                  is_send ? peer : state_.rank, "/");
+  }
 
   void post_transfer(transfer& one) {
     const past_call& own = one.end.made;
     const bool is_send = own.what.kind == operation::send;
     const int peer = own.what.peer;
-    const std::string key =
-        concat(key_, "/transfer/", is_send ? state_.rank : peer, "/", is_send ? peer : state_.rank,
-               "/", ++transfers_posted_[{peer, is_send}]);
+    const std::string key = concat(pair_key(peer, is_send), ++transfers_posted_[{peer, is_send}]);
     const store_round pair = pair_round(key);
     pair.post(is_send ? 0 : 1, encode(one.end));
     if (!pair.arrive()) {
@@ -147,6 +154,7 @@ class store_checker final : public call_checker {
                                            : verdict::late_mismatch,
                         fault};
     if (other.is_waiting) pair.publish(encode(found));
+    if (found.result == verdict::mismatch && told_.empty()) told_ = key;
     if (found.result > found_.result) found_ = found;
   }
 
@@ -165,6 +173,8 @@ class store_checker final : public call_checker {
     if (found.result == verdict::timeout) {
       found.text =
           concat("timed out after ", limit.timeout(), " in checked mode; pending: ", describe(own));
+    } else if (found.result != verdict::agreed) {
+      from.wait_for_readers();
     }
     return found;
   }
@@ -196,7 +206,8 @@ class store_checker final : public call_checker {
   std::uint64_t rounds_ = 0;
   std::vector<transfer> transfers_;
   std::map<std::pair<int, bool>, std::uint64_t> transfers_posted_;  // by peer and direction
-  verdict found_;  // about the transfers that were posted
+  std::string told_;  // the round of a transfer whose other end has a mismatch to read
+  verdict found_;     // about the transfers that were posted
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

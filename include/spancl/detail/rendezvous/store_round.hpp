@@ -2,6 +2,7 @@
 
 #include <spancl/core/detail/deadline.hpp>
 #include <spancl/core/detail/text.hpp>
+#include <spancl/core/error.hpp>
 #include <spancl/core/store.hpp>
 
 #include <algorithm>
@@ -85,6 +86,21 @@ class store_round {
 
   [[nodiscard]] std::optional<std::string> result(std::chrono::milliseconds wait) const {
     return store_.get(concat(key_, "result"), wait);
+  }
+
+  /// For a result that may end each process, one of which may serve the store. Waits a moment for
+  /// the others to have read it too.
+  void wait_for_readers() const {
+    const std::array keys{concat(key_, "read"), concat(key_, "all_read"), concat(key_, "gone")};
+    try {
+      if (store_.add(keys[0], 1) == ranks_) {
+        store_.set(keys[1], "");
+      } else {
+        store_.get(keys[1], std::chrono::seconds(2));
+      }
+      if (store_.add(keys[2], 1) == ranks_) store_.erase_many(keys);
+    } catch (const backend_error&) {  // the result matters more
+    }
   }
 
   void erase_entries() const { store_.erase_many(keys_of(all_ranks())); }

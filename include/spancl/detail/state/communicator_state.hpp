@@ -191,8 +191,7 @@ class limit_scope {
   limit_scope(communicator_state& state, const call& c, std::chrono::milliseconds limit)
       : progress_(state.progress) {
     if (limit.count() <= 0) {
-      throw argument_error(
-          state.message(c, concat("the limit is ", limit, ", but must be positive")));
+      throw argument_error(state.message(c, concat("the limit", must_be_positive(limit))));
     }
     progress_.limit_waits(limit);
   }

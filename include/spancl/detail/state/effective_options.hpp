@@ -50,8 +50,8 @@ void override_with(const char* variable, std::initializer_list<std::string_view>
 /// `given`, checked, with the environment's overrides.
 inline options effective_options(options given) {
   if (given.timeout.count() <= 0) {
-    throw argument_error(concat("the timeout of ", quote(given.name), " is ", given.timeout,
-                                ", but must be positive"));
+    throw argument_error(
+        concat("the timeout of ", quote(given.name), must_be_positive(given.timeout)));
   }
   if (const auto timeout = read_variable("SPANCL_TIMEOUT"); !timeout.empty()) {
     given.timeout = parse_timeout(timeout);
