@@ -72,6 +72,66 @@ TEST_CASE("checked mode leaves nothing in the store once all ranks have aborted"
   CHECK(store->keys() == std::set<std::string>());
 }
 
+TEST_CASE("members that wait for each other in different groups all hear the lists") {
+  using lists = std::vector<std::vector<int>>;
+  const auto with = [](const lists& by_rank, const std::string& cause) -> action {
+    return [=] {
+      const auto store = std::make_shared<watched_store>();
+      const auto body = [&](const seat& me) {
+        const auto world = me.connect();
+        const std::vector<int>& own = by_rank[static_cast<std::size_t>(me.rank)];
+        // One that comes after the finding could not hear it.
+        me.meet();
+        expect_error<spancl::mismatch_error>([&] { (void)new_group(world, own); }, {cause});
+        expect_working(new_group(world, {0, 1, 2}));
+      };
+      on_threads(3, body, store);
+      expect(store->keys().empty(), "keys are left");
+    };
+  };
+  const auto shrinking = [] {
+    on_threads(4, [](const seat& me) {
+      const auto world = me.connect();
+      me.meet();
+      if (me.rank == 3) return world.abort();
+      expect_error<spancl::mismatch_error>(
+          [&] { (void)shrink(world, me.rank == 1 ? std::vector{2, 3} : std::vector{3}); },
+          {R"(shrink "world" of {0, 1, 2} for ranks 0, 2; shrink "world" of {0, 1} for rank 1)"});
+      expect_working(shrink(world, {3}));
+    });
+  };
+  const std::string usual = R"(of {0, 1, 2} for ranks 0, 1; new_group "group" of )";
+  at_once({with({{0, 1, 2}, {0, 1, 2}, {0, 2}}, usual + "{0, 2} for rank 2"),
+           with({{0, 1, 2}, {0, 1, 2}, {1, 2}}, usual + "{1, 2} for rank 2"),
+           with({{0, 1, 2}, {0, 1, 2}, {2, 1, 0}}, usual + "{2, 1, 0} for rank 2"),
+           with({{0, 1}, {1, 2}, {2, 0}}, "{2, 0} for rank 2"), shrinking});
+}
+
+TEST_CASE("groups that overlap may wait for each other in turn") {
+  on_threads(3, [](const seat& me) {
+    const auto world = me.connect();
+    if (me.rank == 2) std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+    if (me.rank != 0) expect_working(new_group(world, {1, 2}));
+    if (me.rank != 2) expect_working(new_group(world, {0, 1}));
+  });
+}
+
+TEST_CASE("all ranks hear that one has no memory for what it gathers") {
+  on_threads(2, [](const seat& me) {
+    const auto comm = me.connect();
+    const ints mine = filled(1U << 20U, 1);
+    std::size_t free = 0;
+    std::size_t total = 0;
+    expect(cudaMemGetInfo(&free, &total) == cudaSuccess);
+    const spancl::device_buffer<char> rest(me.rank == 1 ? free - (4U << 20U) : 0);
+    expect_error<spancl::backend_error>(
+        [&] { (void)all_gather_v(comm, mine); },
+        {"all_gather_v on",
+         me.rank == 1 ? "out of memory" : "rank 1 has no memory for the result, of 8388608 bytes"});
+    expect_working(comm);
+  });
+}
+
 TEST_CASE("a timeout that has overflowed, and a name that would break a message") {
   on_threads(1, [](const seat& me) {
     const std::chrono::milliseconds overflowed = -std::chrono::hours(1);  // from hours::max()

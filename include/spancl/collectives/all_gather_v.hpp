@@ -6,6 +6,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <optional>
 #include <source_location>
 #include <type_traits>
 #include <utility>
@@ -89,6 +90,30 @@ void all_gather_v(const Comm& comm, In&& in, Outs&& outs,
   }
 }
 
+namespace detail {
+
+/// Throws on all ranks if one has no memory, since the others would wait for it.
+template <class T, class Comm, class Backend>
+auto allocate_on_all(const Comm& comm, const Backend& b, const call& c, std::size_t count) {
+  std::optional<decltype(b.template allocate<T>(count))> made;
+  try {
+    made.emplace(b.template allocate<T>(count));
+  } catch (const backend_error& failure) {
+    static_cast<void>(spancl::exchange_layout(comm, 1, c.where));
+    throw backend_error(b.state().message(c, failure.what()), failure.code());
+  }
+  const layout failures = spancl::exchange_layout(comm, 0, c.where);
+  for (int rank = 0; rank < comm.size(); ++rank) {
+    if (failures.count(rank) == 0) continue;
+    throw backend_error(b.state().message(
+        c,
+        concat("rank ", rank, " has no memory for the result, of ", count * sizeof(T), " bytes")));
+  }
+  return std::move(*made);
+}
+
+}  // namespace detail
+
 /// The result of the `all_gather_v` that allocates its output.
 template <class Buffer>
 struct gathered {
@@ -103,7 +128,8 @@ struct gathered {
 /// `in` may have any size, and there is no in-place form. The output is a `device_buffer` on the
 /// GPU backend, and a `std::vector` on the host backend (an `mpi::bool_vector` for `bool`). It
 /// holds `std::byte`s if the type of `in` is known only at run time, and the layout then still
-/// counts elements. The call blocks until the data has arrived, and cannot be grouped or captured.
+/// counts elements. If one rank has no memory for it, all throw `backend_error`, and `comm` stays
+/// usable. The call blocks until the data has arrived, and cannot be grouped or captured.
 template <class Comm, class In>
 [[nodiscard]] auto all_gather_v(const Comm& comm, In&& in,
                                 std::source_location where = std::source_location::current()) {
@@ -115,13 +141,15 @@ template <class Comm, class In>
     const layout blocks = spancl::exchange_layout(comm, detail::count_of(in), where);
     if constexpr (std::is_void_v<detail::value_t<In>>) {
       const std::size_t bytes = blocks.scaled(call.type.size, where).total();
-      gathered result{backend.template allocate<std::byte>(bytes), blocks};
+      gathered result{detail::allocate_on_all<std::byte>(comm, backend, call, bytes), blocks};
       const any_span out(result.data.data(), blocks.total(), detail::dtype_in(in));
       spancl::all_gather_v(comm, in, out, blocks, where);
       backend.wait(call);
       return result;
     } else {
-      gathered result{backend.template allocate<detail::value_t<In>>(blocks.total()), blocks};
+      gathered result{
+          detail::allocate_on_all<detail::value_t<In>>(comm, backend, call, blocks.total()),
+          blocks};
       spancl::all_gather_v(comm, in, result.data, blocks, where);
       backend.wait(call);
       return result;

@@ -144,7 +144,11 @@ class communicator_cache {
             .first;
     lock.unlock();
     try {
-      Comm made = spancl::new_group(parent_, ranks, name.empty() ? purpose : name, where);
+      Comm made = detail::run_new_group(
+          parent_, {.origin = {.kind = detail::operation::new_group, .where = where},
+                    .name = std::string(name.empty() ? purpose : name),
+                    .members = {ranks.begin(), ranks.end()},
+                    .may_overlap = true});
       lock.lock();
       slot->second.comm = std::move(made);
     } catch (...) {

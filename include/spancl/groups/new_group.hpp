@@ -10,12 +10,30 @@
 #include <vector>
 
 namespace SPANCL_NAMESPACE {
+namespace detail {
+
+template <class Comm>
+auto run_new_group(const Comm& comm, const group_plan& plan) {
+  const call& c = plan.origin;
+  const auto backend = backend_of(comm, c.kind, c.where);
+  const auto& state = backend.state();
+  begin_blocking(backend, c);
+  if (require_distinct(state, c, plan.members)[static_cast<std::size_t>(state.rank)] == 0) {
+    throw argument_error(state.message(
+        c, concat("only members call, but this rank is no member of {", join(plan.members), "}")));
+  }
+  return access::make_child(comm, plan);
+}
+
+}  // namespace detail
+
 /// Makes a communicator of the listed ranks of `comm`, in that order, without the other ranks.
 ///
 /// Only the members call it, all with the same list and name. A rank that is repeated or out of
 /// range is an `argument_error`, and so is a caller that is not listed. The same group can be made
 /// twice, and disjoint groups can share a name. On the GPU backend the members meet in the job's
-/// store, so `comm` needs one.
+/// store, so `comm` needs one. With a store, members that wait for each other in groups of
+/// different lists or names get a `mismatch_error` that shows them.
 ///
 /// The child inherits the options and policies, looks up the config for `name`, and may outlive
 /// `comm`. The call blocks, and cannot be grouped or captured.
@@ -24,17 +42,10 @@ template <class Comm>
     const Comm& comm, rank_list ranks, std::string_view name = "group",
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
-    const detail::call call{.kind = detail::operation::new_group, .where = where};
-    const auto backend = detail::backend_of(comm, call.kind, where);
-    const auto& state = backend.state();
-    detail::begin_blocking(backend, call);
-    if (detail::require_distinct(state, call, ranks)[static_cast<std::size_t>(state.rank)] == 0) {
-      throw argument_error(
-          state.message(call, detail::concat("only members call, but this rank is no member of {",
-                                             detail::join(ranks), "}")));
-    }
-    return detail::access::make_child(
-        comm, detail::group_plan{call, std::string(name), {ranks.begin(), ranks.end()}});
+    return detail::run_new_group(comm,
+                                 {.origin = {.kind = detail::operation::new_group, .where = where},
+                                  .name = std::string(name),
+                                  .members = {ranks.begin(), ranks.end()}});
   } else {
     __builtin_unreachable();
   }

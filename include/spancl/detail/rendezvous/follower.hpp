@@ -24,12 +24,13 @@ class rendezvous_follower {
 
   rendezvous_result join() {
     do {
-      std::optional<std::string> token = store_->get(leader_key_, limit_.slice());
+      std::optional<std::string> token = store_->get(leader_key_, within_a_look(limit_.slice()));
       if (token && register_with(*token)) {
         rendezvous_outcome outcome = await_outcome(rendezvous_keys(*token));
         outcome.throw_unless_agreed();
         return {std::move(*token), std::move(outcome.text)};
       }
+      if (const std::string cause = why_never(); !cause.empty()) throw mismatch_error(cause);
     } while (!limit_.expired());
     time_out(concat("never came", request_->members.size() > 2 ? unknown_others : ""));
   }
@@ -43,6 +44,14 @@ class rendezvous_follower {
   [[noreturn]] void time_out(std::string_view what_the_leader_did) const {
     throw timeout_error(concat("timed out after ", limit_.timeout(), ": rank ",
                                request_->members.front(), " ", what_the_leader_did));
+  }
+
+  [[nodiscard]] std::chrono::milliseconds within_a_look(std::chrono::milliseconds wait) const {
+    return request_->why_never ? std::min(wait, 2 * request_->interval()) : wait;
+  }
+
+  [[nodiscard]] std::string why_never() const {
+    return request_->why_never ? request_->why_never(request_->members.first(1)) : "";
   }
 
   /// Looks once more for an answer that is overdue. Throws if the leader shows that it is running.
@@ -99,8 +108,10 @@ class rendezvous_follower {
   }
 
   rendezvous_outcome await_outcome(const rendezvous_keys& keys) {
-    std::optional<std::string> record =
-        limit_.wait([&](auto slice) { return store_->get(keys.outcome(), slice); });
+    std::optional<std::string> record = limit_.wait([&](auto slice) {
+      static_cast<void>(why_never());  // it tells whom this one waits for; the leader decides
+      return store_->get(keys.outcome(), within_a_look(slice));
+    });
     std::string message;
     if (!record) {
       // Only the leader knows who is missing.

@@ -44,9 +44,10 @@ class rendezvous_leader {
            .process = process_name::own()});
     store_->set(leader_key_, token_);
     while (waiting()) {
-      store_->get(keys_.message(last_expected()), std::min(limit_.slice(), interval()));
+      store_->get(keys_.message(last_expected()), std::min(limit_.slice(), request_->interval()));
       read_messages();
       if (waiting() && (detect_other_leader() || limit_.expired())) break;
+      if (waiting() && request_->why_never) obstacle_ = request_->why_never(missing_ranks());
     }
     // A surplus process may be just behind the last member.
     read_messages();
@@ -89,14 +90,17 @@ class rendezvous_leader {
   static constexpr std::chrono::milliseconds late_arrival_time{3000};
 
   [[nodiscard]] bool waiting() const {
-    if (has_other_leader_ || !timed_out_follower_.empty()) return false;
+    if (has_other_leader_ || !timed_out_follower_.empty() || !obstacle_.empty()) return false;
     if (arrivals_ >= largest_size_) return false;
     return (sizes_.size() == 1 && rivals_.empty()) || !late_arrivals_.expired();
   }
 
-  /// How often to look while members are missing. Twice that is well within the reply time.
-  [[nodiscard]] std::chrono::milliseconds interval() const {
-    return shortest_interval + std::chrono::milliseconds(claims_.size() / 2);
+  [[nodiscard]] std::vector<int> missing_ranks() const {
+    std::vector<int> missing;
+    for (std::size_t index = 0; index < claims_.size(); ++index) {
+      if (claims_[index] == 0) missing.push_back(request_->members[index]);
+    }
+    return missing;
   }
 
   /// The number of the message that completes the rendezvous, if nothing goes wrong.
@@ -161,6 +165,7 @@ class rendezvous_leader {
 
   rendezvous_outcome decide() {
     using kind = rendezvous_outcome::kind;
+    if (!obstacle_.empty()) return {kind::mismatch, obstacle_};
     if (sizes_.size() > 1) {
       return {kind::mismatch, concat("the ranks disagree about the size: ", sizes_.print(" on "))};
     }
@@ -168,10 +173,8 @@ class rendezvous_leader {
       return {kind::mismatch, std::move(cause)};
     if (has_other_leader_) ++claims_.front();
     std::vector<int> repeated;
-    std::vector<int> missing;
     for (std::size_t index = 0; index < claims_.size(); ++index) {
       const int rank = request_->members[index];
-      if (claims_[index] == 0) missing.push_back(rank);
       if (claims_[index] > 1)
         repeated.insert(std::upper_bound(repeated.begin(), repeated.end(), rank), rank);
     }
@@ -180,6 +183,7 @@ class rendezvous_leader {
               concat("more than one process claims ", name_ranks(repeated), rivals_)};
     // A follower whose time is up still listens for the outcome, so it is a success if all have
     // come.
+    const std::vector<int> missing = missing_ranks();
     if (missing.empty()) return {kind::agreed, {}};
     return {kind::timeout,
             concat(timed_out_follower_.empty() ? concat("timed out after ", limit_.timeout())
@@ -210,6 +214,7 @@ class rendezvous_leader {
   std::vector<rank_terms> terms_;
   deadline late_arrivals_{late_arrival_time};
   std::string timed_out_follower_;
+  std::string obstacle_;
   bool has_other_leader_ = false;
 };
 

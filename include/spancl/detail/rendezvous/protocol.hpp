@@ -40,6 +40,14 @@ struct rendezvous_request {
   std::string addition = {};     ///< The followers' are appended to the payload, in their order.
   /// The leader calls it with their number, before it makes the payload.
   std::function<void(int)> when_all_have_come = {};
+  /// Is asked now and then, with the ranks that a member waits for. A text ends the rendezvous as a
+  /// mismatch.
+  std::function<std::string(std::span<const int>)> why_never = {};
+
+  /// How often a member looks while others are missing. Twice that is well within the reply time.
+  [[nodiscard]] std::chrono::milliseconds interval() const {
+    return std::chrono::milliseconds(200 + (members.size() / 2));
+  }
 
   /// How long a member waits for another one that should be answering right now. The leader has
   /// more to do in a larger rendezvous.

@@ -15,6 +15,8 @@ struct group_plan {
   std::string name;
   /// Ranks of the parent, in their new order. In a split, `choose_members` finds them.
   std::vector<int> members = {};
+  /// Other threads may be making groups too, so that ranks which wait for each other are not stuck.
+  bool may_overlap = false;
 
   // The rest is for a split.
   int color = 0;

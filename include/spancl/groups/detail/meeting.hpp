@@ -4,8 +4,11 @@
 // exchange there, such as NCCL's ids, holds the rendezvous itself.
 
 #include <spancl/detail/rendezvous/rendezvous.hpp>
+#include <spancl/detail/rendezvous/standoff.hpp>
 #include <spancl/groups/detail/group_plan.hpp>
 
+#include <memory>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -19,8 +22,15 @@ inline term_list job_terms(const options& effective) {
 /// `parent` has a store.
 inline rendezvous_request group_request(const communicator_state& parent, const group_plan& plan,
                                         term_list terms) {
-  return {concat(parent.links.peers()->key(), "/", plan.topic()), plan.members,
-          plan.index_of(parent.rank), std::move(terms)};
+  const peer_link& peers = *parent.links.peers();
+  rendezvous_request request{concat(peers.key(), "/", plan.topic()), plan.members,
+                             plan.index_of(parent.rank), std::move(terms)};
+  if (plan.may_overlap) return request;
+  const auto finder = std::make_shared<standoff_finder>(
+      peers.shared_store(), peers.key() + "/waiting", parent.rank, parent.size, request.topic,
+      concat(name_of(plan.origin.kind), " ", quote(plan.name), " of {", join(plan.members), "}"));
+  request.why_never = [finder](std::span<const int> absent) { return finder->look(absent); };
+  return request;
 }
 
 /// `token` is that of the group's rendezvous.
