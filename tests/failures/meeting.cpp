@@ -27,6 +27,8 @@ class slow_to_read final : public spancl::detail::bases::forwarding_store {
   std::shared_ptr<watched_store> inner_;
 };
 
+void try_out(const spancl::communicator<>& made) { expect_working(made); }
+
 }  // namespace
 
 TEST_CASE("every rank hears of a mismatch, though the first to throw takes the store with it") {
@@ -83,7 +85,7 @@ TEST_CASE("members that wait for each other in different groups all hear the lis
         // One that comes after the finding could not hear it.
         me.meet();
         expect_error<spancl::mismatch_error>([&] { (void)new_group(world, own); }, {cause});
-        expect_working(new_group(world, {0, 1, 2}));
+        try_out(new_group(world, {0, 1, 2}));
       };
       on_threads(3, body, store);
       expect(store->keys().empty(), "keys are left");
@@ -97,7 +99,7 @@ TEST_CASE("members that wait for each other in different groups all hear the lis
       expect_error<spancl::mismatch_error>(
           [&] { (void)shrink(world, me.rank == 1 ? std::vector{2, 3} : std::vector{3}); },
           {R"(shrink "world" of {0, 1, 2} for ranks 0, 2; shrink "world" of {0, 1} for rank 1)"});
-      expect_working(shrink(world, {3}));
+      try_out(shrink(world, {3}));
     });
   };
   const std::string usual = R"(of {0, 1, 2} for ranks 0, 1; new_group "group" of )";
@@ -111,8 +113,8 @@ TEST_CASE("groups that overlap may wait for each other in turn") {
   on_threads(3, [](const seat& me) {
     const auto world = me.connect();
     if (me.rank == 2) std::this_thread::sleep_for(std::chrono::milliseconds(1500));
-    if (me.rank != 0) expect_working(new_group(world, {1, 2}));
-    if (me.rank != 2) expect_working(new_group(world, {0, 1}));
+    if (me.rank != 0) try_out(new_group(world, {1, 2}));
+    if (me.rank != 2) try_out(new_group(world, {0, 1}));
   });
 }
 
@@ -136,7 +138,7 @@ TEST_CASE("a timeout that has overflowed, and a name that would break a message"
   on_threads(1, [](const seat& me) {
     const std::chrono::milliseconds overflowed = -std::chrono::hours(1);  // from hours::max()
     expect_error<spancl::argument_error>(
-        [&] { (void)me.connect({.timeout = overflowed, .name = "a\"b\n\\\x1b é"}); },
+        [&] { (void)me.connect({.name = "a\"b\n\\\x1b é", .timeout = overflowed}); },
         {R"("a\"b\n\\\x1b é" is -3600 s)", "use milliseconds::max()"});
     expect_error<spancl::argument_error>([&] { me.connect().synchronize(overflowed); },
                                          {"use milliseconds::max()"});

@@ -63,4 +63,10 @@ runs += [
     'args': ['[scalable]'],
     'env': {'SPANCL_SIM_DEVICES': '129'},
   },
+  threads_run + simulated + {
+    'name': 'threads-one-id',
+    'ranks': [3],
+    'args': ['[scalable]'],
+    'env': {'SPANCL_SIM_DEVICES': '129', 'NCCL_COMM_ID': '127.0.0.1:1'},
+  },
 ]

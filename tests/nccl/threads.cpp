@@ -309,6 +309,10 @@ TEST_CASE("more than 128 ranks start from an id for each run of them", "[.scalab
   const auto set = spancl::connect_all(devices, patient(), spancl::owned_stream{});
   REQUIRE(set[0].size() == 129);
   spancl::barrier(set);
+  if (!variable("NCCL_COMM_ID").empty()) {
+    CHECK(seen.calls("ncclGetUniqueId").size() == (process == 0 ? 1 : 0));
+    return;
+  }
   // The runs start at ranks 0 and 65.
   CHECK(seen.calls("ncclGetUniqueId").size() == (process < 2 ? 1 : 0));
   CHECK(seen.calls("ncclCommInitRankConfig").empty());

@@ -290,6 +290,10 @@ TEST_CASE("oversized, deep and self-referring input is refused", "[yaml]") {
   CHECK(load_dp("net_name: " + repeat("x", 256)).net_name == repeat("x", 256));
   check_refused("dp: {net_name: " + repeat("x", 257) + "}", "over the limit of 256 bytes");
   check_refused(repeat("[", 10'000), "over the limit of 16 levels");
+  for (const char* mark : {"[", "{", ","}) {
+    check_refused("\n[" + repeat(mark, 1'000'000), ":2: brackets and commas are over the limit");
+    CHECK(load("dp: {} # " + repeat(mark, 1'000'000)).entries().size() == 1);
+  }
   check_refused(repeat("- ", 10'000), "over the limit of 16 levels");
   check_refused("dp: &a\n  <<: *a\n", R"(:2: group "dp": this alias refers to itself)");
   check_refused("&a {dp: {min_ctas: [*a]}}", "refers to itself");

@@ -6,15 +6,21 @@
 #include <spancl/core/any_span.hpp>
 #include <spancl/core/buffer.hpp>
 #include <spancl/core/detail/deadline.hpp>
+#include <spancl/core/detail/thread.hpp>
 #include <spancl/core/store.hpp>
 
 #include <ATen/core/Tensor.h>
 #include <torch/csrc/distributed/c10d/Store.hpp>
 
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <source_location>
 #include <stdexcept>
@@ -136,65 +142,105 @@ struct buffer_traits<Tensor> {
 
 /// A store that keeps its entries in a `c10d::Store`, under keys that start with "spancl/".
 ///
-/// The library also calls it from threads of its own. A store that is written in Python needs the
-/// GIL for that, so release the GIL around every call that blocks. Close the communicator before
-/// the store's server goes, and so before `destroy_process_group`.
+/// Its requests run on threads of the library's. One that has no answer for 4 s, or for the job's
+/// timeout if that is longer, throws `backend_error`, and so do all others until it has one. A
+/// store that is written in Python needs the GIL on those threads, so release the GIL around every
+/// call that blocks. Close the communicator before the store's server goes, and so before
+/// `destroy_process_group`.
 class torch_store final : public store {
  public:
   /// Shares `shared`, which must support `compareSet` and `deleteKey`, as PyTorch's own stores do.
-  /// Throws `argument_error` if it is null.
+  /// Where PyTorch can clone it, this has a connection of its own, and so works while the program
+  /// waits in `shared`. Throws `argument_error` if it is null.
   explicit torch_store(c10::intrusive_ptr<c10d::Store> shared,
                        std::source_location where = std::source_location::current())
       : shared_(std::move(shared)) {
     if (!shared_) detail::refuse_value("torch_store", where, "the store is null");
+    try {
+      const auto own = std::make_shared<c10::intrusive_ptr<c10d::Store>>();
+      attempt([own, given = shared_](c10d::Store& /*store*/) { *own = clone_of(given); });
+      if (*own) shared_ = *own;
+    } catch (const backend_error&) {  // a store in Python need not be able to
+    }
   }
 
   void set(std::string_view key, std::string_view value) override {
-    const std::string marked = detail::concat("=", value);
-    attempt([&] { shared_->set(prefixed(key), marked); });
+    attempt([name = prefixed(key), marked = detail::concat("=", value)](c10d::Store& store) {
+      store.set(name, marked);
+    });
   }
 
   std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) override {
     // c10d's own `get` and `wait` hold the client's lock while they wait. Swapping a value for
     // itself reads without waiting, and gives that value back if the key is missing.
-    const std::string missing = "?";
-    std::string found;
+    const auto found = std::make_shared<std::string>();
     const auto is_there = [&] {
-      found = attempt([&] { return shared_->compareSet(prefixed(key), missing, missing); });
-      return found.starts_with('=');
+      attempt([name = prefixed(key), found](c10d::Store& store) {
+        const std::string missing = "?";
+        *found = store.compareSet(name, missing, missing);
+      });
+      return found->starts_with('=');
     };
     // All ranks ask one server, so they ask rarely.
     constexpr detail::backoff pace{.yield_until = {},
                                    .shortest_sleep = std::chrono::milliseconds(1),
                                    .longest_sleep = std::chrono::milliseconds(250)};
     if (!detail::poll_until(wait, is_there, pace)) return std::nullopt;
-    return found.substr(1);
+    return found->substr(1);
   }
 
   std::int64_t add(std::string_view key, std::int64_t amount) override {
-    return attempt([&] { return shared_->add(prefixed(key), amount); });
+    const auto sum = std::make_shared<std::int64_t>();
+    attempt([name = prefixed(key), amount, sum](c10d::Store& store) {
+      *sum = store.add(name, amount);
+    });
+    return *sum;
   }
 
   void erase(std::string_view key) override {
-    attempt([&] { shared_->deleteKey(prefixed(key)); });
+    attempt([name = prefixed(key)](c10d::Store& store) { store.deleteKey(name); });
+  }
+
+  void allow_pauses(std::chrono::milliseconds longest) noexcept override {
+    silence_limit_ = std::max(silence_limit_.load(), longest);
   }
 
  private:
   static std::string prefixed(std::string_view key) { return detail::concat("spancl/", key); }
 
-  template <class Request>
-  static auto attempt(Request request) -> decltype(request()) {
+  template <class Pointer>
+  static Pointer clone_of(const Pointer& given) {
+    if constexpr (requires { given->clone(); }) return given->clone();
+    return given;
+  }
+
+  /// c10d waits for a frozen server without end, so `request` may be left behind, and must own all
+  /// that it uses.
+  void attempt(std::function<void(c10d::Store&)> request) {
     try {
-      return request();
+      if (*unanswered_ <= 0) {
+        if (detail::finishes_in_time(
+                detail::deadline(silence_limit_),
+                [store = shared_, run = std::move(request)] { run(*store); },
+                [count = unanswered_] { --*count; }))
+          return;
+        ++*unanswered_;
+      }
+    } catch (const backend_error&) {
+      throw;
     } catch (const c10::Error& failure) {
       throw backend_error(
           detail::concat("PyTorch's store failed: ", failure.what_without_backtrace()));
     } catch (const std::runtime_error& failure) {
       throw backend_error(detail::concat("PyTorch's store failed: ", failure.what()));
     }
+    throw backend_error(
+        detail::concat("PyTorch's store has not answered for ", silence_limit_.load()), ETIMEDOUT);
   }
 
   c10::intrusive_ptr<c10d::Store> shared_;
+  std::atomic<std::chrono::milliseconds> silence_limit_{std::chrono::seconds(4)};
+  std::shared_ptr<std::atomic<int>> unanswered_ = std::make_shared<std::atomic<int>>();
 };
 
 }  // namespace SPANCL_NAMESPACE

@@ -55,8 +55,9 @@ struct config {
   /// The `NCCL_CTA_POLICY_*` flags, from 0 to 3. It needs NCCL 2.27, or 2.28 for the value 2 and
   /// 2.29 for 3. `NCCL_CTA_POLICY` overrides it.
   std::optional<int> cta_policy = std::nullopt;
-  /// Whether communicators that are shrunk from this one share its resources. It needs NCCL 2.27,
-  /// and `NCCL_COMM_SHRINK_SHARE_RESOURCES` overrides it.
+  /// Whether communicators that your own `ncclCommShrink` makes from this one's handle share its
+  /// resources. Those of `shrink` never do, as it stops this one. It needs NCCL 2.27, and
+  /// `NCCL_COMM_SHRINK_SHARE_RESOURCES` overrides it.
   std::optional<bool> shrink_share = std::nullopt;
   /// The thread blocks for the NVLink SHARP algorithms, from 1. It needs NCCL 2.27, and
   /// `NCCL_NVLS_NCHANNELS` overrides it.

@@ -22,8 +22,8 @@ namespace SPANCL_NAMESPACE {
 /// It throws `config_error`, with the file, line and group, for a file that cannot be read, bad
 /// YAML, an unknown or repeated key, or a value of the wrong type or range. It also refuses a
 /// second document, a custom tag, a file over 1 MiB, more than 16 levels of nesting, a name or
-/// value over 256 bytes, and merges that copy more than 100,000 keys. docs/config.md describes the
-/// format.
+/// value over 256 bytes, more than 100,000 opening brackets and commas, and merges that copy more
+/// than 100,000 keys. docs/config.md describes the format.
 [[nodiscard]] inline config_table load_config(const std::filesystem::path& path) {
   namespace yaml = detail::yaml;
   const std::string file = path.string();

@@ -16,11 +16,13 @@
 #include <torch/csrc/distributed/c10d/HashStore.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 
+#include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <future>
 #include <memory>
 #include <string>
+#include <thread>
 #include <vector>
 
 #define CHECK_REFUSED(call, part)                    \
@@ -163,6 +165,7 @@ TEST_CASE("torch_store keeps the contract of a store") {
 
 TEST_CASE("a failure of PyTorch's store is a backend_error") {
   struct broken : c10d::HashStore {
+    c10::intrusive_ptr<Store> clone() override { TORCH_CHECK(false, "it cannot be cloned"); }
     std::int64_t add(const std::string&, std::int64_t) override {
       TORCH_CHECK(false, "it is gone");
     }
@@ -170,4 +173,30 @@ TEST_CASE("a failure of PyTorch's store is a backend_error") {
   spancl::torch_store shared(c10::make_intrusive<broken>());
   CHECK_THROWS_MATCHES(shared.add("count", 1), spancl::backend_error,
                        Catch::Matchers::Message("PyTorch's store failed: it is gone"));
+}
+
+TEST_CASE("torch_store uses a clone, and gives up on a frozen one until it answers") {
+  static std::atomic<bool> is_frozen = true;
+  struct client : c10d::HashStore {
+    c10::intrusive_ptr<Store> clone() override { return c10::make_intrusive<client>(); }
+    std::int64_t add(const std::string& key, std::int64_t amount) override {
+      is_frozen.wait(true);
+      return HashStore::add(key, amount);
+    }
+  };
+  const auto given = c10::make_intrusive<client>();
+  spancl::torch_store shared(given);
+  const auto silence = Catch::Matchers::Message("PyTorch's store has not answered for 4 s");
+  CHECK_THROWS_MATCHES(shared.add("count", 1), spancl::backend_error, silence);
+  CHECK_THROWS_MATCHES(shared.set("key", ""), spancl::backend_error, silence);
+  is_frozen = false;
+  is_frozen.notify_all();
+  CHECK(spancl::detail::poll_until(60s, [&] {
+    try {
+      return shared.add("count", 0) == 1;
+    } catch (const spancl::backend_error&) {
+      return false;
+    }
+  }));
+  CHECK(given->getNumKeys() == 0);
 }

@@ -64,7 +64,9 @@ inline ncclUniqueId new_id(const nccl_api& api) {
 /// How many ids a new communicator has. The maker of each serves a run of ranks while NCCL starts.
 inline int id_count(const nccl_api& api, int ranks) {
   constexpr int ranks_per_id = 128;
-  return api.init_scalable != nullptr ? ((ranks - 1) / ranks_per_id) + 1 : 1;
+  // With this variable every id is the one address, where only rank 0 serves.
+  const bool is_fixed = !find_nccl_variable("NCCL_COMM_ID").value.empty();
+  return api.init_scalable != nullptr && !is_fixed ? ((ranks - 1) / ranks_per_id) + 1 : 1;
 }
 
 /// Whether `rank` is the first of one of `runs` runs. NCCL puts the longer runs first.

@@ -25,6 +25,7 @@ namespace SPANCL_NAMESPACE::detail::yaml {
 inline constexpr std::size_t max_depth = 16;
 inline constexpr std::size_t max_scalar_bytes = 256;
 inline constexpr std::size_t max_merged_keys = 100'000;
+inline constexpr std::size_t max_flow_marks = 100'000;
 
 enum class shape : unsigned char { null, scalar, list, map };
 
@@ -52,6 +53,7 @@ class tree final : YAML::EventHandler {
  public:
   /// Throws `config_error` for bad syntax, a repeated key or input over a limit.
   tree(std::string_view text, std::string_view file) : file_(file) {
+    require_few_flow_marks(text);
     std::istringstream stream(concat(text, "\n", end_comment, "\n"));
     try {
       YAML::Parser parser(stream);
@@ -76,6 +78,24 @@ class tree final : YAML::EventHandler {
     std::map<std::string_view, int> key_lines = {};
     std::vector<const node*> merges = {};  // those that win come last
   };
+
+  /// yaml-cpp reads to the end of the outermost bracket before it reports anything, and takes about
+  /// 240 bytes for each of these.
+  void require_few_flow_marks(std::string_view text) const {
+    std::size_t marks = 0;
+    int line = 1;
+    bool is_comment = false;
+    char last = '\n';
+    for (const char letter : text) {
+      const bool follows_space = last == ' ' || last == '\t' || last == '\n';
+      is_comment = letter != '\n' && (is_comment || (letter == '#' && follows_space));
+      line += letter == '\n' ? 1 : 0;
+      last = letter;
+      if (is_comment || (letter != '[' && letter != '{' && letter != ',')) continue;
+      if (++marks > max_flow_marks)
+        refuse_at(line, concat("brackets and commas are over the limit of ", max_flow_marks));
+    }
+  }
 
   [[noreturn]] void refuse_syntax(std::string_view text, const YAML::Exception& failure) const {
     // An error at the end of the input belongs to the user's last line, not to `end_comment`.
