@@ -4,6 +4,7 @@
 #include "fixture.hpp"
 
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
 
 #include <algorithm>
 #include <array>
@@ -99,3 +100,23 @@ TEST_CASE("even shards are reduced and gathered in place", "[many]") {
 }
 
 }  // namespace fixture
+
+#ifdef TEST_HOST_BACKEND
+TEST_CASE("all ranks hear that one has no memory for what it gathers") {
+  static bool is_memory_full = false;
+  struct item {
+    item() {
+      if (is_memory_full) throw std::bad_alloc();
+    }
+    int value = 0;
+  };
+  const auto& comm = fixture::world();
+  const std::vector<item> mine(1);
+  is_memory_full = comm.rank() == 0;
+  CHECK_THROWS_WITH(
+      spancl::all_gather_v(comm, mine),
+      Catch::Matchers::ContainsSubstring(comm.rank() == 0 ? "cannot allocate"
+                                                          : "rank 0 has no memory for the result"));
+  fixture::check_members(comm, fixture::sequence<int>(comm.size(), 0));
+}
+#endif

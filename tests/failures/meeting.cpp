@@ -3,10 +3,21 @@
 #include "ranks.hpp"
 #include "watched_store.hpp"
 
-#include <algorithm>
+#include <dlfcn.h>
+
 #include <chrono>
 #include <memory>
 #include <thread>
+
+static thread_local bool is_memory_full = false;
+
+// NOLINTNEXTLINE(readability-identifier-naming,
+// readability-inconsistent-declaration-parameter-name)
+cudaError_t cudaMalloc(void** made, std::size_t bytes) {
+  if (is_memory_full) return cudaErrorMemoryAllocation;
+  using function = cudaError_t (*)(void**, std::size_t);
+  return reinterpret_cast<function>(::dlsym(RTLD_NEXT, __func__))(made, bytes);
+}
 
 namespace test {
 namespace {
@@ -121,15 +132,13 @@ TEST_CASE("groups that overlap may wait for each other in turn") {
 TEST_CASE("all ranks hear that one has no memory for what it gathers") {
   on_threads(2, [](const seat& me) {
     const auto comm = me.connect();
-    const ints mine = filled(1U << 20U, 1);
-    std::size_t free = 0;
-    std::size_t total = 0;
-    expect(cudaMemGetInfo(&free, &total) == cudaSuccess);
-    const spancl::device_buffer<char> rest(me.rank == 1 ? free - (4U << 20U) : 0);
+    const ints mine = filled(3, 1);
+    is_memory_full = me.rank == 1;
     expect_error<spancl::backend_error>(
         [&] { (void)all_gather_v(comm, mine); },
         {"all_gather_v on",
-         me.rank == 1 ? "out of memory" : "rank 1 has no memory for the result, of 8388608 bytes"});
+         me.rank == 1 ? "out of memory" : "rank 1 has no memory for the result, of 24 bytes"});
+    is_memory_full = false;
     expect_working(comm);
   });
 }

@@ -36,10 +36,21 @@ struct posted_counts {
 
 /// The last rank to leave erases the last result, and what only some ranks have posted.
 inline void leave_comparisons(store& shared, const std::string& key, int rank, int size,
-                              const posted_counts& own) {
+                              const posted_counts& own, bool has_failed) {
   const store_round end(shared, round_key(key, 0), size);
-  end.post(rank, encode(own));
+  // Ranks that close in good order are at the same round, and need not say which.
+  const std::string irregular = concat(key, "/irregular");
+  if (has_failed || !own.transfers.empty()) {
+    end.post(rank, encode(own));
+    shared.set(irregular, "");
+  }
   if (!end.arrive()) return;
+  if (!shared.get(irregular, {})) {
+    store_round(shared, round_key(key, own.rounds), size).erase_result();
+    end.erase_result();
+    return;
+  }
+  shared.erase(irregular);
   std::uint64_t fewest = own.rounds;
   std::uint64_t most = own.rounds;
   std::map<std::string, std::pair<std::uint64_t, std::uint64_t>> ends;

@@ -41,10 +41,10 @@ class store_checker final : public call_checker {
       posted_counts own{rounds_, {}};
       for (const auto& [end, count] : transfers_posted_)
         own.transfers.push_back({pair_key(end.first, end.second), count});
-      finishes_in_time(state_.failed() ? deadline(longest_interruption) : state_.new_deadline(),
-                       [held = store_, key = key_, rank = state_.rank, size = state_.size, own] {
-                         leave_comparisons(*held, key, rank, size, own);
-                       });
+      finishes_in_time(
+          state_.failed() ? deadline(longest_interruption) : state_.new_deadline(),
+          [held = store_, key = key_, rank = state_.rank, size = state_.size, own,
+           failed = state_.failed()] { leave_comparisons(*held, key, rank, size, own, failed); });
     } catch (...) {  // the store has gone
     }
   }
