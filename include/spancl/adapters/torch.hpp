@@ -19,8 +19,10 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <source_location>
 #include <stdexcept>
@@ -153,15 +155,9 @@ class torch_store final : public store {
   /// Where PyTorch can clone it, this has a connection of its own, and so works while the program
   /// waits in `shared`. Throws `argument_error` if it is null.
   explicit torch_store(c10::intrusive_ptr<c10d::Store> shared,
-                       std::source_location where = std::source_location::current())
-      : shared_(std::move(shared)) {
-    if (!shared_) detail::refuse_value("torch_store", where, "the store is null");
-    try {
-      const auto own = std::make_shared<c10::intrusive_ptr<c10d::Store>>();
-      attempt([own, given = shared_](c10d::Store& /*store*/) { *own = clone_of(given); });
-      if (*own) shared_ = *own;
-    } catch (const backend_error&) {  // a store in Python need not be able to
-    }
+                       std::source_location where = std::source_location::current()) {
+    if (!shared) detail::refuse_value("torch_store", where, "the store is null");
+    client_->given = std::move(shared);
   }
 
   void set(std::string_view key, std::string_view value) override {
@@ -208,9 +204,27 @@ class torch_store final : public store {
  private:
   static std::string prefixed(std::string_view key) { return detail::concat("spancl/", key); }
 
+  /// What a request that is left behind goes on using.
+  struct client {
+    c10::intrusive_ptr<c10d::Store> given;  // it may own the server
+    c10::intrusive_ptr<c10d::Store> own;
+    std::mutex mutex;
+    std::atomic<int> unanswered = 0;
+
+    /// Cloning waits for the first request, which has a deadline and does not hold the GIL.
+    c10d::Store& get() {
+      const std::lock_guard lock(mutex);
+      if (!own) own = clone_of(given);
+      return own ? *own : *given;
+    }
+  };
+
   template <class Pointer>
   static Pointer clone_of(const Pointer& given) {
-    if constexpr (requires { given->clone(); }) return given->clone();
+    try {
+      if constexpr (requires { given->clone(); }) return given->clone();
+    } catch (const std::exception&) {  // a store in Python need not be able to
+    }
     return given;
   }
 
@@ -218,13 +232,13 @@ class torch_store final : public store {
   /// that it uses.
   void attempt(std::function<void(c10d::Store&)> request) {
     try {
-      if (*unanswered_ <= 0) {
+      if (client_->unanswered <= 0) {
         if (detail::finishes_in_time(
                 detail::deadline(silence_limit_),
-                [store = shared_, run = std::move(request)] { run(*store); },
-                [count = unanswered_] { --*count; }))
+                [held = client_, run = std::move(request)] { run(held->get()); },
+                [held = client_] { --held->unanswered; }))
           return;
-        ++*unanswered_;
+        ++client_->unanswered;
       }
     } catch (const backend_error&) {
       throw;
@@ -238,9 +252,8 @@ class torch_store final : public store {
         detail::concat("PyTorch's store has not answered for ", silence_limit_.load()), ETIMEDOUT);
   }
 
-  c10::intrusive_ptr<c10d::Store> shared_;
   std::atomic<std::chrono::milliseconds> silence_limit_{std::chrono::seconds(4)};
-  std::shared_ptr<std::atomic<int>> unanswered_ = std::make_shared<std::atomic<int>>();
+  std::shared_ptr<client> client_ = std::make_shared<client>();
 };
 
 }  // namespace SPANCL_NAMESPACE
