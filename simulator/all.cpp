@@ -2,6 +2,7 @@
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "cuda/budget.cpp"
 #include "cuda/cuda_copy.cpp"
+#include "cuda/cuda_driver.cpp"
 #include "cuda/cuda_event.cpp"
 #include "cuda/cuda_graph.cpp"
 #include "cuda/cuda_memory.cpp"
@@ -23,6 +24,7 @@
 #include "nccl/nccl_suspend.cpp"
 #include "nccl/nccl_teardown.cpp"
 #include "nccl/network.cpp"
+#include "nccl/plan.cpp"
 #include "nccl/reduction.cpp"
 #include "nccl/ring.cpp"
 #include "runtime/dlopen.cpp"

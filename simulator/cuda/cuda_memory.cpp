@@ -147,7 +147,7 @@ cudaError_t cudaMemGetInfo(std::size_t* available, std::size_t* total) {
 }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
-  return cuda_call([&] {
+  return cuda_query([&] {
     require(attributes != nullptr);
     void* const same = const_cast<void*>(address);
     const allocation* block = find_allocation(address);

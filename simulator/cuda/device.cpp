@@ -40,6 +40,7 @@ struct machine {
   }
 
   std::vector<int> visible;
+  std::set<int> contexts;
   bool forked = false;
 };
 
@@ -122,7 +123,16 @@ int current_device() {
   return this_cuda_thread().device;
 }
 
+std::set<int>& contexts() { return immortal<machine>().contexts; }
+
 cudaError_t cuda_call(const std::function<void()>& body) {
+  return cuda_query([&] {
+    contexts().insert(current_device());
+    body();
+  });
+}
+
+cudaError_t cuda_query(const std::function<void()>& body) {
   const state_lock lock;
   try {
     current_device();
@@ -146,42 +156,43 @@ cudaError_t cudaDriverGetVersion(int* version) {
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  return cuda_call([&] {
+  return cuda_query([&] {
     require(count != nullptr);
     *count = device_count();
   });
 }
 
 cudaError_t cudaGetDevice(int* device) {
-  return cuda_call([&] {
+  return cuda_query([&] {
     require(device != nullptr);
     *device = current_device();
   });
 }
 
 cudaError_t cudaSetDevice(int device) {
-  return cuda_call([&] {
+  return cuda_query([&] {
     require_device(device);
     this_cuda_thread().device = device;
+    contexts().insert(device);
   });
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
-  return cuda_call([&] {
+  return cuda_query([&] {
     require(properties != nullptr);
     *properties = properties_of(device);
   });
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int device) {
-  return cuda_call([&] {
+  return cuda_query([&] {
     require(value != nullptr);
     *value = attribute_of(properties_of(device), which);
   });
 }
 
 cudaError_t cudaDeviceGetPCIBusId(char* text, int length, int device) {
-  return cuda_call([&] {
+  return cuda_query([&] {
     require(text != nullptr && length > 0);
     (void)std::snprintf(text, static_cast<std::size_t>(length), "0000:%02X:00.0",
                         static_cast<unsigned>(properties_of(device).pciBusID));
@@ -189,7 +200,7 @@ cudaError_t cudaDeviceGetPCIBusId(char* text, int length, int device) {
 }
 
 cudaError_t cudaDeviceCanAccessPeer(int* can, int device, int peer) {
-  return cuda_call([&] {
+  return cuda_query([&] {
     require(can != nullptr);
     require_device(device);
     require_device(peer);
@@ -208,6 +219,7 @@ cudaError_t cudaDeviceReset() {
   return cuda_call([] {
     finish_device(current_device());
     release_all(current_device());
+    contexts().erase(current_device());
   });
 }
 

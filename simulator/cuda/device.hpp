@@ -6,6 +6,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <set>
 
 namespace sim {
 
@@ -40,7 +41,13 @@ int device_count();
 /// Which of the machine's GPUs a device is, whatever CUDA_VISIBLE_DEVICES says.
 int physical_gpu(int device);
 
-/// Runs the body of an entry point under the lock.
+/// The devices on which this process has a context. A real one takes hundreds of megabytes.
+std::set<int>& contexts();
+
+/// Runs the body of an entry point under the lock, with a context on the thread's device.
 cudaError_t cuda_call(const std::function<void()>& body);
+
+/// The same for the few that need no context.
+cudaError_t cuda_query(const std::function<void()>& body);
 
 }  // namespace sim

@@ -101,7 +101,8 @@ struct communicator {
   std::vector<std::shared_ptr<stop_flag>> launched_with;  // of its last non-blocking group
   std::shared_ptr<lane> kernels = std::make_shared<lane>();
   std::shared_ptr<bool> graph_token = std::make_shared<bool>();  // each captured kernel holds one
-  std::shared_ptr<bool> sharers = std::make_shared<bool>();  // each that shares resources holds one
+  // Each that shares resources holds one. It is true once any of them has been freed.
+  std::shared_ptr<bool> sharers = std::make_shared<bool>();
   std::set<connection> requested;
   std::set<connection> connected;
   std::map<connection, std::uint64_t> steps_sent;

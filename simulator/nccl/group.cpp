@@ -103,6 +103,7 @@ void require_last_job_complete() {
 }
 
 ncclResult_t run_here(group& closed) {
+  if (!closed.batches.empty()) contexts().insert(this_cuda_thread().device);  // NCCL restores it
   const auto involved = closed.communicators();
   for (const communicator_ptr& comm : involved) ++comm->blocked_callers;
   const ncclResult_t result = run_group(closed);

@@ -68,13 +68,12 @@ class kernel {
 
   bool operator()() {
     if (!started_) start();
-    if (is_stopped()) {
+    if (has_ended()) {
+      write_outputs();
+    } else if (is_stopped()) {
       give_up();
     } else {
-      if (comm_->out_of_step) return false;
-      const bool have_collectives_ended = advance_collectives();
-      if (!have_transfers_ended() || !have_collectives_ended) return false;
-      write_outputs();
+      return false;
     }
     --running_kernels(comm_->device);
     window_.reset();
@@ -108,6 +107,27 @@ class kernel {
            comm_->connected.contains(*needed);
   }
 
+  // A kernel looks at its stop flag only while it waits. So if nobody keeps it waiting, and it
+  // needs no proxy thread, it delivers whatever stopped work has left in its input.
+  [[nodiscard]] bool are_peers_waiting() const {
+    const auto has_started = [&](int peer) {
+      return peer == comm_->rank || collectives_.empty() ||
+             has_mail(comm_->inbox(peer, topic::collective));
+    };
+    const auto has_other_end = [&](const operation& op) {
+      const topic about = op.what == verb::send ? topic::readiness : topic::payload;
+      return has_mail(comm_->inbox(op.root, about, comm_->steps_awaited[{about, op.root}]));
+    };
+    return is_on_one_host(*comm_) && std::ranges::all_of(all_ranks(*comm_), has_started) &&
+           std::ranges::all_of(messages_, has_other_end);
+  }
+
+  bool has_ended() {
+    if (comm_->out_of_step) return false;
+    const bool have_collectives_ended = advance_collectives();
+    return have_transfers_ended() && have_collectives_ended;
+  }
+
   void start() {
     started_ = true;
     if (comm_->suspended) die("a kernel used the unmapped memory of a suspended communicator");
@@ -117,8 +137,8 @@ class kernel {
         !std::ranges::all_of(messages_, connected)) {
       comm_->fall_out_of_step("a dropped group left a connection unmade");
     }
-    // What follows a failure may be rubbish, and must never reach a peer.
-    if (comm_->out_of_step || is_stopped()) return;
+    if (is_stopped() && !are_peers_waiting()) comm_->out_of_step = true;
+    if (comm_->out_of_step) return;
     if (!collectives_.empty() && !comm_->has_diverged) start_round();
     for (const operation& op : messages_) start_transfer(op);
   }

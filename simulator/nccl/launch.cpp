@@ -1,5 +1,6 @@
 // The last step of a group: connections, then kernels.
 #include "nccl/group.hpp"
+#include "nccl/plan.hpp"
 #include "runtime/process.hpp"
 
 #include <algorithm>
@@ -63,7 +64,9 @@ void launch_kernel(batch& mine) {
   const stream_ptr first = streams.front();
   streams.erase(streams.begin());
   for (const stream_ptr& other : streams) wait_for(first, mark(other));
-  enqueue(first, make_kernel(mine.comm, std::move(mine.operations), mine.capturing != nullptr));
+  for (auto& part : plan_kernels(*mine.comm, std::move(mine.operations))) {
+    enqueue(first, make_kernel(mine.comm, std::move(part), mine.capturing != nullptr));
+  }
   for (const stream_ptr& other : streams) wait_for(other, mark(first));
 }
 

@@ -145,6 +145,7 @@ communicator_ptr begin_init(ncclComm_t* handle, int size, const meeting& place, 
   comm->rank = rank;
   comm->size = size;
   comm->device = device;
+  contexts().insert(device);
   comm->config = read_config(config);
   add_job(comm, [comm, place] { attend(comm, place); });
   *handle = publish(comm);

@@ -64,6 +64,8 @@ ncclResult_t ncclCommRegister(ncclComm_t handle, void* address, std::size_t size
     *registration = nullptr;
     if (nccl_parameter("NCCL_LOCAL_REGISTER").value_or(1) == 0) return;
     if (size > 0) kernel_view(address, size, comm->device, "ncclCommRegister");
+    const allocation* block = find_allocation(address);
+    require(nccl_version() < 23003 || block == nullptr || block->from != origin::stream_ordered);
     *registration = add_registration(*comm);
   });
 }

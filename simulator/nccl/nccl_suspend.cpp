@@ -15,7 +15,7 @@ void require_memory_manager() {
   }
 }
 
-// Waits for the whole device, and then for every rank.
+// Both wait for every rank, and suspending first for the whole device.
 ncclResult_t set_suspended(const char* call, ncclComm_t handle, bool suspended) {
   introduced_in(22907, call);
   const state_lock lock;
@@ -34,7 +34,14 @@ ncclResult_t set_suspended(const char* call, ncclComm_t handle, bool suspended) 
       if (comm->suspended == suspended) {
         fail(ncclInvalidUsage, suspended ? "it is suspended already" : "it is not suspended");
       }
-      finish_device(comm->device);
+      if (suspended) {
+        forbid_while_device_captures(comm->device);  // NCCL calls cudaDeviceSynchronize
+        finish_device(comm->device);
+      }
+      if (*comm->sharers && nccl_version() >= 23003) {
+        die("ncclCommSuspend read the memory of a freed communicator that had shared its "
+            "resources");
+      }
       swap_with(*comm, all_ranks(*comm), topic::suspension, {}, suspended ? 1 : 0);
       comm->suspended = suspended;
     });

@@ -1,4 +1,5 @@
 // Entry points that stop and free communicators.
+#include "cuda/memory.hpp"
 #include "nccl/group.hpp"
 #include "runtime/process.hpp"
 
@@ -6,6 +7,9 @@
 
 namespace sim {
 namespace {
+
+// Up to 2.30.7, freeing gives up at the first memory that is suspended. The size is invented.
+constexpr std::size_t leaked_bytes = std::size_t{1} << 20U;
 
 void say_farewell(const communicator& comm) {
   for (const int other : all_ranks(comm)) comm.tell(other, topic::farewell);
@@ -21,7 +25,7 @@ void flush_work(const communicator& comm) {
 // an abort ends before they have let go.
 bool serves_neighbours(const communicator& comm) { return comm.rank == 0 && uses_nvls(comm); }
 
-// Ranks on one host use each other's resources until they have torn down or died.
+// Ranks on one host use each other's resources until they have finalized or died.
 void wait_for_neighbours(const communicator& comm) {
   for (const int other : all_ranks(comm)) {
     if (comm.peer(other).host != comm.peer(comm.rank).host) continue;
@@ -36,7 +40,7 @@ void wait_for_neighbours(const communicator& comm) {
 void reclaim(const communicator_ptr& comm) {
   withdraw(*comm);
   comm->released = true;
-  comm->sharers.reset();
+  *std::exchange(comm->sharers, nullptr) = true;
   if (comm->members.empty()) return;
   const std::vector<communicator_ptr> siblings = local_ranks().at(comm->id);
   const auto is_released = [](const communicator_ptr& each) { return each->released; };
@@ -47,9 +51,11 @@ void reclaim(const communicator_ptr& comm) {
     say_farewell(*each);
   }
   for (const communicator_ptr& each : siblings) {
-    if (!each->finalized) wait_for_neighbours(*each);
+    wait_for_neighbours(*each);
     // Freeing device memory waits for the GPU, where another communicator's kernel may be stuck.
     wait_until([&] { return running_kernels(each->device) == 0; });
+    if (each->suspended && nccl_version() < 23100)
+      allocate(leaked_bytes, origin::device, each->device);
     discard_mail(each->id, each->rank);
   }
 }

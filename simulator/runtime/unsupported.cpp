@@ -47,8 +47,6 @@ LACKS(cudaGLGetDevices) LACKS(cudaGLMapBufferObject) LACKS(cudaGLMapBufferObject
 LACKS(cudaGLRegisterBufferObject) LACKS(cudaGLSetBufferObjectMapFlags) LACKS(cudaGLSetGLDevice)
 LACKS(cudaGLUnmapBufferObject) LACKS(cudaGLUnmapBufferObjectAsync)
 LACKS(cudaGLUnregisterBufferObject) LACKS(cudaGetChannelDesc) LACKS(cudaGetDeviceFlags)
-LACKS(cudaGetDriverEntryPoint) LACKS(cudaGetDriverEntryPointByVersion)
-LACKS(cudaGetDriverEntryPointByVersion_ptsz) LACKS(cudaGetDriverEntryPoint_ptsz)
 LACKS(cudaGetExportTable) LACKS(cudaGetFuncBySymbol) LACKS(cudaGetKernel)
 LACKS(cudaGetMipmappedArrayLevel) LACKS(cudaGetSurfaceObjectResourceDesc)
 LACKS(cudaGetSymbolAddress) LACKS(cudaGetSymbolSize) LACKS(cudaGetTextureObjectResourceDesc)

@@ -436,11 +436,10 @@ TEST_CASE("teardown has a deadline", "[stopping]") {
            job(2, users_graph)});
 }
 
-// With the default timeout, a wait in these would outlast the test's own limit.
-TEST_CASE("unwinding and abort end a stuck kernel without waiting", "[stopping]") {
+TEST_CASE("unwinding and abort end a stuck kernel", "[stopping]") {
   on_threads(2, [](const seat& me) {
     try {
-      const auto comm = me.connect();
+      const auto comm = me.connect(impatient());
       expect_working(comm);
       ints data = filled(2, 1);
       if (me.rank == 1) {

@@ -422,7 +422,8 @@ TEST_CASE_METHOD(job, "a device_buffer copies, cuts and moves, and refuses what 
   moved = buffer(1, spancl::allocator::nccl);
   moved = {};
   CHECK(seen.names() ==
-        "cudaGetDevice ncclMemAlloc cudaFree cudaGetDevice cudaDeviceSynchronize ncclMemFree");
+        "cudaGetDevice ncclMemAlloc cudaGetDevice cudaFree cudaGetDevice cudaDeviceSynchronize "
+        "ncclMemFree");
 }
 
 TEST_CASE_METHOD(job, "a registration covers the buffer, and keeps the handle until it ends") {

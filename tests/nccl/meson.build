@@ -10,6 +10,8 @@ gpu_backend = executable(
   'streams.cpp',
   'graphs.cpp',
   'suspend.cpp',
+  'stopping.cpp',
+  'guest.cpp',
   'memory.cpp',
   'ordering.cpp',
   'lifetimes.cpp',
@@ -33,8 +35,12 @@ runs += [
 foreach suffix, variables : {'nonblocking-nccl-2.25': release_runs['-nonblocking-nccl-2.25'], 'nccl-2.32': release_runs['-nccl-2.32']}
   runs += {'name': 'dispatch-' + suffix, 'program': gpu_backend, 'args': ['*dispatch*'], 'ranks': [3], 'env': variables, 'gpu': 'simulator'}
 endforeach
-# The second can gather natively, but not yet revoke.
-foreach release, code : {'2.22': '22203', '2.28.3': '22803'}
+runs += [
+  {'name': 'guest', 'program': gpu_backend, 'args': ['[fresh]'], 'ranks': [2], 'gpu': 'simulator'},
+  {'name': 'queued-nonblocking-nccl-2.25', 'program': gpu_backend, 'args': ['[queued]'], 'ranks': [3], 'env': release_runs['-nonblocking-nccl-2.25'], 'gpu': 'simulator'},
+]
+# The second can gather natively, but not yet revoke. The third has faults in suspending and registering.
+foreach release, code : {'2.22': '22203', '2.28.3': '22803', '2.30': '23007'}
   runs += backend_run + {
     'name': 'gpu-backend-nccl-' + release,
     'env': backend_env + {'SPANCL_SIM_NCCL_VERSION': code},

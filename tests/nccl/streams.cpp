@@ -75,8 +75,8 @@ TEST_CASE("owned_stream gives each communicator a non-blocking stream of its gro
   cudaStream_t owned = urgent.stream();
   const spy::recording seen;
   urgent.close();
-  REQUIRE(seen.calls("cudaStreamDestroy").size() == 1);
-  CHECK(seen.calls("cudaStreamDestroy").front().stream == owned);
+  const auto is_owned = [&](const spy::call& call) { return call.stream == owned; };
+  CHECK(std::ranges::count_if(seen.calls("cudaStreamDestroy"), is_owned) == 1);
 }
 
 TEST_CASE_METHOD(job, "an owned stream outlives its communicator's failure") {

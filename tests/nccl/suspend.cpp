@@ -2,6 +2,8 @@
 
 #include "rig.hpp"
 
+#include <future>
+
 using namespace rig;
 
 TEST_CASE_METHOD(job, "a suspended communicator refuses calls and replays until it is resumed") {
@@ -31,14 +33,43 @@ TEST_CASE_METHOD(job, "a suspended communicator refuses calls and replays until 
   CHECK(data.to_host() == ints{size * size});
 }
 
-TEST_CASE("a communicator cannot be suspended while it shares its resources") {
+TEST_CASE("a communicator cannot be suspended once it has shared its resources") {
   if (!loads_nccl(29, 7)) SKIP("suspending needs NCCL 2.29.7");
   const spancl::config_table sharing{{"world", {.split_share = true}}};
   const auto world = spancl::connect(patient(), spancl::owned_stream{}, sharing);
   auto child = spancl::split(world, 0, 0).value();
   CHECK_FAILS(spancl::suspend(world), argument_error, "split_share");
   CHECK_FAILS(spancl::suspend(child), argument_error, "split_share");
+  child.close();
+  CHECK_FAILS(spancl::suspend(world), argument_error, "split_share");
   CHECK(head_count(world) == world.size());
+}
+
+TEST_CASE_METHOD(job, "closing a suspended communicator frees all its memory") {
+  if (!loads_nccl(29, 7) || !is_simulated()) SKIP("needs a simulated NCCL that can suspend");
+  std::size_t before = 0;
+  std::size_t after = 0;
+  ok(cudaMemGetInfo(&before, nullptr));
+  auto child = spancl::split(comm, 0, 0).value();
+  spancl::suspend(child);
+  child.close();
+  ok(cudaMemGetInfo(&after, nullptr));
+  CHECK(after >= before);
+}
+
+TEST_CASE_METHOD(job, "suspending waits for a capture that another thread has begun") {
+  if (!loads_nccl(29, 7)) SKIP("suspending needs NCCL 2.29.7");
+  const auto other = spancl::split(comm, 0, 0).value();
+  std::promise<void> begun;
+  auto captured = std::async(std::launch::async, [&] {
+    return spancl::capture(other, [&] {
+      begun.set_value();
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    });
+  });
+  begun.get_future().wait();
+  spancl::suspend(comm);
+  CHECK(captured.get());
 }
 
 TEST_CASE_METHOD(job, "an older NCCL refuses to suspend by name, and goes on") {

@@ -153,6 +153,41 @@ TEST_CASE_METHOD(two_devices, "one thread dispatches more than fits one kernel",
   }
 }
 
+TEST_CASE("forty grouped exchanges of uneven blocks finish") {
+  constexpr int ranks = 8;
+  constexpr std::size_t columns = 40;
+  constexpr int longest = 8192;  // what rank 0 sends to each; the others send one element
+  need_devices(ranks);
+  const auto set = spancl::connect_all({0, 1, 2, 3, 4, 5, 6, 7}, patient(), spancl::owned_stream{});
+  ints arriving(ranks, 1);
+  arriving[0] = longest;
+  const spancl::layout received(arriving);
+  std::vector<buffer> in;
+  std::vector<buffer> out;
+  for (int rank = 0; rank < ranks; ++rank) {
+    ok(cudaSetDevice(rank));
+    in.push_back(holding(ints(rank == 0 ? ranks * longest : ranks, rank)));
+    out.emplace_back(columns * received.total());
+  }
+  spancl::grouped(set, [&] {
+    for (std::size_t i = 0; i < set.size(); ++i) {
+      const spancl::layout sent(ints(ranks, arriving[i]));
+      for (std::size_t column = 0; column < columns; ++column) {
+        spancl::all_to_all_v(set[i], in[i],
+                             out[i].subspan(column * received.total(), received.total()), sent,
+                             received);
+      }
+    }
+  });
+  set.synchronize();
+  ints expected;
+  for (std::size_t column = 0; column < columns; ++column) {
+    expected.insert(expected.end(), longest, 0);
+    for (int rank = 1; rank < ranks; ++rank) expected.push_back(rank);
+  }
+  for (const buffer& each : out) CHECK((each.to_host() == expected));
+}
+
 TEST_CASE_METHOD(two_devices, "one thread gathers uneven counts on default streams, checked",
                  "[processes]") {
   ints counts;
@@ -182,11 +217,12 @@ TEST_CASE_METHOD(two_devices, "one thread gathers uneven counts on default strea
   CHECK(current_device() == 0);
 }
 
-TEST_CASE_METHOD(two_devices, "an exception aborts all of a set's ranks together") {
+TEST_CASE_METHOD(two_devices, "an exception aborts all of a set's ranks together if one is stuck") {
   std::vector<buffer> data = each_holding({1});
   const spy::recording seen;
   const auto strand_one_rank = [&] {
-    const auto set = spancl::connect_all(devices, patient(), spancl::owned_stream{});
+    const auto set =
+        spancl::connect_all(devices, {.timeout = std::chrono::seconds(1)}, spancl::owned_stream{});
     sum_on_all(set, data);
     spancl::all_reduce(set[0], data[0], spancl::sum);
     throw std::runtime_error("the user's");

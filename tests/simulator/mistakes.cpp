@@ -1,5 +1,6 @@
 // Mistakes that must go wrong on the simulator. None of this is safe on a GPU.
 #include "processes.hpp"
+#include "support/contexts.hpp"
 #include "two_ranks.hpp"
 
 #include <dlfcn.h>
@@ -396,6 +397,111 @@ TEST_CASE("teardown waits for a host's other ranks where NCCL's does") {
   const auto revoke = [](ncclComm_t comm) { return ncclCommRevoke(comm, 0); };
   in_new_process({"NCCL_NVLS_ENABLE=1"}, waits_for_rank_1(revoke));
 #endif
+}
+
+TEST_CASE("destroying waits until the host's other processes have finalized") {
+  in_new_process({}, [] {
+    ncclComm_t comm = nullptr;
+    const pid_t peer = lose_rank_zero(comm, SIGSTOP, "");
+    ok(ncclCommFinalize(comm));
+    std::atomic<ncclResult_t> result = ncclInProgress;
+    std::thread destroying([&] { result = ncclCommDestroy(comm); });
+    CHECK(stays([&] { return result == ncclInProgress; }));
+    if (kill(peer, SIGKILL) == 0) waitpid(peer, nullptr, 0);
+    destroying.join();
+    CHECK(result == ncclSuccess);
+  });
+}
+
+#if NCCL_VERSION_CODE >= 22807
+TEST_CASE("a revoked kernel whose peer is waiting still delivers the rubbish in its input") {
+  const two_ranks stuck;
+  const two_ranks behind;
+  const side& a = stuck.a;
+  ok(sum(a.in, a.out, a.comm, a.on));
+  ok(sum(a.out, a.out, behind.a.comm, a.on));
+  ok(sum(behind.b.in, behind.b.out, behind.b.comm, behind.b.on));
+  CHECK(hangs(behind.b.on));
+  ok(ncclGroupStart());
+  for (ncclComm_t comm : {behind.a.comm, a.comm}) ok(ncclCommRevoke(comm, 0));
+  ok(ncclGroupEnd());
+  CHECK(behind.b.out.read(behind.b.on)[0] == static_cast<int>(0xCDCDCDCD) + 1);
+}
+#endif
+
+TEST_CASE("before 2.29.7 a long group of uneven transfers hangs") {
+  const auto exchanges = [](std::size_t longest, bool finishes) {
+    return [=] {
+      constexpr int ranks = 8;
+      std::array<ncclComm_t, ranks> comms{};
+      ok(ncclCommInitAll(comms.data(), ranks, nullptr));
+      char* memory = nullptr;
+      ok(cudaMallocHost(&memory, 2 * longest));
+      ok(ncclGroupStart());
+      for (int pass = 0; pass < 40; ++pass) {
+        for (int from = 0; from < ranks; ++from) {
+          for (int to = 0; to < ranks; ++to) {
+            const std::size_t bytes = from == 0 ? longest : 1;
+            ok(ncclSend(memory, bytes, ncclChar, to, comms.at(std::size_t(from)), nullptr));
+            ok(ncclRecv(memory + longest, bytes, ncclChar, from, comms.at(std::size_t(to)),
+                        nullptr));
+          }
+        }
+      }
+      ok(ncclGroupEnd());
+      finishes ? ok(cudaStreamSynchronize(nullptr)) : [] { CHECK(hangs(nullptr)); }();
+    };
+  };
+  in_new_process({"SPANCL_SIM_NCCL_VERSION=22809"}, exchanges(32768, false));
+  in_new_process({"SPANCL_SIM_NCCL_VERSION=22809"}, exchanges(1, true));
+  in_new_process({"SPANCL_SIM_NCCL_VERSION=22907"}, exchanges(32768, true));
+}
+
+TEST_CASE("NCCL 2.30 has faults in suspending and registering") {
+  const std::vector<std::string> version{"SPANCL_SIM_NCCL_VERSION=23007"};
+  const auto suspend =
+      reinterpret_cast<ncclResult_t (*)(ncclComm_t, int)>(dlsym(RTLD_DEFAULT, "ncclCommSuspend"));
+  const auto alone = [] {
+    ncclConfig_t config = config_with(1);
+    config.splitShare = 1;
+    ncclComm_t comm = nullptr;
+    ok(ncclCommInitRankConfig(&comm, 1, new_id(), 0, &config));
+    return comm;
+  };
+  const auto after_sharing = [&] {
+    ncclComm_t parent = alone();
+    ncclComm_t child = nullptr;
+    ok(ncclCommSplit(parent, 0, 0, &child, nullptr));
+    ok(ncclCommDestroy(child));
+    suspend(parent, 1);
+  };
+  in_new_process(version, after_sharing, "had shared its resources");
+  in_new_process(version, [&] {
+    ncclComm_t comm = alone();
+    void* memory = nullptr;
+    void* registration = nullptr;
+    ok(cudaMallocAsync(&memory, 4, nullptr));
+    ok(cudaStreamSynchronize(nullptr));
+    CHECK(ncclCommRegister(comm, memory, 4, &registration) == ncclUnhandledCudaError);
+
+    std::size_t before = 0;
+    std::size_t after = 0;
+    ok(cudaMemGetInfo(&before, nullptr));
+    ok(suspend(comm, 1));
+    ok(ncclCommDestroy(comm));
+    ok(cudaMemGetInfo(&after, nullptr));
+    CHECK(after < before);
+  });
+}
+
+TEST_CASE("a thread that has set no device makes a context on device 0") {
+  in_new_process({}, [] {
+    ok(cudaSetDevice(1));
+    CHECK(test::devices_with_context() == ints{1});
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    std::thread([&] { cudaThreadExchangeStreamCaptureMode(&mode); }).join();
+    CHECK(test::devices_with_context() == ints{0, 1});
+  });
 }
 
 TEST_CASE("with NVLS every capture waits for the host's other ranks") {

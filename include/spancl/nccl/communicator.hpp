@@ -41,7 +41,7 @@ class communicator
   /// Closes this communicator as its destructor would, and then takes over the other.
   communicator& operator=(communicator&&) noexcept = default;
   /// Closes the communicator, and prints any error on standard error. While an exception unwinds
-  /// the stack, it aborts the work in flight instead of waiting for it.
+  /// the stack, the work in flight has at most 10 s to finish, and is then stopped.
   ~communicator() = default;
 
   /// Returns true unless the communicator is empty.
@@ -61,8 +61,9 @@ class communicator
   ///
   /// It throws if work was lost or the handle had to be leaked. While a `graph`, `registration`,
   /// `overlapped` or `communicator_cache` holds the handle, the last of them frees it instead.
-  /// Freeing waits for the whole device, which CUDA forbids while any of its streams is being
-  /// captured.
+  ///
+  /// NCCL frees the handle only once the host's other ranks close theirs. After at most 2 s that
+  /// goes on in the background, and an exit with status 0 waits for it under the timeout.
   void close(std::source_location where = std::source_location::current()) {
     if (!this->state_) return;
     detail::state_list only;

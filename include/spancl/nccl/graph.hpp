@@ -5,6 +5,7 @@
 #include <spancl/detail/cuda/stream_fork.hpp>
 #include <spancl/nccl/communicator.hpp>
 #include <spancl/nccl/detail/captured_memory.hpp>
+#include <spancl/nccl/detail/device_roster.hpp>
 
 #include <cuda_runtime_api.h>
 
@@ -83,9 +84,7 @@ class graph {
  private:
   friend detail::access;
 
-  struct destroy {
-    void operator()(cudaGraphExec_t done) const { static_cast<void>(cudaGraphExecDestroy(done)); }
-  };
+  using destroy = detail::destroy_on<cudaGraphExec_t, cudaGraphExecDestroy>;
 
   struct contents {
     std::vector<detail::graph_member> members;
@@ -96,7 +95,7 @@ class graph {
   };
 
   graph(detail::stream_capture& capture, cudaStream_t stream, int device)
-      : contents_(new contents{capture.members(), nullptr, stream, device}) {
+      : contents_(new contents{capture.members(), {nullptr, destroy{device}}, stream, device}) {
     contents_->memory = detail::captured_memory(capture.uses);
     contents_->executable.reset(capture.instantiate());
   }
@@ -126,10 +125,11 @@ template <class Comm, std::invocable Body>
       throw argument_error(state.message(
           call, "the default stream cannot be captured; use owned_stream or comm.on(stream)"));
     }
+    const detail::device_guard guard(state.device);
     if (detail::is_capturing(backend.stream())) {
       throw argument_error(state.message(call, "the stream is already being captured"));
     }
-    const detail::device_guard guard(state.device);
+    const auto no_suspension = state.roster->admit_capture(detail::this_thread.capture != nullptr);
     detail::stream_capture recording(state, backend.stream());
     std::forward<Body>(body)();
     return detail::with_context(state.message(call, ""), [&] {

@@ -74,9 +74,7 @@ class [[nodiscard]] overlapped {
  private:
   friend detail::access;
 
-  struct destroy {
-    void operator()(cudaEvent_t done) const { static_cast<void>(cudaEventDestroy(done)); }
-  };
+  using destroy = detail::destroy_on<cudaEvent_t, cudaEventDestroy>;
 
   overlapped(const detail::nccl_backend& backend, cudaStream_t caller)
       : state_(backend.state().keep_open()),
@@ -87,7 +85,7 @@ class [[nodiscard]] overlapped {
     cudaEvent_t event = nullptr;
     detail::check_cuda("cudaEventCreateWithFlags",
                        cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
-    event_.reset(event);
+    event_ = {event, destroy{device_}};
   }
 
   // One event serves both directions, because a wait takes the event as it is at that moment.

@@ -14,8 +14,8 @@ namespace SPANCL_NCCL_NAMESPACE {
 /// Keeps a buffer registered with a communicator until it is destroyed.
 ///
 /// It can be moved but not copied. It keeps the communicator's handle alive, and the memory of a
-/// `device_buffer`. Destroy it before any other kind of buffer. Its destructor waits for the work
-/// on the device, under the timeout.
+/// `device_buffer`. Destroy it before any other kind of buffer. Its destructor waits for the
+/// communicator's work, under the timeout. Inside `grouped`, that happens when the group ends.
 class [[nodiscard]] registration {
  public:
   /// Makes an object that holds no registration.
@@ -34,9 +34,13 @@ class [[nodiscard]] registration {
     bool is_window;
 
     void operator()(void* handle) {
-      const auto held = std::move(owner);
-      const auto held_memory = std::move(memory);
-      detail::deregister_memory(static_cast<detail::nccl_state&>(*held), handle, is_window);
+      std::shared_ptr<void> ending(handle, [last = std::move(*this)](void* done) {
+        detail::deregister_memory(static_cast<detail::nccl_state&>(*last.owner), done,
+                                  last.is_window);
+      });
+      // The calls of an open batch have yet to use it.
+      if (detail::open_batch* const batch = detail::this_thread.batch)
+        batch->keep(std::move(ending));
     }
   };
 
@@ -55,7 +59,8 @@ class [[nodiscard]] registration {
 
 /// Registers `memory`, so that NCCL can skip its own copies where the hardware allows.
 ///
-/// Any device memory will do, but the fastest paths need `allocator::nccl`. Each rank registers by
+/// Any device memory will do, but the fastest paths need `allocator::nccl`, and from NCCL 2.30.3
+/// memory that was allocated in stream order is left as it is. Each rank registers by
 /// itself. NCCL requires that if one rank passes a registered buffer to a collective, all do, and
 /// that both buffers of a collective are registered or neither. The call cannot be grouped or
 /// captured.

@@ -14,8 +14,9 @@ namespace SPANCL_NCCL_NAMESPACE {
 ///
 /// Until `resume`, calls on the communicator and replays of its graphs throw `argument_error`, but
 /// it may be closed. Raw NCCL calls are not checked, and would touch unmapped memory. Suspending
-/// twice is an `argument_error`, and so is suspending a communicator that shares its resources
-/// through `config::split_share`.
+/// twice is an `argument_error`, and so is suspending a communicator that has ever shared its
+/// resources through `config::split_share`. The call waits for any `capture` on the device to end,
+/// because NCCL invalidates all that are open.
 ///
 /// All ranks call it, and `comm` may be a `communicator_set`. It throws `backend_error` if the
 /// loaded NCCL is older than 2.29.7. The call blocks, and cannot be grouped or captured.

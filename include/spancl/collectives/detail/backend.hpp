@@ -65,8 +65,8 @@ concept backend =
       { b.end_group(c, result) } -> std::same_as<status>;
       // How many of a call's passes over the ranks are safe in one launch, and which launch of
       // the open batch takes so many more.
-      { b.passes_per_launch(c) } -> std::same_as<int>;
-      { b.launch_for(c, int{}) } -> std::same_as<int>;
+      { b.passes_per_launch() } -> std::same_as<int>;
+      { b.launch_for(c) } -> std::same_as<int>;
       // Deals with what a launch returned: finishes the launch, or throws.
       b.complete(result);
       // Why `c` cannot run here, or null. It is asked on the fast path.

@@ -37,7 +37,7 @@ class immediate_steps {
   /// `work` also takes the first and the end of a run of the `passes` over the ranks.
   template <class Work>
   [[SPANCL_DETAIL_INLINE]] void exchange(int passes, Work work) const {
-    const int most = backend_.passes_per_launch(call_);
+    const int most = backend_.passes_per_launch();
     for (int first = 0, end = 0; first < passes; first = end) {
       end = first + std::min(most, passes - first);
       backend_.complete(work(backend_, call_, first, end));
@@ -68,17 +68,16 @@ class batched_steps {
                 const std::function<status(const Backend&, const call&, int, int)>& work) {
     // Only a transfer can be started without waiting for it.
     const bool blocks = Backend::launches_block && !is_point_to_point(call_.kind);
-    const int most = backend_.passes_per_launch(call_);
+    const int most = backend_.passes_per_launch();
     for (int first = 0, end = 0; first < passes; first = end) {
       end = first + std::min(most, passes - first);
-      queue_.add({round_, backend_.launch_for(call_, end - first),
-                  blocks ? step_kind::blocking : step_kind::enqueued},
-                 [work, first, end, b = backend_, c = call_] {
-                   if (const char* cause = b.obstacle(c))
-                     throw backend_error(b.state().message(c, cause));
-                   [[maybe_unused]] const auto guard = b.select_device();
-                   b.complete(work(b, c, first, end));
-                 });
+      queue_.add(
+          {round_, backend_.launch_for(call_), blocks ? step_kind::blocking : step_kind::enqueued},
+          [work, first, end, b = backend_, c = call_] {
+            if (const char* cause = b.obstacle(c)) throw backend_error(b.state().message(c, cause));
+            [[maybe_unused]] const auto guard = b.select_device();
+            b.complete(work(b, c, first, end));
+          });
     }
     ++round_;
   }

@@ -7,6 +7,7 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <csignal>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -17,9 +18,30 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// Throws `backend_error`, with the `errno`, if the system has no thread to spare.
+/// Threads that start within this scope inherit its mask, and so take none of the program's
+/// signals.
+class signals_blocked {
+ public:
+  signals_blocked() {
+    sigset_t all;
+    sigfillset(&all);
+    // A thread's own fault would kill the process unseen by the program's crash handler.
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&all, fault);
+    ::pthread_sigmask(SIG_BLOCK, &all, &before_);
+  }
+  signals_blocked(const signals_blocked&) = delete;
+  signals_blocked& operator=(const signals_blocked&) = delete;
+  ~signals_blocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
+/// Starts every thread of the library's. Throws `backend_error`, with the `errno`, if the system
+/// has none to spare.
 inline std::thread start_thread(std::function<void()> work) {
   keep_this_code_loaded();
+  const signals_blocked inherited;
   try {
     return std::thread(std::move(work));
   } catch (const std::system_error& failure) {

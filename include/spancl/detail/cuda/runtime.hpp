@@ -3,6 +3,7 @@
 #include <spancl/core/detail/output.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/detail/cuda/driver.hpp>
 
 #include <cuda_runtime_api.h>
 
@@ -53,11 +54,27 @@ class device_guard {
   device_guard& operator=(const device_guard&) = delete;
 
   ~device_guard() {
-    if (previous_ != leave_alone) static_cast<void>(cudaSetDevice(previous_));
+    // A thread that never chose a device reports 0, and going back would make a context there.
+    if (previous_ == leave_alone || (previous_ == 0 && !has_context(0))) return;
+    static_cast<void>(cudaSetDevice(previous_));
   }
 
  private:
   int previous_ = leave_alone;
+};
+
+/// Deletes one of CUDA's objects on any thread, without making a context on that thread's device.
+template <class Handle, cudaError_t (*Destroy)(Handle)>
+struct destroy_on {
+  int device = device_guard::leave_alone;
+
+  void operator()(Handle done) const noexcept {
+    try {
+      const device_guard guard(device);
+      static_cast<void>(Destroy(done));
+    } catch (const std::exception&) {  // the runtime has gone, and the object with it
+    }
+  }
 };
 
 /// Lets this thread allocate and query without invalidating a capture on some other stream.
@@ -86,7 +103,7 @@ inline stream_share create_stream(int device, bool is_high_priority) {
   check_cuda(
       "cudaStreamCreateWithPriority",
       cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, is_high_priority ? highest : 0));
-  return {stream, [](cudaStream_t done) { static_cast<void>(cudaStreamDestroy(done)); }};
+  return {stream, destroy_on<cudaStream_t, cudaStreamDestroy>{device}};
 }
 
 /// True if waiting for `stream` would break a capture. Asking breaks none.

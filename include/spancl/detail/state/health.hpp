@@ -21,6 +21,7 @@ class health_record {
   }
   [[nodiscard]] bool is_usable() const noexcept { return (flags_ & (failed | suspended)) == 0; }
   [[nodiscard]] bool has_failed() const noexcept { return (flags_ & failed) != 0; }
+  [[nodiscard]] bool is_suspended() const noexcept { return (flags_ & suspended) != 0; }
   [[nodiscard]] bool is_interrupted() const noexcept {
     return has_failed() && interruption_ != interruption::none;
   }
@@ -31,9 +32,7 @@ class health_record {
   /// For a feature that has work to do at every call.
   void force_slow_path() noexcept { flags_ |= always_slow; }
 
-  void set_suspended(bool is_suspended) noexcept {
-    is_suspended ? flags_ |= suspended : flags_ &= ~suspended;
-  }
+  void set_suspended(bool value) noexcept { value ? flags_ |= suspended : flags_ &= ~suspended; }
 
   /// The first cause is the one that is kept.
   [[gnu::cold, gnu::noinline]] void fail(const std::string& cause,

@@ -117,10 +117,8 @@ class mpi_backend {
     return attempt(c, [&] { finish_transfers(c); });
   }
 
-  [[nodiscard]] int passes_per_launch(const call& /*c*/) const {
-    return std::numeric_limits<int>::max();
-  }
-  [[nodiscard]] int launch_for(const call& /*c*/, int /*passes*/) const { return 0; }
+  [[nodiscard]] int passes_per_launch() const { return std::numeric_limits<int>::max(); }
+  [[nodiscard]] int launch_for(const call& /*c*/) const { return 0; }
 
   /// A launch that fails throws, so its status is always 0.
   void complete(status /*result*/) const {

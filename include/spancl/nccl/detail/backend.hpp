@@ -94,13 +94,8 @@ class nccl_backend {
            (kind == operation::all_to_all || !state_->connections.has_had_window());
   }
 
-  [[nodiscard]] int passes_per_launch(const call& c) const {
-    return state_->long_groups.passes_per_launch(c);
-  }
-
-  [[nodiscard]] int launch_for(const call& c, int passes) const {
-    return state_->long_groups.launch_for(c, passes);
-  }
+  [[nodiscard]] int passes_per_launch() const { return state_->long_groups.passes_per_launch(); }
+  [[nodiscard]] int launch_for(const call& c) const { return state_->long_groups.launch_for(c); }
 
   // Opening a group only counts a level, and cannot fail.
   void begin_group() const { static_cast<void>(api().group_start()); }

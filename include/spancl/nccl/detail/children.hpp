@@ -191,7 +191,7 @@ inline void shrink_natively(nccl_state& parent, nccl_state& child, const group_p
 inline void make_shrunk(nccl_state& parent, const std::shared_ptr<nccl_state>& child,
                         const group_plan& plan, const term_list& terms) {
   // An owned one has been stopped. A borrowed one's kernel would block the stream for the child.
-  parent.handle->begin_stop();
+  begin_stop(parent);
   parent.handle->await_stop(parent.stop_deadline());
   std::string obstacle = "there is no store";
   const auto through_store = [&] {

@@ -15,7 +15,8 @@ template <class Derived, class Pointer>
 class nccl_communicator_base : public communicator_base<Pointer> {
  public:
   /// Returns the CUDA device that this rank runs on. Calls run there whichever device is current,
-  /// and leave the current one as it was.
+  /// and leave the current one as it was. Only if that was device 0, and the process has never used
+  /// it, this one stays current instead.
   [[nodiscard]] int device() const { return this->state().device; }
 
   /// Returns NCCL's handle, for raw calls. It is null after a failure that released or lost it.
@@ -44,7 +45,8 @@ class nccl_communicator_base : public communicator_base<Pointer> {
     synchronize(where);
   }
 
-  /// Stops the work in flight and fails the communicator, without waiting for other ranks.
+  /// Stops the work in flight and fails the communicator, without waiting for other ranks. So it
+  /// does with other communicators whose work may be queued behind that.
   ///
   /// A borrowed handle passes to the library, which frees it, so do not use or destroy it again.
   /// The call throws `timeout_error` if NCCL could not stop the work, which can happen on windows

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <spancl/core/detail/thread.hpp>
-#include <spancl/detail/cuda/runtime.hpp>
+#include <spancl/detail/cuda/bounded_call.hpp>
 #include <spancl/nccl/detail/state.hpp>
 
 #include <algorithm>
@@ -31,7 +30,7 @@ class completion_tracker {
     const auto interval = std::clamp(state.settings.timeout / 50, std::chrono::milliseconds(20),
                                      std::chrono::milliseconds(100));
     thread_ = start_thread(
-        [shared = shared_, device = state.device, interval] { poll(*shared, device, interval); });
+        on_device(state.device, [shared = shared_, interval] { poll(*shared, interval); }));
   }
 
   completion_tracker(const completion_tracker&) = delete;
@@ -88,10 +87,7 @@ class completion_tracker {
     return event;
   }
 
-  static void poll(events& shared, int device, std::chrono::milliseconds interval) {
-    // In this order, or a query would break a capture on another thread.
-    static_cast<void>(cudaSetDevice(device));
-    const capture_exemption exemption;
+  static void poll(events& shared, std::chrono::milliseconds interval) {
     std::unique_lock lock(shared.mutex);
     while (!shared.changed.wait_for(lock, interval, [&] { return shared.progress == nullptr; })) {
       while (shared.progress != nullptr && !shared.pending.empty()) {

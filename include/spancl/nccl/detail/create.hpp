@@ -57,6 +57,7 @@ inline void finish_creation(const char* function, nccl_handle& made, int ranks) 
 
 inline ncclUniqueId new_id(const nccl_api& api) {
   ncclUniqueId id{};
+  const signals_blocked inherited;  // NCCL starts a thread
   api.check("ncclGetUniqueId", api.unique_id(&id));
   return id;
 }

@@ -82,9 +82,9 @@ device_memory::~device_memory() {
     all.entries.erase(byte_range::of(data_, bytes_).end);
   }
   const auto release = [data = data_, device = device_, nccl_free = nccl_free_] {
+    const device_guard guard(device);
     if (nccl_free == nullptr) return static_cast<void>(cudaFree(data));
     // Unlike cudaFree, NCCL unmaps the memory without waiting for the kernels that use it.
-    const device_guard guard(device);
     static_cast<void>(cudaDeviceSynchronize());
     static_cast<void>(nccl_free(data));
   };

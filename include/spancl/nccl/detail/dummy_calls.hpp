@@ -23,7 +23,8 @@ struct warm_up_calls {
   std::vector<std::size_t> counts;  // of floats, each a multiple of `ranks`
   std::vector<int> peers;
   stream_share stream;
-  device_buffer<float> scratch;  // twice the largest count
+  device_buffer<float>
+      scratch;  // twice the largest count; in stream order, so freed without waiting
 
   void run(const char* function, ncclResult_t result) const {
     handle->api.check(function, result);
@@ -73,14 +74,15 @@ inline void run_warm_up(const nccl_backend& b, call c, std::span<const std::size
   const device_guard guard(state.device);
   const capture_exemption exemption;
   const auto plan = with_context(state.message(c, ""), [&] {
-    return std::make_shared<warm_up_calls>(
-        warm_up_calls{state.handle,
-                      static_cast<std::size_t>(state.rank),
-                      ranks,
-                      counts,
-                      {peers.begin(), peers.end()},
-                      create_stream(state.device, false),
-                      device_buffer<float>(2 * *std::max_element(counts.begin(), counts.end()))});
+    const stream_share own = create_stream(state.device, false);
+    return std::make_shared<warm_up_calls>(warm_up_calls{
+        state.handle,
+        static_cast<std::size_t>(state.rank),
+        ranks,
+        counts,
+        {peers.begin(), peers.end()},
+        own,
+        device_buffer<float>(2 * *std::max_element(counts.begin(), counts.end()), own.get())});
   });
   std::sort(plan->peers.begin(), plan->peers.end());
   if (!peers.empty()) state.connections.note_unseen_transfers();

@@ -56,7 +56,7 @@ void close_states(const state_list& states, std::source_location where) {
     if (state->is_inherited()) continue;
     if (is_any_stopping && state->handle->is_owned()) {
       state->health.fail("another rank of its set failed");
-      state->handle->begin_stop();
+      begin_stop(*state);
     }
     if (state.use_count() == 1) unshared.push_back(state.get());
   }
@@ -111,11 +111,11 @@ void* register_memory(const nccl_backend& b, const call& c, input memory) {
 
 void deregister_memory(nccl_state& state, void* handle, bool is_window) noexcept {
   // Aborting a communicator frees its registrations.
-  if (state.failed() || state.is_inherited()) return;
+  if (is_lost(state) || state.is_inherited()) return;
   report_instead_of_throwing([&] {
     const call c{.kind = operation::close};
     // NCCL would unmap it under its kernels.
-    if (is_window || state.may_have_work_in_flight()) drain(state, c, state.new_deadline());
+    if (is_window || state.may_have_work_in_flight()) drain(state, c);
     run_bounded(state, c, [held = state.handle, handle, is_window] {
       const auto deregister = is_window ? held->api.deregister_window : held->api.deregister_buffer;
       held->api.check("deregistering", deregister(held->get(), handle));

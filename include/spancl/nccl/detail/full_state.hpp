@@ -24,17 +24,22 @@ class full_state final : public nccl_state {
   /// to find it closed.
   static std::shared_ptr<nccl_state> make(membership members, options effective, int device,
                                           const nccl_state* parent) {
-    const auto state =
-        std::make_shared<full_state>(std::move(members), std::move(effective), device, parent);
+    const auto state = std::make_shared<full_state>(
+        std::move(members), std::move(effective), device, parent,
+        parent != nullptr ? parent->roster : device_roster::of(device));
     std::shared_ptr<nccl_state> open(
         state.get(), [kept = state](nccl_state* /*state*/) mutable { let_go(std::move(kept)); });
     state->open_ = open;
+    state->roster->add(*state);
     return open;
   }
 
   [[nodiscard]] std::shared_ptr<communicator_state> keep_open() override { return open_.lock(); }
 
-  void stop() noexcept override { handle->stop(stop_deadline()); }
+  void stop() noexcept override {
+    if (handle->is_owned()) stop_work_behind(*this);
+    handle->stop(stop_deadline());
+  }
 
   [[nodiscard]] std::string stop_failure() const override {
     return handle->is_released() ? "" : handle->stop_failure();

@@ -21,7 +21,7 @@ class siblings;
 /// be left behind, and which hold a share in this. The destructor therefore frees nothing.
 class nccl_handle : public std::enable_shared_from_this<nccl_handle> {
  public:
-  nccl_handle(const nccl_api& functions, int on_device) : api(functions), device(on_device) {}
+  nccl_handle(const nccl_api& functions, int its_device) : api(functions), device(its_device) {}
 
   /// For whoever has the right to call NCCL: a communicator that has not failed, or such a thread.
   [[nodiscard, SPANCL_DETAIL_INLINE]] ncclComm_t get() const noexcept { return comm_; }
@@ -77,6 +77,9 @@ class nccl_handle : public std::enable_shared_from_this<nccl_handle> {
   /// Both steps, once, for a handle that is owned.
   SPANCL_DETAIL_ENTRY void stop(const deadline& limit) noexcept;
 
+  [[nodiscard]] bool is_running() const noexcept {
+    return status_ == status::usable && !has_begun_stop_;
+  }
   [[nodiscard]] bool is_stopping() const noexcept { return has_begun_stop_ && !has_stopped_; }
 
   /// Why the work may still be in flight, or nothing.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/core/detail/thread.hpp>
+#include <spancl/detail/cuda/bounded_call.hpp>
 #include <spancl/nccl/detail/handle.hpp>
 #include <spancl/nccl/detail/siblings.hpp>
 
@@ -15,7 +15,9 @@ void nccl_handle::begin_stop() noexcept {
   if (usable() == nullptr || has_begun_stop_ || (api.revoke == nullptr && !is_owned_)) return;
   try {
     sharing.note_stop();
-    start_thread([self = shared_from_this()] { self->revoke_or_abort(); }).detach();
+    start_thread(on_device(device, [self = shared_from_this()] {
+      self->revoke_or_abort();
+    })).detach();
     has_begun_stop_ = true;
     if (api.revoke == nullptr) status_ = status::stopping;
   } catch (const std::exception& failure) {
@@ -51,8 +53,6 @@ std::string nccl_handle::describe_slow_stop(const deadline& limit) const {
 }
 
 void nccl_handle::revoke_or_abort() noexcept {
-  const capture_exemption exemption;
-  static_cast<void>(cudaSetDevice(device));
   if (api.revoke != nullptr) {
     constexpr int default_flags = 0;  // NCCL_REVOKE_DEFAULT
     static_cast<void>(api.revoke(comm_, default_flags));

@@ -44,21 +44,32 @@ inline void abort_handles(const handle_list& all) noexcept {
   for (const auto& one : all) one->free_the_rest();
 }
 
-inline void destroy_handles(const handle_list& all) {
-  const nccl_api& api = all.front()->api;
-  // Where finalizing waits for the host's other ranks, a thread that frees several of them one by
-  // one would wait for itself. Destroying leaves the wait to the process's last rank.
-  if (api.version < since::finalize_barrier) {
-    try {
-      for_each_in_nccl_group("ncclCommFinalize", all,
-                             [&](nccl_handle& one) { return api.finalize(one.get()); });
-      for (const auto& one : all) one->wait_until_ready("ncclCommFinalize");
-    } catch (...) {
-      abort_handles(all);
-      throw;
-    }
+inline void resume_handles(const handle_list& all) noexcept {
+  try {
+    for_each_in_nccl_group("ncclCommResume", all,
+                           [](nccl_handle& one) { return one.api.resume(one.get()); });
+    for (const auto& one : all) one->wait_until_ready("ncclCommResume");
+  } catch (...) {  // they can be freed all the same, though not wholly
   }
-  for (const auto& one : all) api.check("ncclCommDestroy", one->free_with(api.destroy));
+}
+
+/// Waits for graphs, but not for other ranks. Where finalizing would wait for those of the host, a
+/// thread that frees several of them one by one would wait for itself, so it is left to destroying.
+inline void finalize_handles(const handle_list& all) {
+  const nccl_api& api = all.front()->api;
+  if (api.version >= since::finalize_barrier) return;
+  try {
+    for_each_in_nccl_group("ncclCommFinalize", all,
+                           [&](nccl_handle& one) { return api.finalize(one.get()); });
+    for (const auto& one : all) one->wait_until_ready("ncclCommFinalize");
+  } catch (...) {
+    abort_handles(all);
+    throw;
+  }
+}
+
+inline void destroy_handles(const handle_list& all) {
+  for (const auto& one : all) one->api.check("ncclCommDestroy", one->free_with(one->api.destroy));
   for (const auto& one : all) one->free_the_rest();
 }
 

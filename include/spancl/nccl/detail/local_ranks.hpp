@@ -5,6 +5,7 @@
 #include <spancl/collectives/barrier.hpp>
 #include <spancl/nccl/detail/backend.hpp>
 #include <spancl/nccl/detail/bare_group.hpp>
+#include <spancl/nccl/detail/queued_work.hpp>
 #include <spancl/nccl/detail/waits.hpp>
 
 #include <algorithm>
@@ -44,7 +45,7 @@ inline void fail_together(std::span<nccl_state* const> states,
     if (std::none_of(states.begin(), states.end(), [](auto* one) { return one->failed(); })) throw;
     for (nccl_state* state : states) state->health.fail(failure.what());
     // One rank's revoke can wait for the others', so all begin before any is waited for.
-    for (nccl_state* state : states) state->handle->begin_stop();
+    for (nccl_state* state : states) begin_stop(*state);
     const deadline limit = states.front()->stop_deadline();
     for (nccl_state* state : states) state->handle->await_stop(limit);
     for (const nccl_state* state : states) {

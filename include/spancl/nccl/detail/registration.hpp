@@ -18,6 +18,8 @@ inline void* register_locally(const nccl_backend& b, const call& c, input memory
   with_context(b.state().message(c, ""), [&] {
     const device_guard guard(b.state().device);
     const nccl_handle& on = *b.state().handle;
+    // Registering only saves copies, so the calls are right without it.
+    if (on.api.version >= since::pools_cannot_register && is_stream_ordered(memory.data)) return;
     on.api.check("ncclCommRegister",
                  on.api.register_buffer(on.get(), const_cast<std::byte*>(memory.data),
                                         memory.count * c.type.size, &handle));
@@ -34,6 +36,10 @@ inline void* register_everywhere(const nccl_backend& b, const call& c, input mem
   }
   constexpr std::uintptr_t alignment = 4096;
   if (memory.count == 0) refuse(state, c, "the buffer is empty");
+  if (is_stream_ordered(memory.data)) {
+    refuse(state, c,
+           "memory that was allocated in stream order cannot be a window; use allocator::nccl");
+  }
   if (address_of(memory) % alignment != 0) {
     refuse(state, c, "a window must start at a multiple of ", alignment,
            " bytes, as memory from allocator::nccl does");

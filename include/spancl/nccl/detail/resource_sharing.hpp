@@ -12,25 +12,32 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 class resource_sharing {
  public:
   void share_with_children() {
-    is_stopped_ = std::make_shared<std::atomic<bool>>();
+    common_ = std::make_shared<common>();
     shares_ = true;
   }
 
   void pass_on_to(resource_sharing& child) const {
-    if (shares_) child.is_stopped_ = is_stopped_;
+    if (!shares_) return;
+    common_->has_had_partners = true;
+    child.common_ = common_;
   }
 
   void note_stop() const noexcept {
-    if (is_stopped_) *is_stopped_ = true;
+    if (common_) common_->is_stopped = true;
   }
 
-  void leave() noexcept { is_stopped_.reset(); }
-
-  [[nodiscard]] bool is_stopped() const noexcept { return is_stopped_ && *is_stopped_; }
-  [[nodiscard]] bool has_partners() const noexcept { return is_stopped_.use_count() > 1; }
+  [[nodiscard]] bool is_stopped() const noexcept { return common_ && common_->is_stopped; }
+  [[nodiscard]] bool has_had_partners() const noexcept {
+    return common_ && common_->has_had_partners;
+  }
 
  private:
-  std::shared_ptr<std::atomic<bool>> is_stopped_;  // one for all partners
+  struct common {
+    std::atomic<bool> is_stopped = false;
+    std::atomic<bool> has_had_partners = false;
+  };
+
+  std::shared_ptr<common> common_;  // one for all partners
   bool shares_ = false;
 };
 

@@ -49,6 +49,8 @@ class siblings {
            (std::this_thread::get_id() != maker_ || std::count(all.begin(), all.end(), maker_) > 1);
   }
 
+  [[nodiscard]] std::size_t count() const { return makers().size(); }
+
   void note_closing() const { ++all_->closing; }
 
   void note_closed() const { ++all_->closed; }
@@ -56,13 +58,12 @@ class siblings {
   /// The last rank frees memory on every rank's device, which waits for the kernels there. If this
   /// thread went on to a collective with that rank meanwhile, each would wait for the other.
   void await_closed(std::chrono::milliseconds timeout) const {
-    const std::size_t count = makers().size();
-    if (count < 2 || may_share_this_thread()) return;
+    if (count() < 2 || may_share_this_thread()) return;
     // The others may be keeping theirs for longer.
     constexpr std::chrono::milliseconds longest_wait_for_start = std::chrono::seconds(10);
     if (poll_until(std::min(timeout, longest_wait_for_start),
-                   [&] { return all_->closing == count; })) {
-      poll_until(timeout, [&] { return all_->closed == count; });
+                   [&] { return all_->closing == count(); })) {
+      poll_until(timeout, [&] { return all_->closed == count(); });
     }
   }
 

@@ -16,6 +16,7 @@
 #include <optional>
 #include <source_location>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -25,17 +26,20 @@ class any_policies;
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
+class device_roster;
 class nccl_backend;
 
 /// One rank of a GPU communicator, as the collectives see it. What needs a thread or ends the
 /// handle is virtual, so that only the code that makes communicators compiles it.
 class nccl_state : public communicator_state {
  public:
-  nccl_state(membership members, options effective, int on_device, const nccl_state* parent)
+  nccl_state(membership members, options effective, int its_device, const nccl_state* parent,
+             std::shared_ptr<device_roster> others)
       : communicator_state(std::move(members), std::move(effective), parent),
-        device(on_device),
+        device(its_device),
         handle(
             std::make_shared<nccl_handle>(parent != nullptr ? parent->api() : nccl_api(), device)),
+        roster(std::move(others)),
         long_groups(api().version, size) {
     // NCCL's shortcut for one rank does not switch devices.
     if (size == 1 || watches_completion()) health.force_slow_path();
@@ -71,7 +75,6 @@ class nccl_state : public communicator_state {
 
   /// Lets go of all that it holds, once the handle has been freed. Later calls throw.
   virtual void mark_closed() {
-    handle->sharing.leave();
     policy_stream_.reset();
     root_policies_.reset();
     links.clear();
@@ -230,6 +233,8 @@ class nccl_state : public communicator_state {
 
   const int device;
   const std::shared_ptr<nccl_handle> handle;
+  const std::shared_ptr<device_roster> roster;
+  const std::thread::id maker = std::this_thread::get_id();
   known_connections connections;
   long_group_cutter long_groups;
 

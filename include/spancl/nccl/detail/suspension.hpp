@@ -2,10 +2,14 @@
 
 #include <spancl/core/detail/error_context.hpp>
 #include <spancl/nccl/communicator_memory.hpp>
+#include <spancl/nccl/detail/device_roster.hpp>
 #include <spancl/nccl/detail/local_ranks.hpp>
 
 #include <cstdint>
+#include <mutex>
+#include <shared_mutex>
 #include <span>
+#include <vector>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
@@ -42,16 +46,24 @@ inline void require_may_change_suspension(const nccl_backend& b, const call& c) 
   if (read_memory(state, c).is_suspended == suspends) {
     refuse(state, c, suspends ? "it is suspended already" : "it is not suspended");
   }
-  if (state.handle->sharing.has_partners()) {
-    refuse(state, c, "NCCL cannot suspend a communicator that shares its resources (split_share)");
+  // Once the partners have gone, NCCL would agree, and then read their freed memory.
+  if (state.handle->sharing.has_had_partners()) {
+    refuse(state, c,
+           "NCCL cannot suspend a communicator that has ever shared its resources (split_share)");
   }
 }
 
 inline void change_suspension(std::span<nccl_state* const> states, const call& c) {
   const bool suspends = c.kind == operation::suspend;
-  // NCCL would wait for the device too, but its work could no longer be stopped then.
+  std::vector<std::unique_lock<std::shared_mutex>> no_captures;
   for (nccl_state* state : states) {
-    if (suspends) drain(*state, c, state->new_deadline());
+    if (!suspends) continue;
+    // NCCL would wait for the work too, but it could no longer be stopped then.
+    drain(*state, c);
+    // NCCL synchronises the device, which invalidates every capture there.
+    if (!no_captures.emplace_back(state->roster->exclude_captures(state->timeout()))) {
+      refuse(*state, c, "another thread has been capturing on its device for ", state->timeout());
+    }
   }
   compare_together(states, c);
   for (nccl_state* state : states) state->history.record(c);

@@ -3,13 +3,17 @@
 // Every call here can wait for ever inside NCCL or CUDA, so each runs on a thread that can be left
 // behind. Functions take several states where one thread drives several devices.
 
+#include <spancl/core/detail/at_exit.hpp>
+#include <spancl/nccl/detail/queued_work.hpp>
 #include <spancl/nccl/detail/siblings.hpp>
 #include <spancl/nccl/detail/waits.hpp>
 
 #include <algorithm>
 #include <chrono>
+#include <memory>
 #include <source_location>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
@@ -21,17 +25,20 @@ inline handle_list release_handles(std::span<nccl_state* const> states) {
   return all;
 }
 
-[[noreturn]] inline void report_leak(const nccl_state& state, const call& c,
-                                     const deadline& limit) {
-  throw timeout_error(state.message(
-      c, concat("teardown timed out after ", limit.timeout(),
+inline std::string describe_leak(const nccl_state& state, const call& c,
+                                 std::chrono::milliseconds limit) {
+  return state.message(
+      c, concat("teardown timed out after ", limit,
                 ", so the handle is leaked; NCCL waits for every CUDA graph that captured the "
                 "communicator to be destroyed, for other communicators' kernels on this device, "
-                "and for the other ranks on this node")));
+                "and for the other ranks on this node"));
 }
 
 inline void abort_all(std::span<nccl_state* const> states, const call& c) {
-  for (const nccl_state* state : states) state->handle->sharing.note_stop();
+  for (nccl_state* state : states) {
+    stop_work_behind(*state);
+    state->handle->sharing.note_stop();
+  }
   const handle_list all = release_handles(states);
   if (all.empty()) return;
   const nccl_state& first = *states.front();
@@ -48,9 +55,71 @@ inline void abort_all(std::span<nccl_state* const> states, const call& c) {
     return one->is_stopping() && !one->stop_failure().empty();
   });
   if (finishes_in_time(is_overdue ? deadline({}) : limit, all.front()->device, abort)) return;
-  if (!is_overdue && !is_any_stopping()) report_leak(first, c, limit);
+  if (!is_overdue && !is_any_stopping())
+    throw timeout_error(describe_leak(first, c, limit.timeout()));
   throw timeout_error(
       first.message(c, "the handle is leaked, because " + first.handle->describe_slow_stop(limit)));
+}
+
+/// Whether it can only be aborted.
+inline bool is_lost(const nccl_state& state) {
+  return state.failed() || state.handle->sharing.is_stopped();
+}
+
+/// It is short while unwinding: the exception may be why a rank never comes, and is not yet
+/// reported.
+inline std::chrono::milliseconds closing_limit(const nccl_state& state) {
+  constexpr std::chrono::milliseconds longest_unwinding = std::chrono::seconds(10);
+  return state.is_unwinding() ? std::min(state.timeout(), longest_unwinding) : state.timeout();
+}
+
+/// Unlike `drain`, it accuses no rank and ends no process.
+inline void drain_while_unwinding(nccl_state& state, const call& c) {
+  const std::chrono::milliseconds limit = closing_limit(state);
+  if (work_ends_within(state, limit)) return state.confirm();
+  state.health.fail(
+      state.message(c, concat("its work did not finish within ", limit,
+                              " of an exception, so it was stopped and its output is undefined")));
+  throw timeout_error(state.health.cause());
+}
+
+/// NCCL leaks the memory of a suspended communicator. Resuming needs all ranks at once.
+inline bool needs_resuming(std::span<nccl_state* const> states) {
+  const siblings* local = states.front()->handle->in_process.get();
+  return states.front()->health.is_suspended() &&
+         (local == nullptr || local->count() == states.size() || !local->may_share_this_thread());
+}
+
+/// Frees handles whose work has ended.
+///
+/// NCCL waits there until the host's other ranks are freeing theirs too. They may be finishing
+/// later, or first need this rank on another communicator, so that goes on in the background. A
+/// process that succeeds waits for it at exit, since they may be using its proxy thread.
+inline void free_all(std::span<nccl_state* const> states, const call& c) {
+  nccl_state& first = *states.front();
+  const bool resumes = needs_resuming(states);
+  const handle_list all = release_handles(states);
+  const deadline limit(closing_limit(first));
+  const std::string leak = describe_leak(first, c, limit.timeout());
+  if (!resumes &&
+      !finishes_in_time(
+          limit, first.device, [all] { finalize_handles(all); }, [all] { destroy_handles(all); })) {
+    first.health.fail("its teardown timed out");
+    throw timeout_error(leak);
+  }
+  const auto running = std::make_shared<const bool>();
+  const auto destroy = [all, resumes, running] {
+    if (resumes) {
+      resume_handles(all);
+      finalize_handles(all);
+    }
+    destroy_handles(all);
+  };
+  const deadline brief(
+      std::min<std::chrono::milliseconds>(limit.timeout() / 4, std::chrono::seconds(2)));
+  if (finishes_in_time(brief, first.device, destroy)) return;
+  // Without finalizing, a graph that is never destroyed looks like a rank that finishes later.
+  await_at_exit(running, limit, first.api().version >= since::finalize_barrier ? leak : "");
 }
 
 /// Flushes and frees, or aborts if any has failed. Throws if work was lost or a handle leaked.
@@ -66,14 +135,14 @@ inline void close_all(std::span<nccl_state* const> states, const call& c) {
                      [held = first.handle] { held->staging.free(); });
     return;
   }
-  if (first.is_unwinding() ||
-      std::any_of(states.begin(), states.end(), [](auto* one) { return one->failed(); })) {
-    abort_all(states, c);
-    return;
-  }
-  const deadline limit = first.new_deadline();
+  const auto is_any_lost = [&] {
+    return std::any_of(states.begin(), states.end(), [](auto* one) { return is_lost(*one); });
+  };
   try {
-    for (nccl_state* state : states) drain(*state, c, limit);
+    for (nccl_state* state : states) {
+      if (is_any_lost()) break;
+      first.is_unwinding() ? drain_while_unwinding(*state, c) : drain(*state, c);
+    }
   } catch (const error&) {
     try {
       abort_all(states, c);
@@ -81,17 +150,14 @@ inline void close_all(std::span<nccl_state* const> states, const call& c) {
     }
     throw;
   }
-  const handle_list all = release_handles(states);
-  if (!finishes_in_time(limit, first.device, [all] { destroy_handles(all); })) {
-    first.health.fail("its teardown timed out");
-    report_leak(first, c, limit);
-  }
+  is_any_lost() ? abort_all(states, c) : free_all(states, c);
 }
 
 /// Closes for good: later calls through a `communicator_ref` throw.
 inline void tear_down(std::span<nccl_state* const> states, std::source_location where) {
   std::vector<const siblings*> ranks;
   for (const nccl_state* state : states) {
+    state->roster->remove(*state);
     const nccl_handle& handle = *state->handle;
     if (handle.in_process && !handle.is_released()) ranks.push_back(handle.in_process.get());
   }

@@ -14,6 +14,8 @@ inline constexpr int windows = NCCL_VERSION(2, 27, 0);
 inline constexpr int all_to_all = NCCL_VERSION(2, 28, 0);  // gather and scatter too
 inline constexpr int revoke = NCCL_VERSION(2, 28, 7);
 inline constexpr int suspend = NCCL_VERSION(2, 29, 7);
+inline constexpr int long_groups = NCCL_VERSION(2, 29, 7);
+inline constexpr int pools_cannot_register = NCCL_VERSION(2, 30, 3);
 // It is in 2.32 and not in 2.30.
 inline constexpr int finalize_barrier = NCCL_VERSION(2, 31, 0);
 }  // namespace since

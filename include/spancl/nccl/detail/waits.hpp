@@ -4,6 +4,7 @@
 
 #include <spancl/detail/cuda/bounded_call.hpp>
 #include <spancl/nccl/detail/handle_list.hpp>
+#include <spancl/nccl/detail/marker.hpp>
 
 #include <functional>
 #include <span>
@@ -33,16 +34,6 @@ inline void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& 
         "its work was stopped with that of a communicator that shares its resources (split_share)",
         0);
   }
-  state.confirm();
-}
-
-/// Waits for the work in flight without entering NCCL, so that it can still be stopped. The
-/// caller's streams may have been destroyed by now, so this waits for the whole device.
-inline void drain(nccl_state& state, const call& c, const deadline& limit) {
-  const activity_scope scope(state.progress, activity::waiting);
-  const auto wait = [] { check_cuda("cudaDeviceSynchronize", cudaDeviceSynchronize()); };
-  if (!finishes_in_time(limit, state.device, wait)) state.time_out(c);
-  if (!poll_until(limit.remaining(), [&] { return state.is_ready(c); })) state.time_out(c);
   state.confirm();
 }
 
@@ -77,6 +68,20 @@ inline void run_bounded(nccl_state& state, const call& c, std::function<void()> 
                         std::function<void()> undo = {}) {
   nccl_state* const only = &state;
   run_bounded({&only, 1}, c, std::move(work), std::move(undo));
+}
+
+/// Waits for the work in flight on all streams, in such a way that it can still be stopped.
+inline void drain(nccl_state& state, const call& c) {
+  if (state.health.is_suspended()) return;
+  if (!poll_until(state.timeout(), [&] { return state.is_ready(c); })) state.time_out(c);
+  const stream_share own = create_stream(state.device, false);
+  run_bounded(state, c, marker_on(state, own));
+  // The copies of a composed call, and those of a communicator of one rank, are no kernels of
+  // NCCL's.
+  const stream_share& made = state.policy_stream();
+  const device_guard guard(state.device);
+  if (made.use_count() != 0 && !is_capturing(made.get())) wait_for_stream(state, made.get(), c);
+  wait_for_stream(state, own.get(), c);
 }
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

@@ -1,0 +1,52 @@
+#pragma once
+
+// Finding out when a communicator's work has ended. The streams that it is on may have been
+// destroyed, and waiting for the whole device would invalidate other threads' captures. But NCCL
+// runs a communicator's kernels in order, whatever their streams. So a transfer from this rank to
+// itself, which needs no other rank, marks the end of all before it.
+
+#include <spancl/detail/cuda/bounded_call.hpp>
+#include <spancl/nccl/detail/state.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <functional>
+
+namespace SPANCL_NCCL_DETAIL_NAMESPACE {
+
+/// Work for a thread of its own, which puts such a marker on `stream`.
+inline std::function<void()> marker_on(const nccl_state& state, const stream_share& stream) {
+  return [held = state.handle, rank = state.rank, ranks = state.size, stream] {
+    const nccl_api& api = held->api;
+    if (held->staging.size() == 0) held->staging.allocate(ranks);
+    std::byte* const bytes = held->staging.data();
+    api.check("ncclGroupStart", api.group_start());
+    // An error here is returned again by the group's end.
+    static_cast<void>(api.send(bytes, 1, ncclUint8, rank, held->get(), stream.get()));
+    static_cast<void>(api.recv(bytes + 1, 1, ncclUint8, rank, held->get(), stream.get()));
+    api.check("ncclGroupEnd", api.group_end());
+    held->wait_until_ready("ncclGroupEnd");
+  };
+}
+
+/// False also if it cannot be found out. No other thread may be making a call on the communicator.
+inline bool work_ends_within(const nccl_state& state, std::chrono::milliseconds limit) {
+  if (state.health.is_suspended()) return true;
+  if (state.handle->poll() != ncclSuccess) return false;
+  try {
+    const stream_share own = create_stream(state.device, true);
+    if (!finishes_in_time(state.stop_deadline(), state.device, marker_on(state, own))) return false;
+    const device_guard guard(state.device);
+    const capture_exemption exemption;
+    cudaError_t result = cudaErrorNotReady;
+    poll_until(limit, [&] {
+      result = cudaStreamQuery(own.get());
+      return result != cudaErrorNotReady || state.handle->poll() != ncclSuccess;
+    });
+    return result == cudaSuccess;
+  } catch (const backend_error&) {
+    return false;
+  }
+}
+
+}  // namespace SPANCL_NCCL_DETAIL_NAMESPACE
