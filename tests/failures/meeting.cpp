@@ -11,13 +11,13 @@
 
 static thread_local bool is_memory_full = false;
 
-// NOLINTNEXTLINE(readability-identifier-naming,
-// readability-inconsistent-declaration-parameter-name)
-cudaError_t cudaMalloc(void** made, std::size_t bytes) {
+// NOLINTBEGIN(readability-identifier-naming): CUDA's names
+cudaError_t cudaMalloc(void** devPtr, std::size_t size) {
   if (is_memory_full) return cudaErrorMemoryAllocation;
   using function = cudaError_t (*)(void**, std::size_t);
-  return reinterpret_cast<function>(::dlsym(RTLD_NEXT, __func__))(made, bytes);
+  return reinterpret_cast<function>(::dlsym(RTLD_NEXT, __func__))(devPtr, size);
 }
+// NOLINTEND(readability-identifier-naming)
 
 namespace test {
 namespace {
@@ -82,7 +82,7 @@ TEST_CASE("checked mode leaves nothing in the store once all ranks have aborted"
     }
   };
   on_threads(2, body, store);
-  CHECK(store->keys() == std::set<std::string>());
+  CHECK(store->keys().empty());
 }
 
 TEST_CASE("members that wait for each other in different groups all hear the lists") {

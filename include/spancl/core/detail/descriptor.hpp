@@ -39,8 +39,7 @@ class descriptor {
     for (const int one : placeholders) {
       if (one >= 0) ::close(one);
     }
-    if (number_ >= 0) all.mark(number_, true);
-    generation_ = all.generation;
+    all.set_owner(number_, this);
     errno = code;
   }
 
@@ -48,8 +47,11 @@ class descriptor {
   descriptor(descriptor&& other) noexcept { *this = std::move(other); }
   descriptor& operator=(const descriptor&) = delete;
   descriptor& operator=(descriptor&& other) noexcept {
+    registry& all = registry::get();
+    const std::lock_guard lock(all.mutex);
     std::swap(number_, other.number_);
-    std::swap(generation_, other.generation_);
+    all.set_owner(number_, this);
+    all.set_owner(other.number_, &other);
     return *this;
   }
 
@@ -57,21 +59,18 @@ class descriptor {
     if (!*this) return;
     registry& all = registry::get();
     const std::lock_guard lock(all.mutex);
-    all.mark(number_, false);
+    all.set_owner(number_, nullptr);
     ::close(number_);
   }
 
-  [[nodiscard]] int get() const {
-    return number_ >= 0 && generation_ == registry::get().generation ? number_ : -1;
-  }
-  explicit operator bool() const { return get() >= 0; }
+  [[nodiscard]] int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
 
  private:
   /// A child that kept them would hold a dead rank's port, connections and file locks.
   struct registry {
     std::mutex mutex;
-    std::vector<char> is_open;  // by number
-    int generation = 0;         // of forks
+    std::vector<descriptor*> owners;  // by number
 
     /// It is never destroyed, since the store's server works while the process exits.
     static registry& get() {
@@ -83,24 +82,23 @@ class descriptor {
       return *one;
     }
 
-    void mark(int number, bool open) {
+    void set_owner(int number, descriptor* owner) {
+      if (number < 0) return;
       const auto index = static_cast<std::size_t>(number);
-      if (index >= is_open.size()) is_open.resize(index + 1);
-      is_open[index] = static_cast<char>(open);
+      if (index >= owners.size()) owners.resize(index + 1);
+      owners[index] = owner;
     }
 
     void enter_child() {
-      for (std::size_t number = 0; number < is_open.size(); ++number) {
-        if (is_open[number] != 0) ::close(static_cast<int>(number));
+      for (descriptor* const owner : owners) {
+        if (owner != nullptr) ::close(std::exchange(owner->number_, -1));
       }
-      is_open.clear();
-      ++generation;
+      owners.clear();
       mutex.unlock();
     }
   };
 
   int number_ = -1;
-  int generation_ = 0;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail
