@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <deque>
+#include <map>
 
 namespace sim {
 namespace {
@@ -144,6 +146,7 @@ class kernel {
   }
 
   void start_transfer(const operation& op) {
+    unfinished_[op.root].push_back(transfers_.size());
     if (op.what == verb::send) {
       send_step(*comm_, op.root, topic::payload,
                 {op.protocol(captured()), std::string(input_of(op))});
@@ -210,10 +213,14 @@ class kernel {
     return true;
   }
 
-  // Asks each of them, so that any dead peer is noticed.
+  // Asks one for each peer: any dead peer is noticed, and a look costs no more in a long group.
   bool have_transfers_ended() {
-    return std::ranges::count_if(transfers_,
-                                 [&](arriving_step& each) { return !each.has_come(*comm_); }) == 0;
+    bool have_all = true;
+    for (auto& [peer, queue] : unfinished_) {
+      while (!queue.empty() && transfers_[queue.front()].has_come(*comm_)) queue.pop_front();
+      have_all = have_all && queue.empty();
+    }
+    return have_all;
   }
 
   void give_up() {
@@ -264,8 +271,9 @@ class kernel {
   bool can_stop_ = true;
   std::vector<operation> collectives_;
   std::vector<operation> messages_;
-  std::vector<arriving_step> transfers_;  // one for each message
-  std::vector<std::string> heard_;        // in this round, from the first ranks
+  std::vector<arriving_step> transfers_;               // one for each message
+  std::vector<std::string> heard_;                     // in this round, from the first ranks
+  std::map<int, std::deque<std::size_t>> unfinished_;  // indices of transfers, by peer
   std::optional<ring> ring_;
   std::uint64_t signature_ = 0;
   std::size_t piece_size_ = 0;
