@@ -21,8 +21,9 @@ std::uint64_t in_first_bytes(const Lane& value) {
 
 template <class Encoding>
 float decode_one(typename Encoding::stored bits) {
-  vector_of<float, 16> floats;
-  Encoding::decode(vector_of<std::uint32_t, 16>{bits}, floats);
+  const vector_of<std::uint32_t, 16> words{bits, 0, 0, 0};
+  vector_of<float, 16> floats{};
+  Encoding::decode(words, floats);
   return floats[0];
 }
 
