@@ -167,8 +167,8 @@ TEST_CASE("routings and shapes that differ are found, though all sizes agree", "
                      "rank 1 called dispatch of 16 int32 (routing "});
     const auto split = is_first ? spancl::dimension({2, 4}, 1) : spancl::dimension({4, 2}, 1);
     expect_mismatch(comm, [&] { all_to_all_along(comm, in, out, scratch, split, 0); },
-                    {"rank 0 called all_to_all_along of 8 int32 (shape ",
-                     "rank 1 called all_to_all_along of 8 int32 (shape "});
+                    {"rank 0 called all_to_all_along of 8 int32 (2 x 4, row-major)",
+                     "rank 1 called all_to_all_along of 8 int32 (4 x 2, row-major)"});
     expect_filled(out, -1);
   });
 }

@@ -173,7 +173,7 @@ TEST_CASE("unchecked, a timeout names the calls that differ") {
     me.rank == 2 ? all_gather(comm, in, out, gathering.where)
                  : all_reduce(comm, in, spancl::sum, reducing.where);
     me.meet();
-    expect_error<timeout_error>(
+    expect_error<spancl::mismatch_error>(
         [&] { comm.synchronize(); },
         {me.rank == 2 ? "pending: call 5, all_gather" : "pending: call 5, all_reduce",
          "ranks 0, 1, 3 called all_reduce of 2 int32 with sum at " + reducing.text(),
@@ -183,8 +183,8 @@ TEST_CASE("unchecked, a timeout names the calls that differ") {
     const auto comm = me.connect(impatient());
     ints data = filled(2, 1);
     broadcast(comm, data, 1 - me.rank);
-    expect_error<timeout_error>([&] { comm.synchronize(); },
-                                {"pending: call 1, broadcast", "from root 0", "from root 1"});
+    expect_error<spancl::mismatch_error>(
+        [&] { comm.synchronize(); }, {"pending: call 1, broadcast", "from root 0", "from root 1"});
   };
   const auto two_receivers = [](const seat& me) {
     const auto comm = me.connect(impatient());

@@ -3,11 +3,12 @@
 faults.py RANK_PROGRAM runs a few seeds; SPANCL_FAULT_SEEDS=200 runs that many, and
 SPANCL_FAULT_JOBS says how many at a time.
 
-At its point the rank throws, skips a sum, halves its count, or is killed or stopped 10 us to 20 ms
-later. Every other rank must exit within 20 s of the job's start, and leave no process or file.
-Unless all of them finish in silence, some message must name the rank at fault as its cause. After a
-skipped or changed call it need only be one of the ranks that differ, and only then, unchecked, may
-a rank see wrong data. On a GPU, wrong calls are made in checked mode only.
+At its point the rank throws, is killed or stopped 10 us to 20 ms later, or makes a wrong call: it
+skips a sum or halves its count, or gives another op, type, root or shape, or exchanges two calls.
+Every other rank must exit within 20 s of the job's start, and leave no process or file. Unless all
+of them finish in silence, some message must name the rank at fault as its cause. After a wrong call
+the job must fail, and the rank need only be one of those that differ. Only then, unchecked, may a
+rank see wrong data. On a GPU, calls that move other bytes are made in checked mode only.
 """
 
 from __future__ import annotations
@@ -28,15 +29,26 @@ SIZE = 4
 PHASES = {
     "connect": [0],
     "split": [2, 3],
-    "collective": [1, 4, 5, 6, 9, 10, 11],
-    "sub-group": [7, 8],
-    "teardown": [12, 13],
+    "collective": [1, 4, 5, 6, 10, 11, 12, 13],
+    "sub-group": [7, 8, 9],
+    "teardown": [14, 15],
 }
 BEFORE_A_SUM = [5, 7]
+BEFORE_EQUAL_BYTES = [9, 13]  # The second is before the job's last calls.
+OTHER_BYTES = ("skip", "change")
+# These finish. Each has the words by which the wrong call is known in a report.
+EQUAL_BYTES = {
+    "op": "with minimum",
+    "type": "64 float32",
+    "root": "from root 1",
+    "shape": "(16 x 4, row-major)",
+    "exchange": "with maximum",
+}
 # The suite runs one seed for each of these.
 FAULTS = [
     *((fate, points) for fate in ("kill", "stop", "throw") for points in PHASES.values()),
-    *((fate, [point]) for fate in ("skip", "change") for point in BEFORE_A_SUM),
+    *((fate, [point]) for fate in OTHER_BYTES for point in BEFORE_A_SUM),
+    *((fate, BEFORE_EQUAL_BYTES) for fate in EQUAL_BYTES),
 ]
 ACCUSATION = re.compile(
     r"ranks? ([\d, ]+?)(?: \(ranks? [\d, ]+ there\))? "
@@ -62,9 +74,10 @@ def accused(message: str) -> list[str]:
 
 def require_named(job: Job, fault: Fault) -> None:
     messages = job.findings() + [text for rank in job.ranks for text in rank.said("error")]
-    if fault.fate in ("skip", "change"):
+    if fault.fate in (*OTHER_BYTES, *EQUAL_BYTES):
         # Of two ranks that differ, no program can tell which is right.
-        assert any(str(fault.victim) in accused(text) for text in messages), job
+        call = EQUAL_BYTES.get(fault.fate, "")
+        assert any(str(fault.victim) in accused(text) and call in text for text in messages), job
     elif messages:
         assert any(accused(text)[:1] == [str(fault.victim)] for text in messages), job
 
@@ -74,9 +87,9 @@ def with_fault(seed: int) -> None:
     fate, points = FAULTS[seed % len(FAULTS)]
     fault = Fault(dice.randrange(SIZE), fate, dice.choice(points), int(10 ** dice.uniform(1, 4.3)))
     waits_in_cuda = dice.random() < 0.5
-    is_wrong_call = fate in ("skip", "change")
-    # What a real NCCL does with calls that differ is undefined, so there they must not reach it.
-    is_checked = dice.choice([False, False, True]) or (is_wrong_call and not IS_SIMULATED)
+    is_wrong_call = fate in (*OTHER_BYTES, *EQUAL_BYTES)
+    # What a real NCCL does with other byte counts is undefined, so there they must not reach it.
+    is_checked = dice.choice([False, False, True]) or (fate in OTHER_BYTES and not IS_SIMULATED)
     variables = {
         "SPANCL_SIM_SEED": seed,
         "SPANCL_SIM_NCCL_VERSION": dice.choice([22809, 22809, 22703, 22203]),
@@ -93,8 +106,11 @@ def with_fault(seed: int) -> None:
         for number, status in zip(survivors, statuses, strict=True):
             rank = job.ranks[number]
             has_returned = rank.said("finished") or rank.said("error") or rank.said("threw")
-            assert (status == 0 and has_returned) or (status == 1 and waits_in_cuda), job
+            may_fail = waits_in_cuda or (is_wrong_call and has_returned)
+            assert (status == 0 and has_returned) or (status == 1 and may_fail), job
             assert not any(text.startswith("other") for text in rank.said("error")), job
+        has_failed = any(statuses) or any(rank.said("error") for rank in job.ranks)
+        assert has_failed or not is_wrong_call, job
         require_named(job, fault)
     except AssertionError as failure:
         raise AssertionError(f"{fault}, {variables}, own hosts: {own_hosts}") from failure

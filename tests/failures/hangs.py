@@ -10,17 +10,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from job import BOUND, TIMEOUT, Job, run_checks
+from job import BOUND, TIMEOUT, Job, marked_line, run_checks
 
 PROGRAM = os.path.abspath(sys.argv[1])
-SOURCE = Path(__file__).with_name("hanging_rank.cpp")
-
-
-def line(mark: str) -> str:
-    """The place of the source line that ends in the comment `mark`."""
-    lines = SOURCE.read_text(encoding="utf-8").splitlines()
-    (number,) = (n for n, text in enumerate(lines, start=1) if text.endswith(f"  // {mark}"))
-    return f"{SOURCE.name}:{number}"
+line = partial(marked_line, Path(__file__).with_name("hanging_rank.cpp"))
 
 
 def start(script: str, size: int, **variables: object) -> Job:

@@ -34,6 +34,13 @@ JOBS_AT_ONCE = 8 if IS_SIMULATED else 2
 ON_A_GPU = {**SHARED_GPU_VARIABLES, "CUDA_CACHE_DISABLE": 1}
 
 
+def marked_line(source: Path, mark: str) -> str:
+    """The place of the source line that ends in the comment `mark`."""
+    lines = source.read_text(encoding="utf-8").splitlines()
+    (number,) = (n for n, text in enumerate(lines, start=1) if text.endswith(f"  // {mark}"))
+    return f"{source.name}:{number}"
+
+
 @dataclass(frozen=True)
 class Fault:
     victim: int

@@ -18,12 +18,14 @@ runs += [
   {'name': 'checked-mode', 'program': failures, 'args': ['[any-ranks]'], 'ranks': [4], 'bundle': true},
 ]
 
-failing_rank = executable('failing_rank', 'rank.cpp', dependencies: spancl_compiled_dep)
+failing_rank = executable('failing_rank', 'rank.cpp', include_directories: '..', dependencies: spancl_compiled_dep)
 hanging_rank = executable('hanging_rank', 'hanging_rank.cpp', dependencies: spancl_compiled_dep)
+differing_rank = executable('differing_rank', 'differing_rank.cpp', include_directories: '..', dependencies: spancl_compiled_dep)
 with_processes = {'args': [failing_rank], 'gpu': 'simulator', 'tap': true}
 runs += [
   with_processes + {'name': 'lost-ranks', 'program': files('scenarios.py')},
   with_processes + {'name': 'hangs', 'program': files('hangs.py'), 'args': [hanging_rank]},
+  with_processes + {'name': 'mismatches', 'program': files('mismatches.py'), 'args': [differing_rank]},
   with_processes + {
     'name': 'faults',
     'program': files('faults.py'),

@@ -1,10 +1,11 @@
 // One rank of the jobs that scenarios.py and faults.py start: rank SCRIPT [VICTIM FATE POINT
 // DELAY].
 //
-// At its POINT-th point, the rank VICTIM meets its FATE. It throws, or it skips or changes the sum
-// that follows, or DELAY microseconds later it is killed or stopped.
+// At its POINT-th point, the rank VICTIM meets its FATE. It throws, or DELAY microseconds later it
+// is killed or stopped. With any other fate, it skips or changes a call that follows.
 
 #include "events.hpp"
+#include "support/matrix_view.hpp"
 
 #include <pthread.h>
 #include <unistd.h>
@@ -39,13 +40,10 @@ struct {
 bool point(const char* phase) {
   tell("point", phase);
   if (plot.rank != plot.victim || plot.points_left-- != 0) return false;
-  if (plot.fate == "skip" || plot.fate == "change") {
+  if (plot.fate != "kill" && plot.fate != "stop") {
     tell("fault");
+    if (plot.fate == "throw") throw std::logic_error("the rank's own");
     return true;
-  }
-  if (plot.fate == "throw") {
-    tell("fault");
-    throw std::logic_error("the rank's own");
   }
   const auto strike = [] {
     std::this_thread::sleep_for(plot.delay);
@@ -90,6 +88,32 @@ void sum_ranks(comm_ref comm, int step) {
   verify(data.to_host() == std::vector<int>(64, total));
 }
 
+/// Calls of equal sizes, which finish whatever is wrong with them.
+void move_equal_bytes(comm_ref comm) {
+  const int own = comm.rank() + 1;
+  ints sums(std::vector<int>(64, own));
+  ints most(std::vector<int>(64, own));
+  ints spread(std::vector<int>(64, own));
+  const std::string fate =
+      point(comm.name() == "half" ? "sub-group" : "collective") ? plot.fate : "";
+  const auto add = [&] {
+    if (fate == "type") {
+      all_reduce(comm, spancl::any_span(sums.data(), 64, spancl::dtype::float32), spancl::sum);
+    } else {
+      const std::size_t rows = fate == "shape" ? 16 : 4;
+      all_reduce(comm, matrix_view{sums.data(), rows, 64 / rows}, spancl::sum);
+    }
+  };
+  if (fate != "exchange") add();
+  fate == "op" ? all_reduce(comm, most, spancl::minimum) : all_reduce(comm, most, spancl::maximum);
+  if (fate == "exchange") add();
+  broadcast(comm, spread, fate == "root" ? 1 : 0);
+  wait(comm);
+  verify(sums.to_host() == std::vector<int>(64, comm.size() * (comm.size() + 1) / 2));
+  verify(most.to_host() == std::vector<int>(64, comm.size()));
+  verify(spread.to_host() == std::vector<int>(64, 1));
+}
+
 void gather_uneven(comm_ref comm) {
   std::vector<int> all;
   for (int rank = 0; rank < comm.size(); ++rank) all.insert(all.end(), std::size_t(rank), rank);
@@ -122,10 +146,12 @@ void whole_life() {
   spancl::warm_up(half, {256});
   sum_ranks(world, 1);
   sum_ranks(half, 2);
+  move_equal_bytes(half);
   gather_uneven(world);
   pass_round(world);
   point("collective");
   verify(spancl::all_reduce_value(world, 1, spancl::sum) == size);
+  move_equal_bytes(world);
   point("teardown");
   half.close();
   point("teardown");

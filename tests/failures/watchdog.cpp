@@ -45,8 +45,8 @@ TEST_CASE("ranks that differed before their histories begin are not said to agre
     for (int call = 0; call < 3000; ++call) broadcast(comm, nothing, 0);
     me.meet();
     if (me.rank == 0) {
-      expect_error<spancl::timeout_error>([&] { barrier(comm); },
-                                          {"disagree about one of calls 1 to", "no longer in"});
+      expect_error<spancl::mismatch_error>([&] { barrier(comm); },
+                                           {"disagree about one of calls 1 to", "no longer in"});
     }
     me.meet();
   });

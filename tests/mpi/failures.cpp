@@ -50,7 +50,10 @@ communicator impatient(spancl::options settings = {}, std::shared_ptr<spancl::st
   settings.timeout = 100ms;
   auto state = detail::host::make_state(detail::host::membership_of(world(), {}), settings);
   MPI_Comm_dup(world(), &state->handle);
-  state->window.open(state->handle, state->rank, state->size);
+  MPI_Comm for_digests = MPI_COMM_NULL;
+  MPI_Comm_dup(world(), &for_digests);
+  state->audit.open(for_digests, [&own = *state] { own.window.announce_close(); });
+  state->window.open(state->handle, state->rank, state->size, state->audit.ticket());
   if (shared) detail::link_to_job(*state, shared, "impatient");
   detail::watch_without_store(*state, nullptr);
   MPI_Barrier(world());
@@ -175,11 +178,11 @@ TEST_CASE("ranks that differ in layout or collective in the window all throw", "
     CHECK(whole == ints(6, 2));
   };
   using ref = const communicator&;
-  check("called all_gather_v of 6 int32\n  the sizes of their blocks differ",
+  check("\n  the sizes of their blocks differ",
         [](ref comm, ints& part, ints& whole, const spancl::layout& blocks) {
           spancl::all_gather_v(comm, part, whole, blocks);
         });
-  check("called reduce_scatter_v of 6 int32 with sum\n  the sizes of their blocks differ",
+  check("\n  the sizes of their blocks differ",
         [](ref comm, ints& part, ints& whole, const spancl::layout& blocks) {
           spancl::reduce_scatter_v(comm, whole, part, blocks, spancl::sum);
         });

@@ -3,6 +3,7 @@ host_only = executable(
   'host_only',
   'rounding.cpp',
   'collectives.cpp',
+  'mismatches.cpp',
   'failures.cpp',
   dependencies: [spancl_mpi_dep, catch2_dep],
   override_options: as_one_unit,
@@ -24,3 +25,6 @@ runs += {'name': 'host-kernels', 'program': host_kernels}
 
 both_backends = executable('both_backends', 'both_backends.cpp', dependencies: [spancl_compiled_dep, mpi_dep, catch2_dep])
 runs += {'name': 'both-backends', 'program': both_backends, 'mpirun': true, 'ranks': [2], 'gpu': 'simulator'}
+
+last_call = executable('last_call', 'last_call.cpp', dependencies: [spancl_compiled_dep, mpi_dep])
+runs += {'name': 'host-last-call', 'program': files('last_call.py'), 'args': [last_call], 'tap': true}

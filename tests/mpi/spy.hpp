@@ -79,15 +79,6 @@ int MPI_Reduce_scatter(const void* in, void* out, const int* counts, MPI_Datatyp
   return PMPI_Reduce_scatter(in, out, counts, type, op, comm);
 }
 
-int MPI_Alltoallv(const void* in, const int* in_counts, const int* in_offsets, MPI_Datatype in_type,
-                  void* out, const int* counts, const int* offsets, MPI_Datatype type,
-                  MPI_Comm comm) {
-  spy::note("MPI_Alltoallv",
-            std::max(spy::end_of(in_counts, in_offsets, comm), spy::end_of(counts, offsets, comm)),
-            type);
-  return PMPI_Alltoallv(in, in_counts, in_offsets, in_type, out, counts, offsets, type, comm);
-}
-
 int MPI_Comm_split_type(MPI_Comm comm, int kind, int key, MPI_Info info, MPI_Comm* part) {
   if (spy::machines == 1) return PMPI_Comm_split_type(comm, kind, key, info, part);
   int rank = 0;

@@ -40,7 +40,10 @@ class contents {
     std::size_t& size = sizes_[std::string(key)];
     bytes_ += key.size() + value_size - std::exchange(size, key.size() + value_size);
     peak_ = std::max(peak_, bytes_);
+    written += key.size() + value_size;
   }
+
+  std::atomic<std::size_t> written = 0;
 
   void erase(std::string_view key) {
     const std::lock_guard lock(mutex_);
@@ -131,17 +134,26 @@ struct counts {
   detail::input operator[](int rank) const {
     return {nullptr, by_rank[static_cast<std::size_t>(rank)]};
   }
+
+  [[nodiscard]] detail::count_sums sums() const {
+    detail::count_sums all;
+    int rank = 0;
+    for (const std::size_t count : by_rank) all.add(rank++, count);
+    return all;
+  }
 };
 
 struct cost {
   int round_trips = 0;         ///< Of the rank that makes the most.
   std::size_t peak_bytes = 0;  ///< In the store.
+  std::size_t written_bytes = 0;
 };
 
 class job {
  public:
   explicit job(int ranks) : ranks_(ranks), state_(0, ranks) {
     detail::watch_without_store(state_, nullptr);
+    process_->compare_calls();
     process_->add(monitor_);
   }
 
@@ -193,7 +205,7 @@ class job {
                          .where = std::source_location::current()};
     const detail::operand side(blocks);
     const std::string entry = detail::encode(
-        std::vector{detail::checked_call::of(state_.history.upcoming(c), 0, ranks_, side, side)});
+        std::vector{detail::checked_call::of(state_.history.upcoming(c), ranks_, side, side)});
     post_for_others(detail::concat("job/world/round/", ++rounds_), [&](int) { return entry; }, 0);
     peers_.add(detail::concat("job/world/round/", rounds_, "/arrived"), ranks_ - 1);
     checker_->note_call(c, side, side);
@@ -202,6 +214,11 @@ class job {
     if (found.result != detail::verdict::agreed) throw spancl::error(found.text);
     state_.history.record(c);
     return finish_step();
+  }
+
+  /// Fills the history, and so the checksums' trails.
+  void make_calls(int count) {
+    for (int call = 0; call < count; ++call) state_.history.record({detail::operation::all_reduce});
   }
 
   /// Rank 0 asks. The last `lost` ranks never answer, and the others do not clear their entries.
@@ -215,6 +232,7 @@ class job {
   cost close(int lost) {
     post_statuses("job/left", process_->last_status(false), lost);
     peers_.add("job/left/arrived", ranks_ - 1 - lost);
+    peers_.add("job/ended/arrived", ranks_ - 1 - lost);
     peers_.add("job/world/round/0/arrived", ranks_ - 1);
     checker_.reset();
     if (lost != 0) process_->note_failure();
@@ -229,7 +247,9 @@ class job {
     return spancl::tcp_store::join("127.0.0.1", server_->port(), "replay");
   }
 
-  cost finish_step() { return {own_->trips.exchange(0), held_.take_peak()}; }
+  cost finish_step() {
+    return {own_->trips.exchange(0), held_.take_peak(), held_.written.exchange(0)};
+  }
 
   template <class Entry>
   void post_for_others(const std::string& round, const Entry& entry_of, int lost) {

@@ -277,7 +277,8 @@ TEST_CASE("diagnosis: a rank without a store finds the same by itself") {
         job.obstacle = "no store";
         const detail::finding own =
             detail::diagnose_own_calls({first, second, third}, job.obstacle);
-        const detail::finding expected = detail::diagnosis(job).result();
+        detail::finding expected = detail::diagnosis(job).result();
+        expected.half_closed.clear();  // without a store, nobody will ask for those reports
         REQUIRE(own.text == expected.text);
         REQUIRE(detail::encode(own) == detail::encode(expected));
       }

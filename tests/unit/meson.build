@@ -1,4 +1,4 @@
-unit_sources = ['compare.cpp', 'config.cpp', 'descriptors.cpp', 'diagnosis.cpp', 'dtype.cpp', 'launcher.cpp', 'layout.cpp', 'mesh.cpp', 'names.cpp', 'progress.cpp', 'rendezvous.cpp', 'rooms.cpp', 'scale.cpp', 'store.cpp', 'types.cpp']
+unit_sources = ['compare.cpp', 'comparison.cpp', 'config.cpp', 'descriptors.cpp', 'diagnosis.cpp', 'dtype.cpp', 'launcher.cpp', 'layout.cpp', 'mesh.cpp', 'names.cpp', 'progress.cpp', 'rendezvous.cpp', 'rooms.cpp', 'scale.cpp', 'store.cpp', 'types.cpp']
 unit_deps = [spancl_compiled_dep, catch2_dep]
 if yaml_dep.found()
   unit_sources += 'yaml.cpp'

@@ -43,14 +43,8 @@ inline void record(report& told, int ranks, const std::vector<step>& steps, std:
     (detail::is_point_to_point(c.kind) ? c.peer : c.root) = one.peer;
     history->record(c, false);
   }
-  told.calls = history->last(kept);
+  told.read(*history, ranks, kept);
   for (detail::past_call& past : told.calls) past.where = "train.cu:9";
-  for (int peer = 0; peer < ranks; ++peer) {
-    for (const bool is_send : {true, false}) {
-      const detail::transfer_count& made = history->transfers_with(peer, is_send);
-      if (made.count != 0) told.transfers.push_back({peer, is_send, made.count, made.checksum});
-    }
-  }
 }
 
 struct group {

@@ -4,6 +4,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include <chrono>
 #include <functional>
 
 namespace {
@@ -25,9 +26,11 @@ std::string compare(collective kind, const std::function<int(int, int)>& sent) {
       in.by_rank.push_back(static_cast<std::size_t>(sent(rank, peer)));
       out.by_rank.push_back(static_cast<std::size_t>(rank + peer));
     }
-    const detail::past_call made{1, {.kind = detail::operation_of(kind)}};
+    detail::past_call made{1, {.kind = detail::operation_of(kind)}};
+    if (detail::is_pairwise(made.what.kind))
+      made.what.balance = detail::balance_of(rank, in.sums(), out.sums());
     by_rank.push_back(
-        {detail::checked_call::of(made, rank, many, detail::operand(in), detail::operand(out))});
+        {detail::checked_call::of(made, many, detail::operand(in), detail::operand(out))});
   }
   return detail::judge_launch(by_rank, replay::bare_rank(0, many).group()).text;
 }
@@ -47,6 +50,20 @@ TEST_CASE("a large job takes few round trips and linear space, and leaves nothin
   check(job.inquire(lost));
   check(job.close(lost));
   CHECK(job.keys_left() == 0);
+}
+
+TEST_CASE("comparing a large job's calls loads the store less than a start every ten minutes") {
+  constexpr int ranks = 16384;
+  replay::job job(ranks);
+  const replay::cost start = job.start_up();
+  job.make_calls(100001);
+  const replay::cost comparison = job.inquire(0);
+  const auto interval = [](int size) { return detail::process_monitor({}, size).interval(); };
+  CAPTURE(start.written_bytes, comparison.written_bytes, interval(ranks).count());
+  CHECK(comparison.written_bytes * std::chrono::minutes(10) <=
+        start.written_bytes * interval(ranks));
+  // It may take one comparison to see a rank stop, and another to fetch its history.
+  CHECK(2 * interval(64) < std::chrono::seconds(20));
 }
 
 TEST_CASE("checksums find the counts that differ among many ranks") {

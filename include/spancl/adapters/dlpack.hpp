@@ -12,6 +12,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace SPANCL_NAMESPACE {
 
@@ -91,6 +92,10 @@ struct buffer_traits<DLTensor> {
 
   static int device(const DLTensor& tensor) { return tensor.device.device_id; }
 
+  static std::span<const std::int64_t> shape(const DLTensor& tensor) {
+    return {tensor.shape, static_cast<std::size_t>(tensor.ndim)};
+  }
+
   static element_order order(const DLTensor& tensor) {
     return detail::order_of_rank(static_cast<std::size_t>(tensor.ndim));
   }
@@ -125,6 +130,7 @@ struct managed_dlpack_traits {
   static dtype type(const Managed& of) { return inner::type(of.dl_tensor); }
   static memory_space space(const Managed& of) { return inner::space(of.dl_tensor); }
   static int device(const Managed& of) { return inner::device(of.dl_tensor); }
+  static auto shape(const Managed& of) { return inner::shape(of.dl_tensor); }
   static element_order order(const Managed& of) { return inner::order(of.dl_tensor); }
   static bool is_contiguous(const Managed& of) { return inner::is_contiguous(of.dl_tensor); }
 };

@@ -122,6 +122,7 @@ struct buffer_traits<Tensor> {
   }
   static int device(const at::TensorBase& tensor) { return tensor.device().index(); }
   static bool is_contiguous(const at::TensorBase& tensor) { return tensor.is_contiguous(); }
+  static at::IntArrayRef shape(const at::TensorBase& tensor) { return tensor.sizes(); }
   static element_order order(const at::TensorBase& tensor) {
     return detail::order_of_rank(static_cast<std::size_t>(tensor.dim()));
   }

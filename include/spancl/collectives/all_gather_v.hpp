@@ -30,6 +30,7 @@ template <class Comm, class In, class Out>
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(backend, facts, {kind, where, blocks.total()});
     call.route = route;
+    call.shape = detail::access::sums_of(blocks).as_senders;
     const std::size_t offset = detail::require_own_block(state, call, "input", from.count, blocks);
     detail::require_total(state, call, "output", to.count, blocks);
     detail::require_apart_or_at(state, call, from, to, offset);
@@ -72,6 +73,7 @@ void all_gather_v(const Comm& comm, In&& in, Outs&& outs, strategy route,
                          {kind, where, detail::total_of(outs)});
     call.route = route == strategy::automatic ? strategy::broadcasts : route;
     const auto to = detail::require_list<std::byte>(state, call, outs);
+    call.shape = detail::sums_of(state, to).as_senders;
     detail::require_own_item(state, call, "input", from.count, to[state.rank].count);
     detail::require_lists_apart(state, call, from, to, true);
     detail::submit<kind>(backend, call, from, to);

@@ -57,6 +57,8 @@ void all_to_all_v(const Comm& comm, In&& in, Out&& out, const layout& in_blocks,
     detail::require_own_transfer(state, call, in_blocks.count(state.rank),
                                  out_blocks.count(state.rank));
     detail::require_apart(state, call, "input and output", from, to);
+    call.balance = detail::balance_of(state.rank, detail::access::sums_of(in_blocks),
+                                      detail::access::sums_of(out_blocks));
     // Never the even collective: this rank's counts being equal says nothing of the others'.
     detail::submit<kind>(backend, call, detail::place(call, from, in_blocks),
                          detail::place(call, to, out_blocks));
@@ -85,6 +87,8 @@ void all_to_all_v(const Comm& comm, Ins&& ins, Outs&& outs,
     const auto to = detail::require_list<std::byte>(state, call, outs);
     detail::require_own_transfer(state, call, from[state.rank].count, to[state.rank].count);
     detail::require_lists_apart(state, call, from, to, false);
+    call.balance =
+        detail::balance_of(state.rank, detail::sums_of(state, from), detail::sums_of(state, to));
     detail::submit<kind>(backend, call, from, to);
   }
 }

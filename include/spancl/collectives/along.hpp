@@ -30,6 +30,7 @@ void all_gather_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratch,
       auto call = detail::call_for(
           backend, facts,
           detail::call{.kind = kind, .where = where, .count = from.count, .shape = along.outer()});
+      call.view = detail::access::view_of(along);
       detail::require_scratch<In, Scratch>(backend, call, in, scratch);
       detail::require_count(state, call, "input", from.count, "the shape has", along.total());
       detail::require_count_per_rank(state, call, "output", to.count, from.count);
@@ -64,6 +65,7 @@ void reduce_scatter_along(const Comm& comm, In&& in, Out&& out, Scratch&& scratc
           backend, facts,
           detail::call{.kind = kind, .where = where, .count = to.count, .shape = along.outer()},
           op);
+      call.view = detail::access::view_of(along);
       detail::require_scratch<In, Scratch>(backend, call, in, scratch);
       detail::require_count(state, call, "input", from.count, "the shape has", along.total());
       detail::require_divisible(state, call, along.extent());

@@ -27,10 +27,12 @@ void dispatch(const Comm& comm, In&& in, Out&& out, const routing& plan,
     auto backend = detail::backend_of(comm, kind, where);
     const detail::routing_view blocks = detail::access::view(plan);
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
-    auto call = detail::call_for(
-        backend, facts,
-        detail::call{
-            .kind = kind, .where = where, .count = blocks.total, .shape = blocks.checksum});
+    auto call = detail::call_for(backend, facts,
+                                 detail::call{.kind = kind,
+                                              .where = where,
+                                              .count = blocks.total,
+                                              .shape = blocks.checksum,
+                                              .balance = blocks.balance});
     detail::require_routable(backend.state(), call, from, to, blocks);
     detail::submit<kind>(backend, call, detail::route(call, from, *blocks.sent, blocks.ranks),
                          detail::route(call, to, *blocks.received, blocks.ranks));
@@ -51,10 +53,12 @@ void combine(const Comm& comm, In&& in, Out&& out, const routing& plan,
     auto backend = detail::backend_of(comm, kind, where);
     const detail::routing_view blocks = detail::access::view(plan);
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
-    auto call = detail::call_for(
-        backend, facts,
-        detail::call{
-            .kind = kind, .where = where, .count = blocks.total, .shape = blocks.checksum});
+    auto call = detail::call_for(backend, facts,
+                                 detail::call{.kind = kind,
+                                              .where = where,
+                                              .count = blocks.total,
+                                              .shape = blocks.checksum,
+                                              .balance = blocks.balance});
     detail::require_routable(backend.state(), call, to, from, blocks);
     detail::submit<kind>(backend, call, detail::route(call, from, *blocks.received, blocks.ranks),
                          detail::route(call, to, *blocks.sent, blocks.ranks));

@@ -61,6 +61,8 @@ void gather_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int ro
     }
     if (state.rank != root) to = {};
     detail::require_apart_or_at(state, call, from, to, offset);
+    call.shape = detail::access::sums_of(blocks).as_senders;
+    call.balance = detail::rooted_balance(state, call, from.count, detail::access::sums_of(blocks));
     if (detail::access::is_even(blocks)) {
       detail::submit<detail::operation::gather>(backend, call, from, to);
     } else {
@@ -94,10 +96,12 @@ void gather_v(const Comm& comm, In&& in, Outs&& outs, int root,
     detail::require_rank(state, call, "root", root);
     if (state.rank == root) {
       const auto to = detail::require_list<std::byte>(state, call, outs);
+      call.balance = detail::rooted_balance(state, call, from.count, detail::sums_of(state, to));
       detail::require_own_item(state, call, "input", from.count, to[root].count);
       detail::require_lists_apart(state, call, from, to, true);
       detail::submit<kind>(backend, call, from, to);
     } else {
+      call.balance = detail::rooted_balance(state, call, from.count, {});
       detail::submit<kind>(backend, call, from, detail::even_blocks<std::byte>{});
     }
   }

@@ -27,6 +27,7 @@ void reduce_scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks
     auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(backend, facts, {kind, where, blocks.total()}, op);
+    call.shape = detail::access::sums_of(blocks).as_senders;
     const std::size_t offset = detail::require_own_block(state, call, "output", to.count, blocks);
     detail::require_total(state, call, "input", from.count, blocks);
     detail::require_apart_or_at(state, call, to, from, offset);
@@ -58,6 +59,7 @@ void reduce_scatter_v(const Comm& comm, Ins&& ins, Out&& out, const Op& op,
                          {kind, where, detail::total_of(ins)}, op);
     call.route = strategy::broadcasts;
     const auto from = detail::require_list<const std::byte>(state, call, ins);
+    call.shape = detail::sums_of(state, from).as_senders;
     detail::require_own_item(state, call, "output", to.count, from[state.rank].count);
     detail::require_lists_apart(state, call, from, to, true);
     detail::submit<kind>(backend, call, from, to);

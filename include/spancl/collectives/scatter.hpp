@@ -61,6 +61,8 @@ void scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int r
     }
     if (state.rank != root) from = {};
     detail::require_apart_or_at(state, call, to, from, offset);
+    call.shape = detail::access::sums_of(blocks).as_senders;
+    call.balance = detail::rooted_balance(state, call, to.count, detail::access::sums_of(blocks));
     if (detail::access::is_even(blocks)) {
       detail::submit<detail::operation::scatter>(backend, call, from, to);
     } else {
@@ -95,10 +97,12 @@ void scatter_v(const Comm& comm, Ins&& ins, Out&& out, int root,
     detail::require_rank(state, call, "root", root);
     if (state.rank == root) {
       const auto from = detail::require_list<const std::byte>(state, call, ins);
+      call.balance = detail::rooted_balance(state, call, to.count, detail::sums_of(state, from));
       detail::require_own_item(state, call, "output", to.count, from[root].count);
       detail::require_lists_apart(state, call, from, to, true);
       detail::submit<kind>(backend, call, from, to);
     } else {
+      call.balance = detail::rooted_balance(state, call, to.count, {});
       detail::submit<kind>(backend, call, detail::even_blocks<const std::byte>{}, to);
     }
   }

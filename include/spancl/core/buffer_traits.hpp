@@ -42,6 +42,7 @@ enum class element_order : std::uint8_t {
 /// | `T* data` | The first element, or a `void*` to it | The buffer's own `data()` |
 /// | `std::size_t size` | The number of elements | The buffer's own `size()` |
 /// | `dtype type` | The element type, if `data` gives a `void*` | `T` is the type |
+/// | `shape` | The extents, as a range of integers | The ranks do not compare shape and order |
 /// | `int device` | The CUDA device, if the space is `device` | It is not checked |
 /// | `bool is_read_only` | Whether it is refused as an output | True if the elements are const |
 /// | `const char* unsupported` | Why no call can use it, or null | Null |

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <spancl/core/detail/view_shape.hpp>
 #include <spancl/core/layout.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <initializer_list>
 #include <source_location>
+#include <span>
 
 namespace SPANCL_NAMESPACE {
 
@@ -63,6 +66,8 @@ class dimension {
       if (dimensions_ < shape_.size()) shape_[dimensions_] = extent.value();
       ++dimensions_;
     }
+    view_ = detail::pack_shape(std::span(shape_).first(std::min(dimensions_, shape_.size())),
+                               element_order::row_major);
   }
 
   std::size_t outer_ = 1;
@@ -72,6 +77,7 @@ class dimension {
   std::array<std::size_t, 16> shape_{};
   std::size_t dimensions_ = 0;
   std::size_t index_ = 0;
+  detail::view_shape view_{};
 };
 
 }  // namespace SPANCL_NAMESPACE

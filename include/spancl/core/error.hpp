@@ -54,7 +54,7 @@ class [[gnu::visibility("default")]] timeout_error : public error {
 
 /// The ranks disagree about a call, or about the job that they are starting.
 ///
-/// The communicator stays usable if checked mode found it before anything was launched.
+/// The communicator has failed, unless checked mode found it before anything was launched.
 class [[gnu::visibility("default")]] mismatch_error : public error {
  public:
   using error::error;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/core/detail/count_sums.hpp>
 #include <spancl/core/detail/counts.hpp>
 #include <spancl/core/detail/part_of.hpp>
 #include <spancl/core/error.hpp>
@@ -133,6 +134,7 @@ class layout {
       }
       is_even_ = is_even_ && (size_ == 0 || count.value() == (*offsets)[1]);
       total_ += count.value();
+      sums_.add(size_, count.value());
       offsets->push_back(total_);
       ++size_;
     }
@@ -140,6 +142,7 @@ class layout {
   }
 
   std::shared_ptr<const std::size_t> offsets_;  // size_ + 1 of them, before scaling
+  detail::count_sums sums_;                     // before scaling
   std::size_t width_ = 1;
   std::size_t total_ = 0;
   int size_ = 0;

@@ -12,7 +12,8 @@ namespace SPANCL_NAMESPACE {
 
 /// Which hangs the watchdog notices, wherever the program is waiting.
 enum class watch : std::uint8_t {
-  /// It notices nothing. The library's own waits still have their deadline.
+  /// It notices nothing, and does not compare the ranks' calls. The library's own waits still have
+  /// their deadline.
   off,
   /// It notices a rank that is behind, is gone or has made another call. This adds nothing to the
   /// cost of a call, and the watchdog never calls CUDA.
@@ -22,7 +23,7 @@ enum class watch : std::uint8_t {
   completion,
 };
 
-/// What the watchdog does when the job hangs.
+/// What the watchdog does when the job hangs, or its ranks' calls differ.
 enum class on_hang : std::uint8_t {
   report,     ///< It prints why on standard error. The job goes on if the late rank comes.
   terminate,  ///< It prints why, and ends the job's processes with status 1. No destructor runs.

@@ -62,6 +62,7 @@ class routing {
                                std::source_location where = std::source_location::current()) const {
     routing result = *this;
     result.total_ = detail::scale_total("routing", total_, width, where);
+    result.balance_ *= width.value();
     result.sent_ = sent_.scaled(width, where);
     result.received_ = received_.scaled(width, where);
     result.received_by_sender_ = received_by_sender_.scaled(width, where);
@@ -85,12 +86,19 @@ class routing {
     for (const any_count count : own) counts.push_back(count.value());
     sent_ = layout(counts);
     std::vector<std::size_t> totals(own.size() / by_rank.size());
+    detail::count_sums sends;
+    detail::count_sums receives;
+    for (std::size_t expert = 0; expert < counts.size(); ++expert) {
+      sends.add(static_cast<int>(expert / totals.size()), counts[expert]);
+    }
     auto next = counts.begin();
     for (std::size_t expert = 0; expert < totals.size(); ++expert) {
       for (std::size_t sender = 0; sender < by_rank.size(); ++sender) {
-        totals[expert] += * next++ = count_from(sender, expert);
+        totals[expert] += * next = count_from(sender, expert);
+        receives.add(static_cast<int>(sender), *next++);
       }
     }
+    balance_ = detail::balance_of(rank, sends, receives);
     received_ = layout(totals);
     received_by_sender_ = layout(counts);
   }
@@ -126,6 +134,7 @@ class routing {
   // These two cover all ranks' counts. They are equal on all ranks whose plans fit each other.
   std::size_t total_ = 0;
   std::uint64_t checksum_ = 0;
+  std::uint64_t balance_ = 0;
   int ranks_ = 0;
   int rank_ = 0;
 };

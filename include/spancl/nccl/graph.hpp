@@ -53,15 +53,19 @@ class graph {
     if (const auto* freed = contents_->memory.find_freed()) {
       throw argument_error(first.message(call, *freed + " has been freed since it was captured"));
     }
+    const detail::turn_scope turn(first, call);
     const detail::device_guard guard(contents_->device);
     // Recorded first, since the launch blocks if the queue is full.
     for (const auto& member : contents_->members) {
-      const bool is_captured = member.state->scopes->find().capture != nullptr;
+      detail::open_capture* const outer = member.state->scopes->find().capture;
       for (detail::call transfer : member.transfers) {
         transfer.where = where;
-        member.state->history.record(transfer, is_captured);
+        if (outer != nullptr) outer->keep(*member.state, transfer);
+        member.state->history.record(transfer, outer != nullptr);
       }
-      if (member.has_collective) member.state->history.record(call, is_captured);
+      if (!member.has_collective) continue;
+      if (outer != nullptr) outer->keep(*member.state, call);
+      member.state->history.record_replay(call, member.name);
     }
     const detail::activity_scope scope(first.progress, detail::activity::launching);
     if (const cudaError_t result = cudaGraphLaunch(native_handle(), stream);
@@ -94,10 +98,12 @@ class graph {
     detail::captured_memory memory{};
   };
 
-  graph(detail::stream_capture& capture, cudaStream_t stream, int device)
-      : contents_(new contents{capture.members(), {nullptr, destroy{device}}, stream, device}) {
+  graph(detail::stream_capture& capture, cudaStream_t stream, int device,
+        std::source_location where)
+      : contents_(new contents{{}, {nullptr, destroy{device}}, stream, device}) {
     contents_->memory = detail::captured_memory(capture.uses);
     contents_->executable.reset(capture.instantiate());
+    contents_->members = capture.keep_as_graph(where);
   }
 
   std::unique_ptr<contents> contents_;
@@ -133,7 +139,7 @@ template <class Comm, std::invocable Body>
     detail::stream_capture recording(state, backend.stream());
     std::forward<Body>(body)();
     return detail::with_context(state.message(call, ""), [&] {
-      return detail::access::make<graph>(recording, backend.stream(), state.device);
+      return detail::access::make<graph>(recording, backend.stream(), state.device, where);
     });
   } else {
     return {};

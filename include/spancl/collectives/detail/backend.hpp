@@ -92,6 +92,7 @@ struct routing_view {
   const layout* received;  // by local expert, and then by sender
   std::size_t total;
   std::uint64_t checksum;
+  std::uint64_t balance;
   int ranks;
   int rank;
 };
@@ -130,10 +131,13 @@ struct access {
   }
 
   static bool is_even(const layout& blocks) { return blocks.is_even_; }
+  static count_sums sums_of(const layout& blocks) { return blocks.sums_.times(blocks.width_); }
 
   template <class Routing>
   static routing_view view(const Routing& plan) {
-    return {&plan.sent_, &plan.received_by_sender_, plan.total_, plan.checksum_, plan.ranks_,
+    return {&plan.sent_,   &plan.received_by_sender_,
+            plan.total_,   plan.checksum_,
+            plan.balance_, plan.ranks_,
             plan.rank_};
   }
 
@@ -141,6 +145,11 @@ struct access {
   template <class Dimension>
   static std::span<const std::size_t> shape_of(const Dimension& along) {
     return {along.shape_.data(), along.dimensions_ <= along.shape_.size() ? along.dimensions_ : 0};
+  }
+
+  template <class Dimension>
+  static view_shape view_of(const Dimension& along) {
+    return along.view_;
   }
 
   template <class Dimension>

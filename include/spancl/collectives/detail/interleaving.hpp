@@ -122,7 +122,8 @@ inline std::pair<interleaved_input, interleaved_output> transpose(communicator_s
   }
   // The output is free until the last copy, so one scratch buffer serves both.
   from.packed = to.slices > 1 ? out.data : scratch.data;
-  c.shape = mix(mix(from.slices) + to.slices);
+  c.shape = (from.slices << 32U) ^ to.slices;
+  c.view = access::view_of(split);
   require_count(state, c, "input", in.count, "the shape has", split.total());
   require_divisible(state, c, split.extent());
   require_count(state, c, "output", out.count, "the input has", in.count);

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -32,6 +33,22 @@ std::size_t total_of(Range& range) {
   std::size_t total = 0;
   for (auto&& one : range) total += detail::input_of(one).count;
   return total;
+}
+
+template <class Byte>
+count_sums sums_of(const communicator_state& state, listed_blocks<Byte> blocks) {
+  count_sums sums;
+  for (int rank = 0; rank < state.size; ++rank) sums.add(rank, blocks[rank].count);
+  return sums;
+}
+
+/// The balance of a call that moves `own` elements between this rank and the root, which has `all`.
+inline std::uint64_t rooted_balance(const communicator_state& state, const call& c, std::size_t own,
+                                    count_sums all) {
+  const auto part = count_sums::of(c.root, own);
+  if (state.rank != c.root) all = {};
+  return c.kind == operation::gather_v ? balance_of(state.rank, part, all)
+                                       : balance_of(state.rank, all, part);
 }
 
 /// Requires that no output overlaps another buffer. Inputs may overlap each other, and where

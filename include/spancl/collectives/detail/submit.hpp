@@ -23,6 +23,7 @@ template <class Backend>
   }
   if (const char* obstacle = b.obstacle(c)) refuse(state, c, obstacle);
   state.require_usable(c);
+  const turn_scope turn(state, c);
   const open_scopes found = state.scopes->find();
   const open_scopes open = Backend::launches_block ? open_scopes{.batch = found.batch} : found;
   b.prepare(c, open);
@@ -57,22 +58,27 @@ template <class Backend>
 [[SPANCL_DETAIL_INLINE]] inline std::optional<file_names::id> fast_path_for(
     const Backend& b, const call& c, bool may_join_batch, input in = {}, output out = {}) {
   communicator_state& state = b.state();
-  if (!state.health.allows_fast_path() || c.op.code == op_code::run_time ||
-      b.obstacle(c) != nullptr) [[unlikely]] {
+  if (!state.health.allows_fast_path() || state.progress.doing() != activity::none ||
+      c.op.code == op_code::run_time || b.obstacle(c) != nullptr) [[unlikely]] {
     return std::nullopt;
   }
   const std::optional<file_names::id> file = state.history.file_of(c);
   if (file && state.scopes->may_find_any()) [[unlikely]] {
-    if (!may_join_batch || !state.in_batch.buffers.try_add(c, in, out)) return std::nullopt;
+    // The batch may be another thread's.
+    if (!may_join_batch || this_thread_has_scope == 0 ||
+        !state.in_batch.buffers.try_add(c, in, out))
+      return std::nullopt;
   }
   return file;
 }
 
 template <operation Kind, class Backend, class In, class Out>
 [[SPANCL_DETAIL_INLINE]] inline void launch_fast(const Backend& b, const call& c, In in, Out out) {
-  b.state().progress.begin(activity::launching);
-  const status result = launch_or_compose<Kind>(b, c, in, out);
-  b.state().progress.begin(activity::none);
+  status result = 0;
+  {
+    const launch_scope scope(b.state().progress);
+    result = launch_or_compose<Kind>(b, c, in, out);
+  }
   b.complete(result);
 }
 

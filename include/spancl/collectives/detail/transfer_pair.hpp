@@ -13,6 +13,7 @@ namespace SPANCL_NAMESPACE::detail {
 template <class Byte>
 struct peer_block : block<Byte> {
   int peer;
+  view_shape view;
 
   /// This half of the call `c`.
   [[nodiscard, SPANCL_DETAIL_INLINE]] call half_of(const call& whole) const {
@@ -20,6 +21,7 @@ struct peer_block : block<Byte> {
     c.kind = std::is_const_v<Byte> ? operation::send : operation::recv;
     c.count = this->count;
     c.peer = peer;
+    c.view = view;
     return c;
   }
 };

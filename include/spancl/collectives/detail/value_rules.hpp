@@ -38,6 +38,8 @@ template <class In, class Out, class InFacts = absent, class OutFacts = absent>
 struct call_facts {
   InFacts in;
   OutFacts out;
+  view_shape in_shape;
+  view_shape out_shape;
 };
 
 /// A call's buffers. `from` and `to` are empty for an argument that is a range, or is absent.
@@ -59,19 +61,45 @@ template <class Byte, class Argument, class Value>
   }
 }
 
+/// For a range, that of the first buffer that has one.
+template <class Argument, class Value>
+[[SPANCL_DETAIL_INLINE]] inline view_shape shape_in([[maybe_unused]] Value& argument) {
+  if constexpr (operand_rules<Argument>::is_range) {
+    for (auto&& one : argument) {
+      const view_shape found = operand_rules<Argument>::inspector::shape_of(one);
+      if (found != view_shape::flat) return found;
+    }
+  } else if constexpr (!std::is_same_v<Argument, absent>) {
+    return operand_rules<Argument>::inspector::shape_of(argument);
+  }
+  return view_shape::flat;
+}
+
+/// What the ranks compare: the shape of the buffer that every rank has, and whose size they share.
+[[SPANCL_DETAIL_INLINE]] constexpr view_shape shared_shape(operation kind, view_shape in,
+                                                           view_shape out) {
+  using enum operation;
+  if (is_any(kind, all_gather, gather, reduce)) return in;
+  if (is_any(kind, reduce_scatter, scatter, broadcast)) return out;
+  const view_shape either = in != view_shape::flat ? in : out;
+  const bool is_uneven = is_pairwise(kind) || is_any(kind, all_gather_v, reduce_scatter_v);
+  return is_uneven ? order_alone(either) : either;
+}
+
 /// Asks the traits of a call's buffers, once.
 template <class In, class Out = absent, class InValue, class OutValue = absent>
 [[SPANCL_DETAIL_INLINE]] inline auto inspect(InValue&& in, OutValue&& out = {}) {
   if constexpr (is_settled_by_types<In, Out>) {
-    return inspection<call_facts<In, Out>>{
-        elements_of<const std::byte, In>(in), elements_of<std::byte, Out>(out), {}};
+    return inspection<call_facts<In, Out>>{elements_of<const std::byte, In>(in),
+                                           elements_of<std::byte, Out>(out),
+                                           {{}, {}, shape_in<In>(in), shape_in<Out>(out)}};
   } else {
     auto of_input = facts_of<In>(in);
     auto of_output = facts_of<Out>(out);
     return inspection<call_facts<In, Out, decltype(of_input), decltype(of_output)>>{
         elements_of<const std::byte, In>(of_input),
         elements_of<std::byte, Out>(of_output),
-        {of_input, of_output}};
+        {of_input, of_output, shape_in<In>(in), shape_in<Out>(out)}};
   }
 }
 
@@ -203,6 +231,7 @@ template <class Backend, class In, class Out, class InFacts, class OutFacts, cla
                                               call c, const Op& op = {}) {
   using element_type = common_element_t<In, Out>;
   constexpr bool has_op = !std::is_same_v<Op, absent>;
+  c.view = shared_shape(c.kind, facts.in_shape, facts.out_shape);
   dtype type = dtype::byte;
   if constexpr (std::is_void_v<element_type>) {
     type = type_among<In>(facts.in);

@@ -3,6 +3,7 @@
 // Asks a buffer's traits, so that one rule can judge its type and later its value.
 
 #include <spancl/core/detail/blocks.hpp>
+#include <spancl/core/detail/view_shape.hpp>
 
 #include <type_traits>
 
@@ -35,6 +36,7 @@ class buffer_inspector {
   using for_order = source<requires { given::order; }>;
   using for_strides = source<requires { given::is_contiguous; }>;
   using for_owner = source<requires { given::is_owner; }>;
+  using for_shape = source<requires(plain& b) { given::shape(b); }>;
 
   static constexpr bool is_temporary = !std::is_lvalue_reference_v<Argument>;
   static constexpr bool asks_space = requires(plain& b) { for_space::space(b); };
@@ -81,6 +83,21 @@ class buffer_inspector {
     if constexpr (asks_device) facts.device = given::device(b);
     if constexpr (asks_access) facts.is_read_only = facts.is_read_only || given::is_read_only(b);
     return facts;
+  }
+
+  [[SPANCL_DETAIL_INLINE]] static view_shape shape_of([[maybe_unused]] Argument& b) {
+    if constexpr (requires { for_shape::shape(b); }) {
+      if constexpr (may_be_unsupported<plain>) {
+        if (given::unsupported(b) != nullptr) return view_shape::flat;
+      }
+      if constexpr (asks_order) {
+        return detail::pack_shape(for_shape::shape(b), for_order::order(b));
+      } else {
+        return detail::pack_shape(for_shape::shape(b), for_order::order);
+      }
+    } else {
+      return view_shape::flat;
+    }
   }
 };
 

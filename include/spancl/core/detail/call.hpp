@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/core/detail/operation.hpp>
+#include <spancl/core/detail/view_shape.hpp>
 #include <spancl/core/element.hpp>
 #include <spancl/core/op.hpp>
 
@@ -19,8 +20,10 @@ struct call {
   reduction op{};
   int root = 0;
   int peer = 0;             // of a transfer
-  std::uint64_t shape = 0;  // stands for a shape or a routing, which all ranks must share
+  std::uint64_t shape = 0;  // stands for a layout, routing or cut, which all ranks must share
   strategy route = strategy::automatic;
+  view_shape view = view_shape::flat;
+  std::uint64_t balance = 0;  // of a pairwise call; see `balance_of`
 
   /// A copy for a function that is out of line. It is made field by field, because g++ would
   /// otherwise keep the original in memory, at a cost to every call.
@@ -33,7 +36,9 @@ struct call {
             root,
             peer,
             shape,
-            route};
+            route,
+            view,
+            balance};
   }
 };
 

@@ -6,6 +6,7 @@
 #include <spancl/core/buffer_traits.hpp>
 #include <spancl/core/detail/type_name.hpp>
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <type_traits>
@@ -33,6 +34,16 @@ constexpr bool has_dense_strides(std::size_t rank, element_order order, Extent e
 constexpr element_order order_of_rank(std::size_t rank, bool is_column_major = false) {
   if (rank < 2) return element_order::flat;
   return is_column_major ? element_order::column_major : element_order::row_major;
+}
+
+/// The first `rank` extents, and then ones.
+template <std::size_t MostDimensions, class Extent>
+[[SPANCL_DETAIL_INLINE]] constexpr auto list_extents(std::size_t rank, Extent extent_of) {
+  std::array<std::size_t, MostDimensions> extents{};
+  for (std::size_t axis = 0; axis != MostDimensions; ++axis) {
+    extents[axis] = axis < rank ? static_cast<std::size_t>(extent_of(axis)) : 1;
+  }
+  return extents;
 }
 
 template <class Buffer>
@@ -110,6 +121,12 @@ struct inferred_traits<View> {
   static constexpr memory_space space = kokkos_space<View>();
   static constexpr element_order order = kokkos_order<View>();
 
+  static auto shape(const View& view)
+    requires requires { view.rank(), view.extent(0); }
+  {
+    return list_extents<8>(view.rank(), [&](std::size_t axis) { return view.extent(axis); });
+  }
+
   /// Views count their references, so a temporary subview frees nothing.
   static bool is_owner(const View& view) {
     if constexpr (requires { view.use_count(); }) return view.use_count() == 1;
@@ -160,6 +177,11 @@ struct mdspan_traits {
   static constexpr bool is_owner = false;
   static constexpr element_order order =
       order_of_rank(View::rank(), name_has<typename View::layout_type>("layout_left"));
+
+  [[SPANCL_DETAIL_INLINE]] static auto shape(const View& view) {
+    return list_extents<View::rank()>(View::rank(),
+                                      [&](std::size_t axis) { return view.extent(axis); });
+  }
 };
 
 template <class View>
@@ -205,6 +227,8 @@ struct eigen_traits {
   static constexpr bool is_owner = holds_elements || name_has<Matrix>("Eigen::Ref<const ");
   static constexpr element_order order =
       order_of_rank(Matrix::IsVectorAtCompileTime != 0 ? 1 : 2, Matrix::IsRowMajor == 0);
+
+  static auto shape(const Matrix& matrix) { return std::array{matrix.rows(), matrix.cols()}; }
 };
 
 template <eigen_matrix Matrix>
@@ -231,6 +255,11 @@ struct inferred_traits<Tensor> : container_traits<Tensor> {
   static constexpr bool is_owner = !name_has<Tensor>("TensorMap<");
   static constexpr element_order order =
       order_of_rank(static_cast<std::size_t>(Tensor::NumIndices), Tensor::Layout == 0);
+
+  static auto shape(const Tensor& tensor) {
+    constexpr auto rank = static_cast<std::size_t>(Tensor::NumIndices);
+    return list_extents<rank>(rank, [&](std::size_t axis) { return tensor.dimensions()[axis]; });
+  }
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

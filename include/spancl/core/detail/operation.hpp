@@ -111,6 +111,12 @@ constexpr bool is_blocking_form(operation kind) {
                 all_reduce_value, split);
 }
 
+/// True for a collective in which each pair of ranks has a count of its own, so a rank may be idle.
+constexpr bool is_pairwise(operation kind) {
+  using enum operation;
+  return is_any(kind, gather_v, scatter_v, all_to_all_v, dispatch, combine);
+}
+
 /// True for a collective that is sends and receives, whether ours or NCCL's.
 constexpr bool is_made_of_transfers(operation kind, strategy route) {
   using enum operation;

@@ -2,6 +2,7 @@
 
 // Short printable names for things in a store.
 
+#include <spancl/core/detail/mix.hpp>
 #include <spancl/core/error.hpp>
 
 #include <unistd.h>
@@ -27,14 +28,6 @@ inline std::string random_token() {
     throw backend_error("the system has no random numbers: getentropy failed", errno);
   }
   return to_hex(bits);
-}
-
-/// One step of SplitMix64.
-constexpr std::uint64_t mix(std::uint64_t state) {
-  state += 0x9e3779b97f4a7c15U;
-  state = (state ^ (state >> 30U)) * 0xbf58476d1ce4e5b9U;
-  state = (state ^ (state >> 27U)) * 0x94d049bb133111ebU;
-  return state ^ (state >> 31U);
 }
 
 /// A hash that is the same in every process and build. It is no defence against an adversary.

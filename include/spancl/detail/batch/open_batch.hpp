@@ -33,12 +33,15 @@ class open_batch {
       first_->progress.begin(activity::none);
       if (!is_launched_) fail_dropped(*first_);
       entry.has_work_.store(false, relaxed);
-      first_ = std::shared_ptr(std::move(entry.next_));
+      auto next = std::move(entry.next_);
+      first_->progress.end_turn();
+      first_ = std::move(next);
     }
   }
 
   void add(communicator_state& state) {
-    if (!state.in_batch.is_member()) admit(state);
+    state.take_turn({.kind = operation::grouped});
+    state.in_batch.is_member() ? state.progress.end_turn() : admit(state);
   }
 
   /// Notes a call that the body has made.
@@ -124,7 +127,12 @@ class open_batch {
   };
 
   [[gnu::noinline]] void admit(communicator_state& state) {
-    state.enter_batch();
+    try {
+      state.enter_batch();
+    } catch (...) {
+      state.progress.end_turn();
+      throw;
+    }
     batch_entry& entry = state.in_batch;
     entry.is_member_ = true;
     entry.is_open_.store(true, relaxed);

@@ -5,13 +5,13 @@
 #include <spancl/core/detail/blocks.hpp>
 #include <spancl/core/detail/codec.hpp>
 #include <spancl/detail/compare/calls.hpp>
-#include <spancl/detail/compare/counts.hpp>
 #include <spancl/detail/compare/verdict.hpp>
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,7 +20,8 @@ namespace SPANCL_NAMESPACE::detail {
 
 /// What one rank hands in about a collective that it is about to launch, or has refused.
 struct checked_call {
-  /// With more ranks, checksums stand for the counts, so that the size of this has a bound.
+  /// With more ranks, the summary's sums stand for the counts, so that the size of this has a
+  /// bound.
   static constexpr int most_listed = 32;
 
   past_call made;
@@ -28,15 +29,13 @@ struct checked_call {
   std::string layout = {};                   // must be the same on all ranks
   std::vector<std::uint64_t> sends = {};     // by peer; empty unless each pair has its own count
   std::vector<std::uint64_t> receives = {};  // likewise
-  count_checksum pairs = {};                 // in place of those two
 
   [[nodiscard]] std::string as_cause_of_drop() const {
     return concat("its group was dropped, because the call at ", made.where,
                   " was refused: ", refusal);
   }
 
-  static checked_call of(past_call made, int rank, int ranks, const operand& in,
-                         const operand& out) {
+  static checked_call of(past_call made, int ranks, const operand& in, const operand& out) {
     checked_call mine{std::move(made)};
     const call_summary& what = mine.made.what;
     const auto counts = [&](const operand& side) {
@@ -54,14 +53,9 @@ struct checked_call {
       mine.layout = "the counts " + join(all, most_listed);
       if (ranks > most_listed)
         mine.layout += ", with the checksum " + to_hex(stable_hash(encode(all)));
-    } else if (ranks > most_listed) {
-      mine.layout = "unequal counts";
-      int peer = 0;
-      for (const std::uint64_t count : counts(in)) mine.pairs.add(rank, peer++, count);
-      peer = 0;
-      for (const std::uint64_t count : counts(out)) mine.pairs.add(peer++, rank, -count);
     } else {
       mine.layout = "unequal counts";
+      if (ranks > most_listed) return mine;
       mine.sends = counts(in);
       mine.receives = counts(out);
     }
@@ -69,47 +63,27 @@ struct checked_call {
   }
 
   static void fields(auto& self, auto visit) {
-    visit(self.made, self.refusal, self.layout, self.sends, self.receives, self.pairs);
+    visit(self.made, self.refusal, self.layout, self.sends, self.receives);
   }
 };
 
 /// All ranks' versions of one call.
 using checked_versions = std::vector<const checked_call*>;
 
-/// `sent` and `expected` are the two counts, or words for their difference.
-inline std::string describe_unequal_pair(const checked_versions& by_rank, const named_group& group,
-                                         std::size_t from, std::size_t to, const std::string& sent,
-                                         const std::string& expected) {
-  return indented({concat("rank ", from, " sends ", sent, " elements to rank ", to, " at ",
-                          by_rank[from]->made.where, ","),
-                   concat(expected, " at ", by_rank[to]->made.where),
-                   concat("the sender is global rank ", group.global_ranks[from],
-                          ", and the receiver global rank ", group.global_ranks[to])});
-}
-
 /// A sender whose count is not the one that its receiver expects, or nothing.
-inline std::string find_unequal_pair(const checked_versions& by_rank, const named_group& group) {
-  count_checksum total;
+inline std::string find_unequal_pair(const checked_versions& by_rank,
+                                     std::span<const rank_call> versions,
+                                     const named_group& group) {
   for (std::size_t from = 0; from < by_rank.size(); ++from) {
     const std::vector<std::uint64_t>& sends = by_rank[from]->sends;
     for (std::size_t to = 0; to < sends.size(); ++to) {
       const std::uint64_t expected = by_rank.at(to)->receives.at(from);
       if (sends[to] == expected) continue;
-      return describe_unequal_pair(by_rank, group, from, to, concat(sends[to]),
+      return describe_unequal_pair(versions, group, from, to, concat(sends[to]),
                                    concat("but rank ", to, " expects ", expected));
     }
-    total += by_rank[from]->pairs;
   }
-  if (total == count_checksum{}) return "";
-  const auto pair = total.only_pair(static_cast<int>(by_rank.size()));
-  if (!pair) {
-    return concat("\n  several ranks send other counts than their receivers expect; with up to ",
-                  checked_call::most_listed, " ranks, one such pair would be named");
-  }
-  return describe_unequal_pair(
-      by_rank, group, static_cast<std::size_t>(pair->from), static_cast<std::size_t>(pair->to),
-      pair->surplus > 0 ? concat(total.surplus, " more") : concat(-total.surplus, " fewer"),
-      concat("than rank ", pair->to, " expects"));
+  return compare_balances(versions, group);
 }
 
 inline verdict judge_call(const checked_versions& by_rank, const named_group& group) {
@@ -133,14 +107,12 @@ inline verdict judge_call(const checked_versions& by_rank, const named_group& gr
   if (layouts.size() > 1 && has_one_kind) {
     counts = indented(layouts.lines(group.global_ranks));
   } else if (text.empty() && refusals.size() == 0) {
-    counts = find_unequal_pair(by_rank, group);
+    counts = find_unequal_pair(by_rank, versions, group);
   }
   const bool differs = !text.empty() || !counts.empty();
   // If all have refused it, each has had its own error, and they are still in step.
   if (!differs && (refusals.size() == 0 || layouts.size() == 0)) return {};
-  if (text.empty()) {
-    text = concat(disagreement_about(first, group), " ", describe(first.what), " at ", first.where);
-  }
+  if (text.empty()) text = disagreement_within(first, group);
   return {differs ? verdict::mismatch : verdict::refused,
           text + counts + indented(refusals.lines(group.global_ranks))};
 }

@@ -1,66 +1,41 @@
 #pragma once
 
-// In an uneven exchange, each pair of ranks has a count of its own. Storing them all would take
-// space that is quadratic in the ranks, so in a large job each rank posts sums over its pairs.
+// Finds the pair of ranks whose counts differ, from nothing but the sum of all ranks' balances.
 
-#include <spancl/core/detail/token.hpp>
+#include <spancl/core/detail/count_sums.hpp>
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// Sums of what senders send less what receivers expect. Over all ranks they are zero if every pair
-/// agrees, and they give the pair if just one does not. They wrap.
-struct count_checksum {
-  std::uint64_t surplus = 0;
-  std::uint64_t by_sender = 0;
-  std::uint64_t by_receiver = 0;
-  std::uint64_t by_hash = 0;
-
-  struct unequal_pair {
-    int from;
-    int to;
-    std::int64_t surplus;
-  };
-
-  void add(int from, int to, std::uint64_t count) {
-    if (count == 0) return;
-    const auto sender = static_cast<std::uint64_t>(from);
-    const auto receiver = static_cast<std::uint64_t>(to);
-    // Odd, so that no count times it is zero.
-    const std::uint64_t weight = stable_hash("/", (sender << 32U) | receiver) | 1U;
-    *this += {count, count * sender, count * receiver, count * weight};
-  }
-
-  count_checksum& operator+=(const count_checksum& other) {
-    surplus += other.surplus;
-    by_sender += other.by_sender;
-    by_receiver += other.by_receiver;
-    by_hash += other.by_hash;
-    return *this;
-  }
-
-  bool operator==(const count_checksum&) const = default;
-
-  /// The one pair of `ranks` that would account for these sums, if there is one.
-  [[nodiscard]] std::optional<unequal_pair> only_pair(int ranks) const {
-    const auto rank_for = [&](std::uint64_t sum) {
-      int rank = 0;
-      while (rank < ranks && surplus * static_cast<std::uint64_t>(rank) != sum) ++rank;
-      return rank;
-    };
-    const unequal_pair pair{rank_for(by_sender), rank_for(by_receiver),
-                            static_cast<std::int64_t>(surplus)};
-    count_checksum alone;
-    alone.add(pair.from, pair.to, surplus);
-    if (pair.from == ranks || pair.to == ranks || alone != *this) return std::nullopt;
-    return pair;
-  }
-
-  static void fields(auto& self, auto visit) {
-    visit(self.surplus, self.by_sender, self.by_receiver, self.by_hash);
-  }
+struct unequal_pair {
+  int from;
+  int to;
+  std::int64_t surplus;  // what is sent less what is expected
 };
+
+/// The one pair of `ranks` that would account for `total`, if there is one.
+inline std::optional<unequal_pair> only_unequal_pair(std::uint64_t total, int ranks) {
+  // Dividing by the wrong weights gives a number at random, and so almost never one as small as
+  // this.
+  const auto each = static_cast<std::int64_t>(ranks);
+  const std::int64_t largest = (std::int64_t{1} << 48U) / (each * each);
+  std::vector<std::uint64_t> by_receiver;
+  by_receiver.reserve(static_cast<std::size_t>(ranks));
+  for (int to = 0; to < ranks; ++to) by_receiver.push_back(inverse_of(receiver_weight(to)));
+  for (int from = 0; from < ranks; ++from) {
+    const std::uint64_t rest = total * inverse_of(sender_weight(from));
+    int to = 0;
+    for (const std::uint64_t inverse : by_receiver) {
+      const auto surplus = static_cast<std::int64_t>(rest * inverse);
+      if (-largest < surplus && surplus < largest) return unequal_pair{from, to, surplus};
+      ++to;
+    }
+  }
+  return std::nullopt;
+}
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -14,7 +14,7 @@ namespace SPANCL_NAMESPACE::detail {
 /// A call without what may differ between ranks: its buffers, its factor and its source line.
 struct call_summary {
   /// For the history and for checksums.
-  using words = std::array<std::uint64_t, 4>;
+  using words = std::array<std::uint64_t, 6>;
 
   operation kind{};
   op_code op = op_code::none;
@@ -25,10 +25,12 @@ struct call_summary {
   int peer = 0;
   std::uint64_t count = 0;
   std::uint64_t shape = 0;
+  view_shape view = view_shape::flat;
+  std::uint64_t balance = 0;
 
   [[SPANCL_DETAIL_INLINE]] static constexpr call_summary of(const call& c) {
-    return {c.kind, c.op.code, c.type.type, c.route, c.type.lanes,
-            c.root, c.peer,    c.count,     c.shape};
+    return {c.kind, c.op.code, c.type.type, c.route, c.type.lanes, c.root,
+            c.peer, c.count,   c.shape,     c.view,  c.balance};
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] constexpr words to_words() const {
@@ -38,12 +40,15 @@ struct call_summary {
     return {
         byte(kind, 0) | byte(op, 1) | byte(type, 2) | byte(route, 3) |
             std::uint64_t{lanes - 1} << 32U,
+        count,
         static_cast<std::uint32_t>(root) | std::uint64_t{static_cast<std::uint32_t>(peer)} << 32U,
-        count, shape};
+        shape,
+        static_cast<std::uint64_t>(view),
+        balance};
   }
 
   static constexpr call_summary of(const words& packed) {
-    const auto [codes, ranks, count, shape] = packed;
+    const auto [codes, count, ranks, shape, view, balance] = packed;
     return {static_cast<operation>(codes),
             static_cast<op_code>(codes >> 8U),
             static_cast<scalar>(codes >> 16U),
@@ -52,39 +57,54 @@ struct call_summary {
             static_cast<int>(ranks),
             static_cast<int>(ranks >> 32U),
             count,
-            shape};
+            shape,
+            view_shape{view},
+            balance};
   }
 
-  /// What the other ranks must have too. The two ends of a transfer share only what is moved.
-  [[nodiscard, SPANCL_DETAIL_INLINE]] constexpr call_summary terms() const {
-    if (!is_point_to_point(kind)) return *this;
-    return {.kind = operation::send, .type = type, .count = count * lanes};
+  /// What a count is multiplied by in a checksum, so that no elements have no type. It is odd.
+  [[nodiscard, SPANCL_DETAIL_INLINE]] constexpr std::uint64_t element_weight() const {
+    const std::uint64_t code = static_cast<std::uint64_t>(type) | (std::uint64_t{lanes} << 8U);
+    return (code * 0xd1342543de82ef96U) + 0xaf251af3b0f025b5U;
+  }
+
+  /// Over all ranks it comes to zero if every pair agrees on its count and type.
+  [[nodiscard, SPANCL_DETAIL_INLINE]] constexpr std::uint64_t typed_balance() const {
+    return balance * element_weight();
   }
 
   bool operator==(const call_summary&) const = default;
 
   static void fields(auto& self, auto visit) {
     visit(self.kind, self.op, self.type, self.route, self.lanes, self.root, self.peer, self.count,
-          self.shape);
+          self.shape, self.view, self.balance);
   }
 };
 
+/// Stands for what every rank's version of a call must have. That leaves out the view, which a flat
+/// buffer lacks, and the balance, which has the type where a rank may be idle.
+[[SPANCL_DETAIL_INLINE]] constexpr std::uint64_t checksum_term(call_summary what) {
+  if (is_point_to_point(what.kind)) {
+    // The two ends share only what is moved.
+    what = {.kind = operation::send,
+            .type = what.type,
+            .count = what.count * what.lanes,
+            .shape = what.shape};
+  }
+  const std::uint64_t elements = what.count * (is_pairwise(what.kind) ? 1 : what.element_weight());
+  const call_summary::words rest =
+      call_summary{.kind = what.kind, .op = what.op, .route = what.route, .root = what.root}
+          .to_words();
+  // The factors are odd and far apart, so that another op is not mistaken for another count.
+  return (rest[0] * 0x9e3779b97f4a7c15U) + (rest[2] * 0xbf58476d1ce4e5b9U) + elements +
+         (what.shape * 0x94d049bb133111ebU);
+}
+
 /// True if two ranks' calls belong together. Every comparison comes down to this.
 constexpr bool agree(const call_summary& one, const call_summary& other) {
-  return one.terms() == other.terms();
-}
-
-/// What a call adds to a running checksum. It is the same for calls that agree.
-[[SPANCL_DETAIL_INLINE]] constexpr std::uint64_t checksum_term(const call_summary& what) {
-  const auto [codes, ranks, count, shape] = what.terms().to_words();
-  // The factors are odd and far apart, so that another op is not mistaken for another count.
-  return (codes * 0x9e3779b97f4a7c15U) + (ranks * 0xbf58476d1ce4e5b9U) + count +
-         (shape * 0x94d049bb133111ebU);
-}
-
-[[SPANCL_DETAIL_INLINE]] constexpr std::uint64_t next_checksum(std::uint64_t last,
-                                                               const call_summary& what) {
-  return (last * 0x2545f491) + checksum_term(what);
+  const bool do_both_move = is_pairwise(one.kind) && one.balance != 0 && other.balance != 0;
+  return checksum_term(one) == checksum_term(other) && shapes_fit(one.view, other.view) &&
+         (!do_both_move || one.element_weight() == other.element_weight());
 }
 
 /// A call as it is printed and sent to other ranks.
@@ -92,11 +112,10 @@ struct past_call {
   std::uint64_t number = 0;  // collectives count from 1; send and recv carry the last one's number
   call_summary what;
   std::string where = {};
-  std::uint64_t checksum = 0;  // of all collectives up to here, in order
-  bool is_captured = false;
+  std::uint64_t place_in_pair = 0;  // of a transfer that was launched, from 1
 
   static void fields(auto& self, auto visit) {
-    visit(self.number, self.what, self.where, self.checksum, self.is_captured);
+    visit(self.number, self.what, self.where, self.place_in_pair);
   }
 };
 

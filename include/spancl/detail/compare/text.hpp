@@ -7,6 +7,7 @@
 #include <spancl/detail/compare/summary.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,12 +20,30 @@ struct named_group {
   std::span<const int> global_ranks;
 };
 
+/// "2 x 3, row-major".
+inline std::string describe(view_shape view) {
+  const auto word = static_cast<std::uint64_t>(view);
+  const bool is_row_major =
+      static_cast<element_order>(order_alone(view)) == element_order::row_major;
+  std::string text = is_row_major ? "row-major" : "column-major";
+  if ((word & view_is_cut) != 0) return concat("the shape ", to_hex(word), ", ", text);
+  const char* separator = ", ";
+  for (std::uint64_t rest = word >> view_head_bits; rest != 0; separator = " x ") {
+    const std::uint64_t highest = std::uint64_t{1} << (rest % (1U << view_place_bits));
+    rest >>= view_place_bits;
+    text.insert(0, concat(highest + (rest % highest), separator));
+    rest /= highest;
+  }
+  return text;
+}
+
 /// "all_reduce of 8 float32 with sum".
 [[gnu::cold, gnu::noinline]] inline std::string describe(const call_summary& what) {
   using enum operation;
   const operation kind = what.kind;
   std::string text(name_of(kind));
   if (kind == barrier) return text;
+  if (kind == graph_launch) return concat(text, " of graph ", what.count);
   if (static_cast<std::size_t>(kind) < collective_count || kind == all_reduce_value) {
     // Where only the two ends of each transfer know its size, there is no count to give.
     const bool has_count = what.count != 0 || !is_any(kind, all_to_all_v, gather_v, scatter_v);
@@ -32,6 +51,7 @@ struct named_group {
     text += name_of(what.type);
     if (what.lanes != 1) text += concat("[", what.lanes, "]");
   }
+  if (what.view != view_shape::flat) text += concat(" (", describe(what.view), ")");
   if (what.op != op_code::none) text += concat(" with ", name_of(what.op));
   if (is_any(kind, reduce, gather, gather_v)) {
     text += concat(" to root ", what.root);
@@ -39,9 +59,11 @@ struct named_group {
     text += concat(" from root ", what.root);
   } else if (is_any(kind, all_gather_along, reduce_scatter_along)) {
     text += concat(" in ", what.shape, " slices");
-  } else if (is_any(kind, all_to_all_along, dispatch, combine)) {
-    text += concat(kind == all_to_all_along ? " (shape " : " (routing ",
-                   to_hex(what.shape).substr(0, 8), ")");
+  } else if (kind == all_to_all_along) {
+    text +=
+        concat(" from ", what.shape >> 32U, " slices to ", static_cast<std::uint32_t>(what.shape));
+  } else if (is_any(kind, dispatch, combine)) {
+    text += concat(" (routing ", to_hex(what.shape).substr(0, 8), ")");
   } else if (is_point_to_point(kind)) {
     text += concat(kind == send ? " to rank " : " from rank ", what.peer);
   }

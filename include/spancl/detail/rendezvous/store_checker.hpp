@@ -51,8 +51,7 @@ class store_checker final : public call_checker {
 
   [[gnu::cold]] void note_call(const call& c, const operand& in, const operand& out) override {
     if (!is_point_to_point(c.kind)) {
-      summaries_.push_back(
-          checked_call::of(state_.history.upcoming(c), state_.rank, state_.size, in, out));
+      summaries_.push_back(checked_call::of(state_.history.upcoming(c), state_.size, in, out));
       return;
     }
     // NCCL waits for the peer inside a transfer that makes a connection, where no error could

@@ -105,6 +105,17 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
       refuse_unusable(c.copy());
   }
 
+  /// Fails the communicator and throws if another thread is inside a call on it.
+  void take_turn(const call& c) {
+    if (progress.take_turn()) return;
+    const std::string cause = message(
+        c,
+        "another thread is inside a call on this communicator; give each thread a communicator "
+        "of its own, since even with a mutex the ranks would not agree on the order of calls");
+    health.fail(cause);
+    throw argument_error(cause);
+  }
+
   // The next are virtual only so that a file which makes no communicator does not compile them.
 
   /// `all_gather_v on "tp" rank 2 of 4 at moe.cu:88: <cause>`.
@@ -133,18 +144,30 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
     throw backend_error(fail_and_explain(text, watch_link::reason::error), code);
   }
 
-  /// Fails the communicator, and returns `text` with what the other ranks were doing.
+  /// Fails the communicator, and returns `text` with what the other ranks were doing. If that shows
+  /// that their calls differ, it throws it as a `mismatch_error`.
   [[gnu::cold]] virtual std::string fail_and_explain(std::string text, watch_link::reason why) {
     if (why == watch_link::reason::mismatch) health.fail(text);  // the others learn it from there
     if (const std::string found = links.watch() ? links.watch()->explain(why) : "";
         why != watch_link::reason::mismatch && !found.empty()) {
       text += "\n" + found;
     }
+    const bool is_mismatch = health.take_interruption() == interruption::mismatch;
     health.fail(text);
     if (!in_batch.is_open()) stop();
-    progress.begin(activity::none);  // the fast path has no guard to say so
     const std::string unstopped = stop_failure();
-    return unstopped.empty() ? text : concat(text, "\n", unstopped);
+    if (!unstopped.empty()) text += "\n" + unstopped;
+    if (is_mismatch && why != watch_link::reason::mismatch) throw mismatch_error(text);
+    return text;
+  }
+
+  /// What `close` is to throw, if no call has yet thrown for a mismatch. A destructor, whose call
+  /// has no line, gets nothing.
+  [[nodiscard]] std::string take_mismatch(const call& c) {
+    if (c.where.line() == 0 || !failed() || health.pending_interruption() != interruption::mismatch)
+      return "";
+    health.take_interruption();
+    return message(c, health.cause());
   }
 
   const int rank;
@@ -183,6 +206,20 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   }
 
   pid_t process_ = ::getpid();
+};
+
+/// Keeps other threads out of a communicator for a scope.
+class turn_scope {
+ public:
+  turn_scope(communicator_state& state, const call& c) : progress_(state.progress) {
+    state.take_turn(c);
+  }
+  turn_scope(const turn_scope&) = delete;
+  turn_scope& operator=(const turn_scope&) = delete;
+  ~turn_scope() { progress_.end_turn(); }
+
+ private:
+  progress_record& progress_;
 };
 
 /// Gives the waits of a scope a limit of their own, in place of the timeout.

@@ -43,7 +43,8 @@ class file_names {
     return names_[at] = start;
   }
 
-  const char* operator[](id name) const noexcept { return &text_[name]; }
+  /// A reader that is overtaken may have any number, and must not leave the text.
+  const char* operator[](id name) const noexcept { return &text_[name % text_.size()]; }
 
  private:
   static constexpr std::size_t homes = 256;

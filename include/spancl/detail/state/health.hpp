@@ -26,6 +26,10 @@ class health_record {
     return has_failed() && interruption_ != interruption::none;
   }
 
+  [[nodiscard]] interruption pending_interruption() const noexcept { return interruption_; }
+  /// True if that was the first cause.
+  [[nodiscard]] bool was_aborted() const noexcept { return (flags_ & aborted) != 0; }
+
   /// Only once it has failed.
   [[nodiscard]] const std::string& cause() const noexcept { return cause_; }
 
@@ -40,7 +44,7 @@ class health_record {
     const std::lock_guard lock(mutex_);
     if (how == interruption::none || !has_failed()) interruption_ = how;
     if (!has_failed()) cause_ = cause;
-    flags_ |= failed;
+    flags_ |= !has_failed() && how == interruption::abort ? failed | aborted : failed;
   }
 
   interruption take_interruption() noexcept { return interruption_.exchange(interruption::none); }
@@ -49,6 +53,7 @@ class health_record {
   static constexpr unsigned always_slow = 1;
   static constexpr unsigned suspended = 2;
   static constexpr unsigned failed = 4;
+  static constexpr unsigned aborted = 8;
 
   std::atomic<unsigned> flags_ = 0;
   std::atomic<interruption> interruption_ = interruption::none;

@@ -1,115 +1,163 @@
 #pragma once
 
 #include <spancl/detail/compare/text.hpp>
-#include <spancl/detail/state/file_names.hpp>
+#include <spancl/detail/compare/trail.hpp>
+#include <spancl/detail/state/call_ring.hpp>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <source_location>
 #include <string>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// The transfers in one direction between this rank and one other.
-struct transfer_count {
-  std::atomic<std::uint64_t> count{0};
-  std::atomic<std::uint64_t> checksum{0};
+/// Checksums of calls that another rank makes in the same order.
+struct call_checksums {
+  running_checksum calls;
+  /// Only of those with a view. Its low half depends on nothing but which calls they are, so ranks
+  /// whose low halves are equal must have equal high halves.
+  running_checksum views;
+
+  [[SPANCL_DETAIL_INLINE]] void add(const call_summary& what) noexcept {
+    if (what.view != view_shape::flat) {
+      const std::uint64_t hash = static_cast<std::uint64_t>(what.view) * 0x9e3779b97f4a7c15U;
+      views.add((hash >> 32U << 32U) + calls.end().count);
+    }
+    calls.add(checksum_term(what));
+  }
 };
 
-/// The last calls of a communicator. One thread records; any thread may read.
+/// Which of a communicator's graphs this is, from 1, and where it was captured.
+struct graph_name {
+  std::uint64_t number = 0;
+  call_site site = {};
+};
+
+/// The last calls of a communicator, and checksums of them all. One thread records; any may read.
 class call_history {
  public:
-  static constexpr std::size_t capacity = 2048;
+  static constexpr std::size_t capacity = call_ring::capacity;
 
-  explicit call_history(int ranks) : pairs_(2 * static_cast<std::size_t>(ranks)) {}
+  explicit call_history(int ranks)
+      : pairs_(2 * static_cast<std::size_t>(ranks)), blocks_(pairs_.size()) {}
 
   /// Nothing until a call from the same source file has been recorded.
   [[nodiscard, SPANCL_DETAIL_INLINE]] std::optional<file_names::id> file_of(
       const call& c) const noexcept {
-    return files_.find(c.where.file_name());
+    return ring_.files.find(c.where.file_name());
   }
 
   /// A captured transfer is not counted. Each replay records it again.
   void record(const call& c, bool is_captured = false) noexcept {
-    const std::optional<file_names::id> known = file_of(c);
-    record_from(known ? *known : files_.add(c.where.file_name()), c, is_captured);
+    record_from(ring_.site_of(c.where).file, c, is_captured);
   }
 
   [[SPANCL_DETAIL_INLINE]] void record_from(file_names::id file, const call& c,
                                             bool is_captured = false) noexcept {
-    auto what = call_summary::of(c);
+    auto what = summary_of(c);
+    const call_site site{static_cast<std::uint32_t>(file), c.where.line()};
     if (!is_point_to_point(c.kind)) {
-      checksum_ = next_checksum(checksum_, what);
-    } else {
-      increment(transfers_);
-      if (!is_captured) {
-        transfer_count& pair = pairs_[index_of(c.peer, c.kind == operation::send)];
-        pair.checksum.store(next_checksum(pair.checksum.load(relaxed), what), relaxed);
-        increment(pair.count);
-      }
+      ring_.put(next_index(), what, site);
+      if (is_pairwise(c.kind)) balances_.add(what.typed_balance());
+      collectives_.add(what);
+      return;
     }
-    const std::uint64_t index = recorded_.load(relaxed);
-    entry& to = entries_[index % capacity];
-    to.checksum.store(checksum_, relaxed);
-    const auto [codes, ranks, count, shape] = what.to_words();
-    to.what[0].store(codes, relaxed);
-    to.what[1].store(ranks, relaxed);
-    to.what[2].store(count, relaxed);
-    to.what[3].store(shape, relaxed);
-    to.file.store(static_cast<std::uint32_t>(is_captured ? file | captured : file), relaxed);
-    to.line.store(c.where.line(), relaxed);
-    recorded_.store(index + 1, std::memory_order_release);
+    call_checksums& pair = pairs_[index_of(c.peer, c.kind == operation::send)];
+    ring_.put(next_index(), what, site, is_captured ? 0 : pair.calls.end().count + 1);
+    if (!is_captured) pair.add(what);
+    increment(transfers_);
   }
 
-  [[nodiscard]] const transfer_count& transfers_with(int peer, bool is_send) const {
+  void record_replay(const call& c, graph_name graph) noexcept {
+    const call_summary what{.kind = c.kind, .count = graph.number};
+    ring_.put(next_index(), what, ring_.site_of(c.where), graph.site.to_word());
+    collectives_.add(what);
+  }
+
+  /// For a backend that pairs a collective's transfers with any others. The two ends of a transfer
+  /// must then have launched equally many such blocks before it.
+  [[SPANCL_DETAIL_INLINE]] void count_block(int peer, bool is_send) noexcept {
+    increment(blocks_[index_of(peer, is_send)]);
+  }
+
+  /// The history before a capture.
+  struct checkpoint {
+    call_checksums collectives;
+    running_checksum balances;
+    std::uint64_t transfers;
+    std::vector<std::uint64_t> blocks;
+  };
+
+  [[nodiscard]] checkpoint begin_capture() {
+    checkpoint start{collectives_, balances_, transfers_, {blocks_.begin(), blocks_.end()}};
+    ++captures_begun_;
+    return start;
+  }
+
+  /// A capture that is not kept may have been this rank's alone, so its calls are forgotten.
+  void end_capture(const checkpoint& start, bool is_kept) noexcept {
+    std::copy(start.blocks.begin(), start.blocks.end(), blocks_.begin());  // none was launched
+    if (!is_kept) {
+      ring_.note_overwritten_before(recorded());
+      collectives_ = start.collectives;
+      balances_ = start.balances;
+      transfers_ = start.transfers;
+    }
+    ++captures_ended_;
+  }
+
+  [[nodiscard]] graph_name name_graph(std::source_location where) noexcept {
+    return {++graphs_, ring_.site_of(where)};
+  }
+
+  /// What is read between asking the first and the second can be forgotten, unless they are equal.
+  [[nodiscard]] std::uint64_t captures_ended() const noexcept { return captures_ended_; }
+  [[nodiscard]] std::uint64_t captures_begun() const noexcept { return captures_begun_; }
+
+  [[nodiscard]] const call_checksums& of_collectives() const { return collectives_; }
+  /// Of the pairwise collectives. Over all ranks it comes to zero.
+  [[nodiscard]] const running_checksum& balances() const { return balances_; }
+  [[nodiscard]] const call_checksums& transfers_with(int peer, bool is_send) const {
     return pairs_[index_of(peer, is_send)];
   }
 
   /// Calls of every kind so far.
-  [[nodiscard]] std::uint64_t recorded() const noexcept { return recorded_; }
+  [[nodiscard]] std::uint64_t recorded() const noexcept { return collectives() + transfers_; }
 
   /// Calls that every rank makes, so far. Ranks share this numbering.
-  [[nodiscard]] std::uint64_t collectives() const noexcept {
-    const std::uint64_t transfers = transfers_;
-    const std::uint64_t all = recorded();
-    return all > transfers ? all - transfers : 0;
-  }
+  [[nodiscard]] std::uint64_t collectives() const noexcept { return collectives_.calls.count(); }
 
   [[nodiscard]] operation last_kind() const noexcept {
-    const std::uint64_t all = recorded();
-    return all == 0 ? operation::query : entries_[(all - 1) % capacity].summary().kind;
+    return recorded() == 0 ? operation::query : ring_.kind_at(recorded() - 1);
   }
 
   /// `c` as it would be recorded next. Only the recording thread may ask.
   [[nodiscard]] past_call upcoming(const call& c) const {
-    const auto what = call_summary::of(c);
-    if (is_point_to_point(c.kind)) return {collectives(), what, concat(c.where), checksum_};
-    return {collectives() + 1, what, concat(c.where), next_checksum(checksum_, what)};
+    if (!is_point_to_point(c.kind)) return {collectives() + 1, summary_of(c), concat(c.where)};
+    return {collectives(), summary_of(c), concat(c.where),
+            transfers_with(c.peer, c.kind == operation::send).calls.count() + 1};
   }
 
   /// At most `most` of the last calls, newest first.
   [[nodiscard, gnu::cold, gnu::noinline]] std::vector<past_call> last(std::size_t most) const {
-    std::uint64_t end = 0;
+    std::uint64_t number = 0;
     std::uint64_t transfers = 0;
     do {
       transfers = transfers_;
-      end = recorded();
+      number = collectives();
     } while (transfers != transfers_);
-    std::uint64_t number = end - std::min(end, transfers);
+    const std::uint64_t end = number + transfers;
     std::vector<past_call> calls;
-    while (calls.size() < std::min({most, readable, std::size_t{end}})) {
-      const entry& from = entries_[(end - 1 - calls.size()) % capacity];
-      calls.push_back({number, from.summary(),
-                       concat(files_[from.file & ~captured], ":", from.line.load()), from.checksum,
-                       (from.file & captured) != 0});
-      if (!is_point_to_point(calls.back().what.kind)) --number;
+    while (calls.size() < std::min(most, ring_.kept_before(end, end))) {
+      calls.push_back(ring_.at(end - 1 - calls.size()));
+      calls.back().number = is_point_to_point(calls.back().what.kind) ? number : number--;
     }
     // Calls that were recorded meanwhile have overwritten the oldest.
-    calls.resize(std::min(calls.size(), readable - std::min(recorded() - end, readable)));
+    calls.resize(std::min(calls.size(), ring_.kept_before(end, recorded())));
     return calls;
   }
 
@@ -123,21 +171,6 @@ class call_history {
  private:
   using word = std::atomic<std::uint64_t>;
   static constexpr auto relaxed = std::memory_order_relaxed;
-  // The recording thread may be half way through one entry.
-  static constexpr std::size_t readable = capacity - 1;
-
-  static constexpr std::uint32_t captured = 1U << 31U;
-
-  struct alignas(64) entry {  // one cache line
-    std::array<word, 4> what;
-    word checksum;
-    std::atomic<std::uint32_t> file;  // and `captured`
-    std::atomic<std::uint32_t> line;
-
-    [[nodiscard]] call_summary summary() const {
-      return call_summary::of(call_summary::words{what[0], what[1], what[2], what[3]});
-    }
-  };
 
   /// With one writer, this needs no locked instruction.
   [[SPANCL_DETAIL_INLINE]] static void increment(word& counter) noexcept {
@@ -148,12 +181,26 @@ class call_history {
     return (2 * static_cast<std::size_t>(peer)) + (is_send ? 1 : 0);
   }
 
-  word recorded_{0};
+  [[nodiscard, SPANCL_DETAIL_INLINE]] std::uint64_t next_index() const noexcept {
+    return collectives_.calls.end().count + transfers_.load(relaxed);
+  }
+
+  [[nodiscard, SPANCL_DETAIL_INLINE]] call_summary summary_of(const call& c) const noexcept {
+    auto what = call_summary::of(c);
+    if (is_point_to_point(c.kind))
+      what.shape = blocks_[index_of(c.peer, c.kind == operation::send)].load(relaxed);
+    return what;
+  }
+
   word transfers_{0};
-  std::uint64_t checksum_ = 0;
-  std::vector<transfer_count> pairs_;
-  file_names files_;
-  std::vector<entry> entries_ = std::vector<entry>(capacity);
+  call_checksums collectives_;
+  running_checksum balances_;
+  std::vector<call_checksums> pairs_;
+  std::vector<word> blocks_;
+  word captures_begun_{0};
+  word captures_ended_{0};
+  std::uint64_t graphs_ = 0;
+  call_ring ring_;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

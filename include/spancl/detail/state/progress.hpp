@@ -5,6 +5,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <thread>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -19,7 +20,9 @@ enum class activity : std::uint8_t {
 /// watchdog, so any thread may read. Calls are counted as the history counts them.
 class progress_record {
  public:
-  [[nodiscard]] activity doing() const noexcept { return doing_; }
+  [[nodiscard, SPANCL_DETAIL_INLINE]] activity doing() const noexcept {
+    return doing_.load(relaxed);
+  }
   /// How many calls are known to have finished.
   [[nodiscard]] std::uint64_t confirmed() const noexcept { return confirmed_; }
   /// The oldest call that is known not to have, counted from 1; or 0.
@@ -28,6 +31,22 @@ class progress_record {
   [[nodiscard]] bool has_several_streams() const noexcept { return has_several_streams_; }
   /// The limit that the present wait has in place of the timeout, or 0.
   [[nodiscard]] std::chrono::milliseconds own_limit() const noexcept { return own_limit_; }
+
+  /// False if another thread is inside a call. The fast path only says that it is `launching`.
+  [[nodiscard]] bool take_turn() noexcept {
+    std::thread::id holder;
+    if (!holder_.compare_exchange_strong(holder, std::this_thread::get_id())) {
+      return holder == std::this_thread::get_id() && ++turns_ != 0;
+    }
+    turns_ = 1;
+    if (doing() != activity::launching) return true;
+    end_turn();
+    return false;
+  }
+
+  void end_turn() noexcept {
+    if (--turns_ == 0) holder_ = std::thread::id();
+  }
 
   [[SPANCL_DETAIL_INLINE]] void begin(activity now) noexcept { doing_.store(now, relaxed); }
   void confirm(std::uint64_t calls) noexcept { confirmed_.store(calls, relaxed); }
@@ -39,10 +58,26 @@ class progress_record {
   static constexpr auto relaxed = std::memory_order_relaxed;
 
   std::atomic<activity> doing_ = activity::none;
+  std::atomic<std::thread::id> holder_;
+  int turns_ = 0;  // of the holder, whose calls may nest
   std::atomic<bool> has_several_streams_ = false;
   std::atomic<std::uint64_t> confirmed_ = 0;
   std::atomic<std::uint64_t> unfinished_ = 0;
   std::atomic<std::chrono::milliseconds> own_limit_{};
+};
+
+/// The fast path's `activity_scope`, which knows that the thread was doing nothing.
+class launch_scope {
+ public:
+  [[SPANCL_DETAIL_INLINE]] explicit launch_scope(progress_record& progress) : progress_(progress) {
+    progress.begin(activity::launching);
+  }
+  launch_scope(const launch_scope&) = delete;
+  launch_scope& operator=(const launch_scope&) = delete;
+  [[SPANCL_DETAIL_INLINE]] ~launch_scope() { progress_.begin(activity::none); }
+
+ private:
+  progress_record& progress_;
 };
 
 /// Says for a scope what the communicator's thread is doing.

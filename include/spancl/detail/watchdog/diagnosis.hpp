@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -25,12 +26,14 @@ struct job_status {
 
   std::vector<std::optional<process_status>> processes;  // nothing for one that did not answer
   int ranks_per_process;
-  std::string obstacle;          // why the others could not be asked, if they could not
-  bool is_obstacle_new = false;  // it may then be the cause of the hang
+  std::string obstacle;             // why the others could not be asked, if they could not
+  bool is_obstacle_new = false;     // it may then be the cause of the hang
+  bool is_compared = true;          // or else ranks that differ are reported only if they hang
+  std::set<std::string> disagreed;  // the keys that earlier findings have listed as that
 };
 
-/// Works out from all ranks' reports whether the job hangs, and because of whom. It states only
-/// what it has compared.
+/// Works out from all ranks' reports whether they disagree or hang, and because of whom. It states
+/// only what it has compared.
 class diagnosis {
  public:
   explicit diagnosis(const job_status& job)
@@ -50,14 +53,26 @@ class diagnosis {
         if (waits(group, *told) && told->is_due()) judge(group, *told);
       }
     }
+    std::vector<std::string> mismatches;
     for (const auto& [key, group] : groups_) {
-      if (is_part_of_hang(group)) {
+      const bool is_included = is_part_of_hang(group);
+      if (is_included) {
         include(group);
-      } else if (group.differs()) {
+      } else if (group.differs() && group.any(&report::has_waited_long)) {
         found_.uneven.push_back(key);
       }
+      if (is_half_closed(group)) found_.half_closed.push_back(key);
+      const bool is_compared = job.is_compared && !job.disagreed.contains(key);
+      const std::string mismatch = is_compared ? group.mismatch() : "";
+      if (!mismatch.empty()) note_mismatch(group);
+      if (!mismatch.empty() && !is_included) mismatches.push_back(mismatch);
+      if (!mismatch.empty() || (is_included && group.differs()) ||
+          (is_compared && group.needs_histories())) {
+        unclear_.push_back(&group);
+      }
     }
-    if (!included_.empty()) found_.text = describe_hang();
+    if (!included_.empty()) mismatches.push_back(describe_hang());
+    if (!mismatches.empty()) found_.text = shortened(mismatches);
   }
 
   [[nodiscard]] const finding& result() const { return found_; }
@@ -71,8 +86,7 @@ class diagnosis {
       if (chosen.size() < most) chosen.insert(global_rank / job_.ranks_per_process);
     };
     for (const bool is_needed : {true, false}) {
-      for (const group_progress* group : included_) {
-        if (!group->differs()) continue;
+      for (const group_progress* group : unclear_) {
         for (const report* told : group->answered()) {
           if (!is_needed || group->is_witness(*told)) choose(group->global_of(told->rank));
         }
@@ -81,8 +95,38 @@ class diagnosis {
     return {chosen.begin(), chosen.end()};
   }
 
+  /// The keys of the communicators whose histories the witnesses are to give.
+  [[nodiscard]] std::vector<std::string> subjects() const {
+    const std::vector<int> asked = witnesses();
+    std::vector<std::string> keys;
+    for (const group_progress* group : unclear_) {
+      if (group->any([&](const report& told) {
+            return std::binary_search(asked.begin(), asked.end(),
+                                      group->global_of(told.rank) / job_.ranks_per_process);
+          }))
+        keys.push_back(group->key());
+    }
+    return keys;
+  }
+
  private:
   using reason = watch_link::reason;
+
+  /// A rank that answers with no report has dropped it, after an earlier finding.
+  [[nodiscard]] bool is_half_closed(const group_progress& group) const {
+    const auto is_unknown = [&](int global_rank) {
+      return !job_.processes[static_cast<std::size_t>(global_rank / job_.ranks_per_process)];
+    };
+    return group.any(&report::is_closed) &&
+           (group.any(std::not_fn(&report::is_closed)) ||
+            std::any_of(group.global_ranks().begin(), group.global_ranks().end(), is_unknown));
+  }
+
+  void note_mismatch(const group_progress& group) {
+    found_.disagreed.push_back(group.key());
+    if (group.any(&report::is_giving_up)) found_.is_being_thrown = true;
+    if (!group.any(std::not_fn(&report::is_closed))) found_.has_no_taker = true;
+  }
 
   [[nodiscard]] bool waits(const group_progress& group, const report& told) const {
     const bool is_unexplained =
@@ -179,6 +223,9 @@ class diagnosis {
       causes.emplace_back("every rank that is late is itself waiting:");
     if (job_.is_obstacle_new && !is_explained) causes.push_back(job_.obstacle);
     append(causes, effects);
+    for (const group_progress* group : included_) {
+      if (group->differs() && !group->parting().empty()) causes.push_back(group->parting());
+    }
     for (const group_progress* group : included_)
       append(causes, describe_waiters(*group, is_explained));
     if (!job_.obstacle.empty() && !job_.is_obstacle_new && !is_explained)
@@ -203,8 +250,7 @@ class diagnosis {
         group.furthest() != 0) {
       lines.push_back(concat(
           "all ranks have made calls 1 to ", group.furthest(),
-          " there with the same kinds, counts, types, ops and roots, ",
-          "and every send has its receive; layouts and the order of transfers were not compared"));
+          " there alike, and every send has its receive; the order of transfers was not compared"));
     }
     append(lines, describe_other_calls(group));
     return lines;
@@ -236,6 +282,7 @@ class diagnosis {
   const job_status& job_;
   std::map<std::string, group_progress> groups_;
   std::vector<const group_progress*> included_;
+  std::vector<const group_progress*> unclear_;  // whose histories are wanted
   std::vector<const group_progress*> held_on_;  // by global rank
   std::optional<std::int64_t> shortest_limit_;  // of the overdue waits
   std::string mismatch_;

@@ -35,7 +35,7 @@ struct job_place {
 /// Each has an inbox in the store, on which a thread waits, so an idle job makes no requests. The
 /// process that wins the election for the next inquiry wakes them all, reads their statuses, and
 /// publishes one finding. If ranks differ, it first asks a few of them for their whole histories.
-/// A process that leaves the job posts a last status instead.
+/// A process that leaves the job posts a last status instead, and the last to do so compares them.
 class inquiry {
  public:
   using milliseconds = std::chrono::milliseconds;
@@ -93,21 +93,33 @@ class inquiry {
   void post_last_status(bool is_exiting) {
     last_statuses_.post(place_.process, encode(process_->last_status(is_exiting)));
     if (place_.process == 0) inboxes_.post_for_all("");
+    if (has_ended_.exchange(true) || !ends_.arrive(lost()) || !process_->compares()) return;
+    job_status job = empty_job();
+    read(job, last_statuses_, last_statuses_.all_ranks(), {});
+    process_->act_on(conclude(job).found, true);
   }
 
-  /// Ends `listen`. The last process to leave clears up the store. After a failure, it does not
-  /// count on those that were silent in the last inquiry.
+  /// Ends `listen`. The last process to leave clears up the store.
   void leave() {
     post_last_status(false);
     is_stopped_ = true;
     inboxes_.post(place_.process, "");
     const std::lock_guard lock(listening_);
-    if (!last_statuses_.arrive(process_->has_failed() ? silent_.load() : 0)) return;
+    if (!last_statuses_.arrive(lost())) return;
     if (const auto latest = inboxes_.result({})) erase_results(decode<std::uint64_t>(*latest));
     for (const store_round* round : {&inboxes_, &last_statuses_}) {
       round->erase_entries();
       round->erase_result();
     }
+    ends_.erase_result();
+  }
+
+  /// What is known before any process has been asked.
+  [[nodiscard]] job_status empty_job() const {
+    job_status job(place_.processes, place_.ranks_per_process);
+    job.is_compared = process_->compares();
+    job.disagreed = process_->disagreed();
+    return job;
   }
 
  private:
@@ -115,10 +127,29 @@ class inquiry {
   struct conclusion {
     finding found;
     std::vector<int> witnesses;
+    std::vector<std::string> subjects;
     int silent = 0;
 
-    static void fields(auto& self, auto visit) { visit(self.found, self.witnesses, self.silent); }
+    static void fields(auto& self, auto visit) {
+      visit(self.found, self.witnesses, self.subjects, self.silent);
+    }
   };
+
+  /// After a failure, nobody counts on the processes that were silent in the last inquiry.
+  [[nodiscard]] int lost() const { return process_->has_failed() ? silent_.load() : 0; }
+
+  /// Reads the entries of those of `processes` that have one in time, and gives the others.
+  static std::vector<int> read(job_status& job, const store_round& from,
+                               const std::vector<int>& processes, milliseconds wait) {
+    std::vector<int> missing;
+    auto process = processes.begin();
+    for (const auto& entry : from.read(processes, deadline(wait))) {
+      if (entry) job.of(*process) = decode<process_status>(*entry);
+      if (!entry) missing.push_back(*process);
+      ++process;
+    }
+    return missing;
+  }
 
   [[nodiscard]] store_round round(const auto&... name) const {
     return {*store_, concat(place_.key, "/", name...), place_.processes};
@@ -150,33 +181,20 @@ class inquiry {
 
   [[nodiscard]] conclusion conclude(const job_status& job) const {
     const diagnosis made(job);
-    conclusion result{made.result(), made.witnesses(), silent_};
+    conclusion result{made.result(), made.witnesses(), made.subjects(), silent_};
     result.found.leader = place_.process * place_.ranks_per_process;
     return result;
   }
 
   void lead(std::uint64_t number) {
-    job_status job(place_.processes, place_.ranks_per_process);
-    // Reads the entries of those of `processes` that have one by the deadline, and gives the
-    // others.
-    const auto read = [&](const store_round& from, const std::vector<int>& processes,
-                          milliseconds wait) {
-      std::vector<int> missing;
-      auto process = processes.begin();
-      for (const auto& entry : from.read(processes, deadline(wait))) {
-        if (entry) job.of(*process) = decode<process_status>(*entry);
-        if (!entry) missing.push_back(*process);
-        ++process;
-      }
-      return missing;
-    };
+    job_status job = empty_job();
     inboxes_.publish(encode(number));
     inboxes_.post_for_all("");
     std::vector<int> others = inboxes_.all_ranks();
     std::erase(others, place_.process);
-    const std::vector<int> present = read(last_statuses_, others, {});
+    const std::vector<int> present = read(job, last_statuses_, others, {});
     silent_ = static_cast<int>(
-        read(last_statuses_, read(statuses(number), present, answer_time_), {}).size());
+        read(job, last_statuses_, read(job, statuses(number), present, answer_time_), {}).size());
     job.of(place_.process) = process_->status();
 
     conclusion latest = conclude(job);
@@ -187,8 +205,8 @@ class inquiry {
       for (const int process : latest.witnesses) {
         if (std::binary_search(present.begin(), present.end(), process)) asked.push_back(process);
       }
-      read(histories(number), asked, answer_time_);
-      job.of(place_.process) = process_->status(latest.found.explained);
+      read(job, histories(number), asked, answer_time_);
+      job.of(place_.process) = process_->status(latest.subjects);
       latest = conclude(job);
     }
     // Printed before it is published, since the other processes may end the job on hearing it.
@@ -203,12 +221,11 @@ class inquiry {
     const auto result_of = [&](const store_round& from) { return from.result(2 * answer_time_); };
     statuses(number).post(place_.process, encode(process_->status()));
     if (std::optional<std::string> result = result_of(statuses(number))) {
-      const auto [quick, witnesses, silent] = decode<conclusion>(*result);
+      const auto [quick, witnesses, subjects, silent] = decode<conclusion>(*result);
       silent_ = silent;
       const bool is_witness =
           std::binary_search(witnesses.begin(), witnesses.end(), place_.process);
-      if (is_witness)
-        histories(number).post(place_.process, encode(process_->status(quick.explained)));
+      if (is_witness) histories(number).post(place_.process, encode(process_->status(subjects)));
       if (!witnesses.empty()) result = result_of(histories(number));
       if (result) process_->act_on(decode<conclusion>(*result).found, false);
       if (is_witness) histories(number).erase_entry(place_.process);
@@ -223,6 +240,8 @@ class inquiry {
   const milliseconds answer_time_ = process_->answer_time();
   const store_round inboxes_ = round("inbox");
   const store_round last_statuses_ = round("left");
+  const store_round ends_ = round("ended");  // by leaving, or by `exit`
+  std::atomic<bool> has_ended_ = false;
   std::atomic<int> elections_ = 0;
   std::atomic<int> silent_ = 0;  // processes, in the last inquiry
   std::atomic<bool> is_stopped_ = false;

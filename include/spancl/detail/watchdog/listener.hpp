@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/core/detail/exit_status.hpp>
 #include <spancl/core/detail/thread.hpp>
 #include <spancl/detail/watchdog/inquiry.hpp>
 
@@ -43,17 +44,16 @@ class listener : public std::enable_shared_from_this<listener> {
   /// Ends this process's part in the job.
   ~listener() {
     const bool has_failed = process_->has_failed();
-    if (thread_.joinable()) {
-      const auto leave = [asked = inquiry_] { asked->leave(); };
-      within(has_failed ? answer_time_ : timeout_, leave).empty() ? thread_.join()
-                                                                  : thread_.detach();
-    }
+    const auto leave = [asked = inquiry_] { asked->leave(); };
+    const bool has_left = end(has_failed ? answer_time_ : timeout_, leave);
+    if (thread_.joinable()) has_left ? thread_.join() : thread_.detach();
     // A rank that waits for this one in vain needs the store just after its timeout, to say so.
     const milliseconds grace = (2 * answer_time_) + milliseconds(1500);
     store_->linger(has_failed ? grace : std::min(timeout_, milliseconds::max() - grace) + grace);
   }
 
   void start() {
+    end_at_exit();
     if (place_.processes == 1) return;
     store_->allow_pauses(timeout_);
     thread_ = start_thread([asked = inquiry_] {
@@ -62,17 +62,19 @@ class listener : public std::enable_shared_from_this<listener> {
       } catch (...) {  // whoever needs the store next will find out, and say so
       }
     });
-    tell_peers_at_exit();
   }
 
   /// Asks the other processes, or else makes the most of what this one knows.
   void ask(const std::function<bool()>& is_needed) const {
-    job_status job(place_.processes, place_.ranks_per_process);
-    if (place_.processes > 1) {
-      job.obstacle = run_inquiry(is_needed);
-      if (job.obstacle.empty()) return;
-    }
+    const std::string obstacle = place_.processes > 1 ? run_inquiry(is_needed) : "";
+    if (place_.processes == 1 || !obstacle.empty()) conclude_alone(is_needed, obstacle);
+  }
+
+ private:
+  void conclude_alone(const std::function<bool()>& is_needed, const std::string& obstacle) const {
     process_->conclude(is_needed, [&] {
+      job_status job = inquiry_->empty_job();
+      job.obstacle = obstacle;
       process_status departed = process_->departed();
       const bool can_compare = job.obstacle.empty() || !departed.empty();
       // It is no news if its server has left in good order, or if the program has had an error
@@ -80,12 +82,22 @@ class listener : public std::enable_shared_from_this<listener> {
       job.is_obstacle_new = !can_compare && !process_->has_failed();
       if (!departed.empty()) job.of(0) = std::move(departed);
       job.of(place_.process) = process_->status();
-      if (can_compare) job.of(place_.process) = process_->status(diagnosis(job).result().explained);
+      if (can_compare) job.of(place_.process) = process_->status(diagnosis(job).subjects());
       return diagnosis(job).result();
     });
   }
 
- private:
+  /// Hands in this process's last calls by `post`, and says whether the store took them. If not,
+  /// they are compared with those that this process has.
+  bool end(milliseconds limit, std::function<void()> post) const noexcept {
+    const std::string obstacle = thread_.joinable() ? within(limit, std::move(post)) : "";
+    const bool is_alone =
+        !thread_.joinable() || (!obstacle.empty() && !process_->departed().empty());
+    if (process_->compares() && is_alone) conclude_alone([] { return true; }, obstacle);
+    if (process_->owes_mismatch()) fail_at_exit();
+    return obstacle.empty();
+  }
+
   /// Why `work` on the store failed, or nothing.
   static std::string within(milliseconds limit, std::function<void()> work) noexcept {
     try {
@@ -124,15 +136,15 @@ class listener : public std::enable_shared_from_this<listener> {
 
   /// `exit` destroys no local variable, and the peers must not take a finished process for a dead
   /// one.
-  void tell_peers_at_exit() {
+  void end_at_exit() {
     static std::mutex mutex;
     static std::list<std::weak_ptr<listener>> unfinished;
     const auto tell = [](int status, void* /*data*/) {
       for (const auto& weak : unfinished) {
         const auto one = weak.lock();
         if (!one || one->made_by_ != ::getpid()) continue;
-        within(one->answer_time_,
-               [asked = one->inquiry_, status] { asked->post_last_status(status == 0); });
+        one->end(one->answer_time_,
+                 [asked = one->inquiry_, status] { asked->post_last_status(status == 0); });
       }
     };
     // Registered after the list, and so called before it is destroyed.

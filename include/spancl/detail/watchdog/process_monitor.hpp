@@ -14,6 +14,7 @@
 #include <cstdlib>
 #include <list>
 #include <mutex>
+#include <set>
 #include <string>
 #include <thread>
 #include <utility>
@@ -30,23 +31,48 @@ class process_monitor {
   process_monitor(const options& settings, int processes)
       : answer_time_(std::clamp(settings.timeout / 4, milliseconds(1000), milliseconds(2000)) +
                      milliseconds(processes / 4)),
-        prints_(settings.watch != watch::off),
+        interval_(std::max(milliseconds(5000), milliseconds(128) * processes)),
+        calls_at_close_(
+            std::max<std::size_t>(32768 / static_cast<std::size_t>(processes), fewest_calls)),
+        watches_(settings.watch != watch::off),
         terminates_(settings.on_hang == on_hang::terminate) {}
 
   /// How long a live process may take to answer.
   [[nodiscard]] milliseconds answer_time() const { return answer_time_; }
+
+  /// How often a job that makes calls compares them. It grows with the job, as each time's load
+  /// does.
+  [[nodiscard]] milliseconds interval() const { return interval_; }
+
+  /// For a process that can ask the others.
+  void compare_calls() { compares_ = watches_; }
+  [[nodiscard]] bool compares() const { return compares_; }
 
   void add(rank_monitor& one) {
     const std::lock_guard lock(mutex_);
     open_.push_back(&one);
   }
 
-  /// Its last report is kept for a while, to tell a rank that left from one that has died.
-  void remove(rank_monitor& one) {
+  /// Its last report is kept until all its ranks have closed it, and have been compared.
+  void remove(rank_monitor& one, bool is_complete) {
     const std::lock_guard lock(mutex_);
     std::erase(open_, &one);
-    closed_.push_back(one.last_report());
-    if (closed_.size() > most_closed) closed_.pop_front();
+    owes_mismatch_ = owes_mismatch_ || one.owes_mismatch();
+    closed_.push_back(one.last_report(compares_ ? calls_at_close_ : fewest_calls));
+    closed_.back().is_complete = is_complete;
+    if (!compares_ && closed_.size() > most_closed) closed_.pop_front();
+  }
+
+  /// True if the program has not had an exception for a mismatch that this process answers for.
+  [[nodiscard]] bool owes_mismatch() const {
+    const std::lock_guard lock(mutex_);
+    return owes_mismatch_ || any([](const rank_monitor* one) { return one->owes_mismatch(); });
+  }
+
+  /// The keys of the communicators whose ranks are known to disagree.
+  [[nodiscard]] std::set<std::string> disagreed() const {
+    const std::lock_guard lock(mutex_);
+    return disagreed_;
   }
 
   /// Lets a communicator's own thread use its monitor.
@@ -77,12 +103,16 @@ class process_monitor {
     // A wait with a longer limit of its own allows the whole process that long.
     const bool is_allowed = any([](const rank_monitor* one) { return one->is_in_long_wait(); });
     for (rank_monitor* one : open_) one->advance(elapsed, is_allowed);
+    since_status_ += elapsed;
   }
 
   /// True if the other ranks should be asked about some communicator now.
   [[nodiscard]] bool is_due() const {
     const std::lock_guard lock(mutex_);
-    return any([this](const rank_monitor* one) { return one->is_due(departed_); });
+    const bool has_news = (!closed_.empty() && closed_.back().has_come_to_rest) ||
+                          any([](const rank_monitor* one) { return !one->is_compared(); });
+    return (compares_ && has_news && since_status_ >= interval_) ||
+           any([this](const rank_monitor* one) { return one->is_due(departed_); });
   }
 
   /// True if some rank here is giving up, and no recent finding says why.
@@ -95,31 +125,42 @@ class process_monitor {
   /// The communicators whose keys are in `whole` give their whole history.
   [[nodiscard]] process_status status(const std::vector<std::string>& whole = {}) {
     const std::lock_guard lock(mutex_);
-    process_status all = closed_;
+    since_status_ = {};
+    process_status all;
+    for (report& last : closed_) {
+      const bool is_whole = std::count(whole.begin(), whole.end(), last.key) != 0;
+      all.push_back(last.with_calls(is_whole ? last.calls.size() : 1));
+      last.has_come_to_rest = false;
+    }
     for (rank_monitor* one : open_) all.push_back(one->answer(whole, departed_));
     return all;
   }
 
+  /// Nobody can ask it for more, so this has as much of the histories as the store can spare.
   [[nodiscard]] process_status last_status(bool is_exiting) const {
     const std::lock_guard lock(mutex_);
-    process_status all = closed_;
+    const std::size_t reports = std::max<std::size_t>(closed_.size() + open_.size(), 1);
+    const std::size_t calls = std::max(calls_at_close_ / reports, fewest_calls);
+    process_status all;
+    for (const report& last : closed_) all.push_back(last.with_calls(calls));
     for (const rank_monitor* one : open_)
-      all.emplace_back(one->last_report()).is_exiting = is_exiting;
+      all.emplace_back(one->last_report(calls)).is_exiting = is_exiting;
     return all;
   }
 
   /// Takes in what was found from the last `status`, prints it, and ends the process if it should.
   void act_on(const finding& found, bool is_leader) {
-    if (found.is_hang && found.is_new && is_leader && (prints_ || terminates_))
+    const bool is_mismatch = !found.disagreed.empty();
+    if (is_leader && (is_mismatch || (found.is_hang && found.is_new)) && (watches_ || terminates_))
       print_report(found.text);
-    {
-      const std::lock_guard lock(mutex_);
-      for (rank_monitor* one : open_) one->apply(found);
-    }
+    take_in(found, is_leader);
     // A mismatch that checked mode has found is an exception on both ranks, and no hang.
-    if (!terminates_ || !found.is_hang || !found.is_certain || !found.mismatched.empty()) return;
-    if (!is_leader)
-      print_report(concat("the job hangs, as global rank ", found.leader, " has reported"));
+    const bool is_hang = found.is_hang && found.is_certain && found.mismatched.empty();
+    if (!terminates_ || !(is_hang || is_mismatch)) return;
+    if (!is_leader) {
+      print_report(concat(is_hang ? "the job hangs" : "the ranks disagree", ", as global rank ",
+                          found.leader, " has reported"));
+    }
     // On a thread of its own, so that the leader can go on to publish the finding.
     try {
       start_thread([] { end_process(); }).detach();
@@ -140,6 +181,19 @@ class process_monitor {
 
  private:
   static constexpr std::size_t most_closed = 64;
+  static constexpr std::size_t fewest_calls = 16;
+
+  void take_in(const finding& found, bool is_leader) {
+    const std::lock_guard lock(mutex_);
+    for (rank_monitor* one : open_) one->apply(found);
+    disagreed_.insert(found.disagreed.begin(), found.disagreed.end());
+    owes_mismatch_ = owes_mismatch_ || (is_leader && found.has_no_taker);
+    // One that was closed after the status was given has not been compared.
+    closed_.remove_if([&](const report& last) {
+      return !last.has_come_to_rest &&
+             std::count(found.half_closed.begin(), found.half_closed.end(), last.key) == 0;
+    });
+  }
 
   [[nodiscard]] bool any(const auto& test) const {
     return std::any_of(open_.begin(), open_.end(), test);
@@ -154,8 +208,11 @@ class process_monitor {
   }
 
   const milliseconds answer_time_;
-  const bool prints_;
+  const milliseconds interval_;
+  const std::size_t calls_at_close_;
+  const bool watches_;
   const bool terminates_;
+  bool compares_ = false;
   std::atomic<bool> has_failed_ = false;
   std::mutex concluding_;
 
@@ -163,6 +220,9 @@ class process_monitor {
   std::list<rank_monitor*> open_;
   process_status closed_;
   process_status departed_;
+  std::set<std::string> disagreed_;
+  milliseconds since_status_{};
+  bool owes_mismatch_ = false;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -1,15 +1,12 @@
 #pragma once
 
-#include <spancl/detail/compare/calls.hpp>
-#include <spancl/detail/watchdog/report.hpp>
+#include <spancl/detail/watchdog/comparison.hpp>
 
 #include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <limits>
-#include <map>
 #include <set>
 #include <string>
 #include <utility>
@@ -46,7 +43,8 @@ class group_progress {
       answered_.push_back(told);
       furthest_ = std::max(furthest_, told->reached());
     }
-    compare_collectives();
+    calls_ = group_comparison(by_rank_, {name_, global_ranks_});
+    witnesses_ = calls_.witnesses();
     for (int rank = 0; rank < static_cast<int>(by_rank_.size()); ++rank) {
       if (const report* told = at(rank)) {
         find_lag(*told);
@@ -56,7 +54,7 @@ class group_progress {
       }
     }
     for (const report* told : answered_) {
-      for (const transfer_total& own : told->transfers) compare_transfers(*told, own);
+      for (const transfer_total& own : told->transfers) find_missing_end(*told, own);
     }
   }
 
@@ -69,58 +67,61 @@ class group_progress {
 
   [[nodiscard]] const std::vector<const report*>& answered() const { return answered_; }
   [[nodiscard]] std::uint64_t furthest() const { return furthest_; }
-  [[nodiscard]] const std::string& disagreement() const { return disagreement_; }
+  [[nodiscard]] const std::string& disagreement() const { return calls_.disagreement(); }
+  [[nodiscard]] const std::string& parting() const { return calls_.parting(); }
   [[nodiscard]] const std::vector<delay>& delays() const { return delays_; }
-  [[nodiscard]] bool differs() const { return !disagreement_.empty() || !delays_.empty(); }
+  [[nodiscard]] bool differs() const { return !disagreement().empty() || !delays_.empty(); }
+
+  [[nodiscard]] bool any(const auto& test) const {
+    return std::any_of(answered_.begin(), answered_.end(),
+                       [&](const report* told) { return std::invoke(test, *told); });
+  }
+
+  /// Why its data cannot be trusted, however long the ranks go on; or nothing. A rank that has
+  /// failed by itself has had an exception, and its history may hold calls that were never
+  /// launched.
+  [[nodiscard]] std::string mismatch() const {
+    if (any([](const report& told) {
+          return told.is_tentative || (!told.failure.empty() && !told.was_aborted);
+        }))
+      return "";
+    std::vector<std::string> lines;
+    std::string text = disagreement();
+    if (text.empty()) {
+      if (delays_.empty() || answered_.size() < by_rank_.size() ||
+          any(std::not_fn(&report::is_complete)))
+        return "";
+      text = concat("the ranks disagree about how many calls there are on ", quote(name_), ":");
+      tally late;
+      for (const delay& one : delays_) late.add(one.rank, one.text);
+      lines = late.lines(global_ranks_);
+    }
+    if (!parting().empty()) lines.push_back(parting());
+    return text + indented(lines);
+  }
+
+  /// True if the checksums leave room for a difference that may not be seen later.
+  [[nodiscard]] bool needs_histories() const {
+    return calls_.has_unknown_views() ||
+           (!calls_.witnesses().empty() && any(&report::has_come_to_rest));
+  }
 
   /// Whether a disagreement or a delay keeps that rank waiting.
   [[nodiscard]] bool holds_up(const report& told) const {
-    return told.may_be_waiting &&
-           (told.reached() >= held_up_from_ || in_transfer_.contains(told.rank));
+    return told.may_be_waiting && (told.reached() >= held_up_from_ ||
+                                   in_transfer_.contains(told.rank) || calls_.involves(told.rank));
   }
 
   /// Whether that rank's whole history would say more.
   [[nodiscard]] bool is_witness(const report& told) const { return witnesses_.contains(told.rank); }
 
  private:
-  static constexpr std::uint64_t never = std::numeric_limits<std::uint64_t>::max();
-
   [[nodiscard]] const report* at(int rank) const {
     return by_rank_[static_cast<std::size_t>(rank)];
   }
 
   /// The ranks that have reached this collective, or all for 0.
   void hold_up_from(std::uint64_t number) { held_up_from_ = std::min(held_up_from_, number); }
-
-  void compare_collectives() {
-    std::set<std::uint64_t> ends;
-    std::map<std::uint64_t, const past_call*> first_seen;  // by number
-    std::uint64_t number = never;                          // of the first whose checksums differ
-    for (const report* told : answered_) {
-      if (ends.insert(told->checksum()).second) witnesses_.insert(told->rank);
-      for (const past_call& past : told->calls) {
-        if (first_seen.emplace(past.number, &past).first->second->checksum != past.checksum)
-          number = std::min(number, past.number);
-      }
-    }
-    if (number == never) return;
-    std::vector<rank_call> calls;
-    calls.reserve(by_rank_.size());
-    std::set<std::uint64_t> before;  // the checksums up to the call before it
-    for (const report* told : by_rank_) {
-      const past_call* made = told != nullptr ? told->collective_numbered(number) : nullptr;
-      calls.push_back({static_cast<int>(calls.size()), made});
-      if (made != nullptr) before.insert(made->checksum - checksum_term(made->what));
-    }
-    if (before.size() == 1) disagreement_ = compare_calls(calls, {name_, global_ranks_});
-    if (disagreement_.empty()) disagreement_ = too_old(number);
-    hold_up_from(0);
-  }
-
-  [[nodiscard]] std::string too_old(std::uint64_t number) const {
-    return concat("the ranks disagree about one of calls 1 to ", number, " on ", quote(name_),
-                  ", which is no longer in their histories; checked mode would name it");
-  }
 
   [[nodiscard]] std::string silence() const {
     const bool is_collective_stuck =
@@ -168,33 +169,19 @@ class group_progress {
     delays_.push_back({told.rank, std::move(text), &told});
   }
 
-  void compare_transfers(const report& told, const transfer_total& own) {
+  void find_missing_end(const report& told, const transfer_total& own) {
     const report* peer = at(own.peer);
     if (peer == nullptr || peer == &told) return;
-    const transfer_total theirs = peer->total_with(told.rank, !own.is_send);
-    if (own.count < theirs.count || (own.count == theirs.count && own.checksum == theirs.checksum))
-      return;
+    const std::uint64_t missed = peer->total_with(told.rank, !own.is_send).count() + 1;
+    if (own.count() < missed) return;
     witnesses_.insert({told.rank, peer->rank});
     in_transfer_.insert(told.rank);
-    const auto mine = told.kept_of(own);
-    for (const auto& [number, other] : peer->kept_of(theirs)) {
-      const auto made = mine.find(number);
-      if (made == mine.end() || !disagreement_.empty()) continue;
-      disagreement_ = compare_calls(*made->second, *other, {name_, global_ranks_});
-    }
-    const std::string from = name_globally(std::array{told.rank}, global_ranks_);
-    if (own.count == theirs.count) {
-      if (!disagreement_.empty()) return;
-      disagreement_ = concat("a transfer on ", quote(name_), " between ", from, " and ",
-                             name_globally(std::array{peer->rank}, global_ranks_),
-                             " has ends that differ, and is no longer in their histories");
-    } else if (peer->reached() >= told.reached()) {  // else it has missed a collective first
-      const auto made = mine.find(theirs.count + 1);
-      add_delay(*peer, concat("did not make the ", own.is_send ? "recv" : "send", " for ",
-                              own.is_send ? "send " : "recv ", theirs.count + 1, " of ", from,
-                              " on ", quote(name_),
-                              made != mine.end() ? ", which is " + describe(*made->second) : ""));
-    }
+    if (peer->reached() < told.reached()) return;  // it has missed a collective first
+    const past_call* made = told.series_of(own).at(missed);
+    add_delay(*peer, concat("did not make the ", own.is_send ? "recv" : "send", " for ",
+                            own.is_send ? "send " : "recv ", missed, " of ",
+                            name_globally(std::array{told.rank}, global_ranks_), " on ",
+                            quote(name_), made != nullptr ? ", which is " + describe(*made) : ""));
   }
 
   std::string key_;
@@ -203,10 +190,10 @@ class group_progress {
   std::vector<const report*> by_rank_;  // null where there is no report
   std::vector<const report*> answered_;
   std::uint64_t furthest_ = 0;
-  std::string disagreement_;
+  group_comparison calls_;
   std::vector<delay> delays_;
-  std::uint64_t held_up_from_ = never;
-  std::set<int> in_transfer_;  // ranks with a transfer whose other end is missing or differs
+  std::uint64_t held_up_from_ = nowhere;
+  std::set<int> in_transfer_;  // ranks with a transfer whose other end is missing
   std::set<int> witnesses_;
 };
 

@@ -62,6 +62,15 @@ class rank_monitor {
            (may_be_waiting() || has_been_late_);
   }
 
+  /// False from when it moves until it has been compared at rest, when the checksums of ranks that
+  /// are apart can be made up for with their histories.
+  [[nodiscard]] bool is_compared() const { return is_compared_; }
+
+  /// True if a finding has failed it, and its thread has not had the exception.
+  [[nodiscard]] bool owes_mismatch() const {
+    return must_throw_ && state_.health.pending_interruption() == interruption::mismatch;
+  }
+
   /// True if it is giving up, and nothing was found about it within the last `age`.
   [[nodiscard]] bool needs_explanation(milliseconds age) const {
     return giving_up_ != reason::none &&
@@ -77,6 +86,9 @@ class rank_monitor {
     notice_progress();
     is_in_inquiry_ = true;
     report told = progress(is_among(whole) ? call_history::capacity : 1);
+    if (still_ >= time_to_rest && !told.is_tentative)
+      told.has_come_to_rest = !std::exchange(is_compared_, true);
+    has_waited_long_ = told.has_waited_long();
     told.may_be_waiting = may_be_waiting();
     told.is_overdue = is_overdue(departed);
     if (told.may_be_waiting && is_stuck()) {
@@ -92,16 +104,20 @@ class rank_monitor {
   }
 
   /// What stands for it once it is closed.
-  [[nodiscard]] report last_report() const {
-    report told = progress(calls_kept_after_close);
-    told.is_closed = true;
+  [[nodiscard]] report last_report(std::size_t calls) const {
+    report told = progress(calls);
+    told.is_closed = told.has_come_to_rest = true;
     return told;
   }
 
   /// Takes in what was found from the last `answer`.
   void apply(const finding& found) {
-    if (is_among(found.mismatched)) state_.health.fail(found.text, interruption::mismatch);
-    if (!std::exchange(is_in_inquiry_, false)) return;
+    if (is_among(found.disagreed)) must_throw_ = !found.is_being_thrown;
+    if (is_among(found.mismatched) || is_among(found.disagreed))
+      state_.health.fail(found.text, interruption::mismatch);
+    // An inquiry early in a wait says nothing of how that wait will end.
+    if (!std::exchange(is_in_inquiry_, false) || !(has_waited_long_ || is_among(found.explained)))
+      return;
     const milliseconds timeout = state_.settings.timeout;
     is_agreed_ = !is_among(found.explained) && !is_among(found.uneven);
     if (is_agreed_) has_been_late_ = is_reported_ = false;
@@ -116,7 +132,7 @@ class rank_monitor {
   }
 
  private:
-  static constexpr std::size_t calls_kept_after_close = 16;
+  static constexpr milliseconds time_to_rest{1000};
   static constexpr milliseconds limit_after_departure{1000};
 
   [[nodiscard]] bool is_among(const std::vector<std::string>& keys) const {
@@ -125,6 +141,7 @@ class rank_monitor {
 
   void restart() {
     still_ = {};
+    is_compared_ = false;
     if (unfinished_ != 0 && unfinished_for_.count() != 0)
       return;  // more calls do not end that wait
     allowed_ = next_look_ = {};
@@ -150,16 +167,11 @@ class rank_monitor {
   }
 
   /// With the one that waits in checked mode.
-  [[nodiscard]] transfer_total transfers_with(int peer, bool is_send) const {
-    const transfer_count& made = state_.history.transfers_with(peer, is_send);
-    transfer_total total{peer, is_send, made.count, made.checksum};
+  [[nodiscard]] std::uint64_t transfers_with(int peer, bool is_send) const {
     const past_call* next = comparing();
-    if (next != nullptr && next->what.peer == peer &&
-        next->what.kind == (is_send ? operation::send : operation::recv)) {
-      ++total.count;
-      total.checksum = next_checksum(total.checksum, next->what);
-    }
-    return total;
+    const bool is_next = next != nullptr && next->what.peer == peer &&
+                         next->what.kind == (is_send ? operation::send : operation::recv);
+    return state_.history.transfers_with(peer, is_send).calls.count() + (is_next ? 1 : 0);
   }
 
   [[nodiscard]] bool is_stuck() const {
@@ -194,8 +206,7 @@ class rank_monitor {
 
   [[nodiscard]] bool waits_for(const report& last) const {
     const auto is_ahead = [&](bool is_send) {
-      return transfers_with(last.rank, is_send).count >
-             last.total_with(state_.rank, !is_send).count;
+      return transfers_with(last.rank, is_send) > last.total_with(state_.rank, !is_send).count();
     };
     const past_call* next = comparing();
     const std::uint64_t reached = next != nullptr ? next->number : state_.history.collectives();
@@ -205,24 +216,17 @@ class rank_monitor {
 
   /// All of a report but what the rank is waiting for.
   [[nodiscard]] report progress(std::size_t calls) const {
-    report told;
+    report told = report::of(state_, calls);
     told.key = key_;
-    told.name = state_.settings.name;
-    told.rank = state_.rank;
-    told.members = to_runs(state_.global_ranks);
-    told.calls = state_.history.last(calls);
-    if (const past_call* next = comparing()) told.calls.insert(told.calls.begin(), *next);
-    for (int peer = 0; peer < state_.size; ++peer) {
-      for (const bool is_send : {true, false}) {
-        const transfer_total total = transfers_with(peer, is_send);
-        if (total.count != 0) told.transfers.push_back(total);
-      }
-    }
+    if (const past_call* next = comparing()) told.add_tentative(*next);
+    // Checked mode compares a batch at its end, and fails it before `has_work` is false.
+    if (state_.settings.checked && state_.in_batch.has_work()) told.is_tentative = true;
     told.still_ms = waited().count();
     told.limit_ms = state_.timeout().count();
     told.has_given_up = has_given_up_;
     told.has_had_error = has_had_error_;
     if (state_.failed()) {
+      told.was_aborted = state_.health.was_aborted();
       const std::size_t first_line = std::min<std::size_t>(state_.health.cause().find('\n'), 300);
       told.failure.assign(state_.health.cause(), 0,
                           giving_up_ == reason::mismatch ? std::string::npos : first_line);
@@ -247,7 +251,10 @@ class rank_monitor {
   reason giving_up_ = reason::none;
   bool has_given_up_ = false;
   bool has_had_error_ = false;
+  bool is_compared_ = true;
+  bool must_throw_ = false;
   bool is_in_inquiry_ = false;
+  bool has_waited_long_ = false;  // by that inquiry
   bool is_agreed_ = false;
   bool is_reported_ = false;
   bool has_been_late_ = false;  // others may still wait for it, and have stopped asking

@@ -2,12 +2,15 @@
 
 // What the ranks tell each other in an inquiry.
 
+#include <spancl/detail/compare/series.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 
+#include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <list>
-#include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -45,12 +48,15 @@ inline std::vector<int> from_runs(const std::vector<rank_run>& runs) {
 struct transfer_total {
   int peer = 0;
   bool is_send = false;
-  std::uint64_t count = 0;
-  std::uint64_t checksum = 0;
+  series_trails marks = {};
 
-  static void fields(auto& self, auto visit) {
-    visit(self.peer, self.is_send, self.count, self.checksum);
+  [[nodiscard]] std::uint64_t count() const { return end_of(marks.calls).count; }
+
+  bool operator<(const transfer_total& other) const {
+    return std::pair(peer, is_send) < std::pair(other.peer, other.is_send);
   }
+
+  static void fields(auto& self, auto visit) { visit(self.peer, self.is_send, self.marks); }
 };
 
 /// How far one rank has got on one communicator.
@@ -61,7 +67,11 @@ struct report {
   std::vector<rank_run> members;
 
   std::vector<past_call> calls;  // the last ones, newest first
-  std::vector<transfer_total> transfers;
+  series_trails collectives;
+  trail balances;
+  std::vector<transfer_total> transfers;  // sorted
+  bool is_tentative = false;      // it has calls that may yet be discarded, or refused on all ranks
+  bool has_come_to_rest = false;  // and has not been compared since
 
   std::int64_t still_ms = 0;  // since it last made or finished a call
   std::int64_t limit_ms = 0;
@@ -72,9 +82,11 @@ struct report {
 
   bool is_batch_open = false;
   bool is_closed = false;
-  bool is_exiting = false;     // in good order, so a static destructor may still make calls
-  bool has_given_up = false;   // its failure followed from another rank's
+  bool is_complete = false;   // closed in good order, so it has made all the calls that it meant to
+  bool is_exiting = false;    // in good order, so a static destructor may still make calls
+  bool has_given_up = false;  // its failure followed from another rank's
   bool has_had_error = false;  // from NCCL, CUDA or MPI
+  bool was_aborted = false;
   std::string failure;
 
   bool is_reported = false;  // a finding has been printed since it last moved
@@ -82,16 +94,15 @@ struct report {
   [[nodiscard]] bool is_giving_up() const { return giving_up != watch_link::reason::none; }
   [[nodiscard]] bool is_due() const { return is_overdue || is_giving_up(); }
 
+  [[nodiscard]] bool has_waited_long() const { return still_ms >= limit_ms / 2; }
+
   /// A wait that began much later than the first overdue one is no part of that hang.
   [[nodiscard]] bool is_part_of_hang(std::int64_t shortest_limit_ms) const {
     return is_due() || still_ms >= shortest_limit_ms / 2;
   }
 
-  /// The number of its last collective, and the checksum up to there.
+  /// The number of its last collective.
   [[nodiscard]] std::uint64_t reached() const { return calls.empty() ? 0 : calls.front().number; }
-  [[nodiscard]] std::uint64_t checksum() const {
-    return calls.empty() ? 0 : calls.front().checksum;
-  }
 
   [[nodiscard]] const past_call* collective_numbered(std::uint64_t number) const {
     for (const past_call& past : calls) {
@@ -101,50 +112,114 @@ struct report {
   }
 
   [[nodiscard]] transfer_total total_with(int peer, bool is_send) const {
-    for (const transfer_total& total : transfers) {
-      if (total.peer == peer && total.is_send == is_send) return total;
-    }
-    return {peer, is_send};
+    const transfer_total none{peer, is_send};
+    const auto found = std::lower_bound(transfers.begin(), transfers.end(), none);
+    return found == transfers.end() || none < *found ? none : *found;
   }
 
-  /// The transfers of `total` that are still kept, by their number from 1.
-  [[nodiscard]] std::map<std::uint64_t, const past_call*> kept_of(
-      const transfer_total& total) const {
-    std::map<std::uint64_t, const past_call*> kept;
+  [[nodiscard]] call_series series_of_collectives() const {
+    call_series::kept_calls kept;
+    for (const past_call& past : calls) {
+      if (!is_point_to_point(past.what.kind)) kept.emplace(past.number, &past);
+    }
+    return {collectives, std::move(kept)};
+  }
+
+  [[nodiscard]] call_series series_of(const transfer_total& total) const {
+    call_series::kept_calls kept;
     const operation kind = total.is_send ? operation::send : operation::recv;
     for (const past_call& past : calls) {
-      if (kept.size() == total.count) break;
-      if (past.what.kind == kind && past.what.peer == total.peer && !past.is_captured)
-        kept.emplace(total.count - kept.size(), &past);
+      if (past.what.kind == kind && past.what.peer == total.peer && past.place_in_pair != 0)
+        kept.emplace(past.place_in_pair, &past);
     }
-    return kept;
+    return {total.marks, std::move(kept)};
+  }
+
+  /// A copy with at most `most` of its calls.
+  [[nodiscard]] report with_calls(std::size_t most) const {
+    report copy = *this;
+    copy.calls.resize(std::min(most, calls.size()));
+    return copy;
+  }
+
+  /// Who the rank is, and what its history has, with at most `most` of its last calls.
+  static report of(const communicator_state& state, std::size_t most) {
+    report told;
+    told.name = state.settings.name;
+    told.rank = state.rank;
+    told.members = to_runs(state.global_ranks);
+    told.read(state.history, state.size, most);
+    return told;
+  }
+
+  /// Fills in what `history` has, with at most `most` of its last calls.
+  void read(const call_history& history, int ranks, std::size_t most) {
+    const auto trails_of = [](const call_checksums& sums) {
+      return series_trails{sums.calls.milestones(), sums.views.milestones()};
+    };
+    const std::uint64_t captures = history.captures_ended();
+    collectives = trails_of(history.of_collectives());
+    balances = history.balances().milestones();
+    for (int peer = 0; peer < ranks; ++peer) {
+      for (const bool is_send : {false, true}) {
+        const call_checksums& made = history.transfers_with(peer, is_send);
+        if (made.calls.count() == 0) continue;
+        series_trails& marks =
+            transfers.emplace_back(transfer_total{peer, is_send, trails_of(made)}).marks;
+        // A rank with many peers gives only the ends for most, to keep the store's load down.
+        if (transfers.size() > 64) marks.calls.resize(1);
+      }
+    }
+    calls = history.last(most);
+    is_tentative = history.captures_begun() != captures;
+  }
+
+  /// Adds the call that waits in checked mode.
+  void add_tentative(const past_call& next) {
+    is_tentative = true;
+    calls.insert(calls.begin(), next);
+    trail* marks = &collectives.calls;
+    if (is_point_to_point(next.what.kind)) {
+      const transfer_total none{next.what.peer, next.what.kind == operation::send};
+      auto total = std::lower_bound(transfers.begin(), transfers.end(), none);
+      if (total == transfers.end() || none < *total) total = transfers.insert(total, none);
+      marks = &total->marks.calls;
+    }
+    marks->insert(marks->begin(), end_of(*marks).after(checksum_term(next.what)));
   }
 
   static void fields(auto& self, auto visit) {
-    visit(self.key, self.name, self.rank, self.members, self.calls, self.transfers, self.still_ms,
-          self.limit_ms, self.may_be_waiting, self.is_overdue, self.stuck_in, self.giving_up,
-          self.is_batch_open, self.is_closed, self.is_exiting, self.has_given_up,
-          self.has_had_error, self.failure, self.is_reported);
+    visit(self.key, self.name, self.rank, self.members, self.calls, self.collectives, self.balances,
+          self.transfers, self.is_tentative, self.has_come_to_rest, self.still_ms, self.limit_ms,
+          self.may_be_waiting, self.is_overdue, self.stuck_in, self.giving_up, self.is_batch_open,
+          self.is_closed, self.is_complete, self.is_exiting, self.has_given_up, self.has_had_error,
+          self.was_aborted, self.failure, self.is_reported);
   }
 };
 
-/// What one process says of all its communicators in a job, the ones that it closed lately too.
+/// What one process says of all its communicators in a job, and of those that it has closed and
+/// others have not.
 using process_status = std::list<report>;
 
 /// What the leader of an inquiry concluded.
 struct finding {
-  std::string text;                     // empty unless some rank is stuck or is giving up
-  std::vector<std::string> explained;   // the keys of the communicators that it is about
-  std::vector<std::string> uneven;      // those whose ranks differ, but not for long enough
-  std::vector<std::string> mismatched;  // those with a transfer that checked mode has refused
-  bool is_hang = false;                 // and not only the account of an error
-  bool is_new = false;                  // it has not been printed before
-  bool is_certain = false;  // it rests on more than a rank's silence, which may be a pause
-  int leader = 0;           // a global rank
+  std::string text;  // empty unless ranks disagree, or some rank is stuck or is giving up
+  std::vector<std::string> explained;    // the keys of the communicators that it is about
+  std::vector<std::string> uneven;       // those whose ranks differ, but not for long enough
+  std::vector<std::string> mismatched;   // those with a transfer that checked mode has refused
+  std::vector<std::string> disagreed;    // those whose ranks have now been found to disagree
+  std::vector<std::string> half_closed;  // those that some ranks have closed, and others not
+  bool is_being_thrown = false;  // a rank of those that disagree is giving up, and so will say why
+  bool has_no_taker = false;     // all ranks of one of them have closed it
+  bool is_hang = false;          // and not only the account of an error
+  bool is_new = false;           // it has not been printed before
+  bool is_certain = false;       // it rests on more than a rank's silence, which may be a pause
+  int leader = 0;                // a global rank
 
   static void fields(auto& self, auto visit) {
-    visit(self.text, self.explained, self.uneven, self.mismatched, self.is_hang, self.is_new,
-          self.is_certain, self.leader);
+    visit(self.text, self.explained, self.uneven, self.mismatched, self.disagreed, self.half_closed,
+          self.is_being_thrown, self.has_no_taker, self.is_hang, self.is_new, self.is_certain,
+          self.leader);
   }
 };
 

@@ -69,8 +69,9 @@ class watchdog_link final : public watch_link {
   watchdog_link& operator=(const watchdog_link&) = delete;
 
   ~watchdog_link() override {
-    if (state_.failed() || std::uncaught_exceptions() > 0) process_.note_failure();
-    process_.remove(monitor_);
+    const bool is_complete = !state_.failed() && std::uncaught_exceptions() == 0;
+    if (!is_complete) process_.note_failure();
+    process_.remove(monitor_, is_complete);
   }
 
   std::string explain(reason why) override {

@@ -38,6 +38,7 @@ void link_to_job(communicator_state& state, const std::shared_ptr<store>& shared
   const job_place place{key, state.rank / ranks_per_process, state.size / ranks_per_process,
                         ranks_per_process};
   const auto process = std::make_shared<process_monitor>(state.settings, place.processes);
+  process->compare_calls();
   const auto peers = std::make_shared<listener>(shared, place, process, state.settings.timeout);
   start_watchdog(state, key + "/world", process,
                  [peers](const auto& is_needed) { peers->ask(is_needed); });

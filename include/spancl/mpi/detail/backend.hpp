@@ -81,25 +81,27 @@ class mpi_backend {
     return collect_or_compose<host::all_gather_v>(kind, c, in, outs, c.count);
   }
 
-  status launch(tag<operation::gather_v> kind, const call& c, input in, packed_output outs) const {
-    return collect_or_compose<host::gather_v>(kind, c, in, outs, c.count);
+  status launch(tag<operation::gather_v>, const call& c, input in, packed_output outs) const {
+    if (must_compose_for_root(c)) return composition<operation::gather_v>::run(*this, c, in, outs);
+    return collect<host::gather_v>(c, in, outs);
   }
 
-  status launch(tag<operation::scatter_v> kind, const call& c, packed_input ins, output out) const {
-    return collect_or_compose<host::scatter_v>(kind, c, ins, out, c.count);
+  status launch(tag<operation::scatter_v>, const call& c, packed_input ins, output out) const {
+    if (must_compose_for_root(c)) return composition<operation::scatter_v>::run(*this, c, ins, out);
+    return collect<host::scatter_v>(c, ins, out);
   }
 
   status launch(tag<operation::all_to_all_v>, const call& c, packed_input ins,
                 packed_output outs) const {
-    const std::size_t larger = std::max(ins.offset(state_.size), outs.offset(state_.size));
-    if (!is_sent_separately(state_, larger * c.type.size)) {
-      return collect<host::all_to_all_v>(c, ins, outs);
-    }
-    return launch_long_exchange(c, ins, outs);
+    return attempt(c, [&] {
+      start_all_to_all_v(state_, c, ins, outs);
+      finish_transfers(c);
+    });
   }
 
-  status launch(tag<operation::barrier>, const call& c, input /*in*/, output /*out*/) const {
-    return attempt(c, [&] { state_.barrier(c); });
+  /// The ranks have met in `run_and_wait`.
+  status launch(tag<operation::barrier>, const call& /*c*/, input /*in*/, output /*out*/) const {
+    return 0;
   }
 
   status launch(tag<operation::send>, const call& c, input in, output /*out*/) const {
@@ -149,6 +151,8 @@ class mpi_backend {
   }
 
   void run_and_wait(staged_launch<mpi_backend> work, const call& c, input in, output out) const {
+    attempt(c,
+            [&] { state_.window.is_open() ? shared_steps(state_, c).meet() : state_.barrier(c); });
     complete(work(*this, c, in, out));
   }
 
@@ -177,21 +181,14 @@ class mpi_backend {
     return total == 0 || total * c.type.size > state_.piece_limit;
   }
 
+  /// An idle rank need not know the element type, so all assume a large one.
+  [[nodiscard]] bool must_compose_for_root(const call& c) const {
+    return c.count == 0 || c.count > state_.piece_limit / std::max<std::size_t>(c.type.size, 256);
+  }
+
   template <class Byte>
   static even_blocks<Byte> cut(const call& c, block<Byte> whole, std::size_t each) {
     return {whole.data, each, c.type.size};
-  }
-
-  [[gnu::noinline]] status launch_long_exchange(const call& c, packed_input ins,
-                                                packed_output outs) const {
-    const auto if_separate = [&]<class Byte>(block<Byte> one) {
-      return is_sent_separately(state_, bytes_of(c, one)) ? one : block<Byte>{};
-    };
-    begin_group();
-    static_cast<void>(launch_for_each_rank(*this, c, [&](call& part, int peer) {
-      return exchange_with(*this, part, peer, if_separate(ins[peer]), if_separate(outs[peer]));
-    }));
-    return end_group(c, collect<all_to_all_v_in_part>(c, ins, outs));
   }
 
   /// Any exception fails the communicator, since the other ranks may be half way through the call.

@@ -6,7 +6,7 @@
 
 #include <spancl/detail/state/communicator_state.hpp>
 
-#include <span>
+#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -25,9 +25,12 @@ SPANCL_DETAIL_ENTRY void check_collectives(communicator_state& state, summary_ca
 SPANCL_DETAIL_ENTRY std::string compare_ends(const communicator_state& state, const past_call& own,
                                              std::string_view other);
 
-/// How the ranks' summaries differ. One that is not known is null.
-SPANCL_DETAIL_ENTRY std::string compare_summaries(const communicator_state& state,
-                                                  std::span<const call_summary* const> by_rank);
+/// This rank's checksums, and at most `most` of its last calls.
+SPANCL_DETAIL_ENTRY std::string encode_report(const communicator_state& state, std::size_t most);
+
+/// How the calls differ in `all` ranks' reports, which are padded to one length; or nothing. With
+/// `are_level`, no rank may have made more calls than another.
+SPANCL_DETAIL_ENTRY std::string compare_reports(std::string_view all, bool are_level);
 
 }  // namespace SPANCL_NAMESPACE::detail::host
 

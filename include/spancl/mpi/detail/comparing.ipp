@@ -3,6 +3,7 @@
 #include <spancl/detail/batch/open_batch.hpp>
 #include <spancl/detail/compare/collectives.hpp>
 #include <spancl/detail/state/checked_mode.hpp>
+#include <spancl/detail/watchdog/progress.hpp>
 #include <spancl/mpi/detail/comparing.hpp>
 
 #include <algorithm>
@@ -22,7 +23,7 @@ class gathering_checker final : public call_checker {
 
   void note_call(const call& c, const operand& in, const operand& out) override {
     if (!is_point_to_point(c.kind))
-      note(c, checked_call::of(state_.history.upcoming(c), state_.rank, state_.size, in, out));
+      note(c, checked_call::of(state_.history.upcoming(c), state_.size, in, out));
   }
 
   void note_refusal(const call& c, std::string_view cause) override {
@@ -92,16 +93,22 @@ std::string compare_ends(const communicator_state& state, const past_call& own,
   return compare_calls(own, decode<past_call>(other), state.group());
 }
 
-std::string compare_summaries(const communicator_state& state,
-                              std::span<const call_summary* const> by_rank) {
-  std::vector<past_call> calls(by_rank.size());
-  std::vector<rank_call> versions;
-  for (std::size_t rank = 0; rank < by_rank.size(); ++rank) {
-    const bool is_known = by_rank[rank] != nullptr;
-    if (is_known) calls[rank].what = *by_rank[rank];
-    versions.push_back({static_cast<int>(rank), is_known ? &calls[rank] : nullptr});
+std::string encode_report(const communicator_state& state, std::size_t most) {
+  return encode(report::of(state, most));
+}
+
+std::string compare_reports(std::string_view all, bool are_level) {
+  std::vector<report> reports(from_runs(decode<report>(all).members).size());
+  const std::size_t each = all.size() / reports.size();
+  for (report& told : reports) {
+    told = decode<report>(all.substr(0, each));
+    told.is_complete = are_level;
+    all.remove_prefix(each);
   }
-  return compare_calls(versions, state.group());
+  group_progress group(reports.front());
+  for (const report& told : reports) group.add(told);
+  group.compare([](int /*global_rank*/) { return false; });
+  return group.mismatch();
 }
 
 }  // namespace SPANCL_NAMESPACE::detail::host

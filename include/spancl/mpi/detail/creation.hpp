@@ -11,7 +11,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -103,24 +102,33 @@ inline void create_among_members(const host_state& parent, const group_plan& pla
   require_success(parent, plan.origin, code, "MPI_Comm_create_group");
 }
 
-/// Two steps are needed anyway: a late rank passes the first even if the others have given up.
 inline std::string_view gather_summaries(communicator_state& base, const call& c,
                                          std::string_view own) {
   auto& state = static_cast<host_state&>(base);
-  auto longest = static_cast<int>(own.size());
-  void* agreed = std::memcpy(state.scratch.reserve(sizeof longest), &longest, sizeof longest);
-  if (!state.finishes(c, "MPI_Iallreduce", MPI_Iallreduce, MPI_IN_PLACE, agreed, 1, MPI_INT,
-                      MPI_MAX)) {
-    return {};
+  return gather_texts(state.handle, state.scratch, own,
+                      [&](auto... arguments) { return state.finishes(c, arguments...); });
+}
+
+/// A duplicate keeps the library's messages and error handler apart from the caller's.
+inline MPI_Comm duplicate(MPI_Comm comm, host_state& state, const call& c) {
+  auto made = std::make_unique<MPI_Comm>(MPI_COMM_NULL);
+  MPI_Request request = MPI_REQUEST_NULL;
+  int code = MPI_Comm_idup(comm, made.get(), &request);
+  if (code == MPI_SUCCESS) code = finish_request(request, state.settings.timeout);
+  if (code == timed_out) {
+    leak(std::move(made));  // MPI may still write there
+    throw timeout_error(state.message(c, concat("timed out after ", state.settings.timeout,
+                                                "; every rank of the MPI communicator must call ",
+                                                name_of(c.kind), ", and some never did")));
   }
-  std::memcpy(&longest, agreed, sizeof longest);
-  const std::size_t bytes = static_cast<std::size_t>(longest) * state.global_ranks.size();
-  char* all = reinterpret_cast<char*>(state.scratch.reserve(bytes));
-  std::fill_n(all, bytes, '\0');
-  own.copy(all + (std::ptrdiff_t{longest} * state.rank), own.size());
-  const bool has_come = state.finishes(c, "MPI_Iallgather", MPI_Iallgather, MPI_IN_PLACE, longest,
-                                       MPI_BYTE, all, longest, MPI_BYTE);
-  return {all, has_come ? bytes : 0};
+  require_success(state, c, code, "MPI_Comm_idup");
+  MPI_Comm_set_errhandler(*made, MPI_ERRORS_RETURN);
+  return *made;
+}
+
+inline void begin_comparing(host_state& state, const call& c) {
+  if (state.size == 1) return;
+  state.audit.open(duplicate(state.handle, state, c), [&state] { state.window.announce_close(); });
 }
 
 inline std::shared_ptr<host_state> make_state(membership members, options effective,
@@ -153,6 +161,7 @@ inline std::shared_ptr<host_state> create_child(host_state& parent, group_plan p
     create_among_members(parent, plan, *child);
   }
   MPI_Comm_set_errhandler(child->handle, MPI_ERRORS_RETURN);
+  begin_comparing(*child, plan.origin);
   watch_without_store(*child, &parent);
   return child;
 }
@@ -161,24 +170,6 @@ inline membership membership_of(MPI_Comm comm, const call& c) {
   const auto [rank, size] = with_context(concat(name_of(c.kind), " at ", c.where, ": "),
                                          [&] { return rank_and_size(comm); });
   return membership::whole_job(rank, size);
-}
-
-/// A duplicate keeps the library's messages and error handler apart from the caller's.
-inline void duplicate(MPI_Comm comm, host_state& state, const call& c) {
-  auto made = std::make_unique<MPI_Comm>(MPI_COMM_NULL);
-  MPI_Request request = MPI_REQUEST_NULL;
-  int code = MPI_Comm_idup(comm, made.get(), &request);
-  if (code == MPI_SUCCESS) code = finish_request(request, state.settings.timeout);
-  if (code == timed_out) {
-    leak(std::move(made));  // MPI may still write there
-    throw timeout_error(state.message(
-        c, concat("timed out after ", state.settings.timeout,
-                  "; every rank of the MPI communicator must call borrow, and some never did")));
-  }
-  require_success(state, c, code, "MPI_Comm_idup");
-  state.handle = *made;
-  state.borrowed = comm;
-  MPI_Comm_set_errhandler(state.handle, MPI_ERRORS_RETURN);
 }
 
 /// Rank 0's random token, which keeps this communicator apart from all others in a store.
@@ -193,12 +184,14 @@ inline std::string share_token(host_state& state, const call& c) {
 inline std::shared_ptr<host_state> create_borrowed(MPI_Comm comm, options given,
                                                    std::shared_ptr<store> shared, const call& c) {
   auto state = make_state(membership_of(comm, c), effective_options(std::move(given)));
-  duplicate(comm, *state, c);
+  state->handle = duplicate(comm, *state, c);
+  state->borrowed = comm;
   compare_job_terms(*state, c, shared != nullptr, [&](std::string_view own) {
     const std::string_view all = gather_summaries(*state, c, own);
     if (all.empty()) state->time_out(c);
     return all;
   });
+  begin_comparing(*state, c);
   if (shared) meet_as_job(*state, shared, "mpi/" + share_token(*state, c), c);
   watch_without_store(*state, nullptr);
   return state;

@@ -1,7 +1,7 @@
 #pragma once
 
-// The collectives that only move data, as bytes. Apart from `broadcast` and
-// `all_to_all_v_in_part`, each needs its larger buffer to be within the piece limit.
+// The collectives that only move data, as bytes. Apart from `broadcast`, each needs its larger
+// buffer to be within the piece limit.
 //
 // Where MPI_IN_PLACE must be given by all ranks or none, the choice never depends on this rank's
 // pointers alone.
@@ -36,18 +36,12 @@ struct placement {
   int* offsets;
 };
 
-/// The state has room for two placements, `side` 0 and 1.
-inline placement placement_in(host_state& state, int side) {
-  int* first = state.counts.data() + (std::ptrdiff_t{2} * side * state.size);
-  return {first, first + state.size};
-}
-
 /// `unit` is the number of MPI's elements in one of ours.
 template <class Byte>
 [[SPANCL_DETAIL_INLINE]] inline placement place_all(host_state& state,
                                                     const packed_blocks<Byte>& blocks,
-                                                    std::size_t unit, int side = 0) {
-  const placement placed = placement_in(state, side);
+                                                    std::size_t unit) {
+  const placement placed{state.counts.data(), state.counts.data() + state.size};
   const std::size_t factor = blocks.width * unit;
   int start = 0;
   for (int rank = 0, size = state.size; rank < size; ++rank) {
@@ -157,67 +151,6 @@ inline void all_to_all(host_state& state, const call& c, input in, output out) {
              out.data, each, MPI_BYTE);
 }
 
-inline void exchange(host_state& state, const call& c, const std::byte* in, placement from,
-                     std::byte* out, placement to) {
-  state.check(c,
-              MPI_Alltoallv(in, from.counts, from.offsets, MPI_BYTE, out, to.counts, to.offsets,
-                            MPI_BYTE, state.handle),
-              "MPI_Alltoallv");
-}
-
-/// For buffers so short that no block travels alone.
-inline void all_to_all_v(host_state& state, const call& c, packed_input ins, packed_output outs) {
-  exchange(state, c, ins.data, place_all(state, ins, c.type.size, 0), outs.data,
-           place_all(state, outs, c.type.size, 1));
-}
-
-/// In an `all_to_all_v` no rank knows the others' totals, so each pair decides for itself: a block
-/// that could take a total past the limit stays out of MPI_Alltoallv.
-inline bool is_sent_separately(const host_state& state, std::size_t bytes) {
-  return bytes * static_cast<std::size_t>(state.size) > state.piece_limit;
-}
-
-/// One side of an MPI_Alltoallv. If the buffer is too long for MPI's displacements, the blocks that
-/// do not travel alone are placed end to end, for a copy of them that has `packed_bytes`.
-struct exchange_side : placement {
-  template <class Byte>
-  exchange_side(host_state& state, int side, packed_blocks<Byte> blocks)
-      : placement(placement_in(state, side)),
-        is_packed(blocks.offset(state.size) * blocks.element_size > state.piece_limit) {
-    for (int rank = 0; rank < state.size; ++rank) {
-      std::size_t bytes = blocks.count(rank) * blocks.element_size;
-      if (is_sent_separately(state, bytes)) bytes = 0;
-      counts[rank] = static_cast<int>(bytes);
-      offsets[rank] =
-          static_cast<int>(is_packed ? packed_bytes : blocks.offset(rank) * blocks.element_size);
-      if (is_packed) packed_bytes += bytes;
-    }
-  }
-
-  bool is_packed;
-  std::size_t packed_bytes = 0;
-};
-
-/// Moves the blocks that do not travel alone. To MPI it is the same call as `all_to_all_v`.
-inline void all_to_all_v_in_part(host_state& state, const call& c, packed_input ins,
-                                 packed_output outs) {
-  const exchange_side from(state, 0, ins);
-  const exchange_side to(state, 1, outs);
-  // One byte more keeps the two addresses apart and not null, which MPI may check.
-  std::byte* sent = state.scratch.reserve(from.packed_bytes + to.packed_bytes + 1);
-  std::byte* received = sent + from.packed_bytes + 1;
-  for (int rank = 0; from.is_packed && rank < state.size; ++rank) {
-    copy_bytes(ins[rank].data, sent + from.offsets[rank],
-               static_cast<std::size_t>(from.counts[rank]));
-  }
-  exchange(state, c, from.is_packed ? sent : ins.data, from, to.is_packed ? received : outs.data,
-           to);
-  for (int rank = 0; to.is_packed && rank < state.size; ++rank) {
-    copy_bytes(received + to.offsets[rank], outs[rank].data,
-               static_cast<std::size_t>(to.counts[rank]));
-  }
-}
-
 /// Starts to send an `input`, or to receive an `output`. The last piece is never full, so that ends
 /// with different sizes always notice.
 template <class Byte>
@@ -231,6 +164,21 @@ void start_transfer(host_state& state, const call& c, block<Byte> message) {
     state.check(c, state.transfers.start(message.data + at, bytes, c.peer, tag, state.handle),
                 std::is_const_v<Byte> ? "MPI_Isend" : "MPI_Irecv");
   }
+}
+
+/// Starts the transfers of an `all_to_all_v`. MPI's own stops half way on a rank that is sent too
+/// much, and leaves the others waiting with no deadline.
+inline void start_all_to_all_v(host_state& state, const call& c, packed_input ins,
+                               packed_output outs) {
+  call part = c;
+  // Each rank begins with another, so that they do not all send to the same one.
+  for (int distance = 1; distance < state.size; ++distance) {
+    part.peer = (state.rank + state.size - distance) % state.size;
+    if (outs.count(part.peer) != 0) start_transfer(state, part, outs[part.peer]);
+    part.peer = (state.rank + distance) % state.size;
+    if (ins.count(part.peer) != 0) start_transfer(state, part, ins[part.peer]);
+  }
+  copy_bytes(ins[state.rank].data, outs[state.rank].data, bytes_of(c, ins[state.rank]));
 }
 
 }  // namespace SPANCL_NAMESPACE::detail::host

@@ -23,8 +23,7 @@ inline std::size_t longest_piece(const host_state& state, const mpi_reduction& h
 
 inline void all_reduce(host_state& state, const call& c, input in, output out) {
   const std::size_t total = bytes_of(c, in);
-  if (shares_memory(state, c))
-    return shared_reduction(state, c, total, total).reduce(in.data, out.data);
+  if (shares_memory(state, c)) return shared_reduction(state, c, total).reduce(in.data, out.data);
   const mpi_reduction how(c, state.size);
   for_each_piece(total, longest_piece(state, how), [&](std::size_t at, std::size_t bytes) {
     std::byte* sent = how.widens() ? state.scratch.reserve(bytes * how.growth()) : out.data + at;
@@ -40,7 +39,7 @@ inline void reduce(host_state& state, const call& c, input in, output out) {
   const std::size_t total = bytes_of(c, in);
   const bool is_root = state.rank == c.root;
   if (accumulates_in_float(c) && shares_memory(state, c)) {
-    return shared_reduction(state, c, total, total).reduce(in.data, is_root ? out.data : nullptr);
+    return shared_reduction(state, c, total).reduce(in.data, is_root ? out.data : nullptr);
   }
   const mpi_reduction how(c, state.size);
   for_each_piece(total, longest_piece(state, how), [&](std::size_t at, std::size_t bytes) {
@@ -67,8 +66,7 @@ void reduce_scatter(host_state& state, const call& c, const Blocks& ins, std::si
                     output out) {
   const std::size_t total = count * c.type.size;
   if (shares_memory(state, c)) {
-    return shared_reduction(state, c, total, fingerprint(ins, state.size))
-        .reduce_scatter(ins, out.data);
+    return shared_reduction(state, c, total).reduce_scatter(ins, out.data);
   }
   const mpi_reduction how(c, state.size);
   const std::byte* from = ins.data;

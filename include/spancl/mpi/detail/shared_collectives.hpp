@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
 
 namespace SPANCL_NAMESPACE::detail::host {
 
@@ -22,7 +21,7 @@ void shared_all_gather(host_state& state, const call& c, input in, const Blocks&
   for (int rank = 0; rank < state.size; ++rank) longest = std::max(longest, size_of(rank));
   const std::size_t rounds = divide_up(longest, slot::capacity);
   const auto copy_out = bytes < shortest_streamed ? copy_bytes : stream_bytes;
-  shared_steps steps(state, c, fingerprint(outs, state.size));
+  shared_steps steps(state, c);
   for (std::size_t round = 0; round < rounds; ++round) {
     const chunk own = chunk_of(size_of(state.rank), rounds, round);
     const chunk next = chunk_of(size_of((state.rank + 1) % state.size), rounds, round);
@@ -43,8 +42,8 @@ void shared_all_gather(host_state& state, const call& c, input in, const Blocks&
 /// Every total is added up in rank order, so all ranks get the same bits.
 class shared_reduction {
  public:
-  shared_reduction(host_state& state, const call& c, std::size_t bytes, std::uint64_t blocks)
-      : state_(state), how_(c, state.size), steps_(state, c, blocks, how_.factor()), bytes_(bytes) {
+  shared_reduction(host_state& state, const call& c, std::size_t bytes)
+      : state_(state), how_(c, state.size), steps_(state, c, how_.factor()), bytes_(bytes) {
     state.terms.resize(ranks());
   }
 

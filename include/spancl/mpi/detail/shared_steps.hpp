@@ -6,29 +6,17 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <thread>
-#include <vector>
 
 namespace SPANCL_NAMESPACE::detail::host {
 
-/// True, on all ranks or none, if `c` can go through the window. The first call that could use the
-/// window makes it, so that other communicators do not pay for it.
+/// True, on all ranks or none, if `c` can go through the window. The first call on the user's
+/// buffers that could use the window makes it, so that other communicators do not pay for it.
 inline bool shares_memory(host_state& state, const call& c) {
-  if (has_deadline(c)) return false;
-  if (state.window.is_untried()) [[unlikely]]
+  if (state.window.is_untried() && !has_deadline(c)) [[unlikely]]
     state.open_window(c);
   return state.window.is_open();
-}
-
-/// A hash of the blocks' sizes.
-template <class Blocks>
-std::uint64_t fingerprint(const Blocks& blocks, int ranks) {
-  constexpr std::uint64_t prime = 0x100000001b3;
-  std::uint64_t hash = 1;
-  for (int rank = 0; rank < ranks; ++rank) {
-    hash = (hash * prime) + (blocks[rank].count * blocks.element_size);
-  }
-  return hash;
 }
 
 constexpr std::size_t divide_up(std::size_t dividend, std::size_t divisor) {
@@ -56,17 +44,14 @@ constexpr chunk chunk_of(std::size_t bytes, std::size_t count, std::size_t index
 /// for the others, and then reads theirs until it publishes again.
 class shared_steps {
  public:
-  /// `blocks` is the `fingerprint` of the blocks that these steps move, or the size of the only
-  /// one.
-  shared_steps(host_state& state, const call& c, std::uint64_t blocks, std::uint64_t factor = 0)
+  shared_steps(host_state& state, const call& c, std::uint64_t factor = 0)
       : state_(state),
         window_(state.window.get()),
         call_(c),
-        what_(call_summary::of(c)),
-        factor_(factor) {
-    // Only these have a layout that the summary does not settle.
-    if (is_any(c.kind, operation::all_gather_v, operation::reduce_scatter_v)) what_.shape = blocks;
-  }
+        terms_{checksum_term(call_summary::of(c)),
+               state.in_batch.is_member() ? 0 : state.history.of_collectives().calls.end().checksum,
+               c.view},
+        factor_(factor) {}
 
   /// The `slot::capacity` bytes that this rank may fill for the next step.
   [[nodiscard]] std::byte* next_slot() const { return data_of(state_.rank, window_.step() + 1); }
@@ -89,16 +74,33 @@ class shared_steps {
   void publish_and_wait() {
     window_.advance();
     slot& own = window_.slot_of(state_.rank);
-    own.what = what_;
+    own.terms = terms_;
     own.factor = factor_;
     own.step.store(window_.step(), std::memory_order_release);
+    step_terms fullest = terms_;
+    bool all_agree = true;
     for (int rank = 0; rank < state_.size; ++rank) {
       if (rank == state_.rank) continue;
       const slot& theirs = window_.slot_of(rank);
       wait_for(rank, theirs);
-      if (!agree(theirs.what, what_)) [[unlikely]]
-        disagree();
+      all_agree = fullest.take_in(theirs.terms) && all_agree;
     }
+    // Every rank has seen the same slots, so all of them throw.
+    if (!all_agree) [[unlikely]]
+      state_.audit.explain_step(call_);
+  }
+
+  /// One step that is a barrier, and compares all calls so far.
+  void meet() {
+    digest sum = state_.audit.own_digest();
+    std::memcpy(next_slot(), &sum, sizeof sum);
+    publish_and_wait();
+    for (int rank = 0; rank < state_.size; ++rank) {
+      digest theirs;
+      if (rank != state_.rank) std::memcpy(&theirs, data_of(rank), sizeof theirs);
+      sum += theirs;
+    }
+    state_.audit.judge(call_, sum);
   }
 
  private:
@@ -139,33 +141,19 @@ class shared_steps {
         },
         spinning_for(busy_time));
     if (has_reached(theirs)) return;
-    // A rank that has seen a disagreement has left, and `rank` may be merely late.
-    for (int other = 0; other < state_.size; ++other) {
-      const slot& seen = window_.slot_of(other);
-      if (has_reached(seen) && !agree(seen.what, what_)) disagree();
-    }
     if (!is_in_time) state_.time_out(call_, concat(" waiting for rank ", rank));
+    // A rank that closes in good order waits there to compare its calls.
+    if (!window_.is_abandoned() && !state_.failed()) state_.barrier(call_);
     state_.fail_with(call_,
                      concat("rank ", rank, " has not come, and some rank has failed or has ",
                             "closed the communicator"),
                      0);
   }
 
-  // Every rank sees some slot that differs from its own, so all of them throw.
-  [[noreturn, gnu::cold]] void disagree() {
-    std::vector<const call_summary*> seen(static_cast<std::size_t>(state_.size));
-    for (std::size_t rank = 0; rank < seen.size(); ++rank) {
-      const slot& theirs = window_.slot_of(static_cast<int>(rank));
-      if (has_reached(theirs)) seen[rank] = &theirs.what;
-    }
-    state_.health.fail(state_.message(call_, compare_summaries(state_, seen)));
-    throw mismatch_error(state_.health.cause());
-  }
-
   host_state& state_;
   shared_window& window_;
   const call& call_;
-  call_summary what_;
+  step_terms terms_;
   std::uint64_t factor_;
 };
 

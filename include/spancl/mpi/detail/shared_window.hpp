@@ -1,7 +1,8 @@
 #pragma once
 
-#include <spancl/detail/compare/summary.hpp>
+#include <spancl/core/detail/view_shape.hpp>
 #include <spancl/mpi/detail/copying.hpp>
+#include <spancl/mpi/detail/last_rounds.hpp>
 #include <spancl/mpi/detail/runtime.hpp>
 
 #include <mpi.h>
@@ -19,12 +20,27 @@
 
 namespace SPANCL_NAMESPACE::detail::host {
 
+/// What the ranks compare in every step.
+struct step_terms {
+  std::uint64_t call = 0;     // its `checksum_term`
+  std::uint64_t history = 0;  // of all calls so far; 0 in a batch, whose history is ahead
+  view_shape view = view_shape::flat;
+
+  /// Fills in what is missing here from `other`, and says whether the rest agrees.
+  bool take_in(const step_terms& other) {
+    if (history == 0) history = other.history;
+    if (view == view_shape::flat) view = other.view;
+    return call == other.call && (other.history == 0 || history == other.history) &&
+           shapes_fit(view, other.view);
+  }
+};
+
 /// One chunk that a rank publishes to the others.
 struct slot {
   static constexpr std::size_t capacity = std::size_t{64} << 10U;
 
   alignas(128) std::atomic<std::uint64_t> step{0};  // the last one that filled this slot
-  call_summary what;
+  step_terms terms;
   std::uint64_t factor = 0;  // this rank's, in a scaled sum
   alignas(128) std::array<std::byte, capacity> data;
 };
@@ -39,7 +55,8 @@ static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
 class shared_window {
  public:
   /// Collective. Gives null on all ranks if they do not share a machine, or MPI has no window.
-  static std::shared_ptr<shared_window> open(MPI_Comm comm, int rank, int size) {
+  static std::shared_ptr<shared_window> open(MPI_Comm comm, int rank, int size,
+                                             last_rounds::ticket round) {
     if (size > most_ranks || !is_one_machine(comm, size)) return nullptr;
     auto window = std::make_shared<shared_window>();
     int is_ready = window->allocate(comm, rank, size) ? 1 : 0;
@@ -51,6 +68,7 @@ class shared_window {
     std::atomic_thread_fence(std::memory_order_seq_cst);
     MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, &release, &window->key_, nullptr);
     MPI_Comm_set_attr(MPI_COMM_SELF, window->key_, window.get());
+    window->round_ = round;
     window->self_ = window;
     return window;
   }
@@ -69,7 +87,16 @@ class shared_window {
   [[nodiscard]] slot& slot_of(int rank) const { return slot_of(rank, step_); }
 
   /// True once some rank has closed its communicator or failed, and so will publish no more steps.
-  [[nodiscard]] bool has_lost_a_rank() const { return departures().load() != 0; }
+  [[nodiscard]] bool has_lost_a_rank() const {
+    return departures().load() != 0 || segments_.front()->is_closing;
+  }
+
+  [[nodiscard]] bool is_abandoned() const { return departures().load() >= abandoned; }
+
+  /// Tells the others that this rank will publish no more steps.
+  void announce_close() noexcept {
+    if (is_open()) segments_.front()->is_closing = true;
+  }
 
   /// Leaves without waiting, and tells the others not to wait.
   void abandon() noexcept {
@@ -91,7 +118,8 @@ class shared_window {
         spinning_for({}));
     while (seen < all && !departures().compare_exchange_weak(seen, seen | abandoned)) {
     }
-    if (seen == all) MPI_Comm_delete_attr(MPI_COMM_SELF, key_);
+    is_freed_early_ = seen == all;
+    if (is_freed_early_) MPI_Comm_delete_attr(MPI_COMM_SELF, key_);
     return is_decided || seen >= all;
   }
 
@@ -101,7 +129,8 @@ class shared_window {
   static constexpr std::uint64_t abandoned = std::uint64_t{1} << 32U;
 
   struct segment {
-    std::atomic<std::uint64_t> departures{0};  // only rank 0's is used
+    std::atomic<std::uint64_t> departures{0};  // of these two, only rank 0's are used
+    std::atomic<bool> is_closing{false};
     std::array<slot, 2> slots;
   };
 
@@ -145,6 +174,8 @@ class shared_window {
 
   static int release(MPI_Comm /*self*/, int key, void* attribute, void* /*extra*/) {
     const auto window = std::move(static_cast<shared_window*>(attribute)->self_);
+    // Freeing waits for ranks that may be waiting for this one's last rounds.
+    if (!window->is_freed_early_) last_rounds::of_process().finish(window->round_);
     if (!window->has_left_.exchange(true)) ++window->departures();
     MPI_Win_free(&window->handle_);
     window->handle_ = MPI_WIN_NULL;
@@ -161,6 +192,8 @@ class shared_window {
   std::vector<segment*> segments_;
   std::uint64_t step_ = 0;
   std::atomic<bool> has_left_ = false;
+  last_rounds::ticket round_ = 0;
+  bool is_freed_early_ = false;          // and not by MPI_Finalize
   std::shared_ptr<shared_window> self_;  // the attribute's share
 };
 
@@ -171,11 +204,17 @@ class lazy_window {
   [[nodiscard]] bool is_open() const { return made_ && made_->is_open(); }
   [[nodiscard]] shared_window& get() const { return *made_; }
 
+  [[nodiscard]] bool is_abandoned() const { return is_open() && made_->is_abandoned(); }
+
+  void announce_close() const noexcept {
+    if (made_) made_->announce_close();
+  }
+
   void do_without() { open_ = nullptr; }
 
   /// Collective.
-  void open(MPI_Comm comm, int rank, int size) {
-    auto made = std::exchange(open_, nullptr)(comm, rank, size);
+  void open(MPI_Comm comm, int rank, int size, last_rounds::ticket round) {
+    auto made = std::exchange(open_, nullptr)(comm, rank, size, round);
     const std::lock_guard lock(mutex_);
     made_ = std::move(made);
   }

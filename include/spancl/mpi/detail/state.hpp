@@ -4,59 +4,29 @@
 #include <spancl/core/detail/output.hpp>
 #include <spancl/detail/batch/open_batch.hpp>
 #include <spancl/mpi/detail/arithmetic.hpp>
+#include <spancl/mpi/detail/call_audit.hpp>
 #include <spancl/mpi/detail/shared_window.hpp>
 #include <spancl/mpi/detail/transfers.hpp>
 
 #include <mpi.h>
 
 #include <algorithm>
-#include <cerrno>
+#include <chrono>
 #include <cstddef>
 #include <cstring>
 #include <exception>
-#include <memory>
-#include <new>
+#include <string>
 #include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail::host {
-
-[[noreturn]] inline void out_of_memory(std::size_t count, std::size_t size) {
-  throw backend_error(concat("cannot allocate ", count, " x ", size, " bytes of host memory"),
-                      ENOMEM);
-}
-
-/// Memory that is kept between calls, and only grows.
-class arena {
- public:
-  std::byte* reserve(std::size_t bytes) {
-    if (bytes > size_) {
-      size_ = 0;
-      data_.reset();
-      data_.reset(new (std::nothrow) std::byte[bytes]);
-      if (!data_) out_of_memory(bytes, 1);
-      size_ = bytes;
-    }
-    return data_.get();
-  }
-
-  /// For when MPI may still write there: a collective cannot be cancelled.
-  void leak() noexcept {
-    detail::leak(std::move(data_));
-    size_ = 0;
-  }
-
- private:
-  std::unique_ptr<std::byte[]> data_;
-  std::size_t size_ = 0;
-};
 
 /// One rank of a host communicator.
 class host_state final : public communicator_state {
  public:
   host_state(membership members, options effective, const host_state* parent)
       : communicator_state(std::move(members), std::move(effective), parent),
-        counts(4 * static_cast<std::size_t>(size)) {}
+        counts(2 * static_cast<std::size_t>(size)) {}
 
   host_state(const host_state&) = delete;
   host_state& operator=(const host_state&) = delete;
@@ -89,10 +59,20 @@ class host_state final : public communicator_state {
     }
     // After a failure messages may still come, and would match in whatever reused the context.
     if (failed()) stop();
-    if (window.is_open() && !window.get().close(handle, settings.timeout)) {
+    const deadline limit = new_deadline();
+    // Freeing a window waits for all ranks anyway. Without one, only `close` does, and briefly.
+    const bool waits = window.is_open() || c.where.line() != 0;
+    audit.begin_last_round(waits, c.where.line() != 0);
+    window.announce_close();
+    const auto most = window.is_open() ? timeout() : std::min(timeout(), digest_channel::patience);
+    if (waits) audit.end_last_round(c, most, [&] { return failed() || window.is_abandoned(); });
+    audit.leave();
+    if (window.is_open() && !window.get().close(handle, limit.remaining())) {
       time_out(c, " waiting for the other ranks to close the communicator");
     }
     if (!failed()) check(c, MPI_Comm_free(&handle), "MPI_Comm_free");
+    if (const std::string mismatch = take_mismatch(c); !mismatch.empty())
+      throw mismatch_error(mismatch);
   }
 
   /// In checked mode, throws if an earlier send has turned out not to match its receive.
@@ -114,8 +94,21 @@ class host_state final : public communicator_state {
     return await(c, request, name);
   }
 
+  /// It also compares the ranks' calls so far.
   void barrier(const call& c) {
-    if (!finishes(c, "MPI_Ibarrier", MPI_Ibarrier)) time_out(c);
+    const bool is_in_time =
+        audit.has_channel() ? audit.meet(c, timeout(), [&] { return check_transfers(), failed(); })
+                            : finishes(c, "MPI_Ibarrier", MPI_Ibarrier);
+    if (!is_in_time) time_out(c);
+  }
+
+  /// For a collective's message that was not of the size expected. The other ranks may have noticed
+  /// nothing, and their calls say more than `cause` does.
+  [[noreturn, gnu::cold]] void fail_as_unequal(const call& c, const std::string& cause) {
+    window.announce_close();
+    if (audit.has_channel())
+      audit.meet(c, std::min(timeout(), digest_channel::patience), [&] { return failed(); });
+    audit.throw_mismatch(c, "the ranks disagree about a count: " + cause);
   }
 
   void finish_batch(const call& c, bool /*is_in_background*/) override {
@@ -128,6 +121,7 @@ class host_state final : public communicator_state {
     if (is_finalized()) return;
     transfers.abandon(settings.timeout);
     window.abandon();
+    audit.depart();
   }
 
   /// Collective. MPI's calls for it have no deadline, so barriers come first. It takes two, because
@@ -136,7 +130,7 @@ class host_state final : public communicator_state {
     if (size == 1) return window.do_without();
     barrier(c);
     barrier(c);
-    window.open(handle, rank, size);
+    window.open(handle, rank, size, audit.ticket());
   }
 
   MPI_Comm handle = MPI_COMM_NULL;    // the library's own; it returns its errors
@@ -149,15 +143,17 @@ class host_state final : public communicator_state {
   std::size_t piece_limit = std::size_t{1} << 30U;
 
   lazy_window window;
+  call_audit audit{*this};
   transfer_list transfers;
 
-  std::vector<int> counts;  // four arrays, for MPI's variable-size calls
+  std::vector<int> counts;  // two arrays, for MPI's variable-size calls
   std::vector<term> terms;  // one for each rank, in a reduction through the window
   arena staging;
   arena scratch;
 
  private:
   [[noreturn, gnu::cold, gnu::noinline]] void fail(const call& c, int code, const char* function) {
+    if (class_of(code) == MPI_ERR_TRUNCATE) fail_as_unequal(c, describe_failure(function, code));
     fail_with(c, describe_failure(function, code), class_of(code));
   }
 

@@ -88,12 +88,12 @@ class transfer_list {
  public:
   /// Sends from constant bytes, and receives into others. Both return MPI's code.
   int start(const std::byte* data, int bytes, int peer, int tag, MPI_Comm comm) {
-    transfer& added = started_.emplace_back(transfer{MPI_REQUEST_NULL, peer, bytes, true});
+    transfer& added = started_.emplace_back(transfer{MPI_REQUEST_NULL, peer, bytes, true, tag});
     return MPI_Isend(data, bytes, MPI_BYTE, peer, tag, comm, &added.request);
   }
 
   int start(std::byte* data, int bytes, int peer, int tag, MPI_Comm comm) {
-    transfer& added = started_.emplace_back(transfer{MPI_REQUEST_NULL, peer, bytes, false});
+    transfer& added = started_.emplace_back(transfer{MPI_REQUEST_NULL, peer, bytes, false, tag});
     return MPI_Irecv(data, bytes, MPI_BYTE, peer, tag, comm, &added.request);
   }
 
@@ -103,7 +103,7 @@ class transfer_list {
   [[nodiscard]] bool is_held() const noexcept { return holds_ != 0; }
 
   /// Waits for them all, or fails the communicator.
-  void finish(communicator_state& state, const call& c) {
+  void finish(auto& state, const call& c) {
     for (transfer& one : started_) {
       MPI_Status status;
       const int code =
@@ -149,16 +149,21 @@ class transfer_list {
     int peer;
     int bytes;
     bool is_send;
+    int tag;
   };
 
-  [[noreturn, gnu::cold]] static void fail(communicator_state& state, const call& c, transfer one,
-                                           int code, int arrived) {
+  [[noreturn, gnu::cold]] static void fail(auto& state, const call& c, transfer one, int code,
+                                           int arrived) {
     const std::string what =
         concat(one.is_send ? "the send of " : "the receive of ", one.bytes,
                one.is_send ? " bytes to rank " : " bytes from rank ", one.peer);
     if (code == timed_out) state.time_out(c, " waiting for " + what);
-    if (code != MPI_SUCCESS) state.fail_with(c, describe_failure(what, code), class_of(code));
-    state.fail_with(c, concat(what, " got only ", arrived), MPI_ERR_COUNT);
+    const int error_class = code != MPI_SUCCESS ? class_of(code) : MPI_ERR_COUNT;
+    const std::string cause =
+        code != MPI_SUCCESS ? describe_failure(what, code) : concat(what, " got only ", arrived);
+    if (one.tag == composed_tag && (code == MPI_SUCCESS || error_class == MPI_ERR_TRUNCATE))
+      state.fail_as_unequal(c, cause);
+    state.fail_with(c, cause, error_class);
   }
 
   std::vector<transfer> started_;

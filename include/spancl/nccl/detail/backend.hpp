@@ -57,24 +57,28 @@ class nccl_backend {
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::send>, const call& c, input in,
                                                     output /*out*/) const {
+    if (!is_point_to_point(c.kind)) state_->history.count_block(c.peer, true);
     return api().send(in.data, in.count * c.type.lanes, moved_as(c.type.type), c.peer, comm(),
                       stream_);
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::recv>, const call& c,
                                                     input /*in*/, output out) const {
+    if (!is_point_to_point(c.kind)) state_->history.count_block(c.peer, false);
     return api().recv(out.data, out.count * c.type.lanes, moved_as(c.type.type), c.peer, comm(),
                       stream_);
   }
 
   [[nodiscard]] status launch(tag<operation::gather>, const call& c, input in, output out) const {
     if (in.count == 0) return ncclSuccess;
+    count_rooted_blocks(c, true);
     return api().gather(in.data, out.count != 0 ? out.data : const_cast<std::byte*>(in.data),
                         in.count * c.type.lanes, moved_as(c.type.type), c.root, comm(), stream_);
   }
 
   [[nodiscard]] status launch(tag<operation::scatter>, const call& c, input in, output out) const {
     if (out.count == 0) return ncclSuccess;
+    count_rooted_blocks(c, false);
     return api().scatter(in.count != 0 ? in.data : out.data, out.data, out.count * c.type.lanes,
                          moved_as(c.type.type), c.root, comm(), stream_);
   }
@@ -83,6 +87,8 @@ class nccl_backend {
                               output out) const {
     if (in.count == 0) return ncclSuccess;
     const std::size_t each = in.count / static_cast<std::size_t>(state_->size);
+    count_blocks_with_all(true);
+    count_blocks_with_all(false);
     return api().all_to_all(in.data, out.data, each * c.type.lanes, moved_as(c.type.type), comm(),
                             stream_);
   }
@@ -179,6 +185,16 @@ class nccl_backend {
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] bool is_root(const call& c) const {
     return c.root == state_->rank;
+  }
+
+  // NCCL makes its own gather, scatter and all-to-all of transfers too.
+  void count_blocks_with_all(bool is_send) const {
+    for (int peer = 0; peer < state_->size; ++peer) state_->history.count_block(peer, is_send);
+  }
+
+  void count_rooted_blocks(const call& c, bool is_to_root) const {
+    is_root(c) ? count_blocks_with_all(!is_to_root)
+               : state_->history.count_block(c.root, is_to_root);
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] ncclResult_t reduce(operation kind, const call& c, input in,

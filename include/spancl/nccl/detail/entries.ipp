@@ -52,8 +52,10 @@ void close_states(const state_list& states, std::source_location where) {
     return !one->is_inherited() && !one->handle->is_released() && one->handle->is_stopping();
   });
   std::vector<nccl_state*> unshared;
+  std::string mismatch;
   for (const auto& state : states) {
     if (state->is_inherited()) continue;
+    mismatch = std::max(mismatch, state->take_mismatch({operation::close, where}));
     if (is_any_stopping && state->handle->is_owned()) {
       state->health.fail("another rank of its set failed");
       begin_stop(*state);
@@ -61,6 +63,7 @@ void close_states(const state_list& states, std::source_location where) {
     if (state.use_count() == 1) unshared.push_back(state.get());
   }
   if (!unshared.empty()) tear_down(unshared, where);
+  if (!mismatch.empty()) throw mismatch_error(mismatch);
 }
 
 void synchronize_all(std::span<const nccl_backend> ranks, std::source_location where,

@@ -174,7 +174,6 @@ class nccl_state : public communicator_state {
     }
     if (result == ncclInvalidArgument && handle->poll() == ncclSuccess) {
       // It refused one call, and can go on.
-      progress.begin(activity::none);
       throw backend_error(message(c, cause), result);
     }
     fail_with(c, cause, result);
@@ -215,7 +214,7 @@ class nccl_state : public communicator_state {
 
   [[nodiscard]] bool may_be_connected(int peer, bool is_send) const override {
     return connections.may_have_unseen_transfers() ||
-           history.transfers_with(peer, is_send).count != 0;
+           history.transfers_with(peer, is_send).calls.count() != 0;
   }
 
   [[nodiscard, gnu::cold, gnu::noinline]] std::string address_fault(
