@@ -141,7 +141,7 @@ void healthy_step(const world_type& comm) {
   rank == 0 ? broadcast(comm, view, 0) : broadcast(comm, data, 0);
   rank == 2 ? all_reduce(comm, data, sum) : all_reduce(comm, view, sum);
 
-  bool is_first_try = rank == 1;
+  bool is_first_try = rank == 1 && !comm.options().checked;  // which compares as it captures
   const auto body = [&] {
     all_reduce(comm, data, sum);
     if (std::exchange(is_first_try, false)) throw std::runtime_error("out of workspace");

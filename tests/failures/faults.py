@@ -1,7 +1,8 @@
 """Makes one of four ranks go wrong at a seeded point of a job, and requires that it is named.
 
 faults.py RANK_PROGRAM runs a few seeds; SPANCL_FAULT_SEEDS=200 runs that many, and
-SPANCL_FAULT_JOBS says how many at a time.
+SPANCL_FAULT_JOBS says how many at a time. SPANCL_HEALTHY_SEEDS is the same for jobs with no fault,
+which must finish without a word.
 
 At its point the rank throws, is killed or stopped 10 us to 20 ms later, or makes a wrong call: it
 skips a sum or halves its count, or gives another op, type, root or shape, or exchanges two calls.
@@ -117,6 +118,13 @@ def with_fault(seed: int) -> None:
     count(job, fault, waits_in_cuda)
 
 
+def healthy(seed: int) -> None:
+    variables = {"SPANCL_SIM_SEED": seed, "SPANCL_ON_HANG": "terminate"}
+    with Job([PROGRAM, "healthy", *Fault(-1, point=seed).words()], SIZE, variables) as job:
+        assert job.wait_for_exit() == [0] * SIZE, job
+    assert all(rank.said("finished") and not rank.stderr for rank in job.ranks), job
+
+
 def count(job: Job, fault: Fault, waits_in_cuda: bool) -> None:
     victim = job.ranks[fault.victim]
     struck = victim.time_of("fault")
@@ -137,6 +145,8 @@ def count(job: Job, fault: Fault, waits_in_cuda: bool) -> None:
 
 def main() -> int:
     checks: dict[str, Callable[[], None]] = {"no fault": without_fault}
+    for seed in range(int(os.environ.get("SPANCL_HEALTHY_SEEDS", 6))):
+        checks[f"healthy seed {seed}"] = partial(healthy, seed)
     for seed in range(int(os.environ.get("SPANCL_FAULT_SEEDS", len(FAULTS)))):
         checks[f"seed {seed}"] = partial(with_fault, seed)
     status = run_checks(checks, int(os.environ.get("SPANCL_FAULT_JOBS", JOBS_AT_ONCE)))

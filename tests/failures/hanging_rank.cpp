@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdlib>
@@ -312,6 +313,78 @@ void paused() {
   sum_ones(comm);
 }
 
+/// With `number` 0, rank 0 calls `exit`; with 1 and 2, rank `number - 1` calls `quick_exit`.
+void one_leaves_during_a_checkpoint() {
+  const auto comm = connect_warm();
+  sum_ones(comm);
+  if (comm.rank() == std::max(number - 1, 0)) {
+    tell("finished");
+    number == 0 ? std::exit(0) : std::quick_exit(0);
+  }
+  sleep_for_timeouts(comm, 3);
+}
+
+void others_outlive_rank_0() {
+  const auto comm = spancl::connect();
+  if (comm.rank() == 0) return;
+  const auto group = spancl::new_group(comm, {1, 2});
+  for (int step = 0; step < 20; ++step) {
+    sum_ones(group);
+    sleep_for_timeouts(comm, 0.2);
+  }
+  const auto another = spancl::new_group(comm, {2, 1});
+  sum_ones(another);
+}
+
+/// With `number` 1, another thread has posted the receive and waits for it.
+void early_receive() {
+  const auto comm = connect_warm();
+  const auto own = spancl::split(comm, 0, 0, "mail");
+  cudaStream_t side = nullptr;
+  verify(cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking) == cudaSuccess);
+  ints letter(std::vector{comm.rank()});
+  ints data(8);
+  spancl::warm_up(*own, {32}, {1 - comm.rank()});
+  const auto receive = [&] {
+    if (comm.rank() == 0) spancl::recv(own->on(side), letter, 1);  // letter
+    if (number == 1) wait_in_cuda(side);
+  };
+  const std::jthread other = number == 1 ? std::jthread(receive) : std::jthread();
+  if (number == 0) receive();
+  for (int step = 0; step < 50 || number == 1; ++step) {
+    spancl::all_reduce(comm, data, spancl::sum);
+    wait_in_cuda();
+    sleep_for_timeouts(comm, 0.05);
+  }
+  if (comm.rank() == 1) spancl::send(own->on(side), letter, 0);
+  wait_in_cuda(side);
+  verify(letter.to_host() == std::vector{1});
+}
+
+/// With `number` 1, rank 0 waits in the library.
+void closed_long_ago() {
+  const auto comm = connect_warm();
+  auto first = spancl::split(comm, 0, 0, "first");
+  spancl::barrier(*first);
+  spancl::warm_up(*first, {32});
+  if (comm.rank() == 1) first->abort();
+  if (comm.rank() == 1) first.reset();
+  for (int other = 0; other < 70; ++other) static_cast<void>(spancl::split(comm, comm.rank(), 0));
+  if (comm.rank() == 1) stay();
+  number == 0 ? sum_ones(*first) : spancl::barrier(*first);
+}
+
+void namesakes() {
+  const auto comm = spancl::connect();
+  const auto row = spancl::split(comm, comm.rank() / 2, 0);
+  const auto column = spancl::split(comm, comm.rank() % 2, 0);
+  tell("pid", std::to_string(::getpid()));
+  if (comm.rank() == 3) stay();
+  sum_ones(*row);
+  sum_ones(*column);
+  stay();
+}
+
 }  // namespace
 
 // LeakSanitizer asks this at exit. A child has none of its parent's other threads, so what their
@@ -341,6 +414,11 @@ int main(int argc, char** argv) {
       {"forked-worker", forked_worker},
       {"rank-0-fails", rank_0_fails},
       {"rank-0-first", rank_0_finishes_first},
+      {"checkpoint", one_leaves_during_a_checkpoint},
+      {"outlive-rank-0", others_outlive_rank_0},
+      {"early-receive", early_receive},
+      {"closed-long-ago", closed_long_ago},
+      {"namesakes", namesakes},
       {"paused", paused}};
   if (words.size() == 2) number = std::stoi(words[1]);
   run_script(scripts.at(words.at(0)));

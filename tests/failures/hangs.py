@@ -111,6 +111,20 @@ def goes_on_after_a_pause(stopped: list[int], seconds: float, timeout: float) ->
         require_quiet_end(job)
 
 
+def wait_in_vain_ends() -> None:
+    with start("closed-long-ago 1", 2, SPANCL_TIMEOUT=600) as job:
+        job.wait_until(lambda: job.ranks[0].said("error"))
+        require(job.ranks[0].said("error")[0], "timeout_error", "rank 1 did not reach", "closed")
+
+
+def names_groups_and_the_process() -> None:
+    with start("namesakes", 4) as job:
+        job.wait_until(job.findings)
+        (pid,) = job.ranks[3].said("pid")
+        parts = ('"split" {2, 3}', '"split" {1, 3}', f"global rank 3 is process {pid} on ")
+        require(job.findings()[0], "global rank 3 ", *parts)
+
+
 ALONE = f"call 1, broadcast of 8 int32 from root 0 at {line('alone')}"
 FOURTH = (
     "the ranks disagree about call 4",
@@ -118,6 +132,19 @@ FOURTH = (
 )
 CROSSED = ("", '"tp"', '"dp"', line("tp"), line("dp"), "in different orders")
 CHECKS: dict[str, Callable[[], None]] = {
+    "the others outlive rank 0": partial(is_silent, "outlive-rank-0", 3),
+    "exit during a checkpoint": partial(is_silent, "checkpoint 0", 2),
+    "rank 0's quick_exit during a checkpoint": partial(is_silent, "checkpoint 1", 2),
+    "rank 1's quick_exit during a checkpoint": partial(is_silent, "checkpoint 2", 2),
+    "an early receive": partial(is_silent, "early-receive", 2),
+    "a thread that waits while another steps": partial(
+        reports, "early-receive 1", 2, "global rank 1 did not make the send", line("letter")
+    ),
+    "a group closed long ago": partial(
+        reports, "closed-long-ago", 2, "global rank 1 did not reach", "closed the communicator"
+    ),
+    "a wait for a rank that has left": wait_in_vain_ends,
+    "groups of one name": names_groups_and_the_process,
     "a rank 0 that finishes first still serves": partial(
         is_silent, "rank-0-first", 3, SPANCL_TIMEOUT=600
     ),

@@ -108,7 +108,7 @@ CHECKS: dict[str, Callable[[], None]] = {
     **{name: partial(fails_at_the_end, name, "return", parts) for name, parts in NAMED.items()},
     **{end: partial(fails_at_the_end, "op", end, OTHER_OP) for end in ("close", "exit", "abort")},
     "in a child": partial(fails_at_the_end, "child", "return", ['call 1 on "tp"', "maximum"], 4),
-    "healthy": partial(is_silent, "healthy", "return"),
+    "healthy": partial(is_silent, "healthy", "exit"),
     "healthy in checked mode": partial(is_silent, "healthy", "close", SPANCL_CHECK=1),
     "a peer that makes raw calls": partial(is_silent, "raw-peer", "return"),
     "not watched": partial(is_silent, "op", "return", SPANCL_WATCH="off"),

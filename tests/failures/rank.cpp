@@ -3,6 +3,7 @@
 //
 // At its POINT-th point, the rank VICTIM meets its FATE. It throws, or DELAY microseconds later it
 // is killed or stopped. With any other fate, it skips or changes a call that follows.
+// The healthy script has no victim, and takes POINT as its seed.
 
 #include "events.hpp"
 #include "support/matrix_view.hpp"
@@ -10,15 +11,18 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
 #include <map>
+#include <random>
 #include <stdexcept>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -158,6 +162,93 @@ void whole_life() {
   world.close();
 }
 
+/// Does nothing wrong, in ways that could be taken for it. All ranks throw the same dice.
+class healthy_life {
+ public:
+  void run() {
+    spancl::warm_up(world_, {256});
+    for (int step = 0; step < 3; ++step) {
+      const std::array ways{&healthy_life::use_a_group, &healthy_life::idle, &healthy_life::be_late,
+                            &healthy_life::receive_early, &healthy_life::capture_again};
+      (this->*ways.at(roll(ways.size())))();
+      sum_ranks(world_, step);
+    }
+    sleep_for_timeouts(0.5 * static_cast<double>(roll_for_own_rank(4)));
+    const std::size_t way_out = roll_for_own_rank(3);
+    if (way_out != 0) tell("finished");
+    if (way_out == 1) std::exit(0);
+    if (way_out == 2) std::quick_exit(0);
+  }
+
+ private:
+  std::size_t roll(std::size_t sides) { return dice_() % sides; }
+  int roll_a_rank() { return static_cast<int>(roll(static_cast<std::size_t>(world_.size()))); }
+
+  std::size_t roll_for_own_rank(std::size_t sides) {
+    std::size_t own = 0;
+    for (int rank = 0; rank < world_.size(); ++rank) {
+      if (const std::size_t rolled = roll(sides); rank == world_.rank()) own = rolled;
+    }
+    return own;
+  }
+
+  void sleep_for_timeouts(double count) const {
+    std::this_thread::sleep_for(count * world_.options().timeout);
+  }
+
+  void use_a_group() {
+    auto group = spancl::split(world_, static_cast<int>(roll_for_own_rank(2)), 0);
+    sum_ranks(*group, 0);
+    if (roll_for_own_rank(2) == 0) kept_.push_back(std::move(*group));
+  }
+
+  void idle() { sleep_for_timeouts(1.3); }
+
+  void be_late() {
+    if (roll_a_rank() == world_.rank()) sleep_for_timeouts(0.3);
+  }
+
+  void receive_early() {
+    const auto mail = spancl::split(world_, 0, 0, "mail");
+    const int peer = world_.rank() ^ 1;
+    spancl::warm_up(*mail, {4}, {peer});
+    ints letter(std::vector{world_.rank()});
+    ints data(8);
+    if (peer > world_.rank()) spancl::recv(mail->on(side_), letter, peer);
+    for (int step = 0; step < 13; ++step) {
+      spancl::all_reduce(world_, data, spancl::sum);
+      wait(world_);
+      sleep_for_timeouts(0.1);
+    }
+    if (peer < world_.rank()) spancl::send(mail->on(side_), letter, peer);
+    verify(letter.to_host(mail->on(side_)) == std::vector{world_.rank() | 1});
+  }
+
+  void capture_again() {
+    ints data(std::vector<int>(64, 1));
+    for (bool fails = roll_for_own_rank(2) == 0;;) try {
+        const spancl::graph step = spancl::capture(world_.on(side_), [&] {
+          spancl::all_reduce(world_.on(side_), data, spancl::sum);
+          if (std::exchange(fails, false)) throw std::length_error("no workspace");
+        });
+        step.launch();
+        return verify(data.to_host(world_.on(side_)) == std::vector<int>(64, world_.size()));
+      } catch (const std::length_error&) {  // it tries again
+      }
+  }
+
+  static cudaStream_t new_stream() {
+    cudaStream_t stream = nullptr;
+    verify(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking) == cudaSuccess);
+    return stream;
+  }
+
+  std::mt19937 dice_{static_cast<unsigned>(plot.points_left)};
+  spancl::communicator<> world_ = spancl::connect();
+  cudaStream_t side_ = new_stream();
+  std::vector<spancl::communicator<>> kept_;
+};
+
 void recover() {
   auto comm = spancl::connect();
   spancl::warm_up(comm, {256});
@@ -221,12 +312,11 @@ void show_options() {
 
 int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
-  const std::map<std::string, void (*)()> scripts{{"life", whole_life},
-                                                  {"recover", recover},
-                                                  {"skip", skip_last_call},
-                                                  {"set", first_barrier_of_set},
-                                                  {"no-threads", without_threads},
-                                                  {"options", show_options}};
+  const std::map<std::string, void (*)()> scripts{
+      {"life", whole_life},          {"healthy", [] { healthy_life().run(); }},
+      {"recover", recover},          {"skip", skip_last_call},
+      {"set", first_barrier_of_set}, {"no-threads", without_threads},
+      {"options", show_options}};
   if (const char* rank = std::getenv("RANK")) plot.rank = std::stoi(rank);
   if (words.size() == 5) {
     plot.victim = std::stoi(words[1]);

@@ -22,7 +22,7 @@ using spancl::detail::scalar;
 constexpr call_summary sum{
     .kind = operation::all_reduce, .op = op_code::sum, .type = scalar::float32, .count = 8};
 constexpr std::array global_ranks{4, 6};
-constexpr spancl::detail::named_group group{"tp", global_ranks};
+const spancl::detail::named_group group{"\"tp\"", global_ranks};
 
 TEST_CASE("each field of a collective's summary is compared, summed and kept", "[compare]") {
   std::vector<call_summary> others(8, sum);

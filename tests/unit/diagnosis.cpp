@@ -294,7 +294,7 @@ TEST_CASE("diagnosis: a finding lists the communicators that it is about") {
   const detail::finding found = detail::diagnosis(job).result();
   CHECK(found.text == "the ends differ");  // checked mode's own words
   CHECK(found.explained == std::vector<std::string>{"job/world"});
-  CHECK(found.mismatched == std::vector<std::string>{"job/world"});
+  CHECK(found.failing == std::vector<std::string>{"job/world"});
   CHECK(found.uneven == std::vector<std::string>{"job/other"});
 }
 

@@ -55,7 +55,7 @@ struct group {
   [[nodiscard]] report rank(int own, const std::vector<step>& steps, std::size_t kept = 99) const {
     report told;
     told.key = "job/" + name;
-    told.name = name;
+    told.name = detail::quote(name);
     told.rank = own;
     told.members = detail::to_runs(global_ranks);
     told.still_ms = told.limit_ms = timeout_ms;

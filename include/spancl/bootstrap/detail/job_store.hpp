@@ -6,12 +6,14 @@
 #include <spancl/bootstrap/detail/tcp/client.hpp>
 #include <spancl/bootstrap/detail/tcp/server.hpp>
 #include <spancl/bootstrap/detail/torchrun_agent.hpp>
+#include <spancl/core/detail/at_exit.hpp>
 
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <cstdlib>
 #include <functional>
 #include <list>
@@ -37,14 +39,23 @@ class job_server {
   job_server(const job_server&) = delete;
   job_server& operator=(const job_server&) = delete;
 
-  ~job_server() {
+  ~job_server() { await_clients(); }
+
+  void await_clients() const {
     if (!server_.runs_here()) return;
     // A client that has written nothing is waiting for a rendezvous that this process will not
     // open.
-    poll_until(
-        has_process_failed ? std::min(server_.exit_wait(), wait_after_failure)
-                           : server_.exit_wait(),
-        [this] { return server_.writers() == 0; }, remote_backoff);
+    const auto limit = has_process_failed ? std::min(server_.exit_wait(), wait_after_failure)
+                                          : server_.exit_wait();
+    // After a success, the limit is on their silence: a rank that lives keeps asking.
+    for (bool has_heard = true; has_heard && server_.writers() != 0;) {
+      const std::uint64_t before = server_.writers_requests();
+      const auto is_over = [&] {
+        return server_.writers() == 0 ||
+               (!has_process_failed && server_.writers_requests() != before);
+      };
+      has_heard = poll_until(limit, is_over, remote_backoff);
+    }
   }
 
   /// This shared object's server for `job_id` at `where`, which is started if there is none.
@@ -62,7 +73,12 @@ class job_server {
         return known;
       }
     }
-    return running.emplace_back(std::make_shared<job_server>(where, job_id));
+    const auto started = running.emplace_back(std::make_shared<job_server>(where, job_id));
+    // `exit` destroys no local communicator, and so not the server that it holds.
+    at_very_end([weak = std::weak_ptr(started)] {
+      if (const auto left = weak.lock()) left->await_clients();
+    });
+    return started;
   }
 
   [[nodiscard]] const endpoint& address() const { return server_.address(); }

@@ -95,6 +95,7 @@ template <operation Kind, backend Backend, class In, class Out>
     file = fast_path_for(b, c, false);
   }
   if (file) [[likely]] {
+    if constexpr (is_point_to_point(Kind)) b.state().progress.note_caller();
     b.state().history.record_from(*file, c);
     launch_fast<Kind>(b, c, in, out);
   } else {

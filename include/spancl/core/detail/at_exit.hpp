@@ -1,11 +1,14 @@
 #pragma once
 
 #include <spancl/core/detail/deadline.hpp>
+#include <spancl/core/detail/output.hpp>
+#include <spancl/core/detail/shared_object.hpp>
 
 #include <unistd.h>
 
-#include <cstdio>
+#include <atomic>
 #include <cstdlib>
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -27,12 +30,46 @@ inline void await_at_exit(std::weak_ptr<const void> running, const deadline& lim
     if (status != 0 || one->process != ::getpid()) return;
     if (!poll_until(one->limit.remaining(), [&] { return one->running.expired(); }) &&
         !one->complaint.empty()) {
-      static_cast<void>(std::fprintf(stderr, "spancl: %s\n", one->complaint.c_str()));
+      print_report(one->complaint);
     }
   };
   std::unique_ptr<awaited> one(
       new awaited{std::move(running), limit, std::move(complaint), ::getpid()});
   if (::on_exit(wait, one.get()) == 0) static_cast<void>(one.release());
+}
+
+/// For wrong data that no call is left to throw for: if the process would end with status 0, it
+/// ends with 1. It also works during `exit`, and glibc still runs the remaining handlers.
+inline void fail_at_exit() {
+  static std::atomic<pid_t> failed = 0;  // a forked child inherits the handler
+  if (failed.exchange(::getpid()) != 0) return;
+  keep_this_code_loaded();
+  ::on_exit(
+      [](int status, void* /*data*/) {
+        if (status == 0 && failed == ::getpid()) std::exit(EXIT_FAILURE);
+      },
+      nullptr);
+}
+
+struct last_action {
+  std::function<void()> run;
+  last_action* next;
+};
+
+inline std::atomic<last_action*> last_actions = nullptr;
+
+/// Runs `action` in `exit`, after the destructors of the program's static objects.
+inline void at_very_end(std::function<void()> action) {
+  auto* const added = new last_action{std::move(action), nullptr};
+  added->next = last_actions.exchange(added);
+}
+
+[[gnu::destructor]] inline void run_last_actions() {
+  for (last_action* next = last_actions.exchange(nullptr); next != nullptr;) {
+    const std::unique_ptr<last_action> one(next);
+    next = one->next;
+    one->run();
+  }
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

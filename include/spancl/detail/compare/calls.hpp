@@ -29,7 +29,7 @@ inline std::string disagreement_about(const past_call& subject, const named_grou
   const std::string which = is_point_to_point(subject.what.kind) ? "a transfer"
                             : subject.number == 0                ? "a call"
                                                                  : concat("call ", subject.number);
-  return concat("the ranks disagree about ", which, " on ", quote(group.name), ":");
+  return concat("the ranks disagree about ", which, " on ", group.name, ":");
 }
 
 /// Who called what, if the versions do not agree; else nothing.

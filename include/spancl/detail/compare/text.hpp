@@ -10,13 +10,12 @@
 #include <cstdint>
 #include <span>
 #include <string>
-#include <string_view>
 
 namespace SPANCL_NAMESPACE::detail {
 
 /// A communicator, as messages name it and its ranks.
 struct named_group {
-  std::string_view name;
+  std::string name;  // in quotes
   std::span<const int> global_ranks;
 };
 

@@ -79,7 +79,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
     return shared_from_this();
   }
 
-  [[nodiscard]] named_group group() const { return {settings.name, global_ranks}; }
+  [[nodiscard]] named_group group() const { return {quote(settings.name), global_ranks}; }
   [[nodiscard]] open_batch* batch() const { return scopes->find().batch; }
   [[nodiscard]] bool failed() const noexcept { return health.has_failed(); }
 
@@ -191,6 +191,9 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
     const interruption how = health.take_interruption();
     if (how != interruption::none && !in_batch.is_member()) stop();
     if (how == interruption::mismatch) throw mismatch_error(message(c, health.cause()));
+    if (how == interruption::desertion)
+      throw timeout_error(
+          message(c, concat("it would wait in vain", pending_calls(), "\n", health.cause())));
     throw backend_error(message(c, "the communicator failed earlier: " + health.cause()));
   }
 

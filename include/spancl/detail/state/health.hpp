@@ -10,7 +10,12 @@
 namespace SPANCL_NAMESPACE::detail {
 
 /// How another thread has failed a communicator, until its own thread has noticed.
-enum class interruption : std::uint8_t { none, abort, mismatch };
+enum class interruption : std::uint8_t {
+  none,
+  abort,
+  mismatch,
+  desertion,  // it waits for a call that a rank which has left never made
+};
 
 /// Whether a communicator takes calls, and whether they may take the fast path. Any thread may ask,
 /// and may fail it.

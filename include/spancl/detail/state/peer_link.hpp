@@ -19,9 +19,11 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
+constexpr bool is_store_full(int code) { return code == ENOSPC || code == EDQUOT; }
+
 /// What it means that a request to the store has failed with `code`.
 inline const char* describe_store_failure(int code) {
-  return code == ENOSPC || code == EDQUOT ? "the store is full" : "the store is gone";
+  return is_store_full(code) ? "the store is full" : "the store is gone";
 }
 
 class communicator_state;
@@ -48,7 +50,8 @@ class watch_link {
  public:
   virtual ~watch_link() = default;
 
-  enum class reason : std::uint8_t { none, error, mismatch, timeout };
+  /// The last two also fail the communicator on its other ranks.
+  enum class reason : std::uint8_t { none, error, timeout, mismatch, stop };
 
   /// Why this rank is giving up, as far as the ranks' histories show. It takes bounded time, and
   /// ends the process if the options say so.

@@ -32,6 +32,11 @@ class progress_record {
   /// The limit that the present wait has in place of the timeout, or 0.
   [[nodiscard]] std::chrono::milliseconds own_limit() const noexcept { return own_limit_; }
 
+  /// Of the last transfer, or call on the slow path; at first, the thread that made this.
+  [[nodiscard]] std::thread::id last_caller() const noexcept { return last_caller_; }
+
+  void note_caller() noexcept { last_caller_.store(std::this_thread::get_id(), relaxed); }
+
   /// False if another thread is inside a call. The fast path only says that it is `launching`.
   [[nodiscard]] bool take_turn() noexcept {
     std::thread::id holder;
@@ -39,6 +44,7 @@ class progress_record {
       return holder == std::this_thread::get_id() && ++turns_ != 0;
     }
     turns_ = 1;
+    note_caller();
     if (doing() != activity::launching) return true;
     end_turn();
     return false;
@@ -59,6 +65,7 @@ class progress_record {
 
   std::atomic<activity> doing_ = activity::none;
   std::atomic<std::thread::id> holder_;
+  std::atomic<std::thread::id> last_caller_ = std::this_thread::get_id();
   int turns_ = 0;  // of the holder, whose calls may nest
   std::atomic<bool> has_several_streams_ = false;
   std::atomic<std::uint64_t> confirmed_ = 0;

@@ -24,7 +24,7 @@ class group_comparison {
 
   /// `by_rank` is null where there is no report.
   group_comparison(std::span<const report* const> by_rank, named_group group)
-      : by_rank_(by_rank), group_(group) {
+      : by_rank_(by_rank), group_(std::move(group)) {
     compare_collectives();
     if (disagreement_.empty()) compare_balances();
     do_collectives_differ_ = !disagreement_.empty();
@@ -132,7 +132,7 @@ class group_comparison {
   [[nodiscard]] std::string too_old(const char* what, std::uint64_t after, std::uint64_t by) const {
     const std::string calls =
         by == after + 1 ? concat("call ", by) : concat("one of calls ", after + 1, " to ", by);
-    return concat("the ranks disagree about ", what, calls, " on ", quote(group_.name),
+    return concat("the ranks disagree about ", what, calls, " on ", group_.name,
                   ", which is no longer in their histories; checked mode would name it");
   }
 
@@ -190,13 +190,13 @@ class group_comparison {
     disagreement_ =
         found.is_named()
             ? kept
-            : concat("a transfer on ", quote(group_.name), " between ",
+            : concat("a transfer on ", group_.name, " between ",
                      name_globally(std::array{sender.rank}, group_.global_ranks), " and ",
                      name_globally(std::array{receiver->rank}, group_.global_ranks),
                      " has ends that differ, and is no longer in their histories", then(kept));
   }
 
-  std::span<const report* const> by_rank_;  // these two are used only while it is made
+  std::span<const report* const> by_rank_;  // used only while it is made
   named_group group_;
   std::string disagreement_;
   std::string parting_;

@@ -50,7 +50,8 @@ class diagnosis {
         return job.obstacle.empty() && !job.processes[process];
       });
       for (const report* told : group.answered()) {
-        if (waits(group, *told) && told->is_due()) judge(group, *told);
+        if (waits(group, *told) && (told->is_due() || is_deserted(group, *told)))
+          judge(group, *told);
       }
     }
     std::vector<std::string> mismatches;
@@ -95,6 +96,18 @@ class diagnosis {
     return {chosen.begin(), chosen.end()};
   }
 
+  /// The first few global ranks that are late and wait for nobody.
+  [[nodiscard]] std::vector<int> suspects() const {
+    std::set<int> ranks;
+    for (const group_progress* group : included_) {
+      for (const group_progress::delay& late : group->delays()) {
+        if (ranks.size() < 4 && spread_.empty() && blame_of(*group, late) != victim)
+          ranks.insert(group->global_of(late.rank));
+      }
+    }
+    return {ranks.begin(), ranks.end()};
+  }
+
   /// The keys of the communicators whose histories the witnesses are to give.
   [[nodiscard]] std::vector<std::string> subjects() const {
     const std::vector<int> asked = witnesses();
@@ -126,6 +139,11 @@ class diagnosis {
     found_.disagreed.push_back(group.key());
     if (group.any(&report::is_giving_up)) found_.is_being_thrown = true;
     if (!group.any(std::not_fn(&report::is_closed))) found_.has_no_taker = true;
+  }
+
+  /// It need not then be given the whole timeout.
+  [[nodiscard]] bool is_deserted(const group_progress& group, const report& told) const {
+    return job_.is_compared && group.is_deserted(told);
   }
 
   [[nodiscard]] bool waits(const group_progress& group, const report& told) const {
@@ -161,7 +179,7 @@ class diagnosis {
   [[nodiscard]] bool is_part_of_hang(const group_progress& group) const {
     return std::count_if(group.answered().begin(), group.answered().end(), [&](const report* told) {
              return shortest_limit_ && waits(group, *told) &&
-                    told->is_part_of_hang(*shortest_limit_);
+                    (told->is_part_of_hang(*shortest_limit_) || is_deserted(group, *told));
            }) != 0;
   }
 
@@ -173,10 +191,12 @@ class diagnosis {
       const group_progress*& held =
           held_on_[static_cast<std::size_t>(group.global_of(waiter->rank))];
       if (group.differs() && held == nullptr) held = &group;
-      if (waiter->giving_up == reason::mismatch) {
-        found_.mismatched.push_back(group.key());
-        mismatch_ = waiter->failure;
-      }
+      if (found_.note_spreading_failure(*waiter)) spread_ = waiter->failure;
+    }
+    if (spread_.empty() &&
+        group.any([&](const report& told) { return is_deserted(group, told); })) {
+      found_.failing.push_back(group.key());
+      found_.failing_as = interruption::desertion;
     }
   }
 
@@ -199,7 +219,7 @@ class diagnosis {
 
   /// The causes come first: ranks that differ, then those that are late and wait for nobody.
   [[nodiscard]] std::string describe_hang() const {
-    if (!mismatch_.empty()) return mismatch_;
+    if (!spread_.empty()) return spread_;
     std::vector<std::string> causes;
     std::vector<std::string> effects;
     for (const group_progress* group : included_) {
@@ -211,9 +231,9 @@ class diagnosis {
         for (const group_progress::delay& one : group->delays()) {
           if (blame_of(*group, one) != level) continue;
           const group_progress* held = held_on(*group, one.rank);
-          late.add(one.rank, held == nullptr ? one.text
-                                             : concat(one.text, "; it is itself waiting on ",
-                                                      quote(held->name())));
+          late.add(one.rank, held == nullptr
+                                 ? one.text
+                                 : concat(one.text, "; it is itself waiting on ", held->name()));
         }
         append(level == victim ? effects : causes, late.lines(group->global_ranks()));
       }
@@ -285,7 +305,7 @@ class diagnosis {
   std::vector<const group_progress*> unclear_;  // whose histories are wanted
   std::vector<const group_progress*> held_on_;  // by global rank
   std::optional<std::int64_t> shortest_limit_;  // of the overdue waits
-  std::string mismatch_;
+  std::string spread_;                          // a failure that other ranks get too
   finding found_;
 };
 

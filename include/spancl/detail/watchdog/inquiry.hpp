@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/core/detail/codec.hpp>
+#include <spancl/core/detail/process_name.hpp>
 #include <spancl/detail/rendezvous/store_round.hpp>
 #include <spancl/detail/watchdog/diagnosis.hpp>
 #include <spancl/detail/watchdog/process_monitor.hpp>
@@ -62,21 +63,26 @@ class inquiry {
   /// How many elections the store has decided for this process, which shows that it answers.
   [[nodiscard]] int elections() const { return elections_; }
 
+  /// So that a finding can say where to look, even for a process that has died.
+  void post_name() const { names_.post(place_.process, process_name::own().text()); }
+
   /// Answers the other processes until `leave`.
   void listen() {
     const std::lock_guard lock(listening_);
     while (!is_stopped_) {
-      if (!inboxes_.entry(place_.process, std::chrono::hours(24))) {
+      // Once process 0 has left, it serves the store only while it hears from the others.
+      const milliseconds wait = process_->has_lost_first() ? answer_time_ : std::chrono::hours(24);
+      if (!inboxes_.entry(place_.process, wait)) {
         std::this_thread::sleep_for(milliseconds(10));  // in case the store does not wait
         continue;
       }
-      inboxes_.erase_entry(place_.process);
-      if (is_stopped_) return;
-      if (const auto last = place_.process != 0 && process_->departed().empty()
+      if (const auto last = place_.process != 0 && !process_->has_lost_first()
                                 ? last_statuses_.entry(0, {})
                                 : std::nullopt) {
         process_->note_departure(decode<process_status>(*last));
       }
+      inboxes_.erase_entry(place_.process);
+      if (is_stopped_) return;
       // The inboxes' result is the number of the latest inquiry.
       const auto number =
           decode<std::uint64_t>(inboxes_.result({}).value_or(encode(std::uint64_t{0})));
@@ -99,6 +105,17 @@ class inquiry {
     process_->act_on(conclude(job).found, true);
   }
 
+  /// Gives the other processes time to copy what process 0 has posted.
+  void await_readers() const {
+    std::vector<int> others = inboxes_.all_ranks();
+    std::erase(others, 0);
+    const auto have_read = [&] {
+      const auto unread = inboxes_.read(others, deadline({}));
+      return std::count(unread.begin(), unread.end(), std::nullopt) == std::ssize(unread);
+    };
+    if (place_.process == 0) poll_until(answer_time_, have_read, remote_backoff);
+  }
+
   /// Ends `listen`. The last process to leave clears up the store.
   void leave() {
     post_last_status(false);
@@ -107,7 +124,7 @@ class inquiry {
     const std::lock_guard lock(listening_);
     if (!last_statuses_.arrive(lost())) return;
     if (const auto latest = inboxes_.result({})) erase_results(decode<std::uint64_t>(*latest));
-    for (const store_round* round : {&inboxes_, &last_statuses_}) {
+    for (const store_round* round : {&inboxes_, &last_statuses_, &names_}) {
       round->erase_entries();
       round->erase_result();
     }
@@ -183,7 +200,18 @@ class inquiry {
     const diagnosis made(job);
     conclusion result{made.result(), made.witnesses(), made.subjects(), silent_};
     result.found.leader = place_.process * place_.ranks_per_process;
+    if (!result.found.text.empty()) result.found.text += locate(made.suspects());
     return result;
+  }
+
+  /// A line for each of the global `ranks`.
+  [[nodiscard]] std::string locate(const std::vector<int>& ranks) const {
+    std::string lines;
+    for (const int rank : ranks) {
+      if (const auto name = names_.entry(rank / place_.ranks_per_process, {}))
+        lines += concat("\n  global rank ", rank, " is ", *name);
+    }
+    return lines;
   }
 
   void lead(std::uint64_t number) {
@@ -240,6 +268,7 @@ class inquiry {
   const milliseconds answer_time_ = process_->answer_time();
   const store_round inboxes_ = round("inbox");
   const store_round last_statuses_ = round("left");
+  const store_round names_ = round("name");
   const store_round ends_ = round("ended");  // by leaving, or by `exit`
   std::atomic<bool> has_ended_ = false;
   std::atomic<int> elections_ = 0;

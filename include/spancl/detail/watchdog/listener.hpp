@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/core/detail/exit_status.hpp>
+#include <spancl/core/detail/at_exit.hpp>
 #include <spancl/core/detail/thread.hpp>
 #include <spancl/detail/watchdog/inquiry.hpp>
 
@@ -47,15 +47,14 @@ class listener : public std::enable_shared_from_this<listener> {
     const auto leave = [asked = inquiry_] { asked->leave(); };
     const bool has_left = end(has_failed ? answer_time_ : timeout_, leave);
     if (thread_.joinable()) has_left ? thread_.join() : thread_.detach();
-    // A rank that waits for this one in vain needs the store just after its timeout, to say so.
-    const milliseconds grace = (2 * answer_time_) + milliseconds(1500);
-    store_->linger(has_failed ? grace : std::min(timeout_, milliseconds::max() - grace) + grace);
+    linger(has_failed);
   }
 
   void start() {
     end_at_exit();
     if (place_.processes == 1) return;
     store_->allow_pauses(timeout_);
+    inquiry_->post_name();
     thread_ = start_thread([asked = inquiry_] {
       try {
         asked->listen();
@@ -66,20 +65,26 @@ class listener : public std::enable_shared_from_this<listener> {
 
   /// Asks the other processes, or else makes the most of what this one knows.
   void ask(const std::function<bool()>& is_needed) const {
-    const std::string obstacle = place_.processes > 1 ? run_inquiry(is_needed) : "";
-    if (place_.processes == 1 || !obstacle.empty()) conclude_alone(is_needed, obstacle);
+    const store_obstacle met = place_.processes > 1 ? run_inquiry(is_needed) : store_obstacle{};
+    if (place_.processes == 1 || !met.text.empty()) conclude_alone(is_needed, met);
   }
 
  private:
-  void conclude_alone(const std::function<bool()>& is_needed, const std::string& obstacle) const {
+  /// Why the other processes could not be asked, or nothing.
+  struct store_obstacle {
+    std::string text = {};
+    bool is_full = false;  // which says nothing of any rank
+  };
+
+  void conclude_alone(const std::function<bool()>& is_needed, const store_obstacle& met) const {
     process_->conclude(is_needed, [&] {
       job_status job = inquiry_->empty_job();
-      job.obstacle = obstacle;
+      job.obstacle = met.text;
       process_status departed = process_->departed();
       const bool can_compare = job.obstacle.empty() || !departed.empty();
       // It is no news if its server has left in good order, or if the program has had an error
       // since.
-      job.is_obstacle_new = !can_compare && !process_->has_failed();
+      job.is_obstacle_new = !can_compare && !met.is_full && !process_->has_failed();
       if (!departed.empty()) job.of(0) = std::move(departed);
       job.of(place_.process) = process_->status();
       if (can_compare) job.of(place_.process) = process_->status(diagnosis(job).subjects());
@@ -87,13 +92,18 @@ class listener : public std::enable_shared_from_this<listener> {
     });
   }
 
+  /// A rank that waits for this one in vain needs the store just after its timeout, to say so.
+  void linger(bool has_failed) const noexcept {
+    const milliseconds grace = (2 * answer_time_) + milliseconds(1500);
+    store_->linger(has_failed ? grace : std::min(timeout_, milliseconds::max() - grace) + grace);
+  }
+
   /// Hands in this process's last calls by `post`, and says whether the store took them. If not,
   /// they are compared with those that this process has.
   bool end(milliseconds limit, std::function<void()> post) const noexcept {
     const std::string obstacle = thread_.joinable() ? within(limit, std::move(post)) : "";
-    const bool is_alone =
-        !thread_.joinable() || (!obstacle.empty() && !process_->departed().empty());
-    if (process_->compares() && is_alone) conclude_alone([] { return true; }, obstacle);
+    const bool is_alone = !thread_.joinable() || (!obstacle.empty() && process_->has_lost_first());
+    if (process_->compares() && is_alone) conclude_alone([] { return true; }, {obstacle});
     if (process_->owes_mismatch()) fail_at_exit();
     return obstacle.empty();
   }
@@ -111,8 +121,7 @@ class listener : public std::enable_shared_from_this<listener> {
     }
   }
 
-  /// Why the other processes could not be asked, or nothing.
-  [[nodiscard]] std::string run_inquiry(const std::function<bool()>& is_needed) const {
+  [[nodiscard]] store_obstacle run_inquiry(const std::function<bool()>& is_needed) const {
     const milliseconds limit = (3 * answer_time_) + milliseconds(2000);
     const int elections = inquiry_->elections();
     const auto code = std::make_shared<std::atomic<int>>(ETIMEDOUT);
@@ -124,14 +133,15 @@ class listener : public std::enable_shared_from_this<listener> {
         throw;
       }
     });
-    if (fault.empty()) return "";
+    if (fault.empty()) return {};
     if (*code == ETIMEDOUT && inquiry_->elections() != elections) {
-      return concat(
+      return {concat(
           "the other ranks were asked, but there is no finding after ", limit,
-          "; the rank that compares their answers is slow or has stopped, or the store has");
+          "; the rank that compares their answers is slow or has stopped, or the store has")};
     }
-    return concat(describe_store_failure(*code), ", so the other ranks cannot be asked (", fault,
-                  ")");
+    return {
+        concat(describe_store_failure(*code), ", so the other ranks cannot be asked (", fault, ")"),
+        is_store_full(*code)};
   }
 
   /// `exit` destroys no local variable, and the peers must not take a finished process for a dead
@@ -139,16 +149,29 @@ class listener : public std::enable_shared_from_this<listener> {
   void end_at_exit() {
     static std::mutex mutex;
     static std::list<std::weak_ptr<listener>> unfinished;
-    const auto tell = [](int status, void* /*data*/) {
+    static constexpr auto for_each = [](const auto& action) {
       for (const auto& weak : unfinished) {
-        const auto one = weak.lock();
-        if (!one || one->made_by_ != ::getpid()) continue;
-        one->end(one->answer_time_,
-                 [asked = one->inquiry_, status] { asked->post_last_status(status == 0); });
+        if (const auto one = weak.lock(); one && one->made_by_ == ::getpid()) action(*one);
       }
     };
+    const auto at_exit = [](int status, void* /*data*/) {
+      for_each([status](const listener& one) {
+        const auto post = [asked = one.inquiry_, status] { asked->post_last_status(status == 0); };
+        if (one.end(one.answer_time_, post)) one.linger(status != 0 || one.process_->has_failed());
+      });
+    };
+    // That takes the store away at once, and tells no status.
+    const auto at_quick_exit = [] {
+      for_each([](const listener& one) {
+        one.end(2 * one.answer_time_, [asked = one.inquiry_] {
+          asked->post_last_status(true);
+          asked->await_readers();
+        });
+      });
+    };
     // Registered after the list, and so called before it is destroyed.
-    [[maybe_unused]] static const int registered = ::on_exit(tell, nullptr);
+    [[maybe_unused]] static const int registered =
+        ::on_exit(at_exit, nullptr) + std::at_quick_exit(at_quick_exit);
     const std::lock_guard lock(mutex);
     std::erase_if(unfinished, [](const auto& weak) { return weak.expired(); });
     unfinished.push_back(weak_from_this());

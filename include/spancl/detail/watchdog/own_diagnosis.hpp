@@ -17,16 +17,15 @@
 namespace SPANCL_NAMESPACE::detail {
 
 inline std::string describe_wait(const report& told) {
-  if (!told.stuck_in.empty())
-    return concat("cannot finish ", told.stuck_in, " on ", quote(told.name));
+  if (!told.stuck_in.empty()) return concat("cannot finish ", told.stuck_in, " on ", told.name);
   return concat(
-      told.is_giving_up() ? "gave up" : "may be", " waiting on ", quote(told.name),
+      told.is_giving_up() ? "gave up" : "may be", " waiting on ", told.name,
       told.calls.empty() ? "" : concat("; the last call made is ", describe(told.calls.front())));
 }
 
 /// Kernels on one stream run in order, so a call on one communicator can hold up another's.
 inline std::string describe_other_call(const report& told) {
-  return concat("also made ", describe(told.calls.front()), " on ", quote(told.name),
+  return concat("also made ", describe(told.calls.front()), " on ", told.name,
                 ", which is not known to have finished");
 }
 
@@ -72,10 +71,7 @@ inline finding diagnose_own_calls(const process_status& own, std::string_view ob
   for (const report& told : own) {
     if (!is_included(told)) continue;
     found.explained.push_back(told.key);
-    if (told.giving_up == watch_link::reason::mismatch) {
-      found.mismatched.push_back(told.key);
-      found.text = told.failure;
-    }
+    if (found.note_spreading_failure(told)) found.text = told.failure;
     add_line(told, describe_wait(told));
     for (const report& other : own) {
       if (!is_included(other) && other.may_be_waiting && !other.calls.empty())
@@ -84,7 +80,7 @@ inline finding diagnose_own_calls(const process_status& own, std::string_view ob
   }
   if (lines.size() > 1) lines.push_back(concat(different_orders));
   if (!obstacle.empty()) lines.push_back(concat(obstacle));
-  if (found.mismatched.empty()) found.text = shortened(lines);
+  if (found.failing.empty()) found.text = shortened(lines);
   return found;
 }
 

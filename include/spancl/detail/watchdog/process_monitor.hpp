@@ -90,7 +90,11 @@ class process_monitor {
   void note_departure(process_status last) {
     const std::lock_guard lock(mutex_);
     departed_ = std::move(last);
+    has_lost_first_ = true;
   }
+
+  /// True once process 0 has left.
+  [[nodiscard]] bool has_lost_first() const { return has_lost_first_; }
 
   /// The last status of process 0, which is empty until it has left.
   [[nodiscard]] process_status departed() const {
@@ -102,7 +106,14 @@ class process_monitor {
     const std::lock_guard lock(mutex_);
     // A wait with a longer limit of its own allows the whole process that long.
     const bool is_allowed = any([](const rank_monitor* one) { return one->is_in_long_wait(); });
-    for (rank_monitor* one : open_) one->advance(elapsed, is_allowed);
+    // Nor is a thread waiting that goes on making calls on another communicator.
+    std::set<std::thread::id> moving;
+    for (rank_monitor* one : open_) {
+      if (one->advance(elapsed)) moving.insert(one->caller());
+    }
+    for (rank_monitor* one : open_) {
+      if (is_allowed || (moving.contains(one->caller()) && one->is_between_calls())) one->allow();
+    }
     since_status_ += elapsed;
   }
 
@@ -133,6 +144,7 @@ class process_monitor {
       last.has_come_to_rest = false;
     }
     for (rank_monitor* one : open_) all.push_back(one->answer(whole, departed_));
+    tell_namesakes_apart(all);
     return all;
   }
 
@@ -155,7 +167,8 @@ class process_monitor {
       print_report(found.text);
     take_in(found, is_leader);
     // A mismatch that checked mode has found is an exception on both ranks, and no hang.
-    const bool is_hang = found.is_hang && found.is_certain && found.mismatched.empty();
+    const bool is_hang =
+        found.is_hang && found.is_certain && found.failing_as != interruption::mismatch;
     if (!terminates_ || !(is_hang || is_mismatch)) return;
     if (!is_leader) {
       print_report(concat(is_hang ? "the job hangs" : "the ranks disagree", ", as global rank ",
@@ -214,6 +227,7 @@ class process_monitor {
   const bool terminates_;
   bool compares_ = false;
   std::atomic<bool> has_failed_ = false;
+  std::atomic<bool> has_lost_first_ = false;
   std::mutex concluding_;
 
   mutable std::mutex mutex_;

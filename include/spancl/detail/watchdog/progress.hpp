@@ -31,6 +31,7 @@ class group_progress {
         by_rank_(global_ranks_.size()) {}
 
   void add(const report& told) {
+    if (told.name.size() > name_.size()) name_ = told.name;  // it has a namesake there
     if (std::cmp_less(told.rank, by_rank_.size()))
       by_rank_[static_cast<std::size_t>(told.rank)] = &told;
   }
@@ -91,7 +92,7 @@ class group_progress {
       if (delays_.empty() || answered_.size() < by_rank_.size() ||
           any(std::not_fn(&report::is_complete)))
         return "";
-      text = concat("the ranks disagree about how many calls there are on ", quote(name_), ":");
+      text = concat("the ranks disagree about how many calls there are on ", name_, ":");
       tally late;
       for (const delay& one : delays_) late.add(one.rank, one.text);
       lines = late.lines(global_ranks_);
@@ -110,6 +111,12 @@ class group_progress {
   [[nodiscard]] bool holds_up(const report& told) const {
     return told.may_be_waiting && (told.reached() >= held_up_from_ ||
                                    in_transfer_.contains(told.rank) || calls_.involves(told.rank));
+  }
+
+  /// Whether it waits for a call that a rank can no longer make, so that waiting is in vain.
+  [[nodiscard]] bool is_deserted(const report& told) const {
+    return told.may_be_waiting &&
+           (told.reached() >= deserted_from_ || deserted_.contains(told.rank));
   }
 
   /// Whether that rank's whole history would say more.
@@ -132,7 +139,7 @@ class group_progress {
     const std::string what = is_collective_stuck ? concat("did not reach call ", furthest_,
                                                           " or died in it (no answer: ")
                                                  : "did not answer (";
-    return concat(what, "exited, killed or stopped) on ", quote(name_));
+    return concat(what, "exited, killed or stopped) on ", name_);
   }
 
   void find_lag(const report& told) {
@@ -146,10 +153,11 @@ class group_progress {
         missed = describe(*made);
         break;
       }
-      add_delay(told, concat("did not reach ", missed, " on ", quote(name_)));
+      add_delay(told, concat("did not reach ", missed, " on ", name_));
       hold_up_from(told.reached() + 1);
+      if (told.has_left()) deserted_from_ = std::min(deserted_from_, told.reached() + 1);
     } else if (told.is_batch_open) {
-      add_delay(told, concat("has not ended the grouped() that holds its calls on ", quote(name_)));
+      add_delay(told, concat("has not ended the grouped() that holds its calls on ", name_));
       hold_up_from(0);
     } else if (!told.failure.empty() && !told.has_given_up) {
       // Its history may hold calls that it never launched.
@@ -176,12 +184,13 @@ class group_progress {
     if (own.count() < missed) return;
     witnesses_.insert({told.rank, peer->rank});
     in_transfer_.insert(told.rank);
+    if (peer->has_left()) deserted_.insert(told.rank);
     if (peer->reached() < told.reached()) return;  // it has missed a collective first
     const past_call* made = told.series_of(own).at(missed);
     add_delay(*peer, concat("did not make the ", own.is_send ? "recv" : "send", " for ",
                             own.is_send ? "send " : "recv ", missed, " of ",
-                            name_globally(std::array{told.rank}, global_ranks_), " on ",
-                            quote(name_), made != nullptr ? ", which is " + describe(*made) : ""));
+                            name_globally(std::array{told.rank}, global_ranks_), " on ", name_,
+                            made != nullptr ? ", which is " + describe(*made) : ""));
   }
 
   std::string key_;
@@ -193,7 +202,9 @@ class group_progress {
   group_comparison calls_;
   std::vector<delay> delays_;
   std::uint64_t held_up_from_ = nowhere;
-  std::set<int> in_transfer_;  // ranks with a transfer whose other end is missing
+  std::set<int> in_transfer_;              // ranks with a transfer whose other end is missing
+  std::uint64_t deserted_from_ = nowhere;  // the same two, where the other rank has left
+  std::set<int> deserted_;
   std::set<int> witnesses_;
 };
 

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -31,7 +32,7 @@ class rank_monitor {
 
   void note_giving_up(reason why) {
     notice_progress();
-    if (why == reason::mismatch) finding_.clear();
+    if (why >= reason::mismatch) finding_.clear();
     giving_up_ = why;
     has_given_up_ = has_given_up_ || why == reason::timeout;
     has_had_error_ = has_had_error_ || why == reason::error;
@@ -47,13 +48,19 @@ class rank_monitor {
 
   [[nodiscard]] bool is_in_long_wait() const { return state_.timeout() > state_.settings.timeout; }
 
-  /// If `is_allowed`, none of the time so far counts.
-  void advance(milliseconds elapsed, bool is_allowed) {
+  /// Says whether it has made a call meanwhile.
+  bool advance(milliseconds elapsed) {
     still_ += elapsed;
     unfinished_for_ += elapsed;
     notice_progress();
-    if (is_allowed) allowed_ = std::max(still_, unfinished_for_);
+    return std::exchange(recorded_by_tick_, recorded_) != recorded_;
   }
+
+  /// None of the time so far counts.
+  void allow() { allowed_ = std::max(still_, unfinished_for_); }
+
+  [[nodiscard]] std::thread::id caller() const { return state_.progress.last_caller(); }
+  [[nodiscard]] bool is_between_calls() const { return state_.progress.doing() == activity::none; }
 
   /// True if the other ranks should be asked now. `departed` is a process that has left the job.
   [[nodiscard]] bool is_due(const process_status& departed) const {
@@ -113,8 +120,10 @@ class rank_monitor {
   /// Takes in what was found from the last `answer`.
   void apply(const finding& found) {
     if (is_among(found.disagreed)) must_throw_ = !found.is_being_thrown;
-    if (is_among(found.mismatched) || is_among(found.disagreed))
-      state_.health.fail(found.text, interruption::mismatch);
+    if (is_among(found.disagreed)) state_.health.fail(found.text, interruption::mismatch);
+    // A rank that is giving up has its own exception.
+    if (is_among(found.failing) && giving_up_ == reason::none)
+      state_.health.fail(found.text, found.failing_as);
     // An inquiry early in a wait says nothing of how that wait will end.
     if (!std::exchange(is_in_inquiry_, false) || !(has_waited_long_ || is_among(found.explained)))
       return;
@@ -229,7 +238,7 @@ class rank_monitor {
       told.was_aborted = state_.health.was_aborted();
       const std::size_t first_line = std::min<std::size_t>(state_.health.cause().find('\n'), 300);
       told.failure.assign(state_.health.cause(), 0,
-                          giving_up_ == reason::mismatch ? std::string::npos : first_line);
+                          giving_up_ >= reason::mismatch ? std::string::npos : first_line);
     }
     told.is_reported = is_reported_;
     return told;
@@ -238,6 +247,7 @@ class rank_monitor {
   communicator_state& state_;
   const std::string key_;
   std::uint64_t recorded_ = 0;  // the state's counters, when they were last read
+  std::uint64_t recorded_by_tick_ = 0;
   std::uint64_t unfinished_ = 0;
   milliseconds still_{};
   milliseconds unfinished_for_{};

@@ -9,6 +9,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
+#include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -61,8 +63,8 @@ struct transfer_total {
 
 /// How far one rank has got on one communicator.
 struct report {
-  std::string key;  // equal on all ranks of the communicator
-  std::string name;
+  std::string key;   // equal on all ranks of the communicator
+  std::string name;  // as messages give it
   int rank = 0;
   std::vector<rank_run> members;
 
@@ -94,6 +96,7 @@ struct report {
   [[nodiscard]] bool is_giving_up() const { return giving_up != watch_link::reason::none; }
   [[nodiscard]] bool is_due() const { return is_overdue || is_giving_up(); }
 
+  [[nodiscard]] bool has_left() const { return is_closed && !is_exiting; }
   [[nodiscard]] bool has_waited_long() const { return still_ms >= limit_ms / 2; }
 
   /// A wait that began much later than the first overdue one is no part of that hang.
@@ -145,7 +148,7 @@ struct report {
   /// Who the rank is, and what its history has, with at most `most` of its last calls.
   static report of(const communicator_state& state, std::size_t most) {
     report told;
-    told.name = state.settings.name;
+    told.name = quote(state.settings.name);
     told.rank = state.rank;
     told.members = to_runs(state.global_ranks);
     told.read(state.history, state.size, most);
@@ -201,12 +204,26 @@ struct report {
 /// others have not.
 using process_status = std::list<report>;
 
+/// Adds its members to the name of each group that shares it with another.
+inline void tell_namesakes_apart(process_status& all) {
+  std::map<std::string, std::set<std::string>> keys_by_name;
+  for (const report& told : all) {
+    if (!told.is_closed) keys_by_name[told.name].insert(told.key);
+  }
+  for (report& told : all) {
+    if (keys_by_name[told.name].size() > 1)
+      told.name += concat(" {", join(from_runs(told.members), 8), "}");
+  }
+}
+
 /// What the leader of an inquiry concluded.
 struct finding {
   std::string text;  // empty unless ranks disagree, or some rank is stuck or is giving up
-  std::vector<std::string> explained;    // the keys of the communicators that it is about
-  std::vector<std::string> uneven;       // those whose ranks differ, but not for long enough
-  std::vector<std::string> mismatched;   // those with a transfer that checked mode has refused
+  std::vector<std::string> explained;  // the keys of the communicators that it is about
+  std::vector<std::string> uneven;     // those whose ranks differ, but not for long enough
+  std::vector<std::string>
+      failing;  // those that cannot go on, for one rank's refusal, stop or leaving
+  interruption failing_as = interruption::none;
   std::vector<std::string> disagreed;    // those whose ranks have now been found to disagree
   std::vector<std::string> half_closed;  // those that some ranks have closed, and others not
   bool is_being_thrown = false;  // a rank of those that disagree is giving up, and so will say why
@@ -216,10 +233,19 @@ struct finding {
   bool is_certain = false;       // it rests on more than a rank's silence, which may be a pause
   int leader = 0;                // a global rank
 
+  /// True if `told` has failed in a way that fails its other ranks, which is then noted.
+  bool note_spreading_failure(const report& told) {
+    if (told.giving_up < watch_link::reason::mismatch) return false;
+    failing.push_back(told.key);
+    failing_as =
+        told.giving_up == watch_link::reason::stop ? interruption::abort : interruption::mismatch;
+    return true;
+  }
+
   static void fields(auto& self, auto visit) {
-    visit(self.text, self.explained, self.uneven, self.mismatched, self.disagreed, self.half_closed,
-          self.is_being_thrown, self.has_no_taker, self.is_hang, self.is_new, self.is_certain,
-          self.leader);
+    visit(self.text, self.explained, self.uneven, self.failing, self.failing_as, self.disagreed,
+          self.half_closed, self.is_being_thrown, self.has_no_taker, self.is_hang, self.is_new,
+          self.is_certain, self.leader);
   }
 };
 

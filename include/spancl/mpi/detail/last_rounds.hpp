@@ -3,7 +3,7 @@
 // A communicator's last calls are compared although no rank waits for another to destroy it. The
 // round that it leaves is ended by a later one's destructor, or at the latest by `MPI_Finalize`.
 
-#include <spancl/core/detail/exit_status.hpp>
+#include <spancl/core/detail/at_exit.hpp>
 #include <spancl/core/detail/output.hpp>
 #include <spancl/mpi/detail/digest_channel.hpp>
 

@@ -59,7 +59,7 @@ inline void stop_work_behind(nccl_state& first) noexcept try {
     // Stopping is not enough: a kernel that need not wait for its peers never looks at NCCL's flag.
     const auto tell_other_ranks = [](const nccl_state* one) {
       if (one->links.peers() && one->links.watch())
-        one->links.watch()->explain(watch_link::reason::mismatch);
+        one->links.watch()->explain(watch_link::reason::stop);
     };
     std::for_each(others.begin(), others.end(), tell_other_ranks);
     tell_other_ranks(&first);

@@ -104,8 +104,7 @@ inline void free_all(std::span<nccl_state* const> states, const call& c) {
   if (!resumes &&
       !finishes_in_time(
           limit, first.device, [all] { finalize_handles(all); }, [all] { destroy_handles(all); })) {
-    first.health.fail("its teardown timed out");
-    throw timeout_error(leak);
+    throw timeout_error(first.fail_and_explain(leak, watch_link::reason::timeout));
   }
   const auto running = std::make_shared<const bool>();
   const auto destroy = [all, resumes, running] {

@@ -47,7 +47,8 @@ struct store_session {
   bool is_challenged = false;        ///< Another process has claimed its rank.
   bool has_written = false;
   bool is_idle = false;
-  bool must_close = false;  ///< To be disconnected, after an attempt to send the output.
+  bool is_servers_own = false;  // and has been idle, so the server never stays for it
+  bool must_close = false;      ///< To be disconnected, after an attempt to send the output.
   std::vector<store_room::wait_list::iterator> waits;
 };
 

@@ -65,6 +65,8 @@ class store_server {
   /// The clients that are connected and not idle, and those of them that have stored something.
   [[nodiscard]] int clients() const { return clients_; }
   [[nodiscard]] int writers() const { return writers_; }
+  /// It grows while any of the latter lives.
+  [[nodiscard]] std::uint64_t writers_requests() const { return writers_requests_; }
   [[nodiscard]] std::chrono::milliseconds exit_wait() const { return service_.exit_wait; }
 
  private:
@@ -152,7 +154,8 @@ class store_server {
       session.must_close = true;
     }
     if (session.room && !was_admitted) std::erase(unidentified_, name);
-    count(found->second, session.room && !session.is_idle);
+    count(found->second, session.room && !session.is_idle && !session.is_servers_own);
+    if (found->second.counts_as_writer) ++writers_requests_;
     for (const std::string& text : service_.take_reports()) print_report(text);
     for (const int each : answered) flush(each);
   }
@@ -208,6 +211,7 @@ class store_server {
   pid_t process_ = ::getpid();
   std::atomic<int> clients_ = 0;
   std::atomic<int> writers_ = 0;
+  std::atomic<std::uint64_t> writers_requests_ = 0;
 
   // Only the thread uses these.
   store_service service_;

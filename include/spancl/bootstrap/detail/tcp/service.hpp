@@ -163,6 +163,7 @@ class store_service {
         break;
       case frame_kind::idle:
         client.is_idle = true;
+        client.is_servers_own = client.is_servers_own || request.number > 0;
         if (request.number > 0) exit_wait = std::chrono::milliseconds(request.number);
         break;
       default: client.must_close = true;
