@@ -176,7 +176,7 @@ TEST_CASE("on one machine all-gathers and reduce-scatters share the window", "[r
   const auto comm = borrow_world();
   spy::seen = {};
   compare_seeded_layouts(comm);
-  CHECK(spy::seen.open_windows == 1);
+  CHECK(shared_mappings() == 1);
 
   constexpr int chunk = spancl::detail::host::slot::capacity / sizeof(int);
   for (const int count : {chunk - 1, chunk, chunk + 1, (3 * chunk) + 1031}) {
@@ -372,10 +372,10 @@ TEST_CASE("on one machine all_reduce adds in rank order in a window", "[results]
     spancl::all_reduce(comm, misaligned, out, spancl::sum);
     REQUIRE(std::equal(out.begin(), out.end(), expected.begin()));
   }
-  CHECK(spy::seen.longest <= sizeof(int));
-  CHECK(spy::seen.open_windows == 1);
+  CHECK(spy::seen.longest <= 16);  // the name of the window's file
+  CHECK(shared_mappings() == 1);
   comm.close();
-  CHECK(spy::seen.open_windows == 0);
+  CHECK(shared_mappings() == 0);
 }
 
 TEST_CASE("a group on one machine has its own window, and one across two has none", "[results]") {
@@ -386,9 +386,9 @@ TEST_CASE("a group on one machine has its own window, and one across two has non
   ints everywhere(3000, 1 << comm.rank());
   ints here = everywhere;
   spancl::all_reduce(comm, everywhere, spancl::sum);
-  CHECK(spy::seen.open_windows == 0);
+  CHECK(shared_mappings() == 0);
   spancl::all_reduce(machine, here, spancl::sum);
-  CHECK(spy::seen.open_windows == (machine.size() > 1 ? 1 : 0));
+  CHECK(shared_mappings() == (machine.size() > 1 ? 1 : 0));
   const int all = (1 << comm.size()) - 1;
   CHECK(everywhere == ints(3000, all));
   CHECK(here == ints(3000, all & (0x55 << (comm.rank() % 2))));

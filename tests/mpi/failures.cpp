@@ -53,7 +53,7 @@ communicator impatient(spancl::options settings = {}, std::shared_ptr<spancl::st
   MPI_Comm for_digests = MPI_COMM_NULL;
   MPI_Comm_dup(world(), &for_digests);
   state->audit.open(for_digests, [&own = *state] { own.window.announce_close(); });
-  state->window.open(state->handle, state->rank, state->size, state->audit.ticket());
+  state->window.open(state->handle, state->rank, state->size);
   if (shared) detail::link_to_job(*state, shared, "impatient");
   detail::watch_without_store(*state, nullptr);
   MPI_Barrier(world());
@@ -219,14 +219,6 @@ TEST_CASE("waits for a rank that never comes end at the deadline", "[failures]")
         [&](ref comm) { spancl::recv(comm, data, 2); });
   check(impatient({.checked = true}), "broadcast",
         [&](ref comm) { spancl::broadcast(comm, data, 1); });
-
-  auto comm = impatient();
-  if (comm.rank() == 0) {
-    CHECK_THAT(message_of<spancl::timeout_error>([&] { comm.close(); }),
-               ContainsSubstring("waiting for the other ranks to close"));
-    CHECK_FALSE(comm);
-  }
-  MPI_Barrier(world());
 }
 
 TEST_CASE("a receive that timed out is never written", "[failures]") {

@@ -5,6 +5,7 @@ host_only = executable(
   'collectives.cpp',
   'mismatches.cpp',
   'failures.cpp',
+  'guest.cpp',
   dependencies: [spancl_mpi_dep, catch2_dep],
   override_options: as_one_unit,
 )
@@ -12,6 +13,8 @@ runs += [
   {'name': 'host-only', 'program': host_only, 'mpirun': true, 'ranks': [2, 3, 4], 'args': ['~[failures]']},
   {'name': 'host-rounding', 'program': host_only, 'mpirun': true, 'ranks': [7, 8], 'args': ['[many]']},
   {'name': 'host-failures', 'program': host_only, 'mpirun': true, 'ranks': [3], 'args': ['[failures]']},
+  {'name': 'host-threads', 'program': host_only, 'mpirun': true, 'ranks': [2], 'args': ['[threads]']},
+  {'name': 'host-small-shm', 'program': is_disabler(host_only) ? host_only : files('small_shm.py'), 'args': [host_only], 'tap': true},
 ]
 
 # Only an optimiser turns the kernels into the instructions that they are named for.

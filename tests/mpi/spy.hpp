@@ -15,7 +15,6 @@ namespace spy {
 struct findings {
   std::map<std::string, int> calls;
   std::size_t longest = 0;  // the furthest byte of a buffer that any call was told about
-  int open_windows = 0;
 };
 
 inline findings seen;
@@ -84,16 +83,5 @@ int MPI_Comm_split_type(MPI_Comm comm, int kind, int key, MPI_Info info, MPI_Com
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   return PMPI_Comm_split(comm, rank % spy::machines, key, part);
-}
-
-int MPI_Win_allocate_shared(MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm, void* base,
-                            MPI_Win* window) {
-  ++spy::seen.open_windows;
-  return PMPI_Win_allocate_shared(bytes, unit, info, comm, base, window);
-}
-
-int MPI_Win_free(MPI_Win* window) {
-  --spy::seen.open_windows;
-  return PMPI_Win_free(window);
 }
 // NOLINTEND(misc-definitions-in-headers, readability-inconsistent-declaration-parameter-name)

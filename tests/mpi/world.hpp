@@ -5,13 +5,17 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdlib>
+#include <fstream>
+#include <string>
 
 namespace host_test {
 
 /// MPI_COMM_WORLD. MPI starts on first use, and ends with the program unless a test has ended it.
 inline MPI_Comm world() {
   static const int is_started = [] {
-    MPI_Init(nullptr, nullptr);
+    int is_initialized = 0;
+    MPI_Initialized(&is_initialized);
+    if (is_initialized == 0) MPI_Init(nullptr, nullptr);
     return std::atexit([] {
       int is_finalized = 0;
       MPI_Finalized(&is_finalized);
@@ -28,6 +32,16 @@ inline spancl::mpi::communicator borrow_world() {
 
 inline spancl::detail::host::host_state& state_of(const spancl::mpi::communicator& comm) {
   return spancl::detail::access::backend_of(comm, {}, {}).state();
+}
+
+/// How many communicators of this process have shared memory.
+inline int shared_mappings() {
+  std::ifstream maps("/proc/self/maps");
+  int count = 0;
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find("/dev/shm/spancl-") != std::string::npos) ++count;
+  }
+  return count;
 }
 
 template <class Integer>

@@ -75,8 +75,8 @@ class communicator
     aborted.window.abandon();
   }
 
-  /// Frees what the library made, and leaves this empty, also if it throws. All ranks call it, for
-  /// their communicators in one order. A borrowed handle is left alone. Cannot be grouped.
+  /// Frees what the library made, and leaves this empty, also if it throws. All ranks call it. A
+  /// borrowed handle is left alone. Cannot be grouped.
   void close(std::source_location where = std::source_location::current()) {
     if (!state_) return;
     const detail::call call{.kind = detail::operation::close, .where = where};

@@ -44,8 +44,6 @@ class call_audit {
   /// False for one rank, and once `MPI_Finalize` has begun.
   [[nodiscard]] bool has_channel() const { return channel_ != nullptr; }
 
-  [[nodiscard]] last_rounds::ticket ticket() const { return ticket_; }
-
   [[nodiscard]] digest own_digest() const { return digest::of(state_, views() != views_compared_); }
 
   /// A barrier, after which all ranks throw if their calls have differed. False if it takes longer

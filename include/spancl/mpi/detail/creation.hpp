@@ -8,6 +8,7 @@
 #include <spancl/detail/state/effective_options.hpp>
 #include <spancl/groups/detail/linking.hpp>
 #include <spancl/mpi/detail/backend.hpp>
+#include <spancl/mpi/detail/member_meeting.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -15,73 +16,8 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 namespace SPANCL_NAMESPACE::detail::host {
-
-/// Unlike `host_state::check`, this leaves the communicator usable and any thread may call it.
-inline void require_success(const host_state& state, const call& c, int code,
-                            const char* function) {
-  if (code == MPI_SUCCESS) return;
-  throw backend_error(state.message(c, describe_failure(function, code)), class_of(code));
-}
-
-/// Waits until the members of `plan` have all come, by empty messages to and from the first.
-class member_barrier {
- public:
-  member_barrier(const host_state& parent, const group_plan& plan, int tag)
-      : parent_(parent), plan_(plan), tag_(tag), limit_(parent.new_deadline()) {}
-
-  void wait() {
-    const int leader = plan_.members.front();
-    const std::vector<int> followers(plan_.members.begin() + 1, plan_.members.end());
-    // Twice, because a late rank passes the first round even if the others have given up on it.
-    for (int round = 0; round < 2; ++round) {
-      if (parent_.rank == leader) {
-        receive_from(followers, "");
-        for (const int follower : followers) send_to(follower);
-      } else {
-        send_to(leader);
-        receive_from({leader},
-                     followers.size() > 1 ? ", which may be waiting for another member" : "");
-      }
-    }
-  }
-
- private:
-  void send_to(int rank) const {
-    MPI_Request request = MPI_REQUEST_NULL;
-    require_success(parent_, plan_.origin,
-                    MPI_Isend(nullptr, 0, MPI_BYTE, rank, tag_, parent_.handle, &request),
-                    "MPI_Isend");
-    MPI_Request_free(&request);
-  }
-
-  void receive_from(const std::vector<int>& ranks, const char* remark) const {
-    std::vector<int> absent;
-    for (const int rank : ranks) {
-      MPI_Request request = MPI_REQUEST_NULL;
-      int code = MPI_Irecv(nullptr, 0, MPI_BYTE, rank, tag_, parent_.handle, &request);
-      if (code == MPI_SUCCESS) code = finish_request(request, limit_.remaining());
-      if (code == timed_out) {
-        cancel_receive(request, limit_.timeout());
-        absent.push_back(rank);
-      } else {
-        require_success(parent_, plan_.origin, code, "MPI_Irecv");
-      }
-    }
-    if (absent.empty()) return;
-    throw timeout_error(parent_.message(
-        plan_.origin,
-        concat("timed out after ", limit_.timeout(), " waiting for ", name_ranks(absent), remark,
-               "; the group is ", quote(plan_.name), " of {", join(plan_.members), "}")));
-  }
-
-  const host_state& parent_;
-  const group_plan& plan_;
-  int tag_;
-  deadline limit_;
-};
 
 /// Members only. Reads `parent` but changes nothing in it, since several threads may be here.
 inline void create_among_members(const host_state& parent, const group_plan& plan,
@@ -90,7 +26,7 @@ inline void create_among_members(const host_state& parent, const group_plan& pla
   if (parent.links.peers()) {
     meet_as_group(parent, child, plan);
   } else {
-    member_barrier(parent, plan, tag).wait();
+    member_meeting(parent, plan, tag).attend();
   }
   MPI_Group all = MPI_GROUP_NULL;
   MPI_Group some = MPI_GROUP_NULL;

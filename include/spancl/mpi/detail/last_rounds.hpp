@@ -64,15 +64,12 @@ class last_rounds {
     });
   }
 
-  /// For `MPI_Finalize`: ends the round of one communicator, or by default all. All are posted
-  /// first, since other ranks may wait for them in another order.
-  void finish(std::optional<ticket> only = {}) {
+  /// For `MPI_Finalize`. All are posted first, since other ranks may wait in another order.
+  void finish() {
     const std::lock_guard lock(mutex_);
     for (auto& [place, begin] : std::exchange(open_, {})) begun_.emplace(place, begin());
-    if (!limit_) limit_.emplace(digest_channel::patience);
-    while (auto next = begun_.extract(only.value_or(begun_.empty() ? 0 : begun_.begin()->first))) {
-      end(next.mapped());
-    }
+    const deadline limit(digest_channel::patience);
+    for (auto& [place, round] : std::exchange(begun_, {})) end(round, limit);
   }
 
   /// What only may differ is not worth keeping a channel for, so all ranks must be waiting.
@@ -92,9 +89,10 @@ class last_rounds {
     MPI_Comm_set_attr(MPI_COMM_SELF, key, this);
   }
 
-  void end(last_round& round) {
+  /// `limit` is for the rounds that only other ranks need.
+  static void end(last_round& round, const deadline& limit) {
     const std::optional<digest> sum =
-        round.channel->await(round.report.empty() ? limit_->remaining() : round.timeout);
+        round.channel->await(round.report.empty() ? limit.remaining() : round.timeout);
     if (sum && !round.report.empty() && needs_explaining(*sum)) {
       const std::string text = round.channel->explain(round.report, sum->differs());
       if (!text.empty()) report_mismatch(text, *sum, round.is_first_rank);
@@ -103,7 +101,6 @@ class last_rounds {
   }
 
   std::mutex mutex_;
-  std::optional<deadline> limit_;  // for the rounds that only other ranks need
   ticket tickets_ = 0;
   std::map<ticket, std::function<last_round()>> open_;
   std::map<ticket, last_round> begun_;

@@ -1,22 +1,23 @@
 #pragma once
 
+#include <spancl/core/detail/token.hpp>
 #include <spancl/core/detail/view_shape.hpp>
 #include <spancl/mpi/detail/copying.hpp>
-#include <spancl/mpi/detail/last_rounds.hpp>
 #include <spancl/mpi/detail/runtime.hpp>
+#include <spancl/mpi/detail/shared_file.hpp>
 
 #include <mpi.h>
 
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
 #include <new>
+#include <string>
+#include <string_view>
 #include <utility>
-#include <vector>
 
 namespace SPANCL_NAMESPACE::detail::host {
 
@@ -47,33 +48,26 @@ struct slot {
 
 static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
 
-/// Two slots for each rank of a communicator, in an MPI shared-memory window.
-///
-/// Freeing a window blocks until every rank does, so the ranks first agree, in the window, that all
-/// have come. Otherwise all of them leave it to `MPI_Finalize`. That deletes the attributes of
-/// `MPI_COMM_SELF` newest first, which is one order on all ranks.
+/// Two slots for each rank of a communicator, in shared memory. Each rank lets go of it by itself.
 class shared_window {
  public:
-  /// Collective. Gives null on all ranks if they do not share a machine, or MPI has no window.
-  static std::shared_ptr<shared_window> open(MPI_Comm comm, int rank, int size,
-                                             last_rounds::ticket round) {
+  /// Collective. Gives null on all ranks if they do not share a machine, or it has too little room.
+  static std::unique_ptr<shared_window> open(MPI_Comm comm, int rank, int size) {
     if (size > most_ranks || !is_one_machine(comm, size)) return nullptr;
-    auto window = std::make_shared<shared_window>();
-    int is_ready = window->allocate(comm, rank, size) ? 1 : 0;
+    const auto ranks = static_cast<std::size_t>(size);
+    std::string token = random_token();
+    const bool is_maker = rank == 0 && shared_file::create(token, ranks * sizeof(segment), ranks);
+    auto window = std::make_unique<shared_window>();
+    // If rank 0 has made no file, none finds it.
+    const bool is_told =
+        MPI_Bcast(token.data(), static_cast<int>(token.size()), MPI_CHAR, 0, comm) == MPI_SUCCESS;
+    int is_ready = is_told && window->map(token, static_cast<std::size_t>(rank), ranks) ? 1 : 0;
     // Also keeps every rank from reading a segment before its owner has set it up.
-    if (MPI_Allreduce(MPI_IN_PLACE, &is_ready, 1, MPI_INT, MPI_MIN, comm) != MPI_SUCCESS ||
-        is_ready == 0) {
-      return nullptr;
-    }
+    const int code = MPI_Allreduce(MPI_IN_PLACE, &is_ready, 1, MPI_INT, MPI_MIN, comm);
+    if (is_maker) shared_file::remove(token);
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, &release, &window->key_, nullptr);
-    MPI_Comm_set_attr(MPI_COMM_SELF, window->key_, window.get());
-    window->round_ = round;
-    window->self_ = window;
-    return window;
+    return code == MPI_SUCCESS && is_ready != 0 ? std::move(window) : nullptr;
   }
-
-  [[nodiscard]] bool is_open() const { return handle_ != MPI_WIN_NULL; }
 
   /// Starts this rank's next step. A slot is free again two steps later: every rank has then
   /// published the step between, so it has finished reading.
@@ -82,54 +76,27 @@ class shared_window {
 
   /// The slot that `rank` uses in `step`, or in the present one.
   [[nodiscard]] slot& slot_of(int rank, std::uint64_t step) const {
-    return segments_[static_cast<std::size_t>(rank)]->slots[step & 1U];
+    return segments_[rank].slots[step & 1U];
   }
   [[nodiscard]] slot& slot_of(int rank) const { return slot_of(rank, step_); }
 
   /// True once some rank has closed its communicator or failed, and so will publish no more steps.
-  [[nodiscard]] bool has_lost_a_rank() const {
-    return departures().load() != 0 || segments_.front()->is_closing;
-  }
+  [[nodiscard]] bool has_lost_a_rank() const { return is_abandoned() || segments_->is_closing; }
 
-  [[nodiscard]] bool is_abandoned() const { return departures().load() >= abandoned; }
+  [[nodiscard]] bool is_abandoned() const { return segments_->is_abandoned; }
 
   /// Tells the others that this rank will publish no more steps.
-  void announce_close() noexcept {
-    if (is_open()) segments_.front()->is_closing = true;
-  }
+  void announce_close() noexcept { segments_->is_closing = true; }
 
-  /// Leaves without waiting, and tells the others not to wait.
-  void abandon() noexcept {
-    if (is_open() && !has_left_.exchange(true)) departures() |= abandoned;
-  }
-
-  /// Frees the window once all ranks have come. Returns false if they have not in time.
-  bool close(MPI_Comm comm, std::chrono::milliseconds timeout) noexcept {
-    if (!is_open() || has_left_.exchange(true)) return true;
-    const std::uint64_t all = segments_.size();
-    std::uint64_t seen = ++departures();
-    const bool is_decided = poll_until(
-        timeout,
-        [&] {
-          make_progress(comm);
-          seen = departures().load();
-          return seen >= all;
-        },
-        spinning_for({}));
-    while (seen < all && !departures().compare_exchange_weak(seen, seen | abandoned)) {
-    }
-    is_freed_early_ = seen == all;
-    if (is_freed_early_) MPI_Comm_delete_attr(MPI_COMM_SELF, key_);
-    return is_decided || seen >= all;
-  }
+  /// Tells the others not to wait for this rank at all.
+  void abandon() noexcept { segments_->is_abandoned = true; }
 
  private:
   // A slot must have room for a few cache lines for each rank.
   static constexpr int most_ranks = slot::capacity / cache_line / 2;
-  static constexpr std::uint64_t abandoned = std::uint64_t{1} << 32U;
 
-  struct segment {
-    std::atomic<std::uint64_t> departures{0};  // of these two, only rank 0's are used
+  struct alignas(4096) segment {
+    std::atomic<bool> is_abandoned{false};  // of these two, only rank 0's are used
     std::atomic<bool> is_closing{false};
     std::array<slot, 2> slots;
   };
@@ -145,76 +112,38 @@ class shared_window {
     return local_size == size;
   }
 
-  bool allocate(MPI_Comm comm, int rank, int size) {
-    // Segments on pages of their own can lie near their rank's core.
-    MPI_Info hints = MPI_INFO_NULL;
-    MPI_Info_create(&hints);
-    MPI_Info_set(hints, "alloc_shared_noncontig", "true");
-    void* base = nullptr;
-    const int code = MPI_Win_allocate_shared(sizeof(segment) + alignof(segment), 1, hints, comm,
-                                             static_cast<void*>(&base), &handle_);
-    MPI_Info_free(&hints);
-    if (code != MPI_SUCCESS) return false;
-    MPI_Win_set_errhandler(handle_, MPI_ERRORS_RETURN);
-    for (int owner = 0; owner < size; ++owner) {
-      MPI_Aint bytes = 0;
-      int unit = 0;
-      if (MPI_Win_shared_query(handle_, owner, &bytes, &unit, static_cast<void*>(&base)) !=
-          MPI_SUCCESS) {
-        return false;
-      }
-      // Mappings start on a page, so every process rounds to the same place.
-      auto room = static_cast<std::size_t>(bytes);
-      if (std::align(alignof(segment), sizeof(segment), base, room) == nullptr) return false;
-      segments_.push_back(owner == rank ? new (base) segment : static_cast<segment*>(base));
-    }
+  bool map(std::string_view token, std::size_t rank, std::size_t ranks) {
+    if (!file_.map(token, sizeof(segment), rank, ranks)) return false;
+    segments_ = static_cast<segment*>(file_.data());
+    new (segments_ + rank) segment;
     std::atomic_thread_fence(std::memory_order_seq_cst);
     return true;
   }
 
-  static int release(MPI_Comm /*self*/, int key, void* attribute, void* /*extra*/) {
-    const auto window = std::move(static_cast<shared_window*>(attribute)->self_);
-    // Freeing waits for ranks that may be waiting for this one's last rounds.
-    if (!window->is_freed_early_) last_rounds::of_process().finish(window->round_);
-    if (!window->has_left_.exchange(true)) ++window->departures();
-    MPI_Win_free(&window->handle_);
-    window->handle_ = MPI_WIN_NULL;
-    MPI_Comm_free_keyval(&key);
-    return MPI_SUCCESS;
-  }
-
-  [[nodiscard]] std::atomic<std::uint64_t>& departures() const {
-    return segments_.front()->departures;
-  }
-
-  MPI_Win handle_ = MPI_WIN_NULL;
-  int key_ = MPI_KEYVAL_INVALID;
-  std::vector<segment*> segments_;
+  shared_file file_;
+  segment* segments_ = nullptr;
   std::uint64_t step_ = 0;
-  std::atomic<bool> has_left_ = false;
-  last_rounds::ticket round_ = 0;
-  bool is_freed_early_ = false;          // and not by MPI_Finalize
-  std::shared_ptr<shared_window> self_;  // the attribute's share
 };
 
 /// A communicator's window, which is made when a call first could use it.
 class lazy_window {
  public:
-  [[nodiscard]] bool is_untried() const { return open_ != nullptr; }
-  [[nodiscard]] bool is_open() const { return made_ && made_->is_open(); }
+  [[nodiscard]] bool is_untried() const { return is_untried_; }
+  [[nodiscard]] bool is_open() const { return made_ != nullptr; }
   [[nodiscard]] shared_window& get() const { return *made_; }
 
-  [[nodiscard]] bool is_abandoned() const { return is_open() && made_->is_abandoned(); }
+  [[nodiscard]] bool is_abandoned() const { return made_ && made_->is_abandoned(); }
 
   void announce_close() const noexcept {
     if (made_) made_->announce_close();
   }
 
-  void do_without() { open_ = nullptr; }
+  void do_without() { is_untried_ = false; }
 
   /// Collective.
-  void open(MPI_Comm comm, int rank, int size, last_rounds::ticket round) {
-    auto made = std::exchange(open_, nullptr)(comm, rank, size, round);
+  void open(MPI_Comm comm, int rank, int size) {
+    is_untried_ = false;
+    auto made = shared_window::open(comm, rank, size);
     const std::lock_guard lock(mutex_);
     made_ = std::move(made);
   }
@@ -222,14 +151,12 @@ class lazy_window {
   /// Tells the ranks that wait there. Any thread may call it.
   void abandon() noexcept {
     const std::lock_guard lock(mutex_);
-    if (made_ && !is_finalized()) made_->abandon();
+    if (made_) made_->abandon();
   }
 
  private:
-  // MPI calls back into the code that opens a window, so that must be the code that made the
-  // communicator, which stays loaded.
-  decltype(&shared_window::open) open_ = &shared_window::open;
-  std::shared_ptr<shared_window> made_;  // a window that is open also owns itself
+  bool is_untried_ = true;
+  std::unique_ptr<shared_window> made_;
   std::mutex mutex_;
 };
 

@@ -59,17 +59,13 @@ class host_state final : public communicator_state {
     }
     // After a failure messages may still come, and would match in whatever reused the context.
     if (failed()) stop();
-    const deadline limit = new_deadline();
-    // Freeing a window waits for all ranks anyway. Without one, only `close` does, and briefly.
+    // A destructor waits only for ranks that shared memory has kept in step with this one.
     const bool waits = window.is_open() || c.where.line() != 0;
     audit.begin_last_round(waits, c.where.line() != 0);
     window.announce_close();
-    const auto most = window.is_open() ? timeout() : std::min(timeout(), digest_channel::patience);
+    const auto most = std::min(timeout(), digest_channel::patience);
     if (waits) audit.end_last_round(c, most, [&] { return failed() || window.is_abandoned(); });
     audit.leave();
-    if (window.is_open() && !window.get().close(handle, limit.remaining())) {
-      time_out(c, " waiting for the other ranks to close the communicator");
-    }
     if (!failed()) check(c, MPI_Comm_free(&handle), "MPI_Comm_free");
     if (const std::string mismatch = take_mismatch(c); !mismatch.empty())
       throw mismatch_error(mismatch);
@@ -130,7 +126,7 @@ class host_state final : public communicator_state {
     if (size == 1) return window.do_without();
     barrier(c);
     barrier(c);
-    window.open(handle, rank, size, audit.ticket());
+    window.open(handle, rank, size);
   }
 
   MPI_Comm handle = MPI_COMM_NULL;    // the library's own; it returns its errors
