@@ -44,10 +44,4 @@ inline std::string describe_errno(int code) { return std::generic_category().mes
   throw backend_error(concat(action, object, ": ", describe_errno(code)), code);
 }
 
-/// For looking at something outside this process. A thousand waiting ranks must not flood a file
-/// server or a host.
-inline constexpr backoff remote_backoff{.yield_until = {},
-                                        .shortest_sleep = std::chrono::milliseconds(1),
-                                        .longest_sleep = std::chrono::milliseconds(250)};
-
 }  // namespace SPANCL_NAMESPACE::detail

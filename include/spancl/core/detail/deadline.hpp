@@ -64,6 +64,12 @@ struct backoff {
   std::chrono::nanoseconds longest_sleep = std::chrono::milliseconds(5);
 };
 
+/// For looking at something outside this process. A thousand waiting ranks must not flood a file
+/// server or a host.
+inline constexpr backoff remote_backoff{.yield_until = {},
+                                        .shortest_sleep = std::chrono::milliseconds(1),
+                                        .longest_sleep = std::chrono::milliseconds(250)};
+
 /// Calls `done` until it returns true, or returns false after `timeout`.
 [[gnu::noinline]] inline bool poll_until(std::chrono::milliseconds timeout,
                                          function_ref<bool()> done, const backoff& pace = {}) {
