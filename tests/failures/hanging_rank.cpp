@@ -313,6 +313,12 @@ void paused() {
   sum_ones(comm);
 }
 
+void closing() {
+  const auto comm = connect_warm();
+  sum_ones(comm);
+  if (comm.rank() == 1) meet();
+}
+
 /// With `number` 0, rank 0 calls `exit`; with 1 and 2, rank `number - 1` calls `quick_exit`.
 void one_leaves_during_a_checkpoint() {
   const auto comm = connect_warm();
@@ -419,6 +425,7 @@ int main(int argc, char** argv) {
       {"early-receive", early_receive},
       {"closed-long-ago", closed_long_ago},
       {"namesakes", namesakes},
+      {"closing", closing},
       {"paused", paused}};
   if (words.size() == 2) number = std::stoi(words[1]);
   run_script(scripts.at(words.at(0)));

@@ -117,6 +117,15 @@ def wait_in_vain_ends() -> None:
         require(job.ranks[0].said("error")[0], "timeout_error", "rank 1 did not reach", "closed")
 
 
+def names_the_stopped_rank(version: int) -> None:
+    with start("closing", 3, SPANCL_SIM_NCCL_VERSION=version) as job:
+        job.wait_until(lambda: len(job.ranks[1].said("meet")) == 2)
+        job.signal(1, signal.SIGSTOP)
+        job.wait_until(lambda: job.ranks[0].ended and job.ranks[2].ended)
+        print(job)
+        require(job.findings()[0], "global rank 1 ", "exited, killed or stopped")
+
+
 def names_groups_and_the_process() -> None:
     with start("namesakes", 4) as job:
         job.wait_until(job.findings)
@@ -131,12 +140,15 @@ FOURTH = (
     f"global rank 1 called all_reduce of 4 int32 with sum at {line('queued')}",
 )
 CROSSED = ("", '"tp"', '"dp"', line("tp"), line("dp"), "in different orders")
+HELD_UP = ("global rank 1 cannot finish", "held up by earlier work", "global rank 1 is process")
 CHECKS: dict[str, Callable[[], None]] = {
     "the others outlive rank 0": partial(is_silent, "outlive-rank-0", 3),
     "exit during a checkpoint": partial(is_silent, "checkpoint 0", 2),
     "rank 0's quick_exit during a checkpoint": partial(is_silent, "checkpoint 1", 2),
     "rank 1's quick_exit during a checkpoint": partial(is_silent, "checkpoint 2", 2),
     "an early receive": partial(is_silent, "early-receive", 2),
+    "a rank that is stopped while the job closes": partial(names_the_stopped_rank, 23200),
+    "the same, where only freeing waits": partial(names_the_stopped_rank, 22809),
     "a thread that waits while another steps": partial(
         reports, "early-receive 1", 2, "global rank 1 did not make the send", line("letter")
     ),
@@ -191,10 +203,10 @@ CHECKS: dict[str, Callable[[], None]] = {
     "watch::off": partial(stays_silent, "different-sums", SPANCL_WATCH="off"),
     "watch::calls does not see unfinished work": partial(stays_silent, "never-finishes"),
     "unfinished work": partial(
-        reports, "never-finishes", 2, "cannot finish", line("stuck"), SPANCL_WATCH="completion"
+        reports, "never-finishes", 2, *HELD_UP, line("stuck"), SPANCL_WATCH="completion"
     ),
     "an unfinished graph": partial(
-        reports, "never-finishes 1", 2, "cannot finish", line("replayed"), SPANCL_WATCH="completion"
+        reports, "never-finishes 1", 2, *HELD_UP, line("replayed"), SPANCL_WATCH="completion"
     ),
     "a capture is left alone": partial(is_silent, "long-capture", 2, SPANCL_WATCH="completion"),
     "terminate ends all ranks": partial(terminates, "sleeper", 4, "global rank 3 "),

@@ -3,6 +3,7 @@ failures = executable(
   'checked.cpp',
   'deadlines.cpp',
   'meeting.cpp',
+  'waits.cpp',
   'watchdog.cpp',
   dependencies: [spancl_compiled_dep, catch2_dep],
   override_options: as_one_unit,

@@ -35,6 +35,26 @@ TEST_CASE("an idle job asks the store once, and then leaves it alone") {
   CHECK(store->keys().empty());
 }
 
+TEST_CASE("a store that fills up while a group idles ends nobody") {
+  const auto store = std::make_shared<watched_store>();
+  const auto body = [&](const seat& me) {
+    spancl::options settings = impatient();
+    settings.on_hang = spancl::on_hang::terminate;
+    const auto world = me.connect(settings);
+    const auto idle = new_group(world, {0, 1});
+    ints data = filled(2, 1);
+    all_reduce(idle, data, spancl::sum);
+    me.meet();
+    store->is_full = true;
+    for (int step = 0; step < 30; ++step) {
+      expect_working(world);
+      std::this_thread::sleep_for(settings.timeout / 10);
+    }
+    expect_working(idle);
+  };
+  on_threads(2, body, store);
+}
+
 TEST_CASE("ranks that differed before their histories begin are not said to agree") {
   on_threads(2, [](const seat& me) {
     const auto comm = me.connect(impatient());

@@ -347,6 +347,19 @@ TEST_CASE("abort on another thread ends a wait", "[failures]") {
   end_together(comm);
 }
 
+TEST_CASE("abort on another thread ends new_group", "[failures]") {
+  const auto comm = borrow_world();
+  if (comm.rank() == 0) {
+    const std::jthread watchdog([&] {
+      std::this_thread::sleep_for(100ms);
+      comm.abort();
+    });
+    CHECK_THAT(message_of<spancl::backend_error>([&] { (void)spancl::new_group(comm, {0, 1}); }),
+               ContainsSubstring("it was aborted"));
+  }
+  end_together(comm);
+}
+
 TEST_CASE("a communicator may outlive MPI_Finalize", "[failures]") {
   auto comm = borrow_world();
   const auto checked = spancl::mpi::borrow(MPI_COMM_WORLD, {.checked = true});

@@ -22,7 +22,12 @@ auto run_new_group(const Comm& comm, const group_plan& plan) {
     throw argument_error(state.message(
         c, concat("only members call, but this rank is no member of {", join(plan.members), "}")));
   }
-  return access::make_child(comm, plan);
+  try {
+    return access::make_child(comm, plan);
+  } catch (const timeout_error&) {
+    backend.state().require_usable(c);  // an abort may have cut the wait short
+    throw;
+  }
 }
 
 }  // namespace detail

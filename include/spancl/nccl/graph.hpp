@@ -68,6 +68,8 @@ class graph {
       member.state->history.record_replay(call, member.name);
     }
     const detail::activity_scope scope(first.progress, detail::activity::launching);
+    for (const auto& member : contents_->members)
+      static_cast<detail::nccl_state&>(*member.state).launching(stream);
     if (const cudaError_t result = cudaGraphLaunch(native_handle(), stream);
         result != cudaSuccess) {
       throw backend_error(
@@ -76,7 +78,7 @@ class graph {
     for (const auto& member : contents_->members) {
       auto& state = static_cast<detail::nccl_state&>(*member.state);
       state.note_stream(stream);
-      if (state.watches_completion()) state.track(stream);
+      if (state.watches_completion()) state.track(stream, detail::call_edge::end);
     }
   }
 

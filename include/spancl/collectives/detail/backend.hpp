@@ -74,6 +74,7 @@ concept backend =
       // The slow path calls these before it commits to `c`, while it launches, and afterwards.
       b.prepare(c, open_scopes{});
       b.select_device();
+      b.launching();
       b.launched();
       b.copy(c, copy);
       // Blocking forms: refuse where the host may not wait; lend memory that both the host and

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <spancl/collectives/detail/backend.hpp>
+#include <spancl/core/detail/variables.hpp>
 
+#include <chrono>
 #include <cstddef>
 #include <source_location>
 #include <string>
@@ -28,6 +30,18 @@ class communicator_base {
 
   /// Returns the options in force, after the environment's overrides.
   [[nodiscard]] const spancl::options& options() const { return state().settings; }
+
+  /// Changes the timeout on this rank, for this communicator and for the children that it makes
+  /// from now on. Start-up often needs a longer one than the steps do. `SPANCL_TIMEOUT` overrides
+  /// it. Throws `argument_error` unless it is positive.
+  void set_timeout(std::chrono::milliseconds timeout,
+                   std::source_location where = std::source_location::current()) const {
+    const call c{.kind = operation::query, .where = where};
+    auto& own = state(c.kind, where);
+    if (timeout.count() <= 0)
+      throw argument_error(own.message(c, concat("the timeout", must_be_positive(timeout))));
+    if (read_variable("SPANCL_TIMEOUT").empty()) own.set_timeout(timeout);
+  }
 
   /// Returns the global rank of each member. A global rank is a rank of the first ancestor, which
   /// is the communicator that was connected, borrowed or adopted.

@@ -39,6 +39,7 @@ template <operation Kind, class Backend, class In, class Out>
                                                 const Out& out) {
   run_slowly(b, c, operand(in), operand(out), activity::launching,
              [&]([[maybe_unused]] open_batch* batch) {
+               b.launching();
                // The first test only spares the other collectives from compiling their steps.
                if constexpr (waits_for_batch<Kind, Backend, In, Out>(strategy::send_recv)) {
                  if (batch != nullptr && waits_for_batch<Kind, Backend, In, Out>(c.route)) {

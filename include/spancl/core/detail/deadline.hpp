@@ -3,10 +3,18 @@
 #include <spancl/core/detail/function_ref.hpp>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <thread>
 
 namespace SPANCL_NAMESPACE::detail {
+
+/// How another thread can bring a deadline forward.
+struct early_end {
+  const std::atomic<bool>* flag = nullptr;
+  std::chrono::milliseconds interval = std::chrono::milliseconds::max();  // between looks at it
+  std::chrono::milliseconds grace{};  // what is left once it is set
+};
 
 /// The end of a wait that starts now. Only one thread may use it.
 ///
@@ -16,9 +24,10 @@ class deadline {
  public:
   using clock = std::chrono::steady_clock;
 
-  explicit deadline(std::chrono::milliseconds timeout)
-      : timeout_(timeout), end_(clock::now() + (timeout < longest ? timeout : longest)) {}
+  explicit deadline(std::chrono::milliseconds timeout, const early_end& early = {})
+      : timeout_(timeout), end_(start_ + (timeout < longest ? timeout : longest)), early_(early) {}
 
+  /// After an early end, this is the time that the wait had.
   [[nodiscard]] std::chrono::milliseconds timeout() const { return timeout_; }
   [[nodiscard]] bool expired() const { return remaining().count() == 0; }
 
@@ -26,13 +35,17 @@ class deadline {
     const auto now = clock::now();
     if (now - std::chrono::milliseconds(500) > slice_end_) end_ += now - slice_end_;
     slice_end_ = clock::time_point::max();
+    if (early_.flag != nullptr && *early_.flag && now + early_.grace < end_) {
+      end_ = now + early_.grace;
+      timeout_ = std::chrono::ceil<std::chrono::milliseconds>(end_ - start_);
+    }
     return std::max(std::chrono::ceil<std::chrono::milliseconds>(end_ - now), {});
   }
 
   /// How long to wait before asking again. A slice that overruns counts only for its length.
   [[nodiscard]] std::chrono::milliseconds slice() const {
-    const auto length =
-        std::min(remaining(), std::max(timeout_ / 8, std::chrono::milliseconds(100)));
+    const auto length = std::min(
+        {remaining(), std::max(timeout_ / 8, std::chrono::milliseconds(100)), early_.interval});
     slice_end_ = clock::now() + length;
     return length;
   }
@@ -50,9 +63,11 @@ class deadline {
   // Keeps milliseconds::max(), the usual way to say "never", from overflowing the clock.
   static constexpr std::chrono::milliseconds longest = std::chrono::hours(24 * 365 * 10);
 
-  std::chrono::milliseconds timeout_;
+  clock::time_point start_ = clock::now();
+  mutable std::chrono::milliseconds timeout_;
   mutable clock::time_point end_;
   mutable clock::time_point slice_end_ = clock::time_point::max();
+  early_end early_;
 };
 
 /// How a wait passes the time between looks. It spins, then yields, and then sleeps for a sixteenth

@@ -30,7 +30,7 @@ class rendezvous_follower {
         outcome.throw_unless_agreed();
         return {std::move(*token), std::move(outcome.text)};
       }
-      if (const std::string cause = why_never(); !cause.empty()) throw mismatch_error(cause);
+      why_never().throw_unless_agreed();
     } while (!limit_.expired());
     time_out(concat("never came", request_->members.size() > 2 ? unknown_others : ""));
   }
@@ -50,8 +50,9 @@ class rendezvous_follower {
     return request_->why_never ? std::min(wait, 2 * request_->interval()) : wait;
   }
 
-  [[nodiscard]] std::string why_never() const {
-    return request_->why_never ? request_->why_never(request_->members.first(1)) : "";
+  [[nodiscard]] rendezvous_outcome why_never() const {
+    return request_->why_never ? request_->why_never(request_->members.first(1))
+                               : rendezvous_outcome();
   }
 
   /// Looks once more for an answer that is overdue. Throws if the leader shows that it is running.

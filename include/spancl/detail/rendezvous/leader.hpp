@@ -90,7 +90,7 @@ class rendezvous_leader {
   static constexpr std::chrono::milliseconds late_arrival_time{3000};
 
   [[nodiscard]] bool waiting() const {
-    if (has_other_leader_ || !timed_out_follower_.empty() || !obstacle_.empty()) return false;
+    if (has_other_leader_ || !timed_out_follower_.empty() || obstacle_.has_failed()) return false;
     if (arrivals_ >= largest_size_) return false;
     return (sizes_.size() == 1 && rivals_.empty()) || !late_arrivals_.expired();
   }
@@ -165,7 +165,7 @@ class rendezvous_leader {
 
   rendezvous_outcome decide() {
     using kind = rendezvous_outcome::kind;
-    if (!obstacle_.empty()) return {kind::mismatch, obstacle_};
+    if (obstacle_.has_failed()) return obstacle_;
     if (sizes_.size() > 1) {
       return {kind::mismatch, concat("the ranks disagree about the size: ", sizes_.print(" on "))};
     }
@@ -214,7 +214,7 @@ class rendezvous_leader {
   std::vector<rank_terms> terms_;
   deadline late_arrivals_{late_arrival_time};
   std::string timed_out_follower_;
-  std::string obstacle_;
+  rendezvous_outcome obstacle_;
   bool has_other_leader_ = false;
 };
 

@@ -30,6 +30,25 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
+/// From the leader to all followers: how the rendezvous ended.
+struct rendezvous_outcome {
+  enum class kind : std::uint8_t { agreed, mismatch, timeout, failed };
+
+  kind result = kind::agreed;
+  std::string text;  ///< The payload, or what went wrong.
+  int readers = 0;
+
+  static void fields(auto& self, auto visit) { visit(self.result, self.text, self.readers); }
+
+  [[nodiscard]] bool has_failed() const { return result != kind::agreed; }
+
+  void throw_unless_agreed() const {
+    if (result == kind::mismatch) throw mismatch_error(text);
+    if (result == kind::timeout) throw timeout_error(text);
+    if (result != kind::agreed) throw backend_error(text);
+  }
+};
+
 /// What one member asks for.
 struct rendezvous_request {
   std::string topic;             ///< Any text. Members with equal topics meet.
@@ -40,9 +59,9 @@ struct rendezvous_request {
   std::string addition = {};     ///< The followers' are appended to the payload, in their order.
   /// The leader calls it with their number, before it makes the payload.
   std::function<void(int)> when_all_have_come = {};
-  /// Is asked now and then, with the ranks that a member waits for. A text ends the rendezvous as a
-  /// mismatch.
-  std::function<std::string(std::span<const int>)> why_never = {};
+  /// Is asked now and then, with the ranks that a member waits for. Any outcome but `agreed` ends
+  /// the rendezvous.
+  std::function<rendezvous_outcome(std::span<const int>)> why_never = {};
 
   /// How often a member looks while others are missing. Twice that is well within the reply time.
   [[nodiscard]] std::chrono::milliseconds interval() const {
@@ -103,23 +122,6 @@ struct follower_message {
   static void fields(auto& self, auto visit) {
     visit(self.waited, self.follower, self.index, self.rank, self.size, self.terms, self.addition,
           self.process);
-  }
-};
-
-/// From the leader to all followers: how the rendezvous ended.
-struct rendezvous_outcome {
-  enum class kind : std::uint8_t { agreed, mismatch, timeout, failed };
-
-  kind result = kind::agreed;
-  std::string text;  ///< The payload, or what went wrong.
-  int readers = 0;
-
-  static void fields(auto& self, auto visit) { visit(self.result, self.text, self.readers); }
-
-  void throw_unless_agreed() const {
-    if (result == kind::mismatch) throw mismatch_error(text);
-    if (result == kind::timeout) throw timeout_error(text);
-    if (result != kind::agreed) throw backend_error(text);
   }
 };
 

@@ -42,7 +42,7 @@ class store_checker final : public call_checker {
       for (const auto& [end, count] : transfers_posted_)
         own.transfers.push_back({pair_key(end.first, end.second), count});
       finishes_in_time(
-          state_.failed() ? deadline(longest_interruption) : state_.new_deadline(),
+          state_.failed() ? deadline(last_wait) : state_.new_deadline(),
           [held = store_, key = key_, rank = state_.rank, size = state_.size, own,
            failed = state_.failed()] { leave_comparisons(*held, key, rank, size, own, failed); });
     } catch (...) {  // the store has gone
@@ -76,7 +76,7 @@ class store_checker final : public call_checker {
   }
 
   [[gnu::cold]] verdict await() override {
-    const deadline limit = state_.new_deadline();
+    const deadline limit = state_.deadline_for(operation::query);
     verdict found = std::exchange(found_, {});
     const std::vector<transfer> transfers = std::exchange(transfers_, {});
     const std::optional<past_call> posted = std::exchange(posted_, {});
@@ -160,13 +160,13 @@ class store_checker final : public call_checker {
   verdict await_result(const store_round& from, const past_call& own, const deadline& limit) {
     std::optional<std::string> result;
     limit.wait([&](std::chrono::milliseconds slice) {
-      result = from.result(std::min(slice, longest_interruption));
+      result = from.result(slice);
       return result || state_.failed();
     });
     // Winning the election keeps a late rank from launching its half.
     if (!result && !is_point_to_point(own.what.kind)) {
       compare_if_elected(from);
-      result = from.result(longest_interruption);
+      result = from.result(last_wait);
     }
     auto found = result ? decode<verdict>(*result) : verdict{verdict::timeout, ""};
     if (found.result == verdict::timeout) {
@@ -194,8 +194,8 @@ class store_checker final : public call_checker {
     now.publish(encode(judge_launch(by_rank, state_.group())));
   }
 
-  // How long `abort` on another thread may take to end a wait.
-  static constexpr std::chrono::milliseconds longest_interruption{2000};
+  // How long a rank that has failed or timed out still waits for the store.
+  static constexpr std::chrono::milliseconds last_wait{2000};
 
   communicator_state& state_;
   const std::shared_ptr<store> store_;

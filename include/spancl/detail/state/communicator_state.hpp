@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -40,12 +41,14 @@ struct membership {
 /// What every backend keeps for a communicator, and how it reports errors. It stays at one address
 /// while its owner moves. Its fields are constants, or parts that guard their own data.
 class communicator_state : public std::enable_shared_from_this<communicator_state> {
+  options settings_;
+
  public:
   communicator_state(membership members, options effective, const communicator_state* parent)
-      : rank(members.rank),
+      : settings_(std::move(effective)),
+        rank(members.rank),
         size(static_cast<int>(members.global_ranks.size())),
         global_ranks(std::move(members.global_ranks)),
-        settings(std::move(effective)),
         scopes(parent != nullptr ? parent->scopes : std::make_shared<scope_finder>()),
         lists(global_ranks.size()),
         history(size) {
@@ -83,13 +86,28 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   [[nodiscard]] open_batch* batch() const { return scopes->find().batch; }
   [[nodiscard]] bool failed() const noexcept { return health.has_failed(); }
 
+  [[nodiscard]] std::chrono::milliseconds usual_timeout() const { return usual_timeout_; }
+
   /// The limit on the wait that is under way.
   [[nodiscard]] std::chrono::milliseconds timeout() const {
     const std::chrono::milliseconds own = progress.own_limit();
-    return own.count() != 0 ? own : settings.timeout;
+    return own.count() != 0 ? own : usual_timeout();
+  }
+
+  void set_timeout(std::chrono::milliseconds value) {
+    usual_timeout_ = settings_.timeout = value;
+    if (links.peers()) links.peers()->shared_store().allow_pauses(value);
   }
 
   [[nodiscard]] deadline new_deadline() const { return deadline(timeout()); }
+
+  /// For a wait that an interruption ends, after `grace`. None ends a shrink, which recovers from
+  /// one. A look may be a request to the store, so a large group looks less often.
+  [[nodiscard]] deadline deadline_for(operation kind, std::chrono::milliseconds grace = {}) const {
+    if (kind == operation::shrink) return new_deadline();
+    const std::chrono::milliseconds interval(std::min(100 + size, 2000));
+    return deadline(timeout(), {&health.alarm(), interval, grace});
+  }
 
   /// True in a forked child, which has a copy of this but must leave it to its parent.
   [[nodiscard]] bool is_inherited() const { return ::getpid() != process_; }
@@ -173,7 +191,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   const int rank;
   const int size;
   const std::vector<int> global_ranks;
-  const options settings;
+  const options& settings = settings_;  // other threads take its timeout from `usual_timeout`
   const std::shared_ptr<scope_finder> scopes;
 
   health_record health;
@@ -208,6 +226,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
                   " and, last, ", describe(calls[0]));
   }
 
+  std::atomic<std::chrono::milliseconds> usual_timeout_ = settings.timeout;
   pid_t process_ = ::getpid();
 };
 

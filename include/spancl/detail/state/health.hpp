@@ -35,6 +35,9 @@ class health_record {
   /// True if that was the first cause.
   [[nodiscard]] bool was_aborted() const noexcept { return (flags_ & aborted) != 0; }
 
+  /// Is set for good by the first interruption.
+  [[nodiscard]] const std::atomic<bool>& alarm() const noexcept { return alarm_; }
+
   /// Only once it has failed.
   [[nodiscard]] const std::string& cause() const noexcept { return cause_; }
 
@@ -50,6 +53,7 @@ class health_record {
     if (how == interruption::none || !has_failed()) interruption_ = how;
     if (!has_failed()) cause_ = cause;
     flags_ |= !has_failed() && how == interruption::abort ? failed | aborted : failed;
+    if (how != interruption::none) alarm_ = true;
   }
 
   interruption take_interruption() noexcept { return interruption_.exchange(interruption::none); }
@@ -62,6 +66,7 @@ class health_record {
 
   std::atomic<unsigned> flags_ = 0;
   std::atomic<interruption> interruption_ = interruption::none;
+  std::atomic<bool> alarm_ = false;
   std::mutex mutex_;
   std::string cause_;
 };

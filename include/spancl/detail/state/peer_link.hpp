@@ -12,6 +12,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -73,6 +74,8 @@ class peer_link {
   [[nodiscard]] virtual store& shared_store() const = 0;
   /// Names this communicator in the store; equal on all its ranks.
   [[nodiscard]] virtual const std::string& key() const = 0;
+  /// Those of `ranks` whose processes have said that they are leaving the job.
+  [[nodiscard]] virtual std::vector<int> departed(std::span<const int> ranks) const = 0;
   /// Gives another communicator of the same job its links.
   virtual void link(communicator_state& other, std::string key) const = 0;
 };

@@ -27,6 +27,8 @@ class progress_record {
   [[nodiscard]] std::uint64_t confirmed() const noexcept { return confirmed_; }
   /// The oldest call that is known not to have, counted from 1; or 0.
   [[nodiscard]] std::uint64_t unfinished() const noexcept { return unfinished_; }
+  /// False if that call is known to wait for earlier work on its stream.
+  [[nodiscard]] bool has_started() const noexcept { return has_started_; }
   /// A wait then says nothing of the calls on the other streams.
   [[nodiscard]] bool has_several_streams() const noexcept { return has_several_streams_; }
   /// The limit that the present wait has in place of the timeout, or 0.
@@ -56,7 +58,10 @@ class progress_record {
 
   [[SPANCL_DETAIL_INLINE]] void begin(activity now) noexcept { doing_.store(now, relaxed); }
   void confirm(std::uint64_t calls) noexcept { confirmed_.store(calls, relaxed); }
-  void note_unfinished(std::uint64_t oldest) noexcept { unfinished_ = oldest; }
+  void note_unfinished(std::uint64_t oldest, bool has_started = true) noexcept {
+    has_started_ = has_started;
+    unfinished_ = oldest;
+  }
   void note_another_stream() noexcept { has_several_streams_.store(true, relaxed); }
   void limit_waits(std::chrono::milliseconds limit) noexcept { own_limit_ = limit; }
 
@@ -68,6 +73,7 @@ class progress_record {
   std::atomic<std::thread::id> last_caller_ = std::this_thread::get_id();
   int turns_ = 0;  // of the holder, whose calls may nest
   std::atomic<bool> has_several_streams_ = false;
+  std::atomic<bool> has_started_ = true;
   std::atomic<std::uint64_t> confirmed_ = 0;
   std::atomic<std::uint64_t> unfinished_ = 0;
   std::atomic<std::chrono::milliseconds> own_limit_{};

@@ -63,6 +63,8 @@ class diagnosis {
         found_.uneven.push_back(key);
       }
       if (is_half_closed(group)) found_.half_closed.push_back(key);
+      if (const report* failed = group.failed_rank(); failed && group.any(is_usable))
+        found_.failed.push_back(failed->with_calls(1));
       const bool is_compared = job.is_compared && !job.disagreed.contains(key);
       const std::string mismatch = is_compared ? group.mismatch() : "";
       if (!mismatch.empty()) note_mismatch(group);
@@ -96,13 +98,17 @@ class diagnosis {
     return {chosen.begin(), chosen.end()};
   }
 
-  /// The first few global ranks that are late and wait for nobody.
+  /// The first few global ranks that are late or held up, and wait for nobody.
   [[nodiscard]] std::vector<int> suspects() const {
     std::set<int> ranks;
     for (const group_progress* group : included_) {
       for (const group_progress::delay& late : group->delays()) {
         if (ranks.size() < 4 && spread_.empty() && blame_of(*group, late) != victim)
           ranks.insert(group->global_of(late.rank));
+      }
+      for (const report* told : group->answered()) {
+        if (ranks.size() < 4 && told->is_held_up && !group->differs() && included_.size() == 1)
+          ranks.insert(group->global_of(told->rank));
       }
     }
     return {ranks.begin(), ranks.end()};
@@ -124,6 +130,8 @@ class diagnosis {
 
  private:
   using reason = watch_link::reason;
+
+  static bool is_usable(const report& told) { return !told.is_closed && told.failure.empty(); }
 
   /// A rank that answers with no report has dropped it, after an earlier finding.
   [[nodiscard]] bool is_half_closed(const group_progress& group) const {
@@ -255,8 +263,10 @@ class diagnosis {
 
   [[nodiscard]] std::vector<std::string> describe_waiters(const group_progress& group,
                                                           bool is_explained) const {
+    std::vector<const report*> ranks = group.answered();
+    std::stable_partition(ranks.begin(), ranks.end(), std::mem_fn(&report::is_held_up));
     tally waiting;
-    for (const report* told : group.answered()) {
+    for (const report* told : ranks) {
       if (waits(group, *told)) {
         waiting.add(told->rank, describe_wait(*told));
       } else if (!is_explained && (told->is_closed || !told->failure.empty())) {

@@ -31,6 +31,11 @@ struct job_place {
   int ranks_per_process = 1;
 };
 
+/// Where a process posts its last status when it leaves.
+inline store_round last_statuses_of(store& shared, const job_place& place) {
+  return {shared, concat(place.key, "/left"), place.processes};
+}
+
 /// How the processes of a job ask each other how far they have got.
 ///
 /// Each has an inbox in the store, on which a thread waits, so an idle job makes no requests. The
@@ -267,7 +272,7 @@ class inquiry {
   const std::shared_ptr<process_monitor> process_;
   const milliseconds answer_time_ = process_->answer_time();
   const store_round inboxes_ = round("inbox");
-  const store_round last_statuses_ = round("left");
+  const store_round last_statuses_ = last_statuses_of(*store_, place_);
   const store_round names_ = round("name");
   const store_round ends_ = round("ended");  // by leaving, or by `exit`
   std::atomic<bool> has_ended_ = false;

@@ -17,7 +17,10 @@
 namespace SPANCL_NAMESPACE::detail {
 
 inline std::string describe_wait(const report& told) {
-  if (!told.stuck_in.empty()) return concat("cannot finish ", told.stuck_in, " on ", told.name);
+  if (!told.stuck_in.empty()) {
+    return concat("cannot finish ", told.stuck_in, " on ", told.name,
+                  told.is_held_up ? ", which is held up by earlier work on its stream" : "");
+  }
   return concat(
       told.is_giving_up() ? "gave up" : "may be", " waiting on ", told.name,
       told.calls.empty() ? "" : concat("; the last call made is ", describe(told.calls.front())));

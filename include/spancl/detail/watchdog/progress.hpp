@@ -119,6 +119,21 @@ class group_progress {
            (told.reached() >= deserted_from_ || deserted_.contains(told.rank));
   }
 
+  /// The failed rank that has made the fewest calls, or null. While another rank is late or silent,
+  /// that one may be the cause, and the ranks that wait are left to name it.
+  [[nodiscard]] const report* failed_rank() const {
+    const auto has_failed = [](const report* told) { return told && !told->failure.empty(); };
+    for (const delay& late : delays_) {
+      if (!has_failed(late.told)) return nullptr;
+    }
+    const report* first = nullptr;
+    for (const report* told : answered_) {
+      if (has_failed(told) && (first == nullptr || told->reached() < first->reached()))
+        first = told;
+    }
+    return first;
+  }
+
   /// Whether that rank's whole history would say more.
   [[nodiscard]] bool is_witness(const report& told) const { return witnesses_.contains(told.rank); }
 

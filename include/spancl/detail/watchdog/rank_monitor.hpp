@@ -46,13 +46,18 @@ class rank_monitor {
       given_up_after_ = state_.history.recorded();
   }
 
-  [[nodiscard]] bool is_in_long_wait() const { return state_.timeout() > state_.settings.timeout; }
+  [[nodiscard]] bool is_in_long_wait() const { return state_.timeout() > state_.usual_timeout(); }
 
   /// Says whether it has made a call meanwhile.
   bool advance(milliseconds elapsed) {
     still_ += elapsed;
     unfinished_for_ += elapsed;
     notice_progress();
+    in_wait_for_ =
+        state_.progress.doing() == activity::waiting ? in_wait_for_ + elapsed : milliseconds();
+    if (std::min(in_wait_for_, still_) >= limit_after_departure) end_wait_for_failed_rank();
+    // The next comparison tells the other ranks.
+    if (state_.failed() && !std::exchange(has_failed_, true)) is_compared_ = false;
     return std::exchange(recorded_by_tick_, recorded_) != recorded_;
   }
 
@@ -103,6 +108,7 @@ class rank_monitor {
       const auto since =
           state_.history.last(oldest != 0 ? state_.history.recorded() - oldest + 1 : 1);
       if (!since.empty()) told.stuck_in = describe(since.back());
+      told.is_held_up = !since.empty() && oldest != 0 && !state_.progress.has_started();
     }
     told.giving_up = giving_up_;
     told.is_batch_open = state_.in_batch.is_open() && state_.in_batch.has_work() &&
@@ -124,10 +130,13 @@ class rank_monitor {
     // A rank that is giving up has its own exception.
     if (is_among(found.failing) && giving_up_ == reason::none)
       state_.health.fail(found.text, found.failing_as);
+    for (const report& told : found.failed) {
+      if (told.key == key_) failed_rank_ = told;
+    }
     // An inquiry early in a wait says nothing of how that wait will end.
     if (!std::exchange(is_in_inquiry_, false) || !(has_waited_long_ || is_among(found.explained)))
       return;
-    const milliseconds timeout = state_.settings.timeout;
+    const milliseconds timeout = state_.usual_timeout();
     is_agreed_ = !is_among(found.explained) && !is_among(found.uneven);
     if (is_agreed_) has_been_late_ = is_reported_ = false;
     next_look_ = waited() + (timeout / 4);
@@ -208,7 +217,7 @@ class rank_monitor {
     if (state_.settings.watch == watch::off) return false;
     const milliseconds time = waited() - allowed_;
     const auto is_missed = [this](const report& last) { return waits_for(last); };
-    return time >= state_.settings.timeout ||
+    return time >= state_.usual_timeout() ||
            (time >= limit_after_departure &&
             std::any_of(departed.begin(), departed.end(), is_missed));
   }
@@ -221,6 +230,19 @@ class rank_monitor {
     const std::uint64_t reached = next != nullptr ? next->number : state_.history.collectives();
     return last.key == key_ && !last.is_exiting &&
            (reached > last.reached() || is_ahead(true) || is_ahead(false));
+  }
+
+  /// A rank may abort once it has done its part, and so that fails only a call that it has missed,
+  /// or one that cannot have finished there either.
+  void end_wait_for_failed_rank() {
+    if (!failed_rank_ || giving_up_ != reason::none) return;
+    const report& other = *failed_rank_;
+    const bool is_in_blocking_form = is_blocking_form(state_.history.last_kind()) &&
+                                     state_.progress.confirmed() != state_.history.recorded();
+    if (other.was_aborted && !waits_for(other) && !is_in_blocking_form) return;
+    const int global = state_.global_ranks[static_cast<std::size_t>(other.rank)];
+    state_.health.fail(concat("global rank ", global, " had failed (", other.failure, ")"),
+                       other.has_given_up ? interruption::desertion : interruption::abort);
   }
 
   /// All of a report but what the rank is waiting for.
@@ -251,14 +273,17 @@ class rank_monitor {
   std::uint64_t unfinished_ = 0;
   milliseconds still_{};
   milliseconds unfinished_for_{};
-  milliseconds allowed_{};    // the part of those that does not count
-  milliseconds next_look_{};  // how long it must have waited before it asks again
+  milliseconds in_wait_for_{};  // one of the library's
+  milliseconds allowed_{};      // the part of those that does not count
+  milliseconds next_look_{};    // how long it must have waited before it asks again
   std::optional<past_call> comparing_;
   std::uint64_t comparing_after_ = 0;            // how many calls had been recorded
   std::optional<std::uint64_t> given_up_after_;  // the same, when it lost a rank
+  std::optional<report> failed_rank_;
   std::string finding_;
   deadline::clock::time_point found_at_;
   reason giving_up_ = reason::none;
+  bool has_failed_ = false;
   bool has_given_up_ = false;
   bool has_had_error_ = false;
   bool is_compared_ = true;

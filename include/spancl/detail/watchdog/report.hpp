@@ -79,7 +79,8 @@ struct report {
   std::int64_t limit_ms = 0;
   bool may_be_waiting = false;  // it has calls that are not known to have finished
   bool is_overdue = false;
-  std::string stuck_in;  // the call that it is known not to have finished, if there is one
+  std::string stuck_in;     // the call that it is known not to have finished, if there is one
+  bool is_held_up = false;  // that call has not started, since its stream has other work
   watch_link::reason giving_up = watch_link::reason::none;
 
   bool is_batch_open = false;
@@ -194,9 +195,9 @@ struct report {
   static void fields(auto& self, auto visit) {
     visit(self.key, self.name, self.rank, self.members, self.calls, self.collectives, self.balances,
           self.transfers, self.is_tentative, self.has_come_to_rest, self.still_ms, self.limit_ms,
-          self.may_be_waiting, self.is_overdue, self.stuck_in, self.giving_up, self.is_batch_open,
-          self.is_closed, self.is_complete, self.is_exiting, self.has_given_up, self.has_had_error,
-          self.was_aborted, self.failure, self.is_reported);
+          self.may_be_waiting, self.is_overdue, self.stuck_in, self.is_held_up, self.giving_up,
+          self.is_batch_open, self.is_closed, self.is_complete, self.is_exiting, self.has_given_up,
+          self.has_had_error, self.was_aborted, self.failure, self.is_reported);
   }
 };
 
@@ -226,6 +227,7 @@ struct finding {
   interruption failing_as = interruption::none;
   std::vector<std::string> disagreed;    // those whose ranks have now been found to disagree
   std::vector<std::string> half_closed;  // those that some ranks have closed, and others not
+  process_status failed;  // for each communicator, a rank that has failed, if no other is late
   bool is_being_thrown = false;  // a rank of those that disagree is giving up, and so will say why
   bool has_no_taker = false;     // all ranks of one of them have closed it
   bool is_hang = false;          // and not only the account of an error
@@ -244,8 +246,8 @@ struct finding {
 
   static void fields(auto& self, auto visit) {
     visit(self.text, self.explained, self.uneven, self.failing, self.failing_as, self.disagreed,
-          self.half_closed, self.is_being_thrown, self.has_no_taker, self.is_hang, self.is_new,
-          self.is_certain, self.leader);
+          self.half_closed, self.failed, self.is_being_thrown, self.has_no_taker, self.is_hang,
+          self.is_new, self.is_certain, self.leader);
   }
 };
 

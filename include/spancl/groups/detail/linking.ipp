@@ -43,7 +43,7 @@ void link_to_job(communicator_state& state, const std::shared_ptr<store>& shared
   start_watchdog(state, key + "/world", process,
                  [peers](const auto& is_needed) { peers->ask(is_needed); });
   peers->start();  // only now does it have a communicator to report
-  store_link::attach(state, shared, key + "/world");
+  store_link::attach(state, shared, place, key + "/world");
 }
 
 void meet_as_job(communicator_state& state, const std::shared_ptr<store>& shared,
@@ -62,7 +62,7 @@ void meet_as_group(const communicator_state& parent, communicator_state& child,
   with_context(parent.message(plan.origin, ""), [&] {
     const rendezvous_result agreed =
         rendezvous(parent.links.peers()->shared_store(), group_request(parent, plan, {}),
-                   no_payload, parent.new_deadline());
+                   no_payload, parent.deadline_for(plan.origin.kind));
     link_group(parent, child, agreed.token);
   });
 }

@@ -11,6 +11,7 @@
 #include <span>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -25,11 +26,20 @@ inline rendezvous_request group_request(const communicator_state& parent, const 
   const peer_link& peers = *parent.links.peers();
   rendezvous_request request{concat(peers.key(), "/", plan.topic()), plan.members,
                              plan.index_of(parent.rank), std::move(terms)};
-  if (plan.may_overlap) return request;
-  const auto finder = std::make_shared<standoff_finder>(
-      peers.shared_store(), peers.key() + "/waiting", parent.rank, parent.size, request.topic,
-      concat(name_of(plan.origin.kind), " ", quote(plan.name), " of {", join(plan.members), "}"));
-  request.why_never = [finder](std::span<const int> absent) { return finder->look(absent); };
+  const auto finder = plan.may_overlap
+                          ? nullptr
+                          : std::make_shared<standoff_finder>(
+                                peers.shared_store(), peers.key() + "/waiting", parent.rank,
+                                parent.size, request.topic,
+                                concat(name_of(plan.origin.kind), " ", quote(plan.name), " of {",
+                                       join(plan.members), "}"));
+  request.why_never = [finder, &peers](std::span<const int> absent) -> rendezvous_outcome {
+    using kind = rendezvous_outcome::kind;
+    if (const std::vector<int> gone = peers.departed(absent); !gone.empty())
+      return {kind::timeout, concat(name_ranks(gone), " never came, and left the job")};
+    std::string standoff = finder ? finder->look(absent) : "";
+    return {standoff.empty() ? kind::agreed : kind::mismatch, std::move(standoff)};
+  };
   return request;
 }
 

@@ -134,6 +134,7 @@ class mpi_backend {
   void prepare(const call& /*c*/, open_scopes /*open*/) const {}
   [[nodiscard]] absent select_device() const { return {}; }
 
+  void launching() const {}
   void launched() const {}
 
   void copy(const call& /*c*/, const strided_copy& rows) const {

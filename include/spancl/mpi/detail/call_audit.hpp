@@ -130,7 +130,7 @@ class call_audit {
   }
 
   last_round take_round() {
-    return {std::move(channel_), std::exchange(report_, {}), state_.settings.timeout,
+    return {std::move(channel_), std::exchange(report_, {}), state_.usual_timeout(),
             state_.rank == 0};
   }
 

@@ -31,7 +31,7 @@ inline void require_success(const host_state& state, const call& c, int code,
 class member_meeting {
  public:
   member_meeting(const host_state& parent, const group_plan& plan, int tag)
-      : parent_(parent), plan_(plan), tag_(tag), limit_(parent.new_deadline()) {}
+      : parent_(parent), plan_(plan), tag_(tag), limit_(parent.deadline_for(plan.origin.kind)) {}
 
   void attend() const { parent_.rank == plan_.members.front() ? lead() : follow(); }
 
@@ -45,8 +45,8 @@ class member_meeting {
     for (const int follower : followers) send(follower, invitation);
     std::vector<int> absent;
     for (const int follower : followers) {
-      std::optional<std::uint64_t> answer = receive(follower, limit_.remaining());
-      while (answer && answer != invitation) answer = receive(follower, limit_.remaining());
+      std::optional<std::uint64_t> answer = receive(follower, limit_);
+      while (answer && answer != invitation) answer = receive(follower, limit_);
       if (!answer) absent.push_back(follower);
     }
     for (const int follower : followers) send(follower, absent.empty() ? go : cancel);
@@ -57,10 +57,10 @@ class member_meeting {
     const int leader = plan_.members.front();
     // The leader's deadline began before its invitation, and it may be slow to notice it.
     const auto for_decision = deadline(limit_.timeout()).remaining() + std::chrono::seconds(1);
-    std::optional<std::uint64_t> word = receive(leader, limit_.remaining());
+    std::optional<std::uint64_t> word = receive(leader, limit_);
     while (word && word != go) {
       if (word != cancel) send(leader, *word);
-      word = receive(leader, word != cancel ? for_decision : limit_.remaining());
+      word = receive(leader, word != cancel ? deadline(for_decision) : limit_);
     }
     if (word) return;
     time_out({leader}, plan_.members.size() > 2 ? ", which may be waiting for another member" : "");
@@ -79,8 +79,7 @@ class member_meeting {
   }
 
   /// A probe, because a receive that is cancelled at its deadline may yet have taken a message.
-  [[nodiscard]] std::optional<std::uint64_t> receive(int rank,
-                                                     std::chrono::milliseconds within) const {
+  [[nodiscard]] std::optional<std::uint64_t> receive(int rank, const deadline& limit) const {
     MPI_Message message = MPI_MESSAGE_NULL;
     const auto has_come = [&] {
       int is_found = 0;
@@ -90,7 +89,8 @@ class member_meeting {
           "MPI_Improbe");
       return is_found != 0;
     };
-    if (!poll_until(within, has_come, spinning_for({}))) return std::nullopt;
+    if (!limit.wait([&](auto slice) { return poll_until(slice, has_come, spinning_for({})); }))
+      return std::nullopt;
     std::uint64_t word = 0;
     require_success(parent_, plan_.origin,
                     MPI_Mrecv(&word, 1, MPI_UINT64_T, &message, MPI_STATUS_IGNORE), "MPI_Mrecv");

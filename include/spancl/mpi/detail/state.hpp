@@ -115,7 +115,7 @@ class host_state final : public communicator_state {
 
   void stop() noexcept override {
     if (is_finalized()) return;
-    transfers.abandon(settings.timeout);
+    transfers.abandon(usual_timeout());
     window.abandon();
     audit.depart();
   }

@@ -139,6 +139,7 @@ class nccl_backend {
     return device_guard(state_->size == 1 ? state_->device : device_guard::leave_alone);
   }
 
+  void launching() const { state_->launching(stream_); }
   void launched() const { state_->launched(stream_); }
 
   void copy(const call& c, const strided_copy& what) const {

@@ -146,7 +146,7 @@ inline void make_new_group(const nccl_state& parent, const std::shared_ptr<nccl_
         plan.origin, "the members need a store to meet in; give one to connect, borrow or adopt"));
   }
   with_context(parent.message(plan.origin, quote(plan.name) + ": "), [&] {
-    const deadline limit = parent.new_deadline();
+    const deadline limit = parent.deadline_for(plan.origin.kind);
     initialise_anew(parent, child, rendezvous_in_store(parent, plan, terms, limit), limit);
   });
 }

@@ -55,10 +55,10 @@ class full_state final : public nccl_state {
 
   void wait(cudaStream_t stream, const call& c) override { wait_for_stream(*this, stream, c); }
 
-  void track(cudaStream_t stream) override {
+  void track(cudaStream_t stream, call_edge edge) override {
     const device_guard guard(device);
     if (!completions_) completions_.emplace(*this);
-    completions_->record(stream, history.recorded());
+    completions_->record(stream, history.recorded(), edge);
   }
 
   std::byte* stage(cudaStream_t stream, const call& c, std::size_t bytes) override {

@@ -30,7 +30,7 @@ inline bool may_be_held_up(const nccl_state& state) {
   const bool may_ask = state.handle->is_owned() && state.maker == std::this_thread::get_id() &&
                        is_between_calls(state);
   const auto limit =
-      std::min<std::chrono::milliseconds>(state.settings.timeout / 4, std::chrono::seconds(1));
+      std::min<std::chrono::milliseconds>(state.usual_timeout() / 4, std::chrono::seconds(1));
   return has_unconfirmed_work(state) && !(may_ask && work_ends_within(state, limit));
 }
 

@@ -29,6 +29,8 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 class device_roster;
 class nccl_backend;
 
+enum class call_edge : bool { start, end };
+
 /// One rank of a GPU communicator, as the collectives see it. What needs a thread or ends the
 /// handle is virtual, so that only the code that makes communicators compiles it.
 class nccl_state : public communicator_state {
@@ -70,8 +72,8 @@ class nccl_state : public communicator_state {
   /// Launches a blocking form, and waits for it.
   virtual void run_and_wait(cudaStream_t stream, staged_launch<nccl_backend> launch, const call& c,
                             input in, output out) = 0;
-  /// With `watch::completion`, marks the end of the calls so far on `stream`.
-  virtual void track(cudaStream_t stream) = 0;
+  /// With `watch::completion`, marks the start or the end of the last call on `stream`.
+  virtual void track(cudaStream_t stream, call_edge edge) = 0;
 
   /// Lets go of all that it holds, once the handle has been freed. Later calls throw.
   virtual void mark_closed() {
@@ -93,8 +95,7 @@ class nccl_state : public communicator_state {
 
   /// Stopping follows a failure that may already have taken the whole timeout.
   [[nodiscard]] deadline stop_deadline() const {
-    return deadline(
-        std::min<std::chrono::milliseconds>(settings.timeout, std::chrono::seconds(30)));
+    return deadline(std::min<std::chrono::milliseconds>(usual_timeout(), std::chrono::seconds(30)));
   }
 
   /// The config policy of the first ancestor serves all its descendants.
@@ -152,6 +153,10 @@ class nccl_state : public communicator_state {
     if (open.capture != nullptr || is_made_of_transfers(c.kind, c.route)) {
       connections.note_unseen_transfers();
     }
+  }
+
+  void launching(cudaStream_t stream) {
+    if (watches_completion()) track(stream, call_edge::start);
   }
 
   void launched(cudaStream_t stream) {
@@ -257,7 +262,7 @@ class nccl_state : public communicator_state {
         handle->usable() != nullptr) {
       handle->poll();
     }
-    if (stream && watches_completion()) track(*stream);
+    if (stream && watches_completion()) track(*stream, call_edge::end);
   }
 
   /// Until this returns, the kernel may not be on the stream, and the caller may not go on.

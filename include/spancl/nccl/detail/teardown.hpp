@@ -174,7 +174,7 @@ inline void tear_down(std::span<nccl_state* const> states, std::source_location 
   finish();
   const nccl_state& first = *states.front();
   if (ranks.size() == 1 && !first.is_unwinding())
-    ranks.front()->await_closed(first.settings.timeout);
+    ranks.front()->await_closed(first.usual_timeout());
 }
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

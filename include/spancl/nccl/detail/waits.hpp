@@ -6,18 +6,28 @@
 #include <spancl/nccl/detail/handle_list.hpp>
 #include <spancl/nccl/detail/marker.hpp>
 
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
 #include <functional>
 #include <span>
 #include <utility>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
+inline const char* advice_on_backlog(const nccl_state& state) {
+  const bool has_backlog = state.history.recorded() - state.progress.confirmed() > 1;
+  return has_backlog && !state.watches_completion() && state.progress.own_limit().count() == 0
+             ? " (for a long backlog, use watch::completion or synchronize(limit))"
+             : "";
+}
+
 /// Waits until `stream` is idle, watching for errors that NCCL finds meanwhile.
 inline void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& c) {
   const activity_scope scope(state.progress, activity::waiting);
   const device_guard guard(state.device);
   const capture_exemption exemption;
-  const bool is_idle = poll_until(state.timeout(), [&] {
+  const auto is_idle = [&] {
     if (!state.is_ready(c)) return false;
     const cudaError_t result = cudaStreamQuery(as_nccl_reads(stream));
     if (result == cudaErrorNotReady) return false;
@@ -26,8 +36,16 @@ inline void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& 
     }
     // A kernel that gave up also leaves the stream idle.
     return state.is_ready(c);
-  });
-  if (!is_idle) state.time_out(c);
+  };
+  // Where calls are seen to finish, each has the timeout to itself.
+  const bool times_each = state.watches_completion() && state.progress.own_limit().count() == 0;
+  std::uint64_t oldest = 0;
+  const auto has_moved = [&] { return times_each && state.progress.unfinished() > oldest; };
+  for (bool is_done = false; !is_done;) {
+    oldest = std::max(oldest, state.progress.unfinished());
+    if (!poll_until(state.timeout(), [&] { return (is_done = is_idle()) || has_moved(); }))
+      state.time_out(c, advice_on_backlog(state));
+  }
   if (state.handle->sharing.is_stopped()) {
     state.fail_with(
         c,
@@ -53,8 +71,10 @@ inline void run_bounded(std::span<nccl_state* const> states, const call& c,
     if (is_owned) abort_handles(held);
     if (task) task();
   };
+  // An abort may first make NCCL return, and the handle is then not lost.
+  const deadline limit = first.deadline_for(c.kind, std::chrono::seconds(1));
   try {
-    if (finishes_in_time(first.new_deadline(), first.device, run, clean_up)) return;
+    if (finishes_in_time(limit, first.device, run, clean_up)) return;
   } catch (const backend_error& failure) {
     first.fail_with(c, failure.what(), failure.code());
   }
