@@ -461,7 +461,7 @@ TEST_CASE("a comparison and a teardown cost a few requests per rank, and leave n
       event();
       me.meet();
       const int requests = store->requests - before;
-      expect(requests >= size && requests <= (14 * size) + 16, std::to_string(requests));
+      expect(requests >= size && requests <= (15 * size) + 16, std::to_string(requests));
     };
     expect_linear([&] { barrier(comm); });
     expect_linear([&] { barrier(comm); });

@@ -122,8 +122,7 @@ def names_the_stopped_rank(version: int) -> None:
         job.wait_until(lambda: len(job.ranks[1].said("meet")) == 2)
         job.signal(1, signal.SIGSTOP)
         job.wait_until(lambda: job.ranks[0].ended and job.ranks[2].ended)
-        print(job)
-        require(job.findings()[0], "global rank 1 ", "exited, killed or stopped")
+        assert any("global rank 1 has not finished" in text for text in job.findings()), job
 
 
 def names_groups_and_the_process() -> None:
@@ -148,7 +147,7 @@ CHECKS: dict[str, Callable[[], None]] = {
     "rank 1's quick_exit during a checkpoint": partial(is_silent, "checkpoint 2", 2),
     "an early receive": partial(is_silent, "early-receive", 2),
     "a rank that is stopped while the job closes": partial(names_the_stopped_rank, 23200),
-    "the same, where only freeing waits": partial(names_the_stopped_rank, 22809),
+    "the same with an older NCCL": partial(names_the_stopped_rank, 22809),
     "a thread that waits while another steps": partial(
         reports, "early-receive 1", 2, "global rank 1 did not make the send", line("letter")
     ),

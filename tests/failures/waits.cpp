@@ -134,7 +134,8 @@ TEST_CASE("a rank's failure reaches those that wait for it") {
     if (me.rank == 1) expect_error<spancl::timeout_error>([&] { barrier(comm, 50ms); }, {});
     me.meet();
     if (me.rank == 0) {
-      expect_error<spancl::timeout_error>([&] { barrier(comm); },
+      // The first may still find what rank 1 left for it.
+      expect_error<spancl::timeout_error>([&] { barrier(comm), barrier(comm); },
                                           {"global rank 1 had failed", "timed out after 50 ms"});
     }
     me.meet();

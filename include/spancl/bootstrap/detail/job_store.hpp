@@ -23,6 +23,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -48,14 +49,15 @@ class job_server {
     const auto limit = has_process_failed ? std::min(server_.exit_wait(), wait_after_failure)
                                           : server_.exit_wait();
     // After a success, the limit is on their silence: a rank that lives keeps asking.
-    for (bool has_heard = true; has_heard && server_.writers() != 0;) {
+    for (bool has_heard = true; has_heard && !server_.writers().empty();) {
       const std::uint64_t before = server_.writers_requests();
       const auto is_over = [&] {
-        return server_.writers() == 0 ||
+        return server_.writers().empty() ||
                (!has_process_failed && server_.writers_requests() != before);
       };
       has_heard = poll_until(limit, is_over, remote_backoff);
     }
+    if (!has_process_failed) report_silence(server_.writers(), limit);
   }
 
   /// This shared object's server for `job_id` at `where`, which is started if there is none.
@@ -88,6 +90,16 @@ class job_server {
   // that waits for this one to find out why.
   static constexpr std::chrono::milliseconds wait_after_failure{8000};
   static inline bool has_process_failed = false;
+
+  static void report_silence(const std::vector<rank_claim>& silent,
+                             std::chrono::milliseconds time) {
+    if (silent.empty()) return;
+    const rank_claim first = std::ranges::min(silent, {}, &rank_claim::rank);
+    print_report(
+        concat("global rank ", first.rank, " has not finished, and has been silent for ", time,
+               " (stopped, or its host is gone); it is ", first.name.text(),
+               silent.size() > 1 ? concat("; ", silent.size() - 1, " more are silent") : ""));
+  }
 
   std::string requested_;
   std::string job_id_;

@@ -33,9 +33,8 @@ inline void await_at_exit(std::weak_ptr<const void> running, const deadline& lim
       print_report(one->complaint);
     }
   };
-  std::unique_ptr<awaited> one(
-      new awaited{std::move(running), limit, std::move(complaint), ::getpid()});
-  if (::on_exit(wait, one.get()) == 0) static_cast<void>(one.release());
+  auto* const one = new awaited{std::move(running), limit, std::move(complaint), ::getpid()};
+  if (::on_exit(wait, one) != 0) delete one;
 }
 
 /// For wrong data that no call is left to throw for: if the process would end with status 0, it

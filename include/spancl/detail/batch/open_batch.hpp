@@ -206,9 +206,11 @@ class open_batch {
 
   [[noreturn, gnu::cold, gnu::noinline]] void refuse_dependence(byte_range contested) {
     const memory_user first = user_of(contested, true);
+    // NOLINTBEGIN(clang-analyzer-core.CallAndMessage): a contested range has two users
     refuse(user_of(contested, first.writes, first.use),
            concat(" overlaps ", first.use->describe(first.writes),
                   " in the same group, whose calls run at once"));
+    // NOLINTEND(clang-analyzer-core.CallAndMessage)
   }
 
   [[noreturn]] void refuse(const memory_user& user, const std::string& fault) {

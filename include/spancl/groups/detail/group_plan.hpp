@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/detail/exchange.hpp>
+#include <spancl/core/detail/function_ref.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -8,6 +9,9 @@
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
+
+/// Gives every rank the two values of each.
+using pair_gatherer = function_ref<std::vector<std::int64_t>(std::int64_t, std::int64_t)>;
 
 /// A communicator to be made from a parent. Its arguments have been checked.
 struct group_plan {

@@ -32,9 +32,6 @@ SPANCL_DETAIL_ENTRY void meet_as_job(communicator_state& state,
 SPANCL_DETAIL_ENTRY void meet_as_group(const communicator_state& parent, communicator_state& child,
                                        const group_plan& plan);
 
-/// Gives every rank the two values of each.
-using pair_gatherer = function_ref<std::vector<std::int64_t>(std::int64_t, std::int64_t)>;
-
 SPANCL_DETAIL_ENTRY std::vector<int> ranks_of_color(const communicator_state& state,
                                                     const group_plan& plan,
                                                     const std::vector<std::string>& terms,

@@ -5,7 +5,7 @@
 #include <spancl/core/detail/codec.hpp>
 #include <spancl/core/detail/token.hpp>
 #include <spancl/detail/rendezvous/terms.hpp>
-#include <spancl/groups/detail/linking.hpp>
+#include <spancl/groups/detail/group_plan.hpp>
 
 #include <algorithm>
 #include <array>

@@ -3,6 +3,7 @@
 // The host backend compares its ranks' calls by adding up a few words from each. All ranks get the
 // same sum, and so draw the same conclusion.
 
+#include <spancl/core/detail/count_sums.hpp>
 #include <spancl/detail/state/communicator_state.hpp>
 
 #include <array>

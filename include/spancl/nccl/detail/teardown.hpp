@@ -123,7 +123,7 @@ inline void free_all(std::span<nccl_state* const> states, const call& c) {
 
 /// Flushes and frees, or aborts if any has failed. Throws if work was lost or a handle leaked.
 inline void close_all(std::span<nccl_state* const> states, const call& c) {
-  nccl_state& first = *states.front();
+  const nccl_state& first = *states.front();
   if (!first.handle->is_owned()) {
     // Freeing waits for the device, where a failed communicator's kernel may never end.
     const bool frees_staging =

@@ -19,6 +19,7 @@
 #include <cstdint>
 #include <exception>
 #include <map>
+#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
@@ -64,7 +65,13 @@ class store_server {
 
   /// The clients that are connected and not idle, and those of them that have stored something.
   [[nodiscard]] int clients() const { return clients_; }
-  [[nodiscard]] int writers() const { return writers_; }
+  [[nodiscard]] std::vector<rank_claim> writers() const {
+    const std::lock_guard lock(writers_mutex_);
+    std::vector<rank_claim> claims;
+    claims.reserve(writers_.size());
+    for (const auto& [client, claim] : writers_) claims.push_back(claim);
+    return claims;
+  }
   /// It grows while any of the latter lives.
   [[nodiscard]] std::uint64_t writers_requests() const { return writers_requests_; }
   [[nodiscard]] std::chrono::milliseconds exit_wait() const { return service_.exit_wait; }
@@ -161,11 +168,15 @@ class store_server {
   }
 
   void count(connection& client, bool active) {
-    const auto recount = [](std::atomic<int>& total, bool& counted, bool counts) {
-      if (std::exchange(counted, counts) != counts) total += counts ? 1 : -1;
-    };
-    recount(clients_, client.counts_as_client, active);
-    recount(writers_, client.counts_as_writer, active && client.session.has_written);
+    if (std::exchange(client.counts_as_client, active) != active) clients_ += active ? 1 : -1;
+    const bool is_writer = active && client.session.has_written;
+    if (std::exchange(client.counts_as_writer, is_writer) == is_writer) return;
+    const std::lock_guard lock(writers_mutex_);
+    if (is_writer) {
+      writers_.emplace(&client, client.session.claim);
+    } else {
+      writers_.erase(&client);
+    }
   }
 
   void flush(int name) {
@@ -210,7 +221,8 @@ class store_server {
   descriptor stop_{[] { return ::eventfd(0, EFD_CLOEXEC); }};
   pid_t process_ = ::getpid();
   std::atomic<int> clients_ = 0;
-  std::atomic<int> writers_ = 0;
+  mutable std::mutex writers_mutex_;
+  std::map<const connection*, rank_claim> writers_;
   std::atomic<std::uint64_t> writers_requests_ = 0;
 
   // Only the thread uses these.
