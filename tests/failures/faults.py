@@ -53,7 +53,7 @@ FAULTS = [
 ]
 ACCUSATION = re.compile(
     r"ranks? ([\d, ]+?)(?: \(ranks? [\d, ]+ there\))? "
-    r"(?:did not|had failed|closed the|never came|called|left)"
+    r"(?:did not|had failed|closed the|never came|called|left|has not finished)"
 )
 
 tally: Counter[str] = Counter()

@@ -144,11 +144,11 @@ class communicator_cache {
             .first;
     lock.unlock();
     try {
-      Comm made = detail::run_new_group(
-          parent_, {.origin = {.kind = detail::operation::new_group, .where = where},
-                    .name = std::string(name.empty() ? purpose : name),
-                    .members = {ranks.begin(), ranks.end()},
-                    .may_overlap = true});
+      detail::group_plan plan{{detail::operation::new_group, where},
+                              std::string(name.empty() ? purpose : name),
+                              {ranks.begin(), ranks.end()}};
+      plan.may_overlap = true;
+      Comm made = detail::run_new_group(parent_, plan);
       lock.lock();
       slot->second.comm = std::move(made);
     } catch (...) {

@@ -47,10 +47,9 @@ template <class Comm>
     const Comm& comm, rank_list ranks, std::string_view name = "group",
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
-    return detail::run_new_group(comm,
-                                 {.origin = {.kind = detail::operation::new_group, .where = where},
-                                  .name = std::string(name),
-                                  .members = {ranks.begin(), ranks.end()}});
+    return detail::run_new_group(
+        comm,
+        {{detail::operation::new_group, where}, std::string(name), {ranks.begin(), ranks.end()}});
   } else {
     __builtin_unreachable();
   }

@@ -78,12 +78,11 @@ template <class Comm>
     const Comm& comm, int color, int key, std::string_view name = "split",
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
-    auto child =
-        detail::run_split(comm, {.origin = {.kind = detail::operation::split, .where = where},
-                                 .name = std::string(name),
-                                 .color = color,
-                                 .key = key,
-                                 .division = {"a colour"}});
+    detail::group_plan plan{{detail::operation::split, where}, std::string(name)};
+    plan.color = color;
+    plan.key = key;
+    plan.division = {"a colour"};
+    auto child = detail::run_split(comm, plan);
     if (color == no_color) return std::nullopt;
     return child;
   } else {
