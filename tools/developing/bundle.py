@@ -12,7 +12,7 @@ import run_test
 from developing.build import Build, Test
 from developing.project import ROOT, note, quietly
 
-MAX_MEGABYTES = 50
+MAX_MEGABYTES = 60
 # They keep their paths, by which they find each other.
 RUNNER_FILES = (
     *("tools/locate.py", "tools/run_bundle.py", "tools/run_test.py", "tools/running"),
