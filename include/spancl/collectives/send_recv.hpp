@@ -69,8 +69,8 @@ void send_recv(const Comm& comm, In&& in, Out&& out, int to, int from,
     auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
     auto [input, output, facts] = detail::inspect<In, Out>(in, out);
-    const detail::peer_block<const std::byte> sent{input, to, facts.in_shape};
-    const detail::peer_block<std::byte> received{output, from, facts.out_shape};
+    const detail::peer_block<const std::byte> sent{input, to, facts.in_shape()};
+    const detail::peer_block<std::byte> received{output, from, facts.out_shape()};
     auto call = detail::call_for(
         backend, facts,
         detail::call{.kind = kind, .where = where, .count = sent.count, .peer = to});

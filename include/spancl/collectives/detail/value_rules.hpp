@@ -34,12 +34,32 @@ template <class Argument, class Value>
   }
 }
 
-template <class In, class Out, class InFacts = absent, class OutFacts = absent>
+/// Finds an argument's shape only when asked, since most calls need that of just one.
+template <class Argument, class Value>
+struct lazy_shape {
+  Value* argument;
+
+  /// For a range, that of the first buffer that has one.
+  [[SPANCL_DETAIL_INLINE]] view_shape operator()() const {
+    if constexpr (operand_rules<Argument>::is_range) {
+      for (auto&& one : *argument) {
+        const view_shape found = operand_rules<Argument>::inspector::shape_of(one);
+        if (found != view_shape::flat) return found;
+      }
+    } else if constexpr (!std::is_same_v<Value, absent>) {
+      return operand_rules<Argument>::inspector::shape_of(*argument);
+    }
+    return view_shape::flat;
+  }
+};
+
+template <class In, class Out, class InFacts = absent, class OutFacts = absent,
+          class InValue = absent, class OutValue = absent>
 struct call_facts {
   InFacts in;
   OutFacts out;
-  view_shape in_shape;
-  view_shape out_shape;
+  lazy_shape<In, InValue> in_shape;
+  lazy_shape<Out, OutValue> out_shape;
 };
 
 /// A call's buffers. `from` and `to` are empty for an argument that is a range, or is absent.
@@ -61,45 +81,36 @@ template <class Byte, class Argument, class Value>
   }
 }
 
-/// For a range, that of the first buffer that has one.
-template <class Argument, class Value>
-[[SPANCL_DETAIL_INLINE]] inline view_shape shape_in([[maybe_unused]] Value& argument) {
-  if constexpr (operand_rules<Argument>::is_range) {
-    for (auto&& one : argument) {
-      const view_shape found = operand_rules<Argument>::inspector::shape_of(one);
-      if (found != view_shape::flat) return found;
-    }
-  } else if constexpr (!std::is_same_v<Argument, absent>) {
-    return operand_rules<Argument>::inspector::shape_of(argument);
-  }
-  return view_shape::flat;
-}
-
 /// What the ranks compare: the shape of the buffer that every rank has, and whose size they share.
-[[SPANCL_DETAIL_INLINE]] constexpr view_shape shared_shape(operation kind, view_shape in,
-                                                           view_shape out) {
+template <class Facts>
+[[SPANCL_DETAIL_INLINE]] inline view_shape shared_shape(operation kind, const Facts& facts) {
   using enum operation;
-  if (is_any(kind, all_gather, gather, reduce)) return in;
-  if (is_any(kind, reduce_scatter, scatter, broadcast)) return out;
-  const view_shape either = in != view_shape::flat ? in : out;
+  if (is_any(kind, all_gather, gather, reduce)) return facts.in_shape();
+  if (is_any(kind, reduce_scatter, scatter, broadcast)) return facts.out_shape();
+  view_shape either = facts.in_shape();
+  if (either == view_shape::flat) either = facts.out_shape();
   const bool is_uneven = is_pairwise(kind) || is_any(kind, all_gather_v, reduce_scatter_v);
   return is_uneven ? order_alone(either) : either;
 }
 
-/// Asks the traits of a call's buffers, once.
+/// Asks the traits of a call's buffers, once. The result points to them.
 template <class In, class Out = absent, class InValue, class OutValue = absent>
 [[SPANCL_DETAIL_INLINE]] inline auto inspect(InValue&& in, OutValue&& out = {}) {
+  using in_value = std::remove_reference_t<InValue>;
+  using out_value = std::remove_reference_t<OutValue>;
   if constexpr (is_settled_by_types<In, Out>) {
-    return inspection<call_facts<In, Out>>{elements_of<const std::byte, In>(in),
-                                           elements_of<std::byte, Out>(out),
-                                           {{}, {}, shape_in<In>(in), shape_in<Out>(out)}};
+    return inspection<call_facts<In, Out, absent, absent, in_value, out_value>>{
+        elements_of<const std::byte, In>(in),
+        elements_of<std::byte, Out>(out),
+        {{}, {}, {std::addressof(in)}, {std::addressof(out)}}};
   } else {
     auto of_input = facts_of<In>(in);
     auto of_output = facts_of<Out>(out);
-    return inspection<call_facts<In, Out, decltype(of_input), decltype(of_output)>>{
+    return inspection<
+        call_facts<In, Out, decltype(of_input), decltype(of_output), in_value, out_value>>{
         elements_of<const std::byte, In>(of_input),
         elements_of<std::byte, Out>(of_output),
-        {of_input, of_output, shape_in<In>(in), shape_in<Out>(out)}};
+        {of_input, of_output, {std::addressof(in)}, {std::addressof(out)}}};
   }
 }
 
@@ -225,13 +236,13 @@ inline std::uint64_t require_factor(communicator_state& state, const call& c, lo
 /// Completes `c` with the element type and op, once the buffers' values have passed the rules that
 /// their types left open. Keep the result in a variable that is not const: g++ 12 holds a const
 /// struct in memory, at a cost to every call.
-template <class Backend, class In, class Out, class InFacts, class OutFacts, class Op = absent>
+template <class Backend, class In, class Out, class... Rest, class Op = absent>
 [[SPANCL_DETAIL_INLINE]] inline call call_for(const Backend& b,
-                                              const call_facts<In, Out, InFacts, OutFacts>& facts,
-                                              call c, const Op& op = {}) {
+                                              const call_facts<In, Out, Rest...>& facts, call c,
+                                              const Op& op = {}) {
   using element_type = common_element_t<In, Out>;
   constexpr bool has_op = !std::is_same_v<Op, absent>;
-  c.view = shared_shape(c.kind, facts.in_shape, facts.out_shape);
+  c.view = shared_shape(c.kind, facts);
   dtype type = dtype::byte;
   if constexpr (std::is_void_v<element_type>) {
     type = type_among<In>(facts.in);

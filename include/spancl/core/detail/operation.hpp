@@ -95,7 +95,7 @@ constexpr std::string_view name_of(operation kind) {
 }
 
 template <class... Kinds>
-constexpr bool is_any(operation kind, Kinds... kinds) {
+[[SPANCL_DETAIL_INLINE]] constexpr bool is_any(operation kind, Kinds... kinds) {
   return ((kind == kinds) || ...);
 }
 
@@ -112,7 +112,7 @@ constexpr bool is_blocking_form(operation kind) {
 }
 
 /// True for a collective in which each pair of ranks has a count of its own, so a rank may be idle.
-constexpr bool is_pairwise(operation kind) {
+[[SPANCL_DETAIL_INLINE]] constexpr bool is_pairwise(operation kind) {
   using enum operation;
   return is_any(kind, gather_v, scatter_v, all_to_all_v, dispatch, combine);
 }

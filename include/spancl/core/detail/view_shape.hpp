@@ -7,6 +7,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <tuple>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -28,16 +29,25 @@ template <class Extents>
   std::uint64_t packed = 0;
   int bits = view_head_bits;
   int kept = 0;
-  for (const auto given : extents) {
+  const auto add = [&](auto given) {
     const auto extent = static_cast<std::uint64_t>(given);
-    if (extent == 0) return view_shape::flat;
-    if (extent == 1) continue;
+    if (extent < 2) return extent == 1;
     const int place = 63 - std::countl_zero(extent);
     const std::uint64_t lower = extent ^ (std::uint64_t{1} << place);
     packed = std::rotl(std::rotl(packed, place) ^ lower, view_place_bits) ^
              static_cast<std::uint64_t>(place);
     bits += place < (1 << view_place_bits) ? place + view_place_bits : 64;
     ++kept;
+    return true;
+  };
+  if constexpr (requires { std::tuple_size<Extents>::value; }) {
+    // g++ -O2 would not unroll a loop.
+    if (!std::apply([&](auto... each) { return (add(each) && ...); }, extents))
+      return view_shape::flat;
+  } else {
+    for (const auto one : extents) {
+      if (!add(one)) return view_shape::flat;
+    }
   }
   if (kept < 2 || order == element_order::flat) return view_shape::flat;
   return view_shape{(packed << view_head_bits) | (bits > 64 ? view_is_cut : 0) |

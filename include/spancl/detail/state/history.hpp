@@ -81,7 +81,7 @@ class call_history {
   /// For a backend that pairs a collective's transfers with any others. The two ends of a transfer
   /// must then have launched equally many such blocks before it.
   [[SPANCL_DETAIL_INLINE]] void count_block(int peer, bool is_send) noexcept {
-    increment(blocks_[index_of(peer, is_send)]);
+    ++blocks_[index_of(peer, is_send)];
   }
 
   /// The history before a capture.
@@ -93,7 +93,7 @@ class call_history {
   };
 
   [[nodiscard]] checkpoint begin_capture() {
-    checkpoint start{collectives_, balances_, transfers_, {blocks_.begin(), blocks_.end()}};
+    checkpoint start{collectives_, balances_, transfers_, blocks_};
     ++captures_begun_;
     return start;
   }
@@ -188,7 +188,7 @@ class call_history {
   [[nodiscard, SPANCL_DETAIL_INLINE]] call_summary summary_of(const call& c) const noexcept {
     auto what = call_summary::of(c);
     if (is_point_to_point(c.kind))
-      what.shape = blocks_[index_of(c.peer, c.kind == operation::send)].load(relaxed);
+      what.shape = blocks_[index_of(c.peer, c.kind == operation::send)];
     return what;
   }
 
@@ -196,7 +196,7 @@ class call_history {
   call_checksums collectives_;
   running_checksum balances_;
   std::vector<call_checksums> pairs_;
-  std::vector<word> blocks_;
+  std::vector<std::uint64_t> blocks_;  // only for the recording thread
   word captures_begun_{0};
   word captures_ended_{0};
   std::uint64_t graphs_ = 0;
