@@ -36,7 +36,7 @@ void expect_stuck_sum(comm_ref comm, const texts& parts, site place = site()) {
   ints data = filled(2, 1);
   all_reduce(comm, data, spancl::sum, place.where);
   const std::string text = expect_error<timeout_error>([&] { comm.synchronize(); }, parts, place);
-  expect_parts(text, {"timed out after", "all_reduce of 2 int32 with sum at " + place.text()});
+  expect_parts(text, {"all_reduce of 2 int32 with sum at " + place.text()});
   expect(comm.failed());
 }
 
@@ -95,7 +95,7 @@ TEST_CASE("a timeout names the pending call and the rank that is late", "[stoppi
     const auto comm = me.connect(impatient());
     for (int call = 1; call < 17; ++call) expect_working(comm);
     without(1, me, [&] {
-      expect_stuck_sum(comm, {"pending: call 17", "rank 1 did not reach call 17"});
+      expect_stuck_sum(comm, {"timed out after", "pending: call 17", "rank 1 did not reach call 17"});
       expect_failed_for_good(comm, "rank 1 did not reach call 17");
     });
   };

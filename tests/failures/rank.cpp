@@ -79,17 +79,18 @@ void wait(comm_ref comm) {
   }
 }
 
+/// Its size is unlike that of the next sum, or skipping it would not show until a call later.
 void sum_ranks(comm_ref comm, int step) {
   const char* phase = comm.name() == "half" ? "sub-group" : "collective";
-  ints data(std::vector<int>(64, comm.to_global(comm.rank()) + step));
+  ints data(std::vector<int>(48, comm.to_global(comm.rank()) + step));
   const bool is_spoilt = point(phase);
   if (is_spoilt && plot.fate == "skip") return;
-  spancl::all_reduce(comm, data.subspan(0, is_spoilt ? 32 : 64), spancl::sum);
+  spancl::all_reduce(comm, data.subspan(0, is_spoilt ? 24 : 48), spancl::sum);
   point(phase);
   wait(comm);
   int total = 0;
   for (const int rank : comm.global_ranks()) total += rank + step;
-  verify(data.to_host() == std::vector<int>(64, total));
+  verify(data.to_host() == std::vector<int>(48, total));
 }
 
 /// Calls of equal sizes, which finish whatever is wrong with them.
