@@ -453,14 +453,15 @@ TEST_CASE("a comparison and a teardown cost a few requests per rank, and leave n
   const int size = GENERATE(4, 32);
   const auto store = std::make_shared<watched_store>();
   const auto body = [&](const seat& me) {
-    auto comm = me.connect(checked);
+    // The watchdog would add inquiries of its own to a slow run.
+    auto comm = me.connect({.checked = true, .watch = spancl::watch::off});
     const auto expect_linear = [&](const action& event) {
       me.meet();
-      const int before = store->requests;
+      const int before = store->requests - store->fruitless_waits;
       me.meet();
       event();
       me.meet();
-      const int requests = store->requests - before;
+      const int requests = store->requests - store->fruitless_waits - before;
       expect(requests >= size && requests <= (15 * size) + 16, std::to_string(requests));
     };
     expect_linear([&] { barrier(comm); });

@@ -95,7 +95,8 @@ TEST_CASE("a timeout names the pending call and the rank that is late", "[stoppi
     const auto comm = me.connect(impatient());
     for (int call = 1; call < 17; ++call) expect_working(comm);
     without(1, me, [&] {
-      expect_stuck_sum(comm, {"timed out after", "pending: call 17", "rank 1 did not reach call 17"});
+      expect_stuck_sum(comm,
+                       {"timed out after", "pending: call 17", "rank 1 did not reach call 17"});
       expect_failed_for_good(comm, "rank 1 did not reach call 17");
     });
   };
@@ -175,7 +176,7 @@ TEST_CASE("unchecked, a timeout names the calls that differ") {
     me.meet();
     expect_error<spancl::mismatch_error>(
         [&] { comm.synchronize(); },
-        {me.rank == 2 ? "pending: call 5, all_gather" : "pending: call 5, all_reduce",
+        {"disagree about call 5",
          "ranks 0, 1, 3 called all_reduce of 2 int32 with sum at " + reducing.text(),
          "rank 2 called all_gather of 20000 int32 at " + gathering.text()});
   };
@@ -183,8 +184,8 @@ TEST_CASE("unchecked, a timeout names the calls that differ") {
     const auto comm = me.connect(impatient());
     ints data = filled(2, 1);
     broadcast(comm, data, 1 - me.rank);
-    expect_error<spancl::mismatch_error>(
-        [&] { comm.synchronize(); }, {"pending: call 1, broadcast", "from root 0", "from root 1"});
+    expect_error<spancl::mismatch_error>([&] { comm.synchronize(); },
+                                         {"disagree about call 1", "from root 0", "from root 1"});
   };
   const auto two_receivers = [](const seat& me) {
     const auto comm = me.connect(impatient());
@@ -275,7 +276,8 @@ TEST_CASE("explaining a timeout costs a few requests per rank") {
   for (const int size : {4, 32}) {
     const auto store = std::make_shared<watched_store>();
     const auto body = [=](const seat& me) {
-      const auto comm = me.connect(impatient());
+      // The watchdog would add inquiries of its own to a slow run.
+      const auto comm = me.connect({.timeout = impatient().timeout, .watch = spancl::watch::off});
       expect_working(comm);
       me.meet();
       const int before = store->requests;

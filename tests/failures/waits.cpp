@@ -122,7 +122,7 @@ TEST_CASE("a rank's failure reaches those that wait for it") {
     if (me.rank == 1) {
       comm.abort();
     } else {
-      expect_error<spancl::backend_error>([&] { barrier(comm); },
+      expect_error<spancl::timeout_error>([&] { barrier(comm); },
                                           {"global rank 1 had failed", "it was aborted"});
     }
     me.meet();

@@ -29,7 +29,9 @@ class watched_store final : public spancl::store {
   std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) override {
     require_alive();
     ++requests;
-    return inner_.get(key, wait);
+    std::optional<std::string> value = inner_.get(key, wait);
+    if (!value && wait.count() != 0) ++fruitless_waits;
+    return value;
   }
 
   std::int64_t add(std::string_view key, std::int64_t amount) override {
@@ -53,6 +55,7 @@ class watched_store final : public spancl::store {
   }
 
   std::atomic<int> requests = 0;
+  std::atomic<int> fruitless_waits = 0;  // of those; a slower run has more
   std::atomic<bool> is_dead = false;
   std::atomic<bool> is_full = false;
   std::atomic<bool> holds_up_batches = false;

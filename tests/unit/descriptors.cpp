@@ -16,6 +16,7 @@
 #include <array>
 #include <chrono>
 #include <csignal>
+#include <cstdio>
 #include <memory>
 
 namespace {
@@ -42,6 +43,7 @@ int count_open() {
 /// Whether `body` returns true in a forked child, and no signal ends that.
 template <class Body>
 bool holds_in_a_child(const Body& body) {
+  static_cast<void>(std::fflush(nullptr));  // ThreadSanitizer's _exit would write it in the child
   const pid_t child = ::fork();
   if (child == 0) {
     try {

@@ -14,7 +14,7 @@ enum class interruption : std::uint8_t {
   none,
   abort,
   mismatch,
-  desertion,  // it waits for a call that a rank which has left never made
+  desertion,  // it waits for a rank that has left or failed
 };
 
 /// Whether a communicator takes calls, and whether they may take the fast path. Any thread may ask,

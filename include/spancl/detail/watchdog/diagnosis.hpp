@@ -263,10 +263,12 @@ class diagnosis {
 
   [[nodiscard]] std::vector<std::string> describe_waiters(const group_progress& group,
                                                           bool is_explained) const {
-    std::vector<const report*> ranks = group.answered();
-    std::stable_partition(ranks.begin(), ranks.end(), std::mem_fn(&report::is_held_up));
     tally waiting;
-    for (const report* told : ranks) {
+    for (const report* told : group.answered()) {
+      if (told->is_held_up && waits(group, *told)) waiting.add(told->rank, describe_wait(*told));
+    }
+    for (const report* told : group.answered()) {
+      if (told->is_held_up) continue;
       if (waits(group, *told)) {
         waiting.add(told->rank, describe_wait(*told));
       } else if (!is_explained && (told->is_closed || !told->failure.empty())) {

@@ -242,7 +242,7 @@ class rank_monitor {
     if (other.was_aborted && !waits_for(other) && !is_in_blocking_form) return;
     const int global = state_.global_ranks[static_cast<std::size_t>(other.rank)];
     state_.health.fail(concat("global rank ", global, " had failed (", other.failure, ")"),
-                       other.has_given_up ? interruption::desertion : interruption::abort);
+                       other.has_had_error ? interruption::abort : interruption::desertion);
   }
 
   /// All of a report but what the rank is waiting for.
