@@ -49,10 +49,10 @@ class job_server {
     const auto limit = has_process_failed ? std::min(server_.exit_wait(), wait_after_failure)
                                           : server_.exit_wait();
     // After a success, the limit is on their silence: a rank that lives keeps asking.
-    for (bool has_heard = true; has_heard && !server_.writers().empty();) {
+    for (bool has_heard = true; has_heard && server_.has_writers();) {
       const std::uint64_t before = server_.writers_requests();
       const auto is_over = [&] {
-        return server_.writers().empty() ||
+        return !server_.has_writers() ||
                (!has_process_failed && server_.writers_requests() != before);
       };
       has_heard = poll_until(limit, is_over, remote_backoff);

@@ -65,6 +65,10 @@ class store_server {
 
   /// The clients that are connected and not idle, and those of them that have stored something.
   [[nodiscard]] int clients() const { return clients_; }
+  [[nodiscard]] bool has_writers() const {
+    const std::lock_guard lock(writers_mutex_);
+    return !writers_.empty();
+  }
   [[nodiscard]] std::vector<rank_claim> writers() const {
     const std::lock_guard lock(writers_mutex_);
     std::vector<rank_claim> claims;
