@@ -115,22 +115,24 @@ TEST_CASE("new_group does not wait for a member that has left the job") {
 }
 
 TEST_CASE("a rank's failure reaches those that wait for it") {
-  const auto aborted = [](const seat& me) {
-    const auto comm = me.connect();
-    barrier(comm);
-    me.meet();
+  const auto after_a_barrier = [](auto rest) {
+    return on_two_threads([rest](const seat& me) {
+      const auto comm = me.connect();
+      barrier(comm);
+      me.meet();
+      rest(me, comm);
+      me.meet();
+    });
+  };
+  const auto aborted = [](const seat& me, spancl::communicator_ref comm) {
     if (me.rank == 1) {
       comm.abort();
     } else {
       expect_error<spancl::timeout_error>([&] { barrier(comm); },
                                           {"global rank 1 had failed", "it was aborted"});
     }
-    me.meet();
   };
-  const auto gave_up = [](const seat& me) {
-    const auto comm = me.connect();
-    barrier(comm);
-    me.meet();
+  const auto gave_up = [](const seat& me, spancl::communicator_ref comm) {
     if (me.rank == 1) expect_error<spancl::timeout_error>([&] { barrier(comm, 50ms); }, {});
     me.meet();
     if (me.rank == 0) {
@@ -138,12 +140,8 @@ TEST_CASE("a rank's failure reaches those that wait for it") {
       expect_error<spancl::timeout_error>([&] { barrier(comm), barrier(comm); },
                                           {"global rank 1 had failed", "timed out after 50 ms"});
     }
-    me.meet();
   };
-  const auto done_its_part = [](const seat& me) {
-    const auto comm = me.connect();
-    barrier(comm);
-    me.meet();
+  const auto done_its_part = [](const seat& me, spancl::communicator_ref comm) {
     if (me.rank == 1) {
       comm.abort();
     } else {
@@ -151,7 +149,6 @@ TEST_CASE("a rank's failure reaches those that wait for it") {
       expect(cudaLaunchHostFunc(comm.stream(), outlast_a_comparison, nullptr) == cudaSuccess);
       comm.synchronize();
     }
-    me.meet();
   };
-  at_once({on_two_threads(aborted), on_two_threads(gave_up), on_two_threads(done_its_part)});
+  at_once({after_a_barrier(aborted), after_a_barrier(gave_up), after_a_barrier(done_its_part)});
 }
