@@ -1,6 +1,7 @@
 // Entry points that copy and fill memory, with CUDA's rules for when the host waits.
 #include "cuda/memory.hpp"
 #include "cuda/stream.hpp"
+#include "races/races.hpp"
 
 #include <cstring>
 #include <string>
@@ -34,7 +35,29 @@ const allocation* checked_side(const rectangle& side, bool said_device, bool sai
   return block;
 }
 
-void copy_rows(const rectangle& to, const rectangle& from) {
+void add_rows(std::vector<byte_range>& ranges, const rectangle& side, use how) {
+  if (side.pitch == side.width) {
+    ranges.push_back({side.address, side.extent(), how});
+    return;
+  }
+  for (std::size_t row = 0; row < side.height; ++row) {
+    ranges.push_back(
+        {static_cast<const char*>(side.address) + (row * side.pitch), side.width, how});
+  }
+}
+
+bool on_host(const allocation* block) { return block == nullptr || block->from >= origin::pinned; }
+
+const char* name_of_copy(const allocation* out, const allocation* in) {
+  if (on_host(in)) return on_host(out) ? "a copy within the host" : "a copy to the device";
+  return on_host(out) ? "a copy to the host" : "a copy between device buffers";
+}
+
+void copy_rows(const char* name, const rectangle& to, const rectangle& from) {
+  std::vector<byte_range> ranges;
+  add_rows(ranges, from, use::read);
+  add_rows(ranges, to, use::write);
+  record_accesses(name, std::move(ranges));
   char* const out = copy_view(to.address, to.extent(), "a copy");
   const char* const in = copy_view(from.address, from.extent(), "a copy");
   for (std::size_t row = 0; row < to.height; ++row) {
@@ -56,23 +79,22 @@ void enqueue_copy(const rectangle& to, rectangle from, cudaMemcpyKind kind, cuda
     violate(*target->capturing, cudaErrorStreamCaptureUnsupported);
   }
 
-  const auto on_host = [](const allocation* block) {
-    return block == nullptr || block->from >= origin::pinned;
-  };
   const bool device_only = in != nullptr && out != nullptr && in->on_device() && out->on_device();
-  const bool waits = call == form::plain ? !device_only
-                                         : out == nullptr || (on_host(in) && on_host(out)) ||
-                                               (in == nullptr && from.extent() > most_staged);
+  const bool waits =
+      call == form::plain ? !device_only : out == nullptr || (on_host(in) && on_host(out));
+  const bool needs_staging = in == nullptr && !waits && !target->capturing;
   std::shared_ptr<std::string> staged;
-  if (in == nullptr && !waits && !target->capturing) {
+  if (needs_staging && from.extent() <= most_staged) {
     staged = std::make_shared<std::string>(static_cast<const char*>(from.address), from.extent());
     from.address = staged->data();
   }
-  enqueue(target, {[to, from, staged] {
-            copy_rows(to, from);
+  enqueue(target, {[name = name_of_copy(out, in), to, from, staged] {
+            copy_rows(name, to, from);
             return true;
           }});
   if (waits && !target->capturing) finish({target->last});
+  // CUDA does not promise this wait, so it orders nothing.
+  if (needs_staging && !staged) wait_until([copied = target->last] { return poll({copied}); });
 }
 
 cudaError_t copy(const rectangle& to, const rectangle& from, cudaMemcpyKind kind, cudaStream_t on,
@@ -88,6 +110,7 @@ cudaError_t fill(void* address, int value, std::size_t size, cudaStream_t on, fo
     if (size == 0) return;
     const bool pinned = checked_side(line(address, size), true, false)->from >= origin::pinned;
     enqueue(target, {[=] {
+              record_accesses("a memset", {{address, size, use::write}});
               std::memset(copy_view(address, size, "a memset"), value, size);
               return true;
             }});

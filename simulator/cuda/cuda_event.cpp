@@ -82,7 +82,9 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t waiter, cudaEvent_t handle, unsigne
     // Each replay waits for the event's latest record.
     enqueue(target, {[awaited, last = node_ptr()]() mutable {
               if (!last) last = awaited->point.last;
-              return poll({last});
+              if (!poll({last})) return false;
+              if (last) running_node()->past.join(last->past);
+              return true;
             }});
   });
 }
@@ -93,7 +95,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t handle) {
 
 cudaError_t cudaEventQuery(cudaEvent_t handle) {
   bool ready = true;
-  const cudaError_t result = cuda_call([&] { ready = poll({recorded_node(handle)}); });
+  const cudaError_t result = cuda_call([&] { ready = query({recorded_node(handle)}); });
   return ready ? result : cudaErrorNotReady;
 }
 
@@ -107,7 +109,7 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
     require(from && to && (flags & cudaEventDisableTiming) == 0 &&
                 find_event(start)->device == find_event(end)->device,
             cudaErrorInvalidResourceHandle);
-    ready = poll({from, to});
+    ready = query({from, to});
     if (!ready) return;
     const std::chrono::duration<float, std::milli> elapsed = to->finished_at - from->finished_at;
     *milliseconds = elapsed.count();

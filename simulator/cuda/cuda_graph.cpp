@@ -65,7 +65,9 @@ void replay(executable& launched, const stream_ptr& target) {
   for (const graph::step& step : launched.body.steps) {
     std::vector<node_ptr> after{start};
     for (const std::size_t before : step.after) after.push_back(nodes[before]);
-    nodes.push_back(submit(step.what, std::move(after)));
+    work copy = step.what;
+    copy.place = {.stream = target->name(), .captured_on = step.what.place.stream};
+    nodes.push_back(submit(std::move(copy), std::move(after)));
   }
   nodes.push_back(start);
   launched.last_launch = submit({}, std::move(nodes));

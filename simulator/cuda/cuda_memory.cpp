@@ -1,6 +1,7 @@
 // Entry points that allocate, free and describe memory.
 #include "cuda/memory.hpp"
 #include "cuda/stream.hpp"
+#include "races/races.hpp"
 #include "runtime/process.hpp"
 
 namespace sim {
@@ -21,9 +22,10 @@ allocation& allocation_at(const void* base) {
 }
 
 // A graph's allocation keeps its address for the next replay.
-void give_back(const void* base) {
+void give_back(const char* call, const void* base) {
   allocation* block = find_allocation(base);
   if (block == nullptr) die("the memory at " + hex(base) + " was freed twice");
+  record_free(call, *block);
   if (block->from != origin::graph) {
     release(*block);
     return;
@@ -32,12 +34,12 @@ void give_back(const void* base) {
   block->storage.reset();
 }
 
-void free_when_idle(allocation& block) {
+void free_when_idle(const char* call, allocation& block) {
   require(!std::exchange(block.free_enqueued, true));
   const void* base = block.base;
   // cudaFree trusts the program to have finished with stream-ordered memory.
   if (block.from != origin::stream_ordered) finish_device(block.device);
-  give_back(base);
+  give_back(call, base);
 }
 
 }  // namespace
@@ -66,7 +68,7 @@ cudaError_t cudaFree(void* address) {
     if (address == nullptr) return;
     allocation& block = allocation_at(address);
     require(block.from <= origin::managed && block.from != origin::nccl);
-    free_when_idle(block);
+    free_when_idle("cudaFree", block);
   });
 }
 
@@ -76,7 +78,7 @@ cudaError_t cudaFreeHost(void* address) {
     if (address == nullptr) return;
     allocation& block = allocation_at(address);
     require(block.from == origin::pinned);
-    free_when_idle(block);
+    free_when_idle("cudaFreeHost", block);
   });
 }
 
@@ -85,6 +87,7 @@ cudaError_t cudaHostRegister(void* address, std::size_t size, unsigned /*flags*/
     require(address != nullptr && size > 0 && !is_device_address(address));
     forbid_while_capturing();
     lock_pages(address, size);
+    forget_accesses(address, size);
   });
 }
 
@@ -93,7 +96,7 @@ cudaError_t cudaHostUnregister(void* address) {
     forbid_while_capturing();
     const allocation* block = find_allocation(address);
     require(block != nullptr && block->from == origin::locked, cudaErrorHostMemoryNotRegistered);
-    free_when_idle(allocation_at(address));
+    free_when_idle("cudaHostUnregister", allocation_at(address));
   });
 }
 
@@ -113,10 +116,18 @@ cudaError_t cudaMallocAsync(void** address, std::size_t size, cudaStream_t on) {
     *address = nullptr;
     if (size == 0) return;
     const origin from = target->capturing ? origin::graph : origin::stream_ordered;
-    *address = allocate(size, from, target->device).base;
-    if (target->capturing) target->capturing->body.allocations.push_back(*address);
+    const allocation& added = allocate(size, from, target->device);
+    *address = added.base;
+    if (target->capturing) {
+      target->capturing->body.allocations.push_back(*address);
+    } else {
+      expect_allocation(added, target->name());
+    }
     enqueue(target, {[base = *address] {
-              if (allocation* block = find_allocation(base)) back(*block);
+              if (allocation* block = find_allocation(base)) {
+                record_allocation(*block);
+                back(*block);
+              }
               return true;
             }});
   });
@@ -132,7 +143,7 @@ cudaError_t cudaFreeAsync(void* address, cudaStream_t on) {
       violate(*target->capturing, cudaErrorInvalidValue);
     }
     enqueue(target, {[address] {
-              give_back(address);
+              give_back("cudaFreeAsync", address);
               return true;
             }});
     block.free_enqueued = true;

@@ -110,7 +110,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
 
 cudaError_t cudaStreamQuery(cudaStream_t handle) {
   bool ready = true;
-  const cudaError_t result = cuda_call([&] { ready = poll(awaited_by_host(handle)); });
+  const cudaError_t result = cuda_call([&] { ready = query(awaited_by_host(handle)); });
   return ready ? result : cudaErrorNotReady;
 }
 
@@ -120,7 +120,10 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t handle, cudaHostFn_t function, void*
     using call = host_function_threads::call;
     const stream_ptr target = find_stream(handle);
     enqueue(target, {[=, device = target->device, running = std::shared_ptr<call>()]() mutable {
+              // It may signal the program's threads, and wait for them.
+              if (running && running->returned) running_node()->past.join(host_past());
               if (!running) {
+                host_past().join(running_node()->past);
                 running = std::make_shared<call>(call{function, argument});
                 immortal<host_function_threads>().run(device, running);
               }

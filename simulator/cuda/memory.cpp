@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 namespace sim {
@@ -21,29 +22,61 @@ std::uintptr_t number(const void* address) { return reinterpret_cast<std::uintpt
 
 std::size_t round_up(std::size_t size, std::size_t unit) { return (size + unit - 1) / unit * unit; }
 
-struct address_space {
-  std::map<std::uintptr_t, allocation> allocations;
-  std::map<std::uintptr_t, std::size_t> arenas;
-  std::map<int, std::size_t> in_use;
-  char* arena = nullptr;
-  std::size_t arena_used = 0;
-  std::size_t arena_length = 0;
+// Addresses are never reused and have gaps between them, so stale and stray pointers hit nothing.
+class arenas {
+ public:
+  char* reserve(std::size_t size, std::size_t alignment) {
+    std::size_t start = round_up(used_, alignment);
+    if (round_up(start + size, page) + page > length_) {
+      const std::size_t length = std::max(arena_size, round_up(size, page) + page);
+      void* mapped = mmap(nullptr, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      require(mapped != MAP_FAILED, cudaErrorMemoryAllocation);
+      lengths_[number(mapped)] = length_ = length;
+      current_ = static_cast<char*>(mapped);
+      start = 0;
+    }
+    used_ = start + size + page;
+    return current_ + start;
+  }
+
+  [[nodiscard]] bool contain(const void* address) const {
+    auto after = lengths_.upper_bound(number(address));
+    if (after == lengths_.begin()) return false;
+    --after;
+    return number(address) - after->first < after->second;
+  }
+
+ private:
+  std::map<std::uintptr_t, std::size_t> lengths_;
+  char* current_ = nullptr;
+  std::size_t used_ = 0;
+  std::size_t length_ = 0;
 };
 
-// Addresses are never reused and have gaps between them, so stale and stray pointers hit nothing.
-char* reserve_addresses(std::size_t size, std::size_t alignment) {
-  auto& space = immortal<address_space>();
-  std::size_t start = round_up(space.arena_used, alignment);
-  if (start + size + page > space.arena_length) {
-    const std::size_t length = std::max(arena_size, round_up(size, page) + page);
-    void* mapped = mmap(nullptr, length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    require(mapped != MAP_FAILED, cudaErrorMemoryAllocation);
-    space.arenas[number(mapped)] = space.arena_length = length;
-    space.arena = static_cast<char*>(mapped);
-    start = 0;
-  }
-  space.arena_used = start + size + page;
-  return space.arena + start;
+struct address_space {
+  std::map<std::uintptr_t, allocation> allocations;
+  std::map<int, std::size_t> in_use;
+  arenas device;
+  arenas host;  // pinned and managed memory
+};
+
+std::shared_ptr<char> hidden_storage(std::size_t size) {
+  auto* const bytes = static_cast<char*>(std::malloc(size));
+  require(bytes != nullptr, cudaErrorMemoryAllocation);
+  return {bytes, std::free};
+}
+
+// The gap is opened too, so that neighbours share one of the process's limited mappings.
+std::shared_ptr<char> visible_storage(std::size_t size) {
+  char* const bytes = immortal<address_space>().host.reserve(size, page);
+  const std::size_t length = round_up(size, page) + page;
+  require(mprotect(bytes, length, PROT_READ | PROT_WRITE) == 0, cudaErrorMemoryAllocation);
+  return {bytes, [length](char* freed) {
+            const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+            if (mmap(freed, length, PROT_NONE, flags, -1, 0) == MAP_FAILED) {
+              madvise(freed, length, MADV_DONTNEED);  // a hole would be one mapping too many
+            }
+          }};
 }
 
 allocation& record(allocation block) {
@@ -67,12 +100,9 @@ bool allocation::holds(const void* address, std::size_t length) const {
 }
 
 void back(allocation& block) {
-  const std::size_t alignment = block.on_device() ? sizeof(void*) : malloc_alignment;
-  void* bytes = nullptr;
-  require(posix_memalign(&bytes, alignment, block.size) == 0, cudaErrorMemoryAllocation);
-  block.bytes = static_cast<char*>(bytes);
-  block.storage.reset(block.bytes);
-  std::memset(bytes, rubbish, std::min(block.size, most_rubbish));
+  block.storage = block.on_device() ? hidden_storage(block.size) : visible_storage(block.size);
+  block.bytes = block.storage.get();
+  std::memset(block.bytes, rubbish, std::min(block.size, most_rubbish));
 }
 
 allocation& allocate(std::size_t size, origin from, int device) {
@@ -82,7 +112,8 @@ allocation& allocate(std::size_t size, origin from, int device) {
           cudaErrorMemoryAllocation);
   if (from != origin::stream_ordered && from != origin::graph) back(block);
   const std::size_t alignment = from == origin::nccl ? page : malloc_alignment;
-  block.base = block.on_device() ? reserve_addresses(size, alignment) : block.bytes;
+  block.base =
+      block.on_device() ? immortal<address_space>().device.reserve(size, alignment) : block.bytes;
   return record(std::move(block));
 }
 
@@ -119,15 +150,40 @@ allocation* find_allocation(const void* address) {
 }
 
 bool is_device_address(const void* address) {
-  return std::ranges::any_of(immortal<address_space>().arenas, [&](const auto& arena) {
-    return number(address) - arena.first < arena.second;
-  });
+  return immortal<address_space>().device.contain(address);
+}
+
+bool is_reserved_address(const void* address) {
+  return is_device_address(address) || immortal<address_space>().host.contain(address);
+}
+
+bool is_reachable(const allocation& block, int device) {
+  return !block.on_device() || block.device == device;
+}
+
+std::string describe(const allocation& block) {
+  const auto call = [&]() -> std::string {
+    switch (block.from) {
+      case origin::device: return "cudaMalloc";
+      case origin::stream_ordered: return "cudaMallocAsync";
+      case origin::graph: return "cudaMallocAsync in a graph";
+      case origin::nccl: return "ncclMemAlloc";
+      case origin::managed: return "cudaMallocManaged";
+      case origin::pinned: return "cudaMallocHost";
+      default: return "cudaHostRegister";
+    }
+  };
+  return "the allocation of " + std::to_string(block.size) + " bytes at " + hex(block.base) + " (" +
+         call() + ", device " + std::to_string(block.device) + ")";
 }
 
 char* copy_view(const void* address, std::size_t length, const char* user) {
   const allocation* block = find_allocation(address);
-  if (block == nullptr && !is_device_address(address)) {
+  if (block == nullptr && !is_reserved_address(address)) {
     return static_cast<char*>(const_cast<void*>(address));
+  }
+  if (block == nullptr && !is_device_address(address)) {
+    illegal_access(user, address, length, "which is freed or unallocated pinned or managed memory");
   }
   if (block == nullptr || block->bytes == nullptr) {
     illegal_access(user, address, length, "which is freed or unallocated device memory");
@@ -141,10 +197,10 @@ char* copy_view(const void* address, std::size_t length, const char* user) {
 
 char* kernel_view(const void* address, std::size_t length, int device, const char* user) {
   const allocation* block = find_allocation(address);
-  if (block == nullptr && !is_device_address(address)) {
+  if (block == nullptr && !is_reserved_address(address)) {
     illegal_access(user, address, length, "which is not device, pinned or managed memory");
   }
-  if (block != nullptr && block->on_device() && block->device != device) {
+  if (block != nullptr && !is_reachable(*block, device)) {
     illegal_access(user, address, length,
                    "which belong to device " + std::to_string(block->device) + ", from device " +
                        std::to_string(device));

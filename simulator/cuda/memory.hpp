@@ -4,8 +4,8 @@
 #include "cuda/budget.hpp"
 
 #include <cstddef>
-#include <cstdlib>
 #include <memory>
+#include <string>
 
 namespace sim {
 
@@ -19,7 +19,7 @@ struct allocation {
   origin from = origin::device;
   /// Null until its stream reaches a stream-ordered allocation, and after a graph frees its own.
   char* bytes = nullptr;
-  std::unique_ptr<char, void (*)(void*)> storage{nullptr, std::free};
+  std::shared_ptr<char> storage = nullptr;  // a share keeps the bytes past a free
   bool free_enqueued = false;
   memory_charge charged = {};
 
@@ -45,6 +45,15 @@ allocation* find_allocation(const void* address);
 
 /// Whether `address` is, or once was, device memory.
 bool is_device_address(const void* address);
+
+/// The same for any memory that the simulator allocates. No such address is used twice.
+bool is_reserved_address(const void* address);
+
+/// Whether kernels on `device` can use `block`: another device's needs peer access.
+bool is_reachable(const allocation& block, int device);
+
+/// Its size, address, origin and device, as a noun.
+std::string describe(const allocation& block);
 
 /// The bytes at `address` as a copy engine sees them: any memory, on any device.
 char* copy_view(const void* address, std::size_t length, const char* user);

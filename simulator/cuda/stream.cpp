@@ -1,5 +1,6 @@
 #include "cuda/stream.hpp"
 
+#include "races/races.hpp"
 #include "runtime/process.hpp"
 
 #include <algorithm>
@@ -13,6 +14,8 @@ struct stream_registry {
   handle_table<cudaStream_t, stream> created;
   std::map<std::pair<int, std::uint64_t>, stream_ptr> defaults;  // by device and thread
   std::vector<stream_ptr> busy;                                  // destroyed ones too
+  // Finished nodes that stand for the streams that have left `busy`, by device and `blocking`.
+  std::map<std::pair<int, bool>, node_ptr> idle;
   std::vector<capture_ptr> captures;
   std::uint64_t last_id = 0;
 };
@@ -29,8 +32,16 @@ stream_ptr default_stream(int device, std::uint64_t thread) {
   if (!found) {
     found = new_stream(device);
     found->legacy = thread == every_thread;
+    found->handle = found->legacy ? cudaStreamLegacy : cudaStreamPerThread;
   }
   return found;
+}
+
+// A wait for the whole device orders a stream's work, even if that happens to have finished.
+void note_idle(const stream& finished) {
+  node_ptr& all = immortal<stream_registry>().idle[{finished.device, finished.blocking()}];
+  const node_ptr before = std::exchange(all, std::make_shared<node>(*finished.last));
+  if (before) all->past.join(before->past);
 }
 
 void append(const stream_ptr& target, work what, const node_ptr& also_after) {
@@ -38,8 +49,11 @@ void append(const stream_ptr& target, work what, const node_ptr& also_after) {
   after.push_back(also_after);
   if (target->blocking()) after.push_back(default_stream(target->device, every_thread)->last);
   auto& busy = immortal<stream_registry>().busy;
-  std::erase_if(busy,
-                [&](const stream_ptr& each) { return each == target || each->last->finished; });
+  std::erase(busy, target);
+  std::erase_if(busy, [&](const stream_ptr& each) {
+    if (each->last->finished) note_idle(*each);
+    return each->last->finished;
+  });
   target->last = submit(std::move(what), std::move(after));
   busy.push_back(target);
 }
@@ -64,7 +78,7 @@ cudaStream_t create_stream(unsigned flags, int priority) {
   const stream_ptr added = new_stream(current_device());
   added->flags = flags;
   added->priority = priority;
-  return immortal<stream_registry>().created.add(added);
+  return added->handle = immortal<stream_registry>().created.add(added);
 }
 
 void destroy_stream(cudaStream_t handle) {
@@ -92,6 +106,8 @@ void require_usable(const stream& target) {
 
 void enqueue(const stream_ptr& target, work what) {
   require_usable(*target);
+  what.place.stream = target->name();
+  watch_for_races_at_exit();
   if (!target->capturing) {
     append(target, std::move(what), nullptr);
     return;
@@ -120,6 +136,7 @@ void wait_for(const stream_ptr& target, const position& point) {
 std::vector<node_ptr> outstanding(const stream& target) {
   std::vector<node_ptr> nodes{target.last};
   if (!target.legacy) return nodes;
+  nodes.push_back(immortal<stream_registry>().idle[{target.device, true}]);
   for (const stream_ptr& other : immortal<stream_registry>().busy) {
     if (other->device == target.device && other->blocking()) nodes.push_back(other->last);
   }
@@ -127,7 +144,8 @@ std::vector<node_ptr> outstanding(const stream& target) {
 }
 
 void finish_device(int device) {
-  std::vector<node_ptr> nodes;
+  auto& idle = immortal<stream_registry>().idle;
+  std::vector<node_ptr> nodes{idle[{device, false}], idle[{device, true}]};
   for (const stream_ptr& each : immortal<stream_registry>().busy) {
     if (each->device == device) nodes.push_back(each->last);
   }

@@ -43,6 +43,9 @@ struct stream : position {
   int priority = 0;
   bool legacy = false;
   std::uint64_t id = 0;
+  cudaStream_t handle = nullptr;
+
+  [[nodiscard]] stream_name name() const { return {handle, id, device}; }
 
   /// Whether it synchronises with its device's legacy default stream.
   [[nodiscard]] bool blocking() const { return (flags & cudaStreamNonBlocking) == 0; }

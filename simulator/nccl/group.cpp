@@ -235,7 +235,7 @@ void add_operation(const communicator_ptr& comm, const operation& op, cudaStream
     fail(ncclInvalidUsage, "a communicator's streams in one group must be in the same capture");
   }
   if (std::ranges::count(mine->streams, on) == 0) mine->streams.push_back(on);
-  mine->operations.push_back(op);
+  mine->operations.emplace_back(op).on = target->name();
 
   // Every capture registers its buffers with the switch, by an exchange among the host's ranks.
   const connection registering{topic::captured_buffers, 0};

@@ -124,6 +124,28 @@ class kernel {
            std::ranges::all_of(messages_, has_other_end);
   }
 
+  // Reads are recorded at the start, and writes once the peers have been heard. So what a message
+  // carries orders this rank's reads, and all that came before them, before its receiver's writes.
+  void record_all(const std::vector<operation>& operations, use how) const {
+    for (const operation& op : operations) {
+      std::vector<byte_range> ranges = op.ranges(*comm_);
+      std::erase_if(ranges, [&](const byte_range& each) { return each.how != how; });
+      record_accesses(op.title(), std::move(ranges));
+    }
+  }
+
+  void record_results() {
+    if (!std::exchange(has_recorded_results_, true)) record_all(collectives_, use::write);
+  }
+
+  // Whether NCCL's kernel could not end before that rank's has started.
+  [[nodiscard]] bool depends_on(int peer) const {
+    return std::ranges::any_of(collectives_, [&](const operation& op) {
+      if (op.what == verb::broadcast) return peer == op.root;
+      return op.what != verb::reduce || comm_->rank == op.root;
+    });
+  }
+
   bool has_ended() {
     if (comm_->out_of_step) return false;
     const bool have_collectives_ended = advance_collectives();
@@ -139,6 +161,9 @@ class kernel {
         !std::ranges::all_of(messages_, connected)) {
       comm_->fall_out_of_step("a dropped group left a connection unmade");
     }
+    record_all(collectives_, use::read);
+    record_all(messages_, use::read);
+    past_at_start_ = running_node()->past;
     if (is_stopped() && !are_peers_waiting()) comm_->out_of_step = true;
     if (comm_->out_of_step) return;
     if (!collectives_.empty() && !comm_->has_diverged) start_round();
@@ -149,7 +174,7 @@ class kernel {
     unfinished_[op.root].push_back(transfers_.size());
     if (op.what == verb::send) {
       send_step(*comm_, op.root, topic::payload,
-                {op.protocol(captured()), std::string(input_of(op))});
+                {op.protocol(captured()), std::string(input_of(op)), past_at_start_});
       transfers_.emplace_back(*comm_, op.root, topic::readiness, 0, 0, true);
     } else {
       send_step(*comm_, op.root, topic::readiness, {});
@@ -173,7 +198,7 @@ class kernel {
       }
     }
     for (int to = 0; std::string & share : shares) {
-      comm_->tell(to++, topic::collective, {signature_, std::move(share)});
+      comm_->tell(to++, topic::collective, {signature_, std::move(share), past_at_start_});
     }
   }
 
@@ -181,6 +206,7 @@ class kernel {
   bool advance_collectives() {
     if (collectives_.empty()) return true;
     while (!comm_->has_diverged && has_heard_all()) {
+      record_results();
       if (is_last_round()) return true;
       write_collectives();
       moved_ += piece_size_;
@@ -188,6 +214,7 @@ class kernel {
       start_round();
     }
     if (!comm_->has_diverged) return false;
+    record_results();
     if (!ring_) ring_.emplace(*comm_, collectives_, captured());
     return ring_->advance(*comm_);
   }
@@ -208,6 +235,7 @@ class kernel {
         comm_->has_diverged = true;
         return false;
       }
+      if (depends_on(from)) running_node()->past.join(received.past);
       heard_.push_back(std::move(received.data));
     }
     return true;
@@ -225,11 +253,14 @@ class kernel {
 
   void give_up() {
     comm_->out_of_step = true;
+    record_results();
+    record_all(messages_, use::write);
     for (const operation& op : collectives_) spoil(op.output, op.output_size(*comm_));
     for (const operation& op : messages_) spoil(op.output, op.output_size(*comm_));
   }
 
   void write_outputs() {
+    record_all(messages_, use::write);
     for (std::size_t i = 0; i < messages_.size(); ++i) {
       const std::string& data = transfers_[i].data();
       const operation& op = messages_[i];
@@ -278,7 +309,9 @@ class kernel {
   std::uint64_t signature_ = 0;
   std::size_t piece_size_ = 0;
   std::size_t moved_ = 0;  // of each block, in earlier rounds
+  vector_clock past_at_start_;
   bool started_ = false;
+  bool has_recorded_results_ = false;
 };
 
 struct kernel_counts : std::map<int, int> {};
@@ -308,6 +341,31 @@ std::size_t operation::output_size(const communicator& comm) const {
   return block() * static_cast<std::size_t>(per_rank ? comm.size : 1);
 }
 
+std::vector<byte_range> operation::ranges(const communicator& comm) const {
+  if (is_in_place) return {};
+  std::vector<byte_range> all{{input, input_size(comm), use::read},
+                              {how.device_scalar, how.scalar_size(), use::read}};
+  const auto* const out = static_cast<const char*>(output);
+  const std::size_t size = output_size(comm);
+  const std::size_t own =
+      what == verb::all_gather ? block() * static_cast<std::size_t>(comm.rank) : 0;
+  const bool passes_input_on =
+      what == verb::all_gather || (what == verb::broadcast && comm.rank == root);
+  if (passes_input_on && input == out + own) {
+    all.push_back({out, own, use::write});
+    all.push_back({out + own + block(), size - own - block(), use::write});
+  } else {
+    all.push_back({out, size, use::write});
+  }
+  return all;
+}
+
+std::string operation::title() const {
+  if (!is_message()) return name;
+  return name + std::string(what == verb::send ? " to rank " : " from rank ") +
+         std::to_string(root);
+}
+
 std::optional<connection> connection_for(const communicator& comm, const operation& op) {
   if (op.what == verb::send) return connection{topic::outgoing, op.root};
   if (op.what == verb::recv) return connection{topic::incoming, op.root};
@@ -335,6 +393,9 @@ static std::size_t bytes_written_alone(const operation& op) {
 work make_local_kernel(const operation& op, int device) {
   return {[op, device] {
     const std::size_t size = op.block();
+    record_accesses(op.name, {{op.input, size, use::read},
+                              {op.output, size, use::write},
+                              {op.how.device_scalar, op.how.scalar_size(), use::read}});
     const std::string_view input(op.view(op.input, size, device), size);
     contribution(op.how, input, 1, device)
         .copy(op.view(op.output, size, device), bytes_written_alone(op));

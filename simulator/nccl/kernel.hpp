@@ -2,6 +2,7 @@
 #pragma once
 
 #include "nccl/communicator.hpp"
+#include "races/races.hpp"
 
 namespace sim {
 
@@ -27,6 +28,8 @@ struct operation {
   int root;                   // or peer
   reduction how;              // its type is the operation's, whether that reduces or not
   bool is_undefined = false;  // it ends, but leaves rubbish
+  bool is_in_place = false;   // for a transfer to self, which then copies nothing
+  stream_name on = {};
 
   [[nodiscard]] std::size_t block() const { return count * size_of(how.type); }
   [[nodiscard]] bool reduces() const { return what <= verb::reduce_scatter; }
@@ -46,6 +49,12 @@ struct operation {
   /// The bytes that `comm`'s rank reads and writes; none for a side that it does not use.
   [[nodiscard]] std::size_t input_size(const communicator& comm) const;
   [[nodiscard]] std::size_t output_size(const communicator& comm) const;
+
+  /// The bytes that NCCL touches. In place it leaves alone those that are already right.
+  [[nodiscard]] std::vector<byte_range> ranges(const communicator& comm) const;
+
+  /// Its name, with a transfer's peer.
+  [[nodiscard]] std::string title() const;
 };
 
 /// The connection that a collective or message needs, if NCCL makes it on first use.

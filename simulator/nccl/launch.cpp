@@ -4,6 +4,7 @@
 #include "runtime/process.hpp"
 
 #include <algorithm>
+#include <deque>
 
 namespace sim {
 namespace {
@@ -52,6 +53,33 @@ void check_launchable(const batch& mine, const std::vector<batch>& batches) {
   if (mine.comm->revoked) fail(ncclInvalidUsage, "the communicator was revoked");
 }
 
+// A rank's sends to itself pair with its receives in order.
+void find_transfers_in_place(batch& mine) {
+  std::deque<operation*> receives;
+  const auto is_own = [&](const operation& op, verb what) {
+    return op.what == what && op.root == mine.comm->rank;
+  };
+  for (operation& op : mine.operations) {
+    if (is_own(op, verb::recv)) receives.push_back(&op);
+  }
+  for (operation& op : mine.operations) {
+    if (!is_own(op, verb::send)) continue;
+    op.is_in_place = receives.front()->is_in_place = op.input == receives.front()->output;
+    receives.pop_front();
+  }
+}
+
+void check_for_races(std::vector<batch>& batches) {
+  std::vector<grouped_operation> all;
+  for (batch& each : batches) {
+    find_transfers_in_place(each);
+    for (const operation& op : each.operations) {
+      if (!op.is_undefined) all.push_back({op.title(), op.on, op.ranges(*each.comm)});
+    }
+  }
+  check_group(all);
+}
+
 // The kernel runs on the first stream, after all the others, and they all wait for it.
 void launch_kernel(batch& mine) {
   std::vector<stream_ptr> streams;
@@ -75,6 +103,7 @@ void launch_kernel(batch& mine) {
 void launch(std::vector<batch>& batches) {
   connect_all(batches);
   for (const batch& each : batches) check_launchable(each, batches);
+  check_for_races(batches);
   if (nccl_version() >= 22600) {
     std::ranges::sort(batches, {}, [](const batch& each) { return each.comm->id; });
   }

@@ -188,7 +188,7 @@ void begin_child(const communicator_ptr& parent, ncclComm_t* handle, const ncclC
   add_job(parent, [=] {
     const ncclResult_t result = attempt([&] {
       const node_ptr outstanding = parent->kernels->last;
-      wait_for_peers(*parent, [&] { return poll({outstanding}); });
+      wait_for_peers(*parent, [&] { return query({outstanding}); });
       std::vector<member> members;
       for (const message& each : swap_with(*parent, ranks, about, {0, encode(me)}, detail)) {
         const auto other = decode<member>(each.data.data());

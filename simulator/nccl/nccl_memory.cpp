@@ -1,6 +1,7 @@
 // Entry points for NCCL's allocator and for registration.
 #include "cuda/memory.hpp"
 #include "nccl/group.hpp"
+#include "races/races.hpp"
 #include "runtime/process.hpp"
 
 namespace sim {
@@ -52,6 +53,7 @@ ncclResult_t ncclMemFree(void* address) {
     require(block != nullptr && block->base == address && block->from == origin::nccl &&
             !std::exchange(block->free_enqueued, true));
     finish_device(block->device);
+    record_free("ncclMemFree", *block);
     release(*block);
   });
 }

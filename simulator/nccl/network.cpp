@@ -11,6 +11,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cstring>
 #include <deque>
 
 namespace sim {
@@ -19,7 +20,8 @@ namespace {
 struct frame_header {
   mailbox box;
   std::uint64_t signature;
-  std::uint64_t size;
+  std::uint64_t size;    // of the data
+  std::uint64_t stamps;  // which follow the data
 };
 
 // A connection carries messages one way. Its hanging up tells the sender that the receiver died.
@@ -92,6 +94,13 @@ void deliver(const mailbox& box, message received) {
   look_again();
 }
 
+message unpack(const frame_header& header, std::string data) {
+  std::vector<stamp> past(header.stamps);
+  if (!past.empty()) std::memcpy(past.data(), &data[header.size], data.size() - header.size);
+  data.resize(header.size);
+  return {header.signature, std::move(data), vector_clock(std::move(past))};
+}
+
 // Delivers whole messages only: half of one, from a killed sender, is never seen.
 void receive(network& net, int socket) {
   arrival& next = net.inbound.at(socket);
@@ -104,9 +113,11 @@ void receive(network& net, int socket) {
     if (got < 0 && errno == EAGAIN) return;
     if (got <= 0) break;
     next.received += static_cast<std::size_t>(got);
-    if (next.received == header_size) next.data.resize(next.header.size);
+    if (next.received == header_size) {
+      next.data.resize(next.header.size + (next.header.stamps * sizeof(stamp)));
+    }
     if (next.received < header_size + next.data.size()) continue;
-    deliver(next.header.box, {next.header.signature, std::exchange(next.data, {})});
+    deliver(next.header.box, unpack(next.header, std::exchange(next.data, {})));
     next.received = 0;
   }
   hang_up(socket);
@@ -219,9 +230,13 @@ void post(process_id to, const mailbox& box, message sent) {
   }
   outbound& link = link_to(to);
   if (link.socket < 0) return;
-  const frame_header header{box, sent.signature, sent.data.size()};
+  const std::span<const stamp> past = sent.past.stamps();
+  const frame_header header{box, sent.signature, sent.data.size(), past.size()};
   link.unsent.emplace_back(reinterpret_cast<const char*>(&header), sizeof header);
   if (!sent.data.empty()) link.unsent.push_back(std::move(sent.data));
+  if (!past.empty()) {
+    link.unsent.emplace_back(reinterpret_cast<const char*>(past.data()), past.size_bytes());
+  }
   flush(immortal<network>(), link);
 }
 

@@ -1,6 +1,8 @@
 // Messages between ranks. Processes talk through Unix sockets.
 #pragma once
 
+#include "races/vector_clock.hpp"
+
 #include <compare>
 #include <cstdint>
 #include <string>
@@ -22,6 +24,7 @@ struct mailbox {
 struct message {
   std::uint64_t signature = 0;  // what the sender believes the exchange to be
   std::string data;
+  vector_clock past = {};  // the work that its arrival proves to have happened
 };
 
 /// This process's address. The first call starts listening.

@@ -28,6 +28,11 @@ struct reduction {
   [[nodiscard]] bool scales() const {
     return op == premul_sum || (op == ncclAvg && is_floating(type));
   }
+
+  /// How many bytes a kernel reads at `device_scalar`.
+  [[nodiscard]] std::size_t scalar_size() const {
+    return op == premul_sum && host_scalar.empty() ? size_of(type) : 0;
+  }
 };
 
 /// What one of `ranks` ranks, on `device`, contributes to a reduction: its input, scaled if need

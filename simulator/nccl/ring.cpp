@@ -47,6 +47,7 @@ bool arriving_step::has_come(communicator& comm) {
     received.data.resize(size_, static_cast<char>(rubbish));
   }
   data_ = std::move(received.data);
+  running_node()->past.join(received.past);
   return true;
 }
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
+#include <thread>
 
 namespace sim {
 namespace {
@@ -40,7 +41,13 @@ struct scheduler {
   std::condition_variable* timer = nullptr;
   clock::time_point alarm = clock::time_point::max();
   bool changed = false;
+  node* running = nullptr;
+  vector_clock host_past;
+  std::uint64_t last_serial = 0;
 };
+
+// Such as the root of a unique id, which runs for as long as it likes and touches no memory.
+bool is_service(const node_ptr& each) { return each->step && !each->place.stream; }
 
 void retire(scheduler& state, const node_ptr& done) {
   done->finished = true;
@@ -49,6 +56,7 @@ void retire(scheduler& state, const node_ptr& done) {
   done->earlier.clear();
   std::erase(state.runnable, done);
   for (node_ptr& next : std::exchange(done->later, {})) {
+    next->past.join(done->past);
     if (--next->unfinished_earlier == 0) state.runnable.push_back(std::move(next));
   }
   state.changed = true;
@@ -63,7 +71,10 @@ void step_runnable(scheduler& state) {
     const node_ptr candidate = state.runnable[(first + i) % count];
     if (candidate->not_before > now) continue;
     candidate->not_before = {};
-    if (!candidate->step || candidate->step()) {
+    state.running = candidate.get();
+    const bool has_ended = !candidate->step || candidate->step();
+    state.running = nullptr;
+    if (has_ended) {
       retire(state, candidate);
       return;
     }
@@ -130,9 +141,16 @@ node_ptr submit(work what, std::vector<node_ptr> after) {
     added->not_before = clock::now() + std::chrono::microseconds(seeded_below(longest_delay_us));
   }
   added->step = std::move(what.step);
+  added->place = what.place;
+  added->place.serial = next_serial();
+  added->past = host_past();
   if (what.order) after.push_back(std::exchange(what.order->last, added));
   for (const node_ptr& before : after) {
-    if (!before || before->finished) continue;
+    if (!before) continue;
+    if (before->finished) {
+      added->past.join(before->past);
+      continue;
+    }
     before->later.push_back(added);
     added->earlier.push_back(before);
   }
@@ -153,8 +171,28 @@ bool poll(const std::vector<node_ptr>& nodes) {
   return std::ranges::all_of(nodes, [](const node_ptr& each) { return !each || each->finished; });
 }
 
+bool query(const std::vector<node_ptr>& nodes) {
+  if (!poll(nodes)) return false;
+  for (const node_ptr& each : nodes) {
+    if (each) host_past().join(each->past);
+  }
+  return true;
+}
+
 void finish(const std::vector<node_ptr>& nodes) {
-  wait_until([&] { return poll(nodes); });
+  wait_until([&] { return query(nodes); });
+}
+
+void let_work_end(clock::duration limit) {
+  auto& state = immortal<scheduler>();
+  for (const auto end = clock::now() + limit; clock::now() < end;) {
+    // The caller may be a signal handler whose thread has the lock.
+    if (const std::unique_lock lock(state.mutex, std::try_to_lock);
+        lock && std::ranges::all_of(state.runnable, is_service)) {
+      return;
+    }
+    std::this_thread::sleep_for(std::chrono::microseconds(longest_delay_us));
+  }
 }
 
 void wait_until(const std::function<bool()>& ready) {
@@ -170,5 +208,19 @@ void wait_until(const std::function<bool()>& ready) {
 }
 
 void look_again() { immortal<scheduler>().changed = true; }
+
+node* running_node() { return immortal<scheduler>().running; }
+
+vector_clock& host_past() { return immortal<scheduler>().host_past; }
+
+// Every unfinished node is runnable, or comes after one that is.
+bool precedes_all_work(stamp time) {
+  return host_past().covers(time) &&
+         std::ranges::all_of(immortal<scheduler>().runnable, [&](const node_ptr& each) {
+           return is_service(each) || each->past.covers(time);
+         });
+}
+
+std::uint64_t next_serial() { return ++immortal<scheduler>().last_serial; }
 
 }  // namespace sim

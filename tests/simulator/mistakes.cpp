@@ -44,38 +44,56 @@ pid_t lose_rank_zero(ncclComm_t& comm, int signal, const char* its_host) {
 
 }  // namespace
 
-TEST_CASE_METHOD(two_ranks, "a missing stream wait gives wrong data, and the wait cures it") {
-  const stream reader;
-  const event summed;
-  int stale_without_wait = 0;
-  for (int round = 0; round < 100; ++round) {
-    const bool waits = round % 2 == 1;
-    a.out.write({-1, -1});
-    sum_both();
-    ok(cudaEventRecord(summed, a.on));
-    if (waits) ok(cudaStreamWaitEvent(reader, summed));
-    const bool stale = a.out.read(reader)[0] != 2;
-    REQUIRE_FALSE((stale && waits));
-    stale_without_wait += stale ? 1 : 0;
-    ok(cudaStreamSynchronize(a.on));
-  }
-  CHECK(stale_without_wait > 0);
+TEST_CASE("unchecked, a missing stream wait gives wrong data, and the wait cures it") {
+  in_new_process({"SPANCL_SIM_RACES=0"}, [] {
+    two_ranks pair;
+    side& a = pair.a;
+    const stream reader;
+    const event summed;
+    int stale_without_wait = 0;
+    for (int round = 0; round < 100; ++round) {
+      const bool waits = round % 2 == 1;
+      a.out.write({-1, -1});
+      pair.sum_both();
+      ok(cudaEventRecord(summed, a.on));
+      if (waits) ok(cudaStreamWaitEvent(reader, summed));
+      const bool stale = a.out.read(reader)[0] != 2;
+      REQUIRE_FALSE((stale && waits));
+      stale_without_wait += stale ? 1 : 0;
+      ok(cudaStreamSynchronize(a.on));
+    }
+    CHECK(stale_without_wait > 0);
+  });
 }
 
-TEST_CASE_METHOD(two_ranks, "waiting for an event recorded inside a group gives wrong data") {
-  const stream reader;
-  const event too_early;
-  const gate late(b.on);
-  both([&](side& each, int rank) {
-    ok(sum(each.in, each.out, each.comm, each.on));
-    if (rank == 0) ok(cudaEventRecord(too_early, a.on));
+TEST_CASE("unchecked, an operation cannot consume the output of another in its group") {
+  in_new_process({"SPANCL_SIM_RACES=0"}, [] {
+    two_ranks pair;
+    pair.both([](side& each, int) {
+      ok(sum(each.in, each.out, each.comm, each.on));
+      ok(sum(each.out, each.out + 1, each.comm, each.on));
+    });
+    CHECK(pair.a.out.read(pair.a.on) == ints{2, -2});
   });
-  ok(cudaStreamWaitEvent(reader, too_early));
-  CHECK(a.out.read(reader)[0] == -1);
+}
+
+TEST_CASE("unchecked, waiting for an event recorded inside a group gives wrong data") {
+  in_new_process({"SPANCL_SIM_RACES=0"}, [] {
+    two_ranks pair;
+    const stream reader;
+    const event too_early;
+    const gate late(pair.b.on);
+    pair.both([&](side& each, int rank) {
+      ok(sum(each.in, each.out, each.comm, each.on));
+      if (rank == 0) ok(cudaEventRecord(too_early, each.on));
+    });
+    ok(cudaStreamWaitEvent(reader, too_early));
+    CHECK(pair.a.out.read(reader)[0] == -1);
+  });
 }
 
 TEST_CASE("cudaStreamPerThread names the launch thread's stream in non-blocking mode") {
-  in_new_process({"SPANCL_SIM_NCCL_VERSION=22809"}, [] {
+  in_new_process({"SPANCL_SIM_NCCL_VERSION=22809", "SPANCL_SIM_RACES=0"}, [] {
     two_ranks pair(0);
     const gate late(pair.b.on);
     pair.both([](side& each, int rank) {
@@ -433,18 +451,20 @@ TEST_CASE("before 2.29.7 a long group of uneven transfers hangs") {
   const auto exchanges = [](std::size_t longest, bool finishes) {
     return [=] {
       constexpr int ranks = 8;
+      constexpr int passes = 40;
       std::array<ncclComm_t, ranks> comms{};
       ok(ncclCommInitAll(comms.data(), ranks, nullptr));
       char* memory = nullptr;
-      ok(cudaMallocHost(&memory, 2 * longest));
+      ok(cudaMallocHost(&memory, (1 + (passes * ranks)) * (longest + ranks)));
+      char* unused = memory + longest;
       ok(ncclGroupStart());
-      for (int pass = 0; pass < 40; ++pass) {
+      for (int pass = 0; pass < passes; ++pass) {
         for (int from = 0; from < ranks; ++from) {
           for (int to = 0; to < ranks; ++to) {
             const std::size_t bytes = from == 0 ? longest : 1;
             ok(ncclSend(memory, bytes, ncclChar, to, comms.at(std::size_t(from)), nullptr));
-            ok(ncclRecv(memory + longest, bytes, ncclChar, from, comms.at(std::size_t(to)),
-                        nullptr));
+            ok(ncclRecv(unused, bytes, ncclChar, from, comms.at(std::size_t(to)), nullptr));
+            unused += bytes;
           }
         }
       }

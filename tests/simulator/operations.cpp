@@ -80,18 +80,6 @@ TEST_CASE_METHOD(world, "messages and collectives in a group do not run in call 
   CHECK(total.read(on) == ints{size});
 }
 
-TEST_CASE_METHOD(world, "an operation cannot consume the output of another in its group") {
-  if (!on_simulator()) SKIP("on a GPU this is a race, which may go either way");
-  const buffer<> first{1};
-  const buffer<> second{0};
-  const buffer<> third{-1};
-  ok(ncclGroupStart());
-  ok(sum(first, second, comm, on));
-  ok(sum(second, third, comm, on));
-  ok(ncclGroupEnd());
-  CHECK(third.read(on) == ints{0});
-}
-
 TEST_CASE_METHOD(world, "all streams of a group wait for its kernel, and it for them") {
   warm_up();
   const stream other;

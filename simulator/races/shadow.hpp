@@ -1,0 +1,62 @@
+// For each byte, the latest work that has used it.
+#pragma once
+
+#include "races/races.hpp"
+
+#include <functional>
+#include <map>
+#include <optional>
+
+namespace sim {
+
+/// A piece of work, as far as a report needs it.
+struct culprit {
+  std::string name;
+  placement place;
+  stamp time = {};
+  std::shared_ptr<const allocation> freed = nullptr;  // which can no longer be looked up
+};
+
+struct footprint {
+  std::shared_ptr<const culprit> by;
+  use how;
+
+  bool operator==(const footprint&) const = default;
+};
+
+struct race {
+  footprint first;
+  footprint second;
+  std::uintptr_t begin;
+  std::uintptr_t end;
+};
+
+class shadow {
+ public:
+  using predicate = std::function<bool(const footprint&)>;
+
+  /// Adds a use of [begin, end), unless it races with one that `is_before` denies. It replaces the
+  /// earlier uses with which nothing could race that does not also race with it.
+  std::optional<race> add(std::uintptr_t begin, std::uintptr_t end, const footprint& added,
+                          const predicate& is_before);
+
+  void erase(std::uintptr_t begin, std::uintptr_t end);
+
+  /// Drops the footprints that are `obsolete`, if it has doubled in size since it last did.
+  void prune(const predicate& obsolete);
+
+ private:
+  struct interval {
+    std::uintptr_t end;
+    std::vector<footprint> footprints;
+  };
+  using interval_map = std::map<std::uintptr_t, interval>;
+
+  /// Cuts the interval around `at`, and gives the first that starts there or later.
+  interval_map::iterator cut(std::uintptr_t at);
+
+  interval_map intervals_;
+  std::size_t size_when_pruned_ = 0;
+};
+
+}  // namespace sim
