@@ -309,6 +309,8 @@ TEST_CASE_METHOD(job, "cudaStreamPerThread on a borrowed non-blocking handle is 
     const spancl::communicator_ref per_thread = borrowed.on(cudaStreamPerThread);
     try {
       copy(one, data, cudaStreamPerThread);
+      // A first call is refused only once NCCL has launched it, on its own thread's stream.
+      if (is_first_call && has_nccl(23)) ok(cudaStreamSynchronize(cudaStreamPerThread));
       spancl::all_reduce(per_thread, data, spancl::sum);
       per_thread.synchronize();
       // Only where NCCL launches on the calling thread.
