@@ -123,6 +123,7 @@ TEST_CASE("a view's shape is read back from its word", "[compare]") {
   CHECK(text({2, 3}, row_major) == "2 x 3, row-major");
   CHECK(text({1, 3, 1, 2}, column_major) == "3 x 2, column-major");
   CHECK(text({8, 32768, 64, 129}, row_major) == "8 x 32768 x 64 x 129, row-major");
+  CHECK(text({3, (std::size_t{1} << 40U) + 1}, row_major) == "3 x 1099511627777, row-major");
   CHECK(text({1, 6}, column_major) == "flat");
   CHECK(text({2, 0, 3}, row_major) == "flat");
   std::vector<std::size_t> many(14, 2);

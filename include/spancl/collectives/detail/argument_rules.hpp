@@ -10,17 +10,18 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
-template <class... Parts>
+/// The parts come as one argument, because any on the stack would cost the caller a register.
+template <class Cause>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_out_of_line(communicator_state& state,
-                                                               const call& c, Parts... parts) {
-  refuse_call(state, c, concat(parts...));
+                                                               const call& c, const Cause& cause) {
+  refuse_call(state, c, cause());
 }
 
 /// Throws `argument_error` with the parts as its cause.
 template <class... Parts>
 [[noreturn, SPANCL_DETAIL_INLINE]] inline void refuse(communicator_state& state, const call& c,
                                                       Parts... parts) {
-  refuse_out_of_line(state, c.copy(), parts...);
+  refuse_out_of_line(state, c.copy(), [parts...] { return concat(parts...); });
 }
 
 /// `role` is "root", "peer" or the like.

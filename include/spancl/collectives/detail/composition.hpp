@@ -98,14 +98,14 @@ template <class Backend, class Launch>
 [[SPANCL_DETAIL_INLINE]] inline status launch_for_each_rank(const Backend& b, const call& c,
                                                             Launch launch) {
   call part = c.copy();
-  status result = 0;
+  const int ranks = b.state().size;
   b.begin_group();
-  for (int rank = 0; rank < b.state().size; ++rank) {
-    result = launch(part, rank);
-    if (result != 0) [[unlikely]]
-      break;
-  }
-  return b.end_group(c, result);
+  int rank = 0;
+  do {
+    if (const status result = launch(part, rank); result != 0) [[unlikely]]
+      return b.end_group(c, result);
+  } while (++rank < ranks);
+  return b.end_group(c, 0);
 }
 
 /// Sends `in` to `peer` and receives `out` from it, inside a group. Both ends know each size, so

@@ -47,39 +47,46 @@ template <class TokenByte, class ExpertByte>
 
 /// One pass over the ranks for each local expert. Transfers between two ranks match in order, and
 /// both ends take the experts in the same one.
-template <class Steps, class TokenByte, class ExpertByte>
-void add_expert_passes(Steps& steps, routed<TokenByte> tokens, routed<ExpertByte> experts) {
-  steps.exchange(tokens.experts_per_rank, [=](const auto& b, const call& c, int first, int end) {
+template <class TokenByte, class ExpertByte>
+struct expert_passes {
+  routed<TokenByte> tokens;
+  routed<ExpertByte> experts;
+
+  template <class Backend>
+  [[SPANCL_DETAIL_INLINE]] status operator()(const Backend& b, const call& c, int first,
+                                             int end) const {
     const int ranks = b.state().size;
     call part = c.copy();
-    status result = 0;
     b.begin_group();
-    for (int expert = first; expert < end && result == 0; ++expert) {
-      for (int peer = 0; peer < ranks && result == 0; ++peer) {
+    for (int expert = first; expert < end; ++expert) {
+      for (int peer = 0; peer < ranks; ++peer) {
         const auto theirs = tokens.blocks[(peer * tokens.experts_per_rank) + expert];
         const auto ours = experts.blocks[(expert * ranks) + peer];
+        status result = 0;
         if constexpr (std::is_const_v<TokenByte>) {
           result = send_and_receive(b, part, peer, theirs, ours);
         } else {
           result = send_and_receive(b, part, peer, ours, theirs);
         }
+        if (result != 0) [[unlikely]]
+          return b.end_group(c, result);
       }
     }
-    return b.end_group(c, result);
-  });
-}
+    return b.end_group(c, 0);
+  }
+};
 
 template <>
 struct composition<operation::dispatch> : takes<routed<const std::byte>, routed<std::byte>> {
-  static void add_steps(auto& steps, in_type in, out_type out) {
-    add_expert_passes(steps, in, out);
+  [[SPANCL_DETAIL_INLINE]] static void add_steps(auto& steps, in_type in, out_type out) {
+    steps.exchange(in.experts_per_rank, expert_passes<const std::byte, std::byte>{in, out});
   }
 };
 
 template <>
 struct composition<operation::combine> : takes<routed<const std::byte>, routed<std::byte>> {
-  static void add_steps(auto& steps, in_type in, out_type out) {
-    add_expert_passes(steps, out, in);
+  [[SPANCL_DETAIL_INLINE]] static void add_steps(auto& steps, in_type in, out_type out) {
+    steps.exchange(in.experts_per_rank, expert_passes<std::byte, const std::byte>{out, in});
   }
 };
 

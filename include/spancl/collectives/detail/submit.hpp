@@ -53,21 +53,20 @@ template <operation Kind, class Backend, class In, class Out>
 }
 
 /// The history's name for the file of `c`, if the call needs nothing but to be recorded and
-/// launched. With `may_join_batch` that also holds in a batch that has seen a call like it, and
+/// launched. With `may_join_batch` that also holds in a batch that holds the communicator, and
 /// which is then told of `in` and `out`.
 template <class Backend>
 [[SPANCL_DETAIL_INLINE]] inline std::optional<file_names::id> fast_path_for(
     const Backend& b, const call& c, bool may_join_batch, input in = {}, output out = {}) {
   communicator_state& state = b.state();
-  if (!state.health.allows_fast_path() || state.progress.doing() != activity::none ||
+  if ((state.health.flags() | static_cast<unsigned>(state.progress.doing())) != 0 ||
       c.op.code == op_code::run_time || b.obstacle(c) != nullptr) [[unlikely]] {
     return std::nullopt;
   }
   const std::optional<file_names::id> file = state.history.file_of(c);
   if (file && state.scopes->may_find_any()) [[unlikely]] {
     // The batch may be another thread's.
-    if (!may_join_batch || this_thread_has_scope == 0 ||
-        !state.in_batch.buffers.try_add(c, in, out))
+    if (!may_join_batch || this_thread_has_scope == 0 || !state.in_batch.try_add(c, in, out))
       return std::nullopt;
   }
   return file;

@@ -50,8 +50,9 @@ void submit_half(Backend b, const call& c, peer_block<std::byte> out) {
 }
 
 template <class Backend>
-[[gnu::noinline]] void submit_halves(Backend b, const call& c, peer_block<const std::byte> in,
-                                     peer_block<std::byte> out) {
+[[gnu::noinline]] void submit_halves(Backend b, const call& c,
+                                     const peer_block<const std::byte>& in,
+                                     const peer_block<std::byte>& out) {
   run_in_batch(b.state(), c, [&] {
     submit_half(b, c, in);
     submit_half(b, c, out);
@@ -64,7 +65,7 @@ template <class Backend>
                                                  peer_block<std::byte> out) {
   auto file = fast_path_for(b, c, false);
   if (!file) [[unlikely]]
-    return submit_halves(b, c.copy(), in, out);
+    return submit_halves(b, c.copy(), peer_block(in), peer_block(out));
   b.state().history.record_from(*file, in.half_of(c));
   b.state().history.record_from(*file, out.half_of(c));
   launch_fast<operation::send_recv>(b, out.half_of(c), in, out);

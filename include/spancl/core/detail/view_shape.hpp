@@ -15,28 +15,27 @@ namespace SPANCL_NAMESPACE::detail {
 /// and matches every shape.
 ///
 /// From the low end, the word has the order, a bit that says whether the rest was too long to be
-/// read back, and then the extents, last first. Each is its highest bit's place, and its lower
-/// bits.
+/// read back, and then the extents, last first. Each is its highest bit's place and then its bits,
+/// of which the highest is laid over the lowest of the next place.
 enum class view_shape : std::uint64_t { flat };
 
 inline constexpr int view_head_bits = 3;
-inline constexpr int view_place_bits = 5;
+inline constexpr int view_place_bits = 6;
 inline constexpr std::uint64_t view_is_cut = 4;
 
 template <class Extents>
 [[SPANCL_DETAIL_INLINE]] constexpr view_shape pack_shape(const Extents& extents,
                                                          element_order order) {
   std::uint64_t packed = 0;
-  int bits = view_head_bits;
+  unsigned bits = view_head_bits + 1;
   int kept = 0;
   const auto add = [&](auto given) {
     const auto extent = static_cast<std::uint64_t>(given);
     if (extent < 2) return extent == 1;
-    const int place = 63 - std::countl_zero(extent);
-    const std::uint64_t lower = extent ^ (std::uint64_t{1} << place);
-    packed = std::rotl(std::rotl(packed, place) ^ lower, view_place_bits) ^
-             static_cast<std::uint64_t>(place);
-    bits += place < (1 << view_place_bits) ? place + view_place_bits : 64;
+    const auto place = static_cast<unsigned>(std::countl_zero(extent) ^ 63);
+    packed =
+        std::rotl(std::rotl(packed, static_cast<int>(place)) ^ extent, view_place_bits) ^ place;
+    bits += place + view_place_bits;
     ++kept;
     return true;
   };
@@ -50,8 +49,10 @@ template <class Extents>
     }
   }
   if (kept < 2 || order == element_order::flat) return view_shape::flat;
-  return view_shape{(packed << view_head_bits) | (bits > 64 ? view_is_cut : 0) |
-                    static_cast<std::uint64_t>(order)};
+  const std::uint64_t word = (packed << view_head_bits) + static_cast<std::uint64_t>(order);
+  if (bits > 64) [[unlikely]]
+    return view_shape{word + view_is_cut};
+  return view_shape{word};
 }
 
 /// For a call whose ranks have blocks of different sizes.

@@ -44,11 +44,19 @@ class open_batch {
     state.in_batch.is_member() ? state.progress.end_turn() : admit(state);
   }
 
+  /// Adds the communicator that `grouped` was given, whose calls may then take the fast path.
+  void add(communicator_state& state, const open_scopes& open) {
+    add(state);
+    if (open.capture == nullptr && open.fork == nullptr && are_launches_blocking_ != false)
+      state.in_batch.buffers.open_to_fast_path(true);
+  }
+
   /// Notes a call that the body has made.
   void add(communicator_state& state, const call& c, const operand& in, const operand& out,
            const open_scopes& open) {
-    add(state);
     batch_entry& entry = state.in_batch;
+    // `run_slowly` has the turn.
+    if (!entry.is_member()) add(state);
     entry.has_work_.store(true, relaxed);
     if (is_point_to_point(c.kind) && c.peer == state.rank) {
       (c.kind == operation::send ? entry.sends_to_itself_ : entry.receives_from_itself_)
@@ -70,6 +78,13 @@ class open_batch {
 
   /// False if the batch already holds work that is launched the other way.
   [[nodiscard]] bool takes_launches(bool are_blocking) {
+    if (!are_launches_blocking_ && !are_blocking) {
+      // The fast path, which only blocking communicators take, does not ask.
+      for_each([&](auto& state) {
+        if (state.in_batch.has_work() && state.is_known_to_block()) are_launches_blocking_ = true;
+        state.in_batch.buffers.open_to_fast_path(false);
+      });
+    }
     if (!are_launches_blocking_) are_launches_blocking_ = are_blocking;
     return are_launches_blocking_ == are_blocking;
   }
@@ -298,9 +313,10 @@ template <class Body>
 void run_in_batch(communicator_state& state, const call& c, Body&& body) {
   state.require_usable(c);
   std::optional<open_batch> outermost;
-  open_batch* batch = state.batch();
+  const open_scopes open = state.scopes->find();
+  open_batch* batch = open.batch;
   if (batch == nullptr) batch = &outermost.emplace();
-  batch->add(state);
+  batch->add(state, open);
   try {
     std::forward<Body>(body)();
   } catch (...) {

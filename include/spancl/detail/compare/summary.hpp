@@ -91,12 +91,12 @@ struct call_summary {
             .count = what.count * what.lanes,
             .shape = what.shape};
   }
-  const std::uint64_t elements = what.count * (is_pairwise(what.kind) ? 1 : what.element_weight());
+  const std::uint64_t weight = is_pairwise(what.kind) ? 0x9e3779b97f4a7c15U : what.element_weight();
   const call_summary::words rest =
       call_summary{.kind = what.kind, .op = what.op, .route = what.route, .root = what.root}
           .to_words();
   // The factors are odd and far apart, so that another op is not mistaken for another count.
-  return (rest[0] * 0x9e3779b97f4a7c15U) + (rest[2] * 0xbf58476d1ce4e5b9U) + elements +
+  return rest[0] + (rest[2] * 0xbf58476d1ce4e5b9U) + (what.count * weight) +
          (what.shape * 0x94d049bb133111ebU);
 }
 

@@ -31,7 +31,7 @@ inline std::string describe(view_shape view) {
     const std::uint64_t highest = std::uint64_t{1} << (rest % (1U << view_place_bits));
     rest >>= view_place_bits;
     text.insert(0, concat(highest + (rest % highest), separator));
-    rest /= highest;
+    rest = (rest / highest) ^ 1U;
   }
   return text;
 }

@@ -59,18 +59,26 @@ class running_checksum {
     return *this;
   }
 
+  [[SPANCL_DETAIL_INLINE]] void put(milestone end) noexcept {
+    checksum_ = end.checksum;
+    marks_[level_of(end.count)].store(end.checksum, std::memory_order_release);
+    count_.store(end.count, std::memory_order_release);
+  }
+
   [[SPANCL_DETAIL_INLINE]] void add(std::uint64_t term) noexcept { put(end().after(term)); }
 
   [[nodiscard]] std::uint64_t count() const noexcept { return count_; }
 
   /// Only for the thread that adds.
-  [[nodiscard, SPANCL_DETAIL_INLINE]] milestone end() const noexcept { return end_; }
+  [[nodiscard, SPANCL_DETAIL_INLINE]] milestone end() const noexcept {
+    return {count_.load(std::memory_order_relaxed), checksum_};
+  }
 
   [[nodiscard, gnu::cold, gnu::noinline]] trail milestones() const {
     if (count() == 0) return {};
     const running_checksum now = *this;
-    const std::uint64_t count = now.end_.count;
-    trail marks{now.end_};
+    const std::uint64_t count = now.count();
+    trail marks{now.end()};
     for (std::size_t level = 0; level < levels; ++level) {
       const std::uint64_t step = std::uint64_t{1} << level;
       const std::uint64_t last = count - (count % step);
@@ -89,13 +97,7 @@ class running_checksum {
     return static_cast<unsigned>(std::countr_zero(count | (std::uint64_t{1} << (levels - 1))));
   }
 
-  [[SPANCL_DETAIL_INLINE]] void put(milestone end) noexcept {
-    end_ = end;
-    marks_[level_of(end.count)].store(end.checksum, std::memory_order_release);
-    count_.store(end.count, std::memory_order_release);
-  }
-
-  milestone end_;
+  std::uint64_t checksum_ = 0;
   std::atomic<std::uint64_t> count_{0};
   std::array<std::atomic<std::uint64_t>, levels> marks_{};
 };

@@ -27,8 +27,14 @@ class batch_entry {
   [[nodiscard]] bool is_open() const noexcept { return is_open_; }
   [[nodiscard]] bool has_work() const noexcept { return has_work_; }
 
-  /// It is open to the fast path once the batch knows that it has work here, unless a capture or an
-  /// overlap needs to hear of each call.
+  /// For the fast path. False if the batch needs to hear more of the call.
+  [[nodiscard, SPANCL_DETAIL_INLINE]] bool try_add(const call& c, input in, output out) noexcept {
+    if (!buffers.try_add(c, in, out)) return false;
+    has_work_.store(true, std::memory_order_relaxed);
+    return true;
+  }
+
+  /// It is open to the fast path, unless a capture or an overlap needs to hear of each call.
   buffer_log buffers;
 
  private:

@@ -41,17 +41,22 @@ class call_ring {
     entry& to = entries_[index % capacity];
     const auto [codes, count, ranks, shape, view, balance] = what.to_words();
     // The compiler usually knows, and then a plain call stores less.
-    const bool is_long = (ranks | shape | view | balance | more) != 0;
+    const bool is_long = (ranks | shape | balance | more) != 0;
     to.what[0].store(codes, relaxed);
     to.what[1].store(count, relaxed);
+    to.line.store(site.line, relaxed);
+    if (view != 0) {
+      to.what[4].store(view, relaxed);
+      site.file |= has_view;
+    }
+    if (is_long) {
+      to.what[2].store(ranks, relaxed);
+      to.what[3].store(shape, relaxed);
+      to.what[5].store(balance, relaxed);
+      to.more.store(more, relaxed);
+      site.file |= has_rest;
+    }
     to.file.store(site.file, relaxed);
-    to.line.store((site.line << 1U) | (is_long ? 1U : 0U), relaxed);
-    if (!is_long) return;
-    to.what[2].store(ranks, relaxed);
-    to.what[3].store(shape, relaxed);
-    to.what[4].store(view, relaxed);
-    to.what[5].store(balance, relaxed);
-    to.more.store(more, relaxed);
   }
 
   [[nodiscard]] operation kind_at(std::uint64_t index) const noexcept {
@@ -61,12 +66,14 @@ class call_ring {
   /// All but its number.
   [[nodiscard]] past_call at(std::uint64_t index) const {
     const entry& from = entries_[index % capacity];
-    const std::uint32_t line = from.line;
-    const bool is_long = (line & 1U) != 0;
+    const std::uint32_t file = from.file;
+    const bool is_long = (file & has_rest) != 0;
     call_summary::words words{};
     std::copy_n(from.what.begin(), is_long ? words.size() : 2, words.begin());
+    words[4] = (file & has_view) != 0 ? from.what[4].load() : 0;
     const std::uint64_t more = is_long ? from.more.load() : 0;
-    past_call past{0, call_summary::of(words), concat(files[from.file], ":", line >> 1U)};
+    past_call past{0, call_summary::of(words),
+                   concat(files[file % has_view], ":", from.line.load())};
     if (past.what.kind != operation::graph_launch) {
       past.place_in_pair = more;
     } else {
@@ -93,11 +100,14 @@ class call_ring {
   using word = std::atomic<std::uint64_t>;
   static constexpr auto relaxed = std::memory_order_relaxed;
 
+  static constexpr std::uint32_t has_view = 1U << 16U;
+  static constexpr std::uint32_t has_rest = 1U << 17U;
+
   struct alignas(64) entry {  // one cache line
     std::array<word, 6> what;
     word more;
-    std::atomic<std::uint32_t> file;
-    std::atomic<std::uint32_t> line;  // and in its lowest bit, whether the rest was stored
+    std::atomic<std::uint32_t> file;  // and above it, which words were stored
+    std::atomic<std::uint32_t> line;
   };
 
   word furthest_{0};

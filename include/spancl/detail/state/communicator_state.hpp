@@ -64,6 +64,8 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   // closes them all and finishes them all.
   virtual void enter_batch() {}
   virtual void drop_batch() noexcept {}
+  /// True if it is known to launch in a way that rules out a non-blocking member of the same batch.
+  [[nodiscard]] virtual bool is_known_to_block() const { return false; }
   /// True if the backend goes on launching in the background.
   virtual bool close_batch(const call& /*c*/) { return false; }
   virtual void finish_batch(const call& /*c*/, bool /*is_in_background*/) {}

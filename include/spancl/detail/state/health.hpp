@@ -21,8 +21,9 @@ enum class interruption : std::uint8_t {
 /// and may fail it.
 class health_record {
  public:
-  [[nodiscard, SPANCL_DETAIL_INLINE]] bool allows_fast_path() const noexcept {
-    return flags_.load(std::memory_order_relaxed) == 0;
+  /// Zero while calls may take the fast path.
+  [[nodiscard, SPANCL_DETAIL_INLINE]] unsigned flags() const noexcept {
+    return flags_.load(std::memory_order_relaxed);
   }
   [[nodiscard]] bool is_usable() const noexcept { return (flags_ & (failed | suspended)) == 0; }
   [[nodiscard]] bool has_failed() const noexcept { return (flags_ & failed) != 0; }

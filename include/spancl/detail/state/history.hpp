@@ -22,12 +22,13 @@ struct call_checksums {
   /// whose low halves are equal must have equal high halves.
   running_checksum views;
 
-  [[SPANCL_DETAIL_INLINE]] void add(const call_summary& what) noexcept {
+  /// `before` is the end of `calls`, which the caller has read.
+  [[SPANCL_DETAIL_INLINE]] void add(milestone before, const call_summary& what) noexcept {
     if (what.view != view_shape::flat) {
       const std::uint64_t hash = static_cast<std::uint64_t>(what.view) * 0x9e3779b97f4a7c15U;
-      views.add((hash >> 32U << 32U) + calls.end().count);
+      views.add((hash >> 32U << 32U) + before.count);
     }
-    calls.add(checksum_term(what));
+    calls.put(before.after(checksum_term(what)));
   }
 };
 
@@ -61,21 +62,23 @@ class call_history {
     auto what = summary_of(c);
     const call_site site{static_cast<std::uint32_t>(file), c.where.line()};
     if (!is_point_to_point(c.kind)) {
-      ring_.put(next_index(), what, site);
+      const milestone before = collectives_.calls.end();
+      ring_.put(before.count + transfers_.load(relaxed), what, site);
       if (is_pairwise(c.kind)) balances_.add(what.typed_balance());
-      collectives_.add(what);
+      collectives_.add(before, what);
       return;
     }
     call_checksums& pair = pairs_[index_of(c.peer, c.kind == operation::send)];
-    ring_.put(next_index(), what, site, is_captured ? 0 : pair.calls.end().count + 1);
-    if (!is_captured) pair.add(what);
+    const milestone before = pair.calls.end();
+    ring_.put(next_index(), what, site, is_captured ? 0 : before.count + 1);
+    if (!is_captured) pair.add(before, what);
     increment(transfers_);
   }
 
   void record_replay(const call& c, graph_name graph) noexcept {
     const call_summary what{.kind = c.kind, .count = graph.number};
     ring_.put(next_index(), what, ring_.site_of(c.where), graph.site.to_word());
-    collectives_.add(what);
+    collectives_.add(collectives_.calls.end(), what);
   }
 
   /// For a backend that pairs a collective's transfers with any others. The two ends of a transfer

@@ -10,7 +10,7 @@
 namespace SPANCL_NAMESPACE::detail {
 
 /// Where a communicator's thread is.
-enum class activity : std::uint8_t {
+enum class activity : std::uint32_t {
   none,
   launching,  // inside NCCL or MPI, with no deadline
   waiting,    // in a wait of the library's, which has one

@@ -19,6 +19,8 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 /// it, and its pointers may be null, which NCCL's own pointer check would refuse. A side that this
 /// rank does not use is given the other side's pointer, for that check, and because NCCL looks at
 /// both to decide whether the buffers are registered, on which all ranks must agree.
+///
+/// NCCL is a C library, and saying that it does not throw leaves the fast path a register.
 class nccl_backend {
  public:
   static constexpr memory_space memory = memory_space::device;
@@ -42,14 +44,14 @@ class nccl_backend {
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::broadcast>, const call& c,
-                                                    input in, output out) const {
+                                                    input in, output out) const noexcept {
     if (out.count == 0) return ncclSuccess;
     return api().broadcast(is_root(c) ? in.data : out.data, out.data, out.count * c.type.lanes,
                            moved_as(c.type.type), c.root, comm(), stream_);
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] status launch(tag<operation::all_gather>, const call& c,
-                                                    input in, output out) const {
+                                                    input in, output out) const noexcept {
     if (in.count == 0) return ncclSuccess;
     return api().all_gather(in.data, out.data, in.count * c.type.lanes, moved_as(c.type.type),
                             comm(), stream_);
@@ -199,14 +201,18 @@ class nccl_backend {
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] ncclResult_t reduce(operation kind, const call& c, input in,
-                                                          output out, ncclRedOp_t op) const {
+                                                          output out,
+                                                          ncclRedOp_t op) const noexcept {
     const ncclDataType_t type = reduced_as(c.type.type);
     if (kind == operation::reduce) {
       return api().reduce(in.data, is_root(c) ? out.data : const_cast<std::byte*>(in.data),
                           in.count * c.type.lanes, type, op, c.root, comm(), stream_);
     }
-    const auto function = kind == operation::all_reduce ? api().all_reduce : api().reduce_scatter;
-    return function(in.data, out.data, out.count * c.type.lanes, type, op, comm(), stream_);
+    if (kind == operation::all_reduce)
+      return api().all_reduce(in.data, out.data, in.count * c.type.lanes, type, op, comm(),
+                              stream_);
+    return api().reduce_scatter(in.data, out.data, out.count * c.type.lanes, type, op, comm(),
+                                stream_);
   }
 
   [[nodiscard, gnu::noinline]] status reduce_scaled(operation kind, const call& c, input in,

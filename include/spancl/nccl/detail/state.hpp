@@ -201,6 +201,8 @@ class nccl_state : public communicator_state {
 
   void drop_batch() noexcept override { static_cast<void>(api().drop_group()); }
 
+  [[nodiscard]] bool is_known_to_block() const override { return is_blocking_ == true; }
+
   bool close_batch(const call& c) override {
     const ncclResult_t result = api().group_end();
     if (result != ncclSuccess && result != ncclInProgress) {
