@@ -16,6 +16,7 @@ class timeout_error;
 
 class any_count;
 class any_span;
+class call_batch;
 struct call_info;
 class call_observer;
 class dimension;

@@ -1,9 +1,13 @@
-// The order in which a batch runs the steps of its calls.
+// The order in which a batch runs the steps of its calls, and a batch that outlives a function.
 
 #include "fixture.hpp"
 
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
 
+#include <string>
+#include <thread>
+#include <utility>
 #include <vector>
 
 namespace fixture {
@@ -68,6 +72,92 @@ TEST_CASE("the calls along a dimension share a group with other calls", "[pair]"
   CHECK(download(gathered) == ints{1, 2, 10, 20, 3, 4, 30, 40});
   CHECK(download(scattered) == own<ints>(pair, {{11, 33}, {22, 44}}));
   CHECK(download(summed) == ints{11, 22, 33, 44});
+}
+
+TEST_CASE("a group is opened in one function and launched in another", "[pair]") {
+  const communicator pair = first_ranks(2);
+  if (!pair) return;
+  const int peer = 1 - pair.rank();
+  const auto in = upload(own<ints>(pair, {{1, 2, 3, 4}, {10, 20, 30, 40}}));
+  auto halo = upload(repeated<int>(4, 0));
+  auto exchanged = upload(repeated<int>(4, 0));
+  auto scratch = upload(repeated<int>(8, 0));
+  const auto begin_exchange = [&] {
+    auto opened = spancl::grouped(pair);
+    spancl::recv(pair, halo, peer);
+    return opened;
+  };
+  spancl::call_batch batch;
+  for (int step = 0; step < 2; ++step) {
+    CHECK(!batch);
+    batch = begin_exchange();
+    CHECK(batch);
+    spancl::all_to_all_along(pair, in, exchanged, scratch, {{2, 2}, 1}, 0);
+    spancl::send(pair, in, peer);
+    batch.launch();
+    CHECK(download(halo) == own<ints>(pair, {{10, 20, 30, 40}, {1, 2, 3, 4}}));
+    CHECK(download(exchanged) == own<ints>(pair, {{1, 3, 10, 30}, {2, 4, 20, 40}}));
+  }
+  CHECK_THROWS_WITH(batch.launch(), Catch::Matchers::ContainsSubstring("the batch is empty"));
+}
+
+TEST_CASE("the last open group to end launches the calls of all", "[pair]") {
+  const communicator pair = first_ranks(2);
+  if (!pair) return;
+  const auto in = upload<int>({pair.rank() + 5});
+  auto out = upload<int>({0});
+  auto first = spancl::grouped(world());
+  spancl::recv(pair, out, 1 - pair.rank());
+  spancl::call_batch second;
+  spancl::grouped(pair, [&] { second = spancl::grouped(pair); });
+  first.launch();
+  spancl::send(pair, in, 1 - pair.rank());
+  second.launch();
+  CHECK(download(out) == own<ints>(pair, {{6}, {5}}));
+}
+
+TEST_CASE("an open group keeps its communicator") {
+  auto ones = upload<int>({1});
+  const auto open = [&] {
+    const communicator temporary = spare_world("temporary");
+    auto opened = spancl::grouped(temporary);
+    spancl::all_reduce(temporary, ones, spancl::sum);
+    return opened;
+  };
+  open().launch();
+  CHECK(download(ones) == ints{world().size()});
+}
+
+TEST_CASE("a group that is not launched is dropped", "[pair]") {
+  using Catch::Matchers::ContainsSubstring;
+  const communicator doomed = spare_world("doomed");
+  auto ones = upload<int>({1});
+  auto outer = spancl::grouped(world());
+  {
+    const auto inner = spancl::grouped(doomed);
+    spancl::all_reduce(doomed, ones, spancl::sum);
+  }
+  SECTION("alone") {
+    outer = {};
+    CHECK_THROWS_WITH(doomed.synchronize(), ContainsSubstring("dropped without launch()"));
+  }
+  SECTION("with the group around it") {
+    CHECK_THROWS_WITH(outer.launch(), ContainsSubstring("nothing was launched"));
+  }
+  CHECK((doomed.failed() && !outer));
+  CHECK(download(ones) == ints{1});
+}
+
+TEST_CASE("another thread cannot launch a group, which stays open") {
+  auto ones = upload<int>({1});
+  auto batch = spancl::grouped(world());
+  spancl::all_reduce(world(), ones, spancl::sum);
+  std::string refusal;
+  std::thread([&] { refusal = refusal_of([&] { batch.launch(); }); }).join();
+  CHECK_THAT(refusal,
+             Catch::Matchers::EndsWith("another thread than the one that opened the group"));
+  batch.launch();
+  CHECK(download(ones) == ints{world().size()});
 }
 
 }  // namespace fixture

@@ -3,6 +3,7 @@
 // How `send_recv` is launched. The history, the watchdog and checked mode see its two halves.
 
 #include <spancl/collectives/detail/submit.hpp>
+#include <spancl/detail/batch/batch_share.hpp>
 
 #include <cstddef>
 #include <type_traits>
@@ -53,10 +54,10 @@ template <class Backend>
 [[gnu::noinline]] void submit_halves(Backend b, const call& c,
                                      const peer_block<const std::byte>& in,
                                      const peer_block<std::byte>& out) {
-  run_in_batch(b.state(), c, [&] {
-    submit_half(b, c, in);
-    submit_half(b, c, out);
-  });
+  batch_share batch(b.state(), c);
+  submit_half(b, c, in);
+  submit_half(b, c, out);
+  batch.launch(c);
 }
 
 template <class Backend>

@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <atomic>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <string>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -18,7 +20,9 @@ namespace SPANCL_NAMESPACE::detail {
 /// launched, it is dropped.
 class open_batch {
  public:
-  open_batch() { set_scope(&open_scopes::batch, this); }
+  explicit open_batch(const open_scopes& around = this_thread) : around_(around) {
+    set_scope(&open_scopes::batch, this);
+  }
   open_batch(const open_batch&) = delete;
   open_batch& operator=(const open_batch&) = delete;
 
@@ -100,9 +104,6 @@ class open_batch {
     }
   }
 
-  /// Called when an exception leaves an inner `grouped` body, whose calls cannot be taken back.
-  void invalidate() noexcept { is_invalid_ = true; }
-
   void launch(const call& c) {
     leave();
     require_launchable(c);
@@ -128,6 +129,8 @@ class open_batch {
   step_queue steps;
 
  private:
+  friend class batch_share;
+
   static constexpr auto relaxed = std::memory_order_relaxed;
 
   struct all_uses {
@@ -160,14 +163,22 @@ class open_batch {
 
   void leave() noexcept {
     if (std::exchange(has_left_, true)) return;
-    set_scope(&open_scopes::batch, nullptr);
+    leave_thread_();
     for_each([](auto& state) { state.scopes->leave(&open_scopes::batch); });
   }
 
   void require_launchable(const call& c) {
     if (is_invalid_) {
       throw backend_error(first_->message(
-          c, "nothing was launched, because an exception left an inner grouped() body"));
+          c,
+          "nothing was launched, because a grouped() that shares this group was left by an "
+          "exception or without launch()"));
+    }
+    if ((around_.capture != nullptr || around_.fork != nullptr) && !is_in_its_scopes()) {
+      throw argument_error(first_->message(
+          c,
+          "nothing was launched, because the capture or overlap in which the group was opened "
+          "has ended"));
     }
     std::size_t uses = 0;
     for_each([&](auto& state) {
@@ -184,6 +195,11 @@ class open_batch {
     if (const auto address = find_contested_address(all_uses{this}, room)) {
       refuse_dependence({*address, *address + 1});
     }
+  }
+
+  [[nodiscard]] bool is_in_its_scopes() const {
+    const open_scopes now = (home_ ? home_ : first_)->scopes->find();
+    return now.capture == around_.capture && now.fork == around_.fork;
   }
 
   /// They match in order, and NCCL would copy what is sent however small the buffer that gets it.
@@ -281,7 +297,9 @@ class open_batch {
     if (!state.in_batch.has_work()) return;
     // It could not be stopped while the batch was open.
     if (state.failed() || has_begun_) state.stop();
-    state.health.fail("a group that held its work was dropped because of an exception");
+    state.health.fail(std::uncaught_exceptions() != 0
+                          ? "a group that held its work was dropped because of an exception"
+                          : "a group that held its work was dropped without launch()");
   }
 
   communicator_state& next_unclosed() noexcept {
@@ -295,6 +313,12 @@ class open_batch {
     }
   }
 
+  const open_scopes around_;
+  const std::thread::id opener_ = std::this_thread::get_id();
+  // Another shared object, with a `this_thread` of its own, may end the batch.
+  void (*leave_thread_)() = [] { set_scope(&open_scopes::batch, nullptr); };
+  int shares_ = 1;
+  std::shared_ptr<communicator_state> home_;  // whose room it is in, if any
   std::shared_ptr<communicator_state> first_;
   communicator_state* unclosed_ =
       nullptr;  // it and those after it are inside their backend's group
@@ -302,28 +326,10 @@ class open_batch {
   std::optional<bool> are_launches_blocking_;
   const communicator_state* refused_on_ = nullptr;
   std::string refused_transfer_;
-  bool is_invalid_ = false;
+  std::atomic<bool> is_invalid_ = false;  // the calls of a share cannot be taken back
   bool has_begun_ = false;
   bool is_launched_ = false;
   bool has_left_ = false;
 };
-
-/// Runs `body` inside the thread's open batch, or else in one of its own, which it then launches.
-template <class Body>
-void run_in_batch(communicator_state& state, const call& c, Body&& body) {
-  state.require_usable(c);
-  std::optional<open_batch> outermost;
-  const open_scopes open = state.scopes->find();
-  open_batch* batch = open.batch;
-  if (batch == nullptr) batch = &outermost.emplace();
-  batch->add(state, open);
-  try {
-    std::forward<Body>(body)();
-  } catch (...) {
-    batch->invalidate();
-    throw;
-  }
-  if (outermost) outermost->launch(c);
-}
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -2,6 +2,7 @@
 
 #include <spancl/detail/state/buffer_log.hpp>
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <memory>
@@ -38,6 +39,7 @@ class batch_entry {
   buffer_log buffers;
 
  private:
+  friend class batch_share;
   friend class open_batch;
 
   std::shared_ptr<communicator_state> next_;  // the list also keeps its members from closing
@@ -46,7 +48,8 @@ class batch_entry {
   std::atomic<bool> has_work_ = false;
   std::vector<std::size_t> sends_to_itself_;  // indices into `buffers`
   std::vector<std::size_t> receives_from_itself_;
-  std::vector<byte_range> written_;  // room for sorting
+  std::vector<byte_range> written_;                              // room for sorting
+  alignas(std::max_align_t) std::array<std::byte, 320> room_{};  // for a batch that starts here
 };
 
 }  // namespace SPANCL_NAMESPACE::detail
