@@ -71,12 +71,26 @@ struct spoiler {
   }
 };
 
+/// Holds up NCCL's making of the communicator that `marked` gives this thread's rank.
+struct gate {
+  static constexpr int mark = 6;
+  static inline std::atomic<bool> is_reached = false;
+  static inline std::atomic<bool> is_open = false;
+
+  static spancl::config_table marked() { return {{"group", {.cga_cluster_size = mark}}}; }
+};
+
 }  // namespace
 
 // NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int size, ncclUniqueId id, int rank,
                                     ncclConfig_t* config) {
   if (config != nullptr && config->cgaClusterSize == spoiler::mark) return ncclInvalidUsage;
+  if (config != nullptr && config->cgaClusterSize == gate::mark) {
+    gate::is_reached = true;
+    gate::is_reached.notify_all();
+    gate::is_open.wait(false);
+  }
   return reinterpret_cast<decltype(&ncclCommInitRankConfig)>(::dlsym(RTLD_NEXT, __func__))(
       made, size, id, rank, config);
 }
@@ -89,6 +103,31 @@ ncclResult_t ncclCommSplit(ncclComm_t from, int color, int key, ncclComm_t* made
                                                                                   made, config);
 }
 // NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+
+TEST_CASE("an abort while NCCL makes a group is no hang, and a member that waits hears of it") {
+  for (const spancl::on_hang mode : {spancl::on_hang::terminate, spancl::on_hang::report}) {
+    gate::is_reached = gate::is_open = false;
+    on_threads(2, [mode](const seat& me) {
+      const auto world = spancl::connect(me, me.store, {.on_hang = mode}, nullptr,
+                                         me.rank == 0 ? gate::marked() : spancl::config_table{});
+      if (me.rank == 1) {
+        const auto group = new_group(world, {0, 1});
+        if (mode == spancl::on_hang::report)
+          expect_error<timeout_error>([&] { barrier(group); }, {"rank 0", "it was aborted"});
+        group.abort();
+        return me.meet();
+      }
+      const std::jthread watchdog([&] {
+        gate::is_reached.wait(false);
+        world.abort();
+      });
+      expect_error<backend_error>([&] { (void)new_group(world, {0, 1}); }, {"it was aborted"});
+      gate::is_open = true;
+      gate::is_open.notify_all();
+      me.meet();
+    });
+  }
+}
 
 TEST_CASE("a timeout names the pending call and the rank that is late", "[stopping]") {
   const auto late = [](const seat& me) {
@@ -509,6 +548,32 @@ TEST_CASE("the survivors shrink and go on", "[stopping]") {
   }
   at_once(jobs);
 }
+
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 7)
+TEST_CASE("shrink_share ties NCCL's own shrink to its parent, and never a child of shrink") {
+  if (!can_revoke()) SKIP("it needs NCCL 2.28.7");
+  for (const bool shares : {false, true}) {
+    on_threads(3, [=](const seat& me) {
+      const spancl::config_table table{{"world", {.shrink_share = shares}}};
+      auto comm = spancl::connect(me, me.store, {}, nullptr, table);
+      without(2, me, [&] {
+        int lost = 2;
+        ncclComm_t raw = nullptr;
+        expect(ncclCommShrink(comm.native_handle(), &lost, 1, &raw, nullptr, NCCL_SHRINK_DEFAULT) ==
+               ncclSuccess);
+        const auto rest = shrink(comm, {lost});
+        comm.close();  // which aborts it, and whatever shares its resources
+        expect_working(rest);
+        ints data = filled(2, 1);
+        ncclAllReduce(data.data(), data.data(), 2, ncclInt, ncclSum, raw, nullptr);
+        expect((data.to_host() == std::vector{2, 2}) == !shares);
+        expect(ncclCommAbort(raw) == ncclSuccess);
+      });
+      if (me.rank == 2) comm.abort();
+    });
+  }
+}
+#endif
 
 TEST_CASE("shrink frees the stream of a borrowed handle, and refuses wrong lists") {
   on_threads(3, [](const seat& me) {

@@ -319,6 +319,18 @@ void closing() {
   if (comm.rank() == 1) meet();
 }
 
+/// With `number` 1 each rank leaves a graph behind, and otherwise rank 1 finishes much later.
+void slow_to_free() {
+  const auto comm = connect_warm();
+  sum_ones(comm);
+  if (number == 0) return sleep_for_timeouts(comm, 3 * comm.rank());
+  ints data(8);
+  cudaGraph_t graph = nullptr;
+  verify(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal) == cudaSuccess);
+  spancl::all_reduce(comm.on(cudaStreamPerThread), data, spancl::sum);
+  verify(cudaStreamEndCapture(cudaStreamPerThread, &graph) == cudaSuccess);
+}
+
 /// With `number` 0, rank 0 calls `exit`; with 1 and 2, rank `number - 1` calls `quick_exit`.
 void one_leaves_during_a_checkpoint() {
   const auto comm = connect_warm();
@@ -426,6 +438,7 @@ int main(int argc, char** argv) {
       {"closed-long-ago", closed_long_ago},
       {"namesakes", namesakes},
       {"closing", closing},
+      {"slow-to-free", slow_to_free},
       {"paused", paused}};
   if (words.size() == 2) number = std::stoi(words[1]);
   run_script(scripts.at(words.at(0)));

@@ -125,6 +125,12 @@ def names_the_stopped_rank(version: int) -> None:
         assert any("global rank 1 has not finished" in text for text in job.findings()), job
 
 
+def names_the_forgotten_graph() -> None:
+    with start("slow-to-free 1", 2, SPANCL_SIM_NCCL_VERSION=23200) as job:
+        job.wait_for_exit()
+        assert any("every CUDA graph" in text for text in job.findings()), job
+
+
 def names_groups_and_the_process() -> None:
     with start("namesakes", 4) as job:
         job.wait_until(job.findings)
@@ -148,6 +154,10 @@ CHECKS: dict[str, Callable[[], None]] = {
     "an early receive": partial(is_silent, "early-receive", 2),
     "a rank that is stopped while the job closes": partial(names_the_stopped_rank, 23200),
     "the same with an older NCCL": partial(names_the_stopped_rank, 22809),
+    "a rank finishes long before its host's others": partial(
+        is_silent, "slow-to-free", 2, SPANCL_SIM_NCCL_VERSION=23200
+    ),
+    "a graph that is never destroyed": names_the_forgotten_graph,
     "a thread that waits while another steps": partial(
         reports, "early-receive 1", 2, "global rank 1 did not make the send", line("letter")
     ),

@@ -101,6 +101,27 @@ TEST_CASE("abort on another thread ends every kind of wait", "[stopping]") {
            during(0, [](const comm_type& comm) { warm_up(comm, {32}); })});
 }
 
+TEST_CASE("a member that is aborted while it waits for another is not said to have timed out") {
+  for (const int aborted : {0, 1}) {
+    on_threads(3, [=](const seat& me) {
+      const auto comm = me.connect();
+      const auto make = [&] { (void)new_group(comm, {0, 1, 2}); };
+      me.meet();
+      if (me.rank == aborted) {
+        const std::jthread watchdog([&] {
+          std::this_thread::sleep_for(impatient().timeout);
+          comm.abort();
+        });
+        expect_error<spancl::backend_error>(make, {"it was aborted"});
+      } else if (me.rank != 2) {
+        expect_error<spancl::timeout_error>(
+            make, {"rank " + std::to_string(aborted) + " was interrupted", "rank 2 never came"});
+      }
+      me.meet();
+    });
+  }
+}
+
 TEST_CASE("new_group does not wait for a member that has left the job") {
   const auto without = [](int leaver) {
     return on_two_threads([leaver](const seat& me) {

@@ -5,6 +5,8 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_exception.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
 #include <fcntl.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -15,6 +17,7 @@
 #include <cstdlib>
 #include <stdexcept>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace guest {
@@ -108,6 +111,42 @@ TEST_CASE("a member that comes after another has given up twice times out too", 
     MPI_Barrier(world());
   }
   if (comm.rank() < 2) CHECK(sums(spancl::new_group(comm, {0, 1})));
+}
+
+TEST_CASE("members that wait for each other in different groups hear so without a store",
+          "[results]") {
+  using lists = std::vector<std::vector<int>>;
+  const auto comm = borrow_world();
+  if (comm.size() != 3) SKIP("it is written for three ranks");
+  const auto rank = to_size(comm.rank());
+  const auto hears = [](const auto& call, const char* cause) {
+    CHECK_THROWS_MATCHES(
+        call(), spancl::mismatch_error,
+        Catch::Matchers::MessageMatches(Catch::Matchers::ContainsSubstring(cause)));
+  };
+  for (const auto& [by_rank, cause] :
+       {std::pair(lists{{0, 1, 2}, {0, 1, 2}, {1, 2}}, R"(new_group "group" of {1, 2} for rank 2)"),
+        std::pair(lists{{0, 1, 2}, {0, 1, 2}, {2, 1, 0}}, "{2, 1, 0} for rank 2"),
+        std::pair(lists{{0, 1}, {1, 2}, {2, 0}}, "{2, 0} for rank 2")}) {
+    const std::vector<int>& own = by_rank.at(rank);
+    hears([&] { (void)spancl::new_group(comm, own); }, cause);
+    CHECK(sums(spancl::new_group(comm, {0, 1, 2})));
+  }
+  hears([&] { (void)spancl::new_group(comm, {0, 1, 2}, rank == 1 ? "tp" : "dp"); },
+        R"("tp" of {0, 1, 2} for rank 1)");
+}
+
+TEST_CASE("groups that overlap may wait for each other in turn, and leave no message",
+          "[results]") {
+  const auto comm = borrow_world();
+  if (comm.size() != 3) SKIP("it is written for three ranks");
+  if (comm.rank() == 2) std::this_thread::sleep_for(std::chrono::milliseconds(1500));
+  if (comm.rank() != 0) CHECK(sums(spancl::new_group(comm, {1, 2})));
+  if (comm.rank() != 2) CHECK(sums(spancl::new_group(comm, {0, 1})));
+  MPI_Barrier(world());
+  int is_left = 0;
+  MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, state_of(comm).handle, &is_left, MPI_STATUS_IGNORE);
+  CHECK(is_left == 0);
 }
 
 TEST_CASE("communicators that threads first used in other orders outlive MPI", "[.threads]") {

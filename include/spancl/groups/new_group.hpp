@@ -37,7 +37,7 @@ auto run_new_group(const Comm& comm, const group_plan& plan) {
 /// Only the members call it, all with the same list and name. A rank that is repeated or out of
 /// range is an `argument_error`, and so is a caller that is not listed. The same group can be made
 /// twice, and disjoint groups can share a name. On the GPU backend the members meet in the job's
-/// store, so `comm` needs one. With a store, members that wait for each other in groups of
+/// store, so `comm` needs one. Members that wait for each other in groups of
 /// different lists or names get a `mismatch_error` that shows them.
 ///
 /// The child inherits the options and policies, looks up the config for `name`, and may outlive

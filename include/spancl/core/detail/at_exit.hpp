@@ -1,7 +1,6 @@
 #pragma once
 
 #include <spancl/core/detail/deadline.hpp>
-#include <spancl/core/detail/output.hpp>
 #include <spancl/core/detail/shared_object.hpp>
 
 #include <unistd.h>
@@ -10,30 +9,26 @@
 #include <cstdlib>
 #include <functional>
 #include <memory>
-#include <string>
 #include <utility>
 
 namespace SPANCL_NAMESPACE::detail {
 
 /// Makes an exit with status 0 wait for a thread that was left behind, which holds `running` until
-/// it ends. At `limit` the process goes on, and prints `complaint` if there is one.
-inline void await_at_exit(std::weak_ptr<const void> running, const deadline& limit,
-                          std::string complaint) {
+/// it ends. At `limit` the process calls `running`, which may complain, and goes on.
+inline void await_at_exit(std::weak_ptr<const std::function<void()>> running,
+                          const deadline& limit) {
   struct awaited {
-    std::weak_ptr<const void> running;
+    std::weak_ptr<const std::function<void()>> running;
     deadline limit;
-    std::string complaint;
     pid_t process;  // a forked child lacks the thread
   };
   const auto wait = [](int status, void* data) {
     const std::unique_ptr<awaited> one(static_cast<awaited*>(data));
     if (status != 0 || one->process != ::getpid()) return;
-    if (!poll_until(one->limit.remaining(), [&] { return one->running.expired(); }) &&
-        !one->complaint.empty()) {
-      print_report(one->complaint);
-    }
+    poll_until(one->limit.remaining(), [&] { return one->running.expired(); });
+    if (const auto complain = one->running.lock()) (*complain)();
   };
-  auto* const one = new awaited{std::move(running), limit, std::move(complaint), ::getpid()};
+  auto* const one = new awaited{std::move(running), limit, ::getpid()};
   if (::on_exit(wait, one) != 0) delete one;
 }
 

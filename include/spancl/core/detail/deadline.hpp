@@ -29,6 +29,7 @@ class deadline {
 
   /// After an early end, this is the time that the wait had.
   [[nodiscard]] std::chrono::milliseconds timeout() const { return timeout_; }
+  [[nodiscard]] bool is_cut_short() const { return is_cut_short_; }
   [[nodiscard]] bool expired() const { return remaining().count() == 0; }
 
   [[nodiscard]] std::chrono::milliseconds remaining() const {
@@ -36,6 +37,7 @@ class deadline {
     if (now - std::chrono::milliseconds(500) > slice_end_) end_ += now - slice_end_;
     slice_end_ = clock::time_point::max();
     if (early_.flag != nullptr && *early_.flag && now + early_.grace < end_) {
+      is_cut_short_ = true;
       end_ = now + early_.grace;
       timeout_ = std::chrono::ceil<std::chrono::milliseconds>(end_ - start_);
     }
@@ -67,6 +69,7 @@ class deadline {
   mutable std::chrono::milliseconds timeout_;
   mutable clock::time_point end_;
   mutable clock::time_point slice_end_ = clock::time_point::max();
+  mutable bool is_cut_short_ = false;
   early_end early_;
 };
 

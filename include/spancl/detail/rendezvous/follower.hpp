@@ -67,7 +67,7 @@ class rendezvous_follower {
   /// Returns the key that the message was posted under.
   std::string post(const rendezvous_keys& keys, bool leaving) {
     const follower_message message{
-        .waited = leaving ? concat(limit_.timeout()) : "",
+        .waited = leaving ? describe_end(limit_) : "",
         .follower = name_,
         .index = request_->index,
         .rank = request_->members[static_cast<std::size_t>(request_->index)],

@@ -137,7 +137,7 @@ class rendezvous_leader {
         answers.emplace_back(
             acknowledgements_.emplace_back(keys_.acknowledgement(message.follower)), "");
       } else if (timed_out_follower_.empty()) {
-        timed_out_follower_ = concat("rank ", message.rank, " timed out after ", message.waited);
+        timed_out_follower_ = concat("rank ", message.rank, " ", message.waited);
       }
     }
     if (!answers.empty()) store_->set_many(answers);
@@ -185,11 +185,12 @@ class rendezvous_leader {
     // come.
     const std::vector<int> missing = missing_ranks();
     if (missing.empty()) return {kind::agreed, {}};
-    return {kind::timeout,
-            concat(timed_out_follower_.empty() ? concat("timed out after ", limit_.timeout())
-                                               : timed_out_follower_,
-                   ": ", name_ranks(missing), " never came", request_->advice.empty() ? "" : "; ",
-                   request_->advice)};
+    const std::string own_end =
+        limit_.is_cut_short() ? concat("rank ", request_->members.front(), " ") : "";
+    return {kind::timeout, concat(timed_out_follower_.empty() ? own_end + describe_end(limit_)
+                                                              : timed_out_follower_,
+                                  ": ", name_ranks(missing), " never came",
+                                  request_->advice.empty() ? "" : "; ", request_->advice)};
   }
 
   store* store_;

@@ -14,6 +14,7 @@
 // leader is.
 
 #include <spancl/core/detail/codec.hpp>
+#include <spancl/core/detail/deadline.hpp>
 #include <spancl/core/detail/process_name.hpp>
 #include <spancl/core/detail/text.hpp>
 #include <spancl/core/detail/token.hpp>
@@ -108,9 +109,14 @@ class rendezvous_keys {
   std::string prefix_;
 };
 
+/// Why a member stops waiting.
+inline std::string describe_end(const deadline& limit) {
+  return concat(limit.is_cut_short() ? "was interrupted" : "timed out", " after ", limit.timeout());
+}
+
 /// From a follower to the leader: "I have come" or "my time is up".
 struct follower_message {
-  std::string waited;  ///< How long, if its time is up.
+  std::string waited;  ///< `describe_end`, if its time is up.
   std::string follower;
   int index = 0;
   int rank = 0;

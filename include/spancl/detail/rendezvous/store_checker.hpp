@@ -76,7 +76,7 @@ class store_checker final : public call_checker {
   }
 
   [[gnu::cold]] verdict await() override {
-    const deadline limit = state_.deadline_for(operation::query);
+    const deadline limit = state_.interruptible_deadline();
     verdict found = std::exchange(found_, {});
     const std::vector<transfer> transfers = std::exchange(transfers_, {});
     const std::optional<past_call> posted = std::exchange(posted_, {});

@@ -41,7 +41,7 @@ struct membership {
 /// What every backend keeps for a communicator, and how it reports errors. It stays at one address
 /// while its owner moves. Its fields are constants, or parts that guard their own data.
 class communicator_state : public std::enable_shared_from_this<communicator_state> {
-  options settings_;
+  mutable options settings_;  // `atomic_ref` takes no const
 
  public:
   communicator_state(membership members, options effective, const communicator_state* parent)
@@ -79,6 +79,11 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   /// False if a transfer with `peer` is sure to wait for that rank anyway.
   [[nodiscard]] virtual bool may_be_connected(int /*peer*/, bool /*is_send*/) const { return true; }
 
+  /// Whether the loaded library has what `supports` calls `name`, which is no collective.
+  [[nodiscard]] virtual bool has_feature(std::string_view name) const {
+    return name == "shrink" || name == "float8";
+  }
+
   /// Whoever holds this keeps the communicator open. `shared_from_this` keeps only its memory.
   [[nodiscard]] virtual std::shared_ptr<communicator_state> keep_open() {
     return shared_from_this();
@@ -88,7 +93,10 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   [[nodiscard]] open_batch* batch() const { return scopes->find().batch; }
   [[nodiscard]] bool failed() const noexcept { return health.has_failed(); }
 
-  [[nodiscard]] std::chrono::milliseconds usual_timeout() const { return usual_timeout_; }
+  /// `settings.timeout`, for any thread: the owner may be changing it.
+  [[nodiscard]] std::chrono::milliseconds usual_timeout() const {
+    return std::atomic_ref(settings_.timeout).load();
+  }
 
   /// The limit on the wait that is under way.
   [[nodiscard]] std::chrono::milliseconds timeout() const {
@@ -97,18 +105,22 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   }
 
   void set_timeout(std::chrono::milliseconds value) {
-    usual_timeout_ = settings_.timeout = value;
+    std::atomic_ref(settings_.timeout).store(value);
     if (links.peers()) links.peers()->shared_store().allow_pauses(value);
   }
 
   [[nodiscard]] deadline new_deadline() const { return deadline(timeout()); }
 
-  /// For a wait that an interruption ends, after `grace`. None ends a shrink, which recovers from
-  /// one. A look may be a request to the store, so a large group looks less often.
-  [[nodiscard]] deadline deadline_for(operation kind, std::chrono::milliseconds grace = {}) const {
-    if (kind == operation::shrink) return new_deadline();
+  /// For a wait that an interruption ends, after `grace`. A look may be a request to the store, so
+  /// a large group looks less often.
+  [[nodiscard]] deadline interruptible_deadline(std::chrono::milliseconds grace = {}) const {
     const std::chrono::milliseconds interval(std::min(100 + size, 2000));
     return deadline(timeout(), {&health.alarm(), interval, grace});
+  }
+
+  /// For a wait that may be part of a shrink, which recovers from an interruption.
+  [[nodiscard]] deadline deadline_for(const call& c, std::chrono::milliseconds grace = {}) const {
+    return c.kind == operation::shrink ? new_deadline() : interruptible_deadline(grace);
   }
 
   /// True in a forked child, which has a copy of this but must leave it to its parent.
@@ -193,7 +205,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   const int rank;
   const int size;
   const std::vector<int> global_ranks;
-  const options& settings = settings_;  // other threads take its timeout from `usual_timeout`
+  const options& settings = settings_;
   const std::shared_ptr<scope_finder> scopes;
 
   health_record health;
@@ -228,7 +240,6 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
                   " and, last, ", describe(calls[0]));
   }
 
-  std::atomic<std::chrono::milliseconds> usual_timeout_ = settings.timeout;
   pid_t process_ = ::getpid();
 };
 

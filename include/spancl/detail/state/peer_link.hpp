@@ -10,6 +10,7 @@
 
 #include <cerrno>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -76,6 +77,8 @@ class peer_link {
   [[nodiscard]] virtual const std::string& key() const = 0;
   /// Those of `ranks` whose processes have said that they are leaving the job.
   [[nodiscard]] virtual std::vector<int> departed(std::span<const int> ranks) const = 0;
+  /// A way to ask, even after this link has gone, whether all processes have left the job.
+  [[nodiscard]] virtual std::function<bool()> end_of_job() const = 0;
   /// Gives another communicator of the same job its links.
   virtual void link(communicator_state& other, std::string key) const = 0;
 };

@@ -36,6 +36,11 @@ inline store_round last_statuses_of(store& shared, const job_place& place) {
   return {shared, concat(place.key, "/left"), place.processes};
 }
 
+/// Each process's entry stays there until the last process has left.
+inline store_round names_of(store& shared, const job_place& place) {
+  return {shared, concat(place.key, "/name"), place.processes};
+}
+
 /// How the processes of a job ask each other how far they have got.
 ///
 /// Each has an inbox in the store, on which a thread waits, so an idle job makes no requests. The
@@ -273,7 +278,7 @@ class inquiry {
   const milliseconds answer_time_ = process_->answer_time();
   const store_round inboxes_ = round("inbox");
   const store_round last_statuses_ = last_statuses_of(*store_, place_);
-  const store_round names_ = round("name");
+  const store_round names_ = names_of(*store_, place_);
   const store_round ends_ = round("ended");  // by leaving, or by `exit`
   std::atomic<bool> has_ended_ = false;
   std::atomic<int> elections_ = 0;

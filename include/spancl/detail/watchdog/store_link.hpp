@@ -4,6 +4,7 @@
 #include <spancl/detail/watchdog/inquiry.hpp>
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -42,6 +43,12 @@ class store_link final : public peer_link {
       if (entries[i]) gone.push_back(ranks[i]);
     }
     return gone;
+  }
+
+  [[nodiscard]] std::function<bool()> end_of_job() const override {
+    return [shared = store_, place = place_] {
+      return !names_of(*shared, place).entry(place.process, {});
+    };
   }
 
   void link(communicator_state& other, std::string key) const override {

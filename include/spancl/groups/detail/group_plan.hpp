@@ -61,6 +61,11 @@ struct group_plan {
     return concat(name_of(origin.kind), " ", quote(name), " of ", join(members, members.size()));
   }
 
+  /// `new_group "tp" of {0, 1}`.
+  [[nodiscard]] std::string describe() const {
+    return concat(name_of(origin.kind), " ", quote(name), " of {", join(members), "}");
+  }
+
   /// The store key of the child of a split. Every rank of the parent counts the same splits.
   [[nodiscard]] std::string split_key(const communicator_state& parent) const {
     return concat(parent.links.peers()->key(), "/", parent.links.splits(), ".", color);

@@ -62,7 +62,7 @@ void meet_as_group(const communicator_state& parent, communicator_state& child,
   with_context(parent.message(plan.origin, ""), [&] {
     const rendezvous_result agreed =
         rendezvous(parent.links.peers()->shared_store(), group_request(parent, plan, {}),
-                   no_payload, parent.deadline_for(plan.origin.kind));
+                   no_payload, parent.deadline_for(plan.origin));
     link_group(parent, child, agreed.token);
   });
 }

@@ -30,9 +30,7 @@ inline rendezvous_request group_request(const communicator_state& parent, const 
                           ? nullptr
                           : std::make_shared<standoff_finder>(
                                 peers.shared_store(), peers.key() + "/waiting", parent.rank,
-                                parent.size, request.topic,
-                                concat(name_of(plan.origin.kind), " ", quote(plan.name), " of {",
-                                       join(plan.members), "}"));
+                                parent.size, request.topic, plan.describe());
   request.why_never = [finder, &peers](std::span<const int> absent) -> rendezvous_outcome {
     using kind = rendezvous_outcome::kind;
     if (const std::vector<int> gone = peers.departed(absent); !gone.empty())

@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -23,10 +24,11 @@ namespace SPANCL_NAMESPACE::detail::host {
 inline void create_among_members(const host_state& parent, const group_plan& plan,
                                  host_state& child) {
   const int tag = first_rendezvous_tag + (2 * static_cast<int>(stable_hash(plan.topic()) % 8000));
+  std::optional<member_meeting> meeting;
   if (parent.links.peers()) {
     meet_as_group(parent, child, plan);
   } else {
-    member_meeting(parent, plan, tag).attend();
+    meeting.emplace(parent, plan, tag).attend();
   }
   MPI_Group all = MPI_GROUP_NULL;
   MPI_Group some = MPI_GROUP_NULL;
@@ -36,6 +38,7 @@ inline void create_among_members(const host_state& parent, const group_plan& pla
   MPI_Group_free(&some);
   MPI_Group_free(&all);
   require_success(parent, plan.origin, code, "MPI_Comm_create_group");
+  if (meeting) meeting->end(child.handle);
 }
 
 inline std::string_view gather_summaries(communicator_state& base, const call& c,

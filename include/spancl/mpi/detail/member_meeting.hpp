@@ -1,8 +1,10 @@
 #pragma once
 
+#include <spancl/core/detail/error_context.hpp>
 #include <spancl/core/detail/leak.hpp>
 #include <spancl/core/detail/token.hpp>
 #include <spancl/groups/detail/group_plan.hpp>
+#include <spancl/mpi/detail/standoff_probes.hpp>
 #include <spancl/mpi/detail/state.hpp>
 
 #include <mpi.h>
@@ -31,15 +33,22 @@ inline void require_success(const host_state& state, const call& c, int code,
 class member_meeting {
  public:
   member_meeting(const host_state& parent, const group_plan& plan, int tag)
-      : parent_(parent), plan_(plan), tag_(tag), limit_(parent.deadline_for(plan.origin.kind)) {}
+      : parent_(parent), plan_(plan), tag_(tag), limit_(parent.deadline_for(plan.origin)) {}
 
-  void attend() const { parent_.rank == plan_.members.front() ? lead() : follow(); }
+  void attend() { parent_.rank == plan_.members.front() ? lead() : follow(); }
+
+  /// Collective over the communicator that the members have gone on to make.
+  void end(MPI_Comm made) {
+    const int code = probes_.settle(made, limit_.timeout());
+    if (code == timed_out) time_out(plan_.members, " to finish making it");
+    require_success(parent_, plan_.origin, code, "MPI_Ibarrier");
+  }
 
  private:
   static constexpr std::uint64_t cancel = 0;
   static constexpr std::uint64_t go = 1;
 
-  void lead() const {
+  void lead() {
     const std::vector<int> followers(plan_.members.begin() + 1, plan_.members.end());
     const std::uint64_t invitation = stable_hash(random_token()) | 2U;
     for (const int follower : followers) send(follower, invitation);
@@ -53,7 +62,7 @@ class member_meeting {
     if (!absent.empty()) time_out(absent, "");
   }
 
-  void follow() const {
+  void follow() {
     const int leader = plan_.members.front();
     // The leader's deadline began before its invitation, and it may be slow to notice it.
     const auto for_decision = deadline(limit_.timeout()).remaining() + std::chrono::seconds(1);
@@ -79,7 +88,7 @@ class member_meeting {
   }
 
   /// A probe, because a receive that is cancelled at its deadline may yet have taken a message.
-  [[nodiscard]] std::optional<std::uint64_t> receive(int rank, const deadline& limit) const {
+  [[nodiscard]] std::optional<std::uint64_t> receive(int rank, const deadline& limit) {
     MPI_Message message = MPI_MESSAGE_NULL;
     const auto has_come = [&] {
       int is_found = 0;
@@ -87,6 +96,11 @@ class member_meeting {
           parent_, plan_.origin,
           MPI_Improbe(rank, tag_, parent_.handle, &is_found, &message, MPI_STATUS_IGNORE),
           "MPI_Improbe");
+      try {
+        if (is_found == 0) probes_.look(rank);
+      } catch (const error&) {
+        rethrow_with(parent_.message(plan_.origin, ""));
+      }
       return is_found != 0;
     };
     if (!limit.wait([&](auto slice) { return poll_until(slice, has_come, spinning_for({})); }))
@@ -108,6 +122,7 @@ class member_meeting {
   const group_plan& plan_;
   int tag_;
   deadline limit_;
+  standoff_probes probes_{parent_.handle, parent_.rank, plan_};
 };
 
 }  // namespace SPANCL_NAMESPACE::detail::host

@@ -21,6 +21,7 @@ namespace SPANCL_NAMESPACE::detail::host {
 
 // The library's tags are the upper half of those that every MPI has.
 inline constexpr int first_rendezvous_tag = 16384;
+inline constexpr int standoff_tag = 32763;
 inline constexpr int receive_summary_tag = 32764;
 inline constexpr int send_summary_tag = 32765;
 inline constexpr int composed_tag = 32766;

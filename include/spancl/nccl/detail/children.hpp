@@ -136,7 +136,13 @@ inline agreed_ids rendezvous_in_store(const nccl_state& parent, const group_plan
 inline void initialise_anew(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
                             const agreed_ids& agreed, const deadline& limit) {
   link_group(parent, *child, agreed.token);
-  initialise({child}, parent.links.peers()->shared_store(), agreed, limit);
+  try {
+    initialise({child}, parent.links.peers()->shared_store(), agreed, limit);
+  } catch (const timeout_error&) {
+    // The other members learn the cause from the child's last report.
+    if (limit.is_cut_short()) child->health.fail(parent.health.cause(), interruption::abort);
+    throw;
+  }
 }
 
 inline void make_new_group(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
@@ -146,7 +152,7 @@ inline void make_new_group(const nccl_state& parent, const std::shared_ptr<nccl_
         plan.origin, "the members need a store to meet in; give one to connect, borrow or adopt"));
   }
   with_context(parent.message(plan.origin, quote(plan.name) + ": "), [&] {
-    const deadline limit = parent.deadline_for(plan.origin.kind);
+    const deadline limit = parent.interruptible_deadline();
     initialise_anew(parent, child, rendezvous_in_store(parent, plan, terms, limit), limit);
   });
 }

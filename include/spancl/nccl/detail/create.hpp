@@ -147,6 +147,8 @@ inline void initialise(const state_list& states, const std::string& ids, const d
     if (failure.code() != ncclSystemError && failure.code() != ncclRemoteError) throw;
     throw backend_error(failure.what() + explain(watch_link::reason::error), failure.code());
   }
+  // That is no hang, so the watchdog is not to hear of it.
+  if (!is_done && limit.is_cut_short()) throw timeout_error(describe_end(limit));
   if (!is_done) {
     throw timeout_error(
         concat("timed out after ", limit.timeout(), " inside ", function,

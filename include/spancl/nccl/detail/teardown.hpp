@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <source_location>
 #include <span>
@@ -90,6 +91,26 @@ inline bool needs_resuming(std::span<nccl_state* const> states) {
          (local == nullptr || local->count() == states.size() || !local->may_share_this_thread());
 }
 
+/// What to do if freeing has not ended when the process exits. Where finalizing is left out, a
+/// graph that is never destroyed looks like a rank that finishes later. So it prints `leak` only if
+/// no other process can still be at work.
+inline std::function<void()> complaint_at_exit(std::span<nccl_state* const> states,
+                                               const std::string& leak) {
+  const nccl_state& first = *states.front();
+  const bool has_all_ranks = std::ssize(states) == first.size;
+  if (first.api().version < since::finalize_barrier) return [] {};
+  if (has_all_ranks) return [leak] { print_report(leak); };
+  if (!first.links.peers()) return [] {};
+  return [leak, has_ended = first.links.peers()->end_of_job()] {
+    try {
+      finishes_in_time(deadline(std::chrono::seconds(2)), [=] {
+        if (has_ended()) print_report(leak);
+      });
+    } catch (...) {  // without the store, nothing is known
+    }
+  };
+}
+
 /// Frees handles whose work has ended.
 ///
 /// NCCL waits there until the host's other ranks are freeing theirs too. They may be finishing
@@ -106,7 +127,8 @@ inline void free_all(std::span<nccl_state* const> states, const call& c) {
           limit, first.device, [all] { finalize_handles(all); }, [all] { destroy_handles(all); })) {
     throw timeout_error(first.fail_and_explain(leak, watch_link::reason::timeout));
   }
-  const auto running = std::make_shared<const bool>();
+  const auto running =
+      std::make_shared<const std::function<void()>>(complaint_at_exit(states, leak));
   const auto destroy = [all, resumes, running] {
     if (resumes) {
       resume_handles(all);
@@ -116,9 +138,7 @@ inline void free_all(std::span<nccl_state* const> states, const call& c) {
   };
   const deadline brief(
       std::min<std::chrono::milliseconds>(limit.timeout() / 4, std::chrono::seconds(2)));
-  if (finishes_in_time(brief, first.device, destroy)) return;
-  // Without finalizing, a graph that is never destroyed looks like a rank that finishes later.
-  await_at_exit(running, limit, first.api().version >= since::finalize_barrier ? leak : "");
+  if (!finishes_in_time(brief, first.device, destroy)) await_at_exit(running, limit);
 }
 
 /// Flushes and frees, or aborts if any has failed. Throws if work was lost or a handle leaked.

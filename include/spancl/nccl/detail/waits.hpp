@@ -72,7 +72,7 @@ inline void run_bounded(std::span<nccl_state* const> states, const call& c,
     if (task) task();
   };
   // An abort may first make NCCL return, and the handle is then not lost.
-  const deadline limit = first.deadline_for(c.kind, std::chrono::seconds(1));
+  const deadline limit = first.deadline_for(c, std::chrono::seconds(1));
   try {
     if (finishes_in_time(limit, first.device, run, clean_up)) return;
   } catch (const backend_error& failure) {
