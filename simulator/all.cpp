@@ -1,6 +1,7 @@
 // The simulator as one unit, because parsing NVIDIA's headers is most of what each file costs.
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "cuda/budget.cpp"
+#include "cuda/cuda_context.cpp"
 #include "cuda/cuda_copy.cpp"
 #include "cuda/cuda_driver.cpp"
 #include "cuda/cuda_event.cpp"
@@ -9,7 +10,9 @@
 #include "cuda/cuda_per_thread.cpp"
 #include "cuda/cuda_stream.cpp"
 #include "cuda/device.cpp"
+#include "cuda/host_faults.cpp"
 #include "cuda/memory.cpp"
+#include "cuda/pool.cpp"
 #include "cuda/stream.cpp"
 #include "nccl/communicator.cpp"
 #include "nccl/config.cpp"
@@ -34,5 +37,6 @@
 #include "runtime/dlopen.cpp"
 #include "runtime/process.cpp"
 #include "runtime/scheduler.cpp"
+#include "runtime/static_runtime.cpp"
 #include "runtime/unsupported.cpp"
 // NOLINTEND(bugprone-suspicious-include)

@@ -46,6 +46,12 @@ void add_rows(std::vector<byte_range>& ranges, const rectangle& side, use how) {
   }
 }
 
+// Whether the calls without a stream do so even for device memory.
+bool always_waits() {
+  constexpr unsigned sync_memops = 0x80;  // cudaDeviceSyncMemops, from CUDA 12.1
+  return (settings_of(current_device()).flags & sync_memops) != 0;
+}
+
 bool on_host(const allocation* block) { return block == nullptr || block->from >= origin::pinned; }
 
 const char* name_of_copy(const allocation* out, const allocation* in) {
@@ -80,18 +86,23 @@ void enqueue_copy(const rectangle& to, rectangle from, cudaMemcpyKind kind, cuda
   }
 
   const bool device_only = in != nullptr && out != nullptr && in->on_device() && out->on_device();
-  const bool waits =
-      call == form::plain ? !device_only : out == nullptr || (on_host(in) && on_host(out));
+  const bool waits = call == form::plain ? !device_only || always_waits()
+                                         : out == nullptr || (on_host(in) && on_host(out));
   const bool needs_staging = in == nullptr && !waits && !target->capturing;
   std::shared_ptr<std::string> staged;
   if (needs_staging && from.extent() <= most_staged) {
     staged = std::make_shared<std::string>(static_cast<const char*>(from.address), from.extent());
     from.address = staged->data();
   }
-  enqueue(target, {[name = name_of_copy(out, in), to, from, staged] {
-            copy_rows(name, to, from);
-            return true;
-          }});
+  work copying{[name = name_of_copy(out, in), to, from, staged] {
+    copy_rows(name, to, from);
+    return true;
+  }};
+  if (call == form::plain && device_only && in->device != out->device) {
+    enqueue_across(target, std::move(copying), {target->device, in->device, out->device});
+  } else {
+    enqueue(target, std::move(copying));
+  }
   if (waits && !target->capturing) finish({target->last});
   // CUDA does not promise this wait, so it orders nothing.
   if (needs_staging && !staged) wait_until([copied = target->last] { return poll({copied}); });
@@ -114,7 +125,8 @@ cudaError_t fill(void* address, int value, std::size_t size, cudaStream_t on, fo
               std::memset(copy_view(address, size, "a memset"), value, size);
               return true;
             }});
-    if (pinned && call == form::plain && !target->capturing) finish({target->last});
+    if ((pinned || always_waits()) && call == form::plain && !target->capturing)
+      finish({target->last});
   });
 }
 

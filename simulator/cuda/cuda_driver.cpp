@@ -11,7 +11,7 @@ namespace {
 CUresult primary_context_state(CUdevice device, unsigned* flags, int* is_active) {
   const state_lock lock;
   if (device < 0 || device >= device_count()) return CUDA_ERROR_INVALID_DEVICE;
-  *flags = 0;
+  *flags = settings_of(device).flags;
   *is_active = contexts().contains(device) ? 1 : 0;
   return CUDA_SUCCESS;
 }
@@ -23,8 +23,8 @@ CUresult pointer_attribute(void* value, CUpointer_attribute which, CUdeviceptr a
   const state_lock lock;
   const allocation* block = find_allocation(reinterpret_cast<const void*>(address));
   if (block == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  static char pool = 0;
-  *static_cast<void**>(value) = block->from == origin::stream_ordered ? &pool : nullptr;
+  *static_cast<void**>(value) =
+      block->from == origin::stream_ordered ? block->pool->handle : nullptr;
   return CUDA_SUCCESS;
 }
 

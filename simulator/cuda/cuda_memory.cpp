@@ -15,6 +15,29 @@ cudaError_t allocate_now(void** address, std::size_t size, origin from) {
   });
 }
 
+void allocate_in_order(void** address, std::size_t size, const pool_ptr& pool,
+                       const stream_ptr& target) {
+  require(address != nullptr);
+  require_usable(*target);
+  *address = nullptr;
+  if (size == 0) return;
+  const origin from = target->capturing ? origin::graph : origin::stream_ordered;
+  const allocation& added = allocate(size, from, pool->device, pool);
+  *address = added.base;
+  if (target->capturing) {
+    target->capturing->body.allocations.push_back(*address);
+  } else {
+    expect_allocation(added, target->name());
+  }
+  enqueue(target, {[base = *address] {
+            if (allocation* block = find_allocation(base)) {
+              record_allocation(*block);
+              back(*block);
+            }
+            return true;
+          }});
+}
+
 allocation& allocation_at(const void* base) {
   allocation* block = find_allocation(base);
   require(block != nullptr && block->base == base);
@@ -110,27 +133,14 @@ cudaError_t cudaHostGetDevicePointer(void** mapped, void* address, unsigned flag
 
 cudaError_t cudaMallocAsync(void** address, std::size_t size, cudaStream_t on) {
   return cuda_call([&] {
-    require(address != nullptr);
     const stream_ptr target = find_stream(on);
-    require_usable(*target);
-    *address = nullptr;
-    if (size == 0) return;
-    const origin from = target->capturing ? origin::graph : origin::stream_ordered;
-    const allocation& added = allocate(size, from, target->device);
-    *address = added.base;
-    if (target->capturing) {
-      target->capturing->body.allocations.push_back(*address);
-    } else {
-      expect_allocation(added, target->name());
-    }
-    enqueue(target, {[base = *address] {
-              if (allocation* block = find_allocation(base)) {
-                record_allocation(*block);
-                back(*block);
-              }
-              return true;
-            }});
+    allocate_in_order(address, size, current_pool(target->device), target);
   });
+}
+
+cudaError_t cudaMallocFromPoolAsync(void** address, std::size_t size, cudaMemPool_t pool,
+                                    cudaStream_t on) {
+  return cuda_call([&] { allocate_in_order(address, size, find_pool(pool), find_stream(on)); });
 }
 
 cudaError_t cudaFreeAsync(void* address, cudaStream_t on) {

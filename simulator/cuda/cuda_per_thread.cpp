@@ -54,6 +54,11 @@ cudaError_t cudaMallocAsync_ptsz(void** address, std::size_t size, cudaStream_t 
   return cudaMallocAsync(address, size, own(on));
 }
 
+cudaError_t cudaMallocFromPoolAsync_ptsz(void** address, std::size_t size, cudaMemPool_t pool,
+                                         cudaStream_t on) {
+  return cudaMallocFromPoolAsync(address, size, pool, own(on));
+}
+
 cudaError_t cudaFreeAsync_ptsz(void* address, cudaStream_t on) {
   return cudaFreeAsync(address, own(on));
 }

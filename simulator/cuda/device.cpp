@@ -41,12 +41,9 @@ struct machine {
 
   std::vector<int> visible;
   std::set<int> contexts;
+  std::map<int, context_settings> settings;
   bool forked = false;
 };
-
-void require_device(int device) {
-  require(device >= 0 && device < device_count(), cudaErrorInvalidDevice);
-}
 
 cudaDeviceProp properties_of(int device) {
   require_device(device);
@@ -95,6 +92,7 @@ int attribute_of(const cudaDeviceProp& all, cudaDeviceAttr which) {
     case cudaDevAttrPageableMemoryAccess: return all.pageableMemoryAccess;
     case cudaDevAttrStreamPrioritiesSupported: return all.streamPrioritiesSupported;
     case cudaDevAttrMemoryPoolsSupported: return all.memoryPoolsSupported;
+    case cudaDevAttrMemoryPoolSupportedHandleTypes: return cudaMemHandleTypeNone;
     case cudaDevAttrHostRegisterSupported: return all.hostRegisterSupported;
     case cudaDevAttrIntegrated: return all.integrated;
     default: die("cudaDeviceGetAttribute is not simulated for attribute " + std::to_string(which));
@@ -112,6 +110,10 @@ cuda_thread& this_cuda_thread() {
 
 int device_count() { return static_cast<int>(immortal<machine>().visible.size()); }
 
+void require_device(int device) {
+  require(device >= 0 && device < device_count(), cudaErrorInvalidDevice);
+}
+
 int physical_gpu(int device) {
   return immortal<machine>().visible.at(static_cast<std::size_t>(device));
 }
@@ -124,6 +126,8 @@ int current_device() {
 }
 
 std::set<int>& contexts() { return immortal<machine>().contexts; }
+
+context_settings& settings_of(int device) { return immortal<machine>().settings[device]; }
 
 cudaError_t cuda_call(const std::function<void()>& body) {
   return cuda_query([&] {
@@ -199,15 +203,6 @@ cudaError_t cudaDeviceGetPCIBusId(char* text, int length, int device) {
   });
 }
 
-cudaError_t cudaDeviceCanAccessPeer(int* can, int device, int peer) {
-  return cuda_query([&] {
-    require(can != nullptr);
-    require_device(device);
-    require_device(peer);
-    *can = 0;
-  });
-}
-
 cudaError_t cudaDeviceSynchronize() {
   return cuda_call([] {
     forbid_while_device_captures(current_device());
@@ -220,6 +215,9 @@ cudaError_t cudaDeviceReset() {
     finish_device(current_device());
     release_all(current_device());
     contexts().erase(current_device());
+    auto& settings = immortal<machine>().settings;
+    settings.erase(current_device());
+    for (auto& [device, other] : settings) other.peers.erase(current_device());
   });
 }
 

@@ -6,6 +6,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <map>
 #include <set>
 
 namespace sim {
@@ -37,12 +38,28 @@ cuda_thread& this_cuda_thread();
 int current_device();
 
 int device_count();
+void require_device(int device);
 
 /// Which of the machine's GPUs a device is, whatever CUDA_VISIBLE_DEVICES says.
 int physical_gpu(int device);
 
 /// The devices on which this process has a context. A real one takes hundreds of megabytes.
 std::set<int>& contexts();
+
+/// What the program has set for a device's context. cudaDeviceReset restores it.
+struct context_settings {
+  unsigned flags = 0;
+  cudaFuncCache cache = cudaFuncCachePreferNone;
+  std::set<int> peers;  // whose memory its kernels may use
+  std::map<cudaLimit, std::size_t> limits{{cudaLimitStackSize, 1024},
+                                          {cudaLimitPrintfFifoSize, std::size_t{1} << 20U},
+                                          {cudaLimitMallocHeapSize, std::size_t{8} << 20U},
+                                          {cudaLimitDevRuntimePendingLaunchCount, 2048},
+                                          {cudaLimitMaxL2FetchGranularity, 64},
+                                          {cudaLimitPersistingL2CacheSize, 0}};
+};
+
+context_settings& settings_of(int device);
 
 /// Runs the body of an entry point under the lock, with a context on the thread's device.
 cudaError_t cuda_call(const std::function<void()>& body);

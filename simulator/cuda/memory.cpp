@@ -1,6 +1,7 @@
 #include "cuda/memory.hpp"
 
 #include "cuda/device.hpp"
+#include "cuda/host_faults.hpp"
 #include "runtime/process.hpp"
 
 #include <sys/mman.h>
@@ -82,6 +83,11 @@ std::shared_ptr<char> visible_storage(std::size_t size) {
 allocation& record(allocation block) {
   auto& space = immortal<address_space>();
   if (block.on_device()) space.in_use[block.device] += block.size;
+  if (block.from == origin::stream_ordered) {
+    memory_pool& pool = *block.pool;
+    pool.used += block.size;
+    for (auto* most : {&pool.most_used, &pool.most_reserved}) *most = std::max(*most, pool.used);
+  }
   const std::uintptr_t key = number(block.base);
   return space.allocations[key] = std::move(block);
 }
@@ -105,8 +111,11 @@ void back(allocation& block) {
   std::memset(block.bytes, rubbish, std::min(block.size, most_rubbish));
 }
 
-allocation& allocate(std::size_t size, origin from, int device) {
-  allocation block{.size = size, .device = device, .from = from};
+allocation& allocate(std::size_t size, origin from, int device, pool_ptr pool) {
+  explain_host_faults();
+  allocation block{.size = size, .device = device, .from = from, .pool = std::move(pool)};
+  require(from != origin::stream_ordered || size <= block.pool->capacity - block.pool->used,
+          cudaErrorMemoryAllocation);
   block.charged = memory_charge(size);
   require(!block.on_device() || size <= device_capacity() - bytes_in_use(device),
           cudaErrorMemoryAllocation);
@@ -130,13 +139,16 @@ void lock_pages(void* address, std::size_t size) {
 void release(const allocation& block) {
   auto& space = immortal<address_space>();
   if (block.on_device()) space.in_use[block.device] -= block.size;
+  if (block.from == origin::stream_ordered) block.pool->used -= block.size;
   space.allocations.erase(number(block.base));
 }
 
 void release_all(int device) {
-  auto& space = immortal<address_space>();
-  std::erase_if(space.allocations, [&](const auto& each) { return each.second.device == device; });
-  space.in_use[device] = 0;
+  auto& all = immortal<address_space>().allocations;
+  for (auto next = all.begin(); next != all.end();) {
+    const allocation& block = (next++)->second;
+    if (block.device == device) release(block);
+  }
 }
 
 std::size_t bytes_in_use(int device) { return immortal<address_space>().in_use[device]; }
@@ -158,7 +170,10 @@ bool is_reserved_address(const void* address) {
 }
 
 bool is_reachable(const allocation& block, int device) {
-  return !block.on_device() || block.device == device;
+  if (!block.on_device() || block.device == device) return true;
+  if (block.from == origin::nccl) return true;  // ncclMemAlloc maps it on every peer
+  return block.pool ? block.pool->peers.contains(device)
+                    : settings_of(device).peers.contains(block.device);
 }
 
 std::string describe(const allocation& block) {
@@ -203,7 +218,7 @@ char* kernel_view(const void* address, std::size_t length, int device, const cha
   if (block != nullptr && !is_reachable(*block, device)) {
     illegal_access(user, address, length,
                    "which belong to device " + std::to_string(block->device) + ", from device " +
-                       std::to_string(device));
+                       std::to_string(device) + ", which has no peer access");
   }
   return copy_view(address, length, user);
 }

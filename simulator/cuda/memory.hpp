@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/budget.hpp"
+#include "cuda/pool.hpp"
 
 #include <cstddef>
 #include <memory>
@@ -22,13 +23,14 @@ struct allocation {
   std::shared_ptr<char> storage = nullptr;  // a share keeps the bytes past a free
   bool free_enqueued = false;
   memory_charge charged = {};
+  pool_ptr pool = nullptr;  // of stream-ordered and graph memory
 
   [[nodiscard]] bool on_device() const { return from < origin::managed; }
   [[nodiscard]] bool holds(const void* address, std::size_t length) const;
 };
 
-/// A new allocation. Stream-ordered and graph memory still needs `back`.
-allocation& allocate(std::size_t size, origin from, int device);
+/// A new allocation. Stream-ordered and graph memory comes from a pool, and still needs `back`.
+allocation& allocate(std::size_t size, origin from, int device, pool_ptr pool = nullptr);
 
 /// Gives an allocation its bytes, which hold rubbish.
 void back(allocation& block);

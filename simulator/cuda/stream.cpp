@@ -16,6 +16,7 @@ struct stream_registry {
   std::vector<stream_ptr> busy;                                  // destroyed ones too
   // Finished nodes that stand for the streams that have left `busy`, by device and `blocking`.
   std::map<std::pair<int, bool>, node_ptr> idle;
+  std::map<int, node_ptr> barriers;  // what all of a device's later work waits for
   std::vector<capture_ptr> captures;
   std::uint64_t last_id = 0;
 };
@@ -47,6 +48,7 @@ void note_idle(const stream& finished) {
 void append(const stream_ptr& target, work what, const node_ptr& also_after) {
   std::vector<node_ptr> after = outstanding(*target);
   after.push_back(also_after);
+  after.push_back(immortal<stream_registry>().barriers[target->device]);
   if (target->blocking()) after.push_back(default_stream(target->device, every_thread)->last);
   auto& busy = immortal<stream_registry>().busy;
   std::erase(busy, target);
@@ -56,6 +58,16 @@ void append(const stream_ptr& target, work what, const node_ptr& also_after) {
   });
   target->last = submit(std::move(what), std::move(after));
   busy.push_back(target);
+}
+
+std::vector<node_ptr> outstanding_on(int device) {
+  auto& streams = immortal<stream_registry>();
+  std::vector<node_ptr> nodes{streams.idle[{device, false}], streams.idle[{device, true}],
+                              streams.barriers[device]};
+  for (const stream_ptr& each : streams.busy) {
+    if (each->device == device) nodes.push_back(each->last);
+  }
+  return nodes;
 }
 
 void wait_for_captured(const stream_ptr& target, const position& point) {
@@ -117,6 +129,12 @@ void enqueue(const stream_ptr& target, work what) {
   target->frontier = {steps.size() - 1};
 }
 
+void enqueue_across(const stream_ptr& target, work what, const std::set<int>& devices) {
+  for (const int device : devices) wait_for(target, {submit({}, outstanding_on(device)), {}, {}});
+  enqueue(target, std::move(what));
+  for (const int device : devices) immortal<stream_registry>().barriers[device] = target->last;
+}
+
 position mark(const stream_ptr& source) {
   require_usable(*source);
   if (!source->capturing) append(source, {}, nullptr);
@@ -143,14 +161,7 @@ std::vector<node_ptr> outstanding(const stream& target) {
   return nodes;
 }
 
-void finish_device(int device) {
-  auto& idle = immortal<stream_registry>().idle;
-  std::vector<node_ptr> nodes{idle[{device, false}], idle[{device, true}]};
-  for (const stream_ptr& each : immortal<stream_registry>().busy) {
-    if (each->device == device) nodes.push_back(each->last);
-  }
-  finish(nodes);
-}
+void finish_device(int device) { finish(outstanding_on(device)); }
 
 std::vector<capture_ptr>& captures() { return immortal<stream_registry>().captures; }
 

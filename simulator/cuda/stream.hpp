@@ -62,6 +62,9 @@ void require_usable(const stream& target);
 
 void enqueue(const stream_ptr& target, work what);
 
+/// As `enqueue`, but after all work so far on `devices`, and before all their later work.
+void enqueue_across(const stream_ptr& target, work what, const std::set<int>& devices);
+
 /// Records the point that `source` has reached.
 position mark(const stream_ptr& source);
 

@@ -12,7 +12,7 @@ namespace {
 
 // The limits on memory and time. Passing one can hide a race, but never invents one.
 constexpr std::uint64_t most_chains = 256;
-constexpr std::uint64_t ticks_a_free_is_kept = 16384;  // later, a use is one of freed memory
+constexpr std::uint64_t ticks_remembered = 65536;
 constexpr std::chrono::milliseconds longest_exit{250};
 
 // No clock covers it.
@@ -90,8 +90,8 @@ std::vector<byte_range> coalesced(std::vector<byte_range> ranges) {
 
 bool is_obsolete(const footprint& old) {
   const std::uint64_t now = immortal<detector>().chains.now();
-  return precedes_all_work(old.by->time) ||
-         (old.how == use::free && now - old.by->time.tick > ticks_a_free_is_kept);
+  return old.by->time.tick < now - std::min(now, ticks_remembered) ||
+         precedes_all_work(old.by->time);
 }
 
 // Records the running step's work, or else the host's.

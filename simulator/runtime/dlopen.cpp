@@ -1,6 +1,7 @@
 // A lookup in a library's own handle passes over a preloaded one. So dlopen answers a request for
 // NCCL or the CUDA runtime with the simulator, which therefore has the rest of their functions too.
 #include "runtime/process.hpp"
+#include "runtime/static_runtime.hpp"
 
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
@@ -46,7 +47,8 @@ void* open_simulator(const char* path, int flags) {
   return real_dlopen()(self.dli_fname, RTLD_LAZY);
 }
 
-[[gnu::noinline]] opener opener_for(const char* path) {
+[[gnu::noinline]] opener opener_for(const char* path, const void* caller) {
+  if (path != nullptr && std::string_view(path) == "libcuda.so.1") notice_static_runtime(caller);
   return path != nullptr && is_simulated(path) ? open_simulator : real_dlopen();
 }
 
@@ -64,7 +66,9 @@ extern "C" {
 
 // Named by a label, because the header declares it noexcept, and clang cannot jump out of that.
 void* open_library(const char* path, int flags) __asm__("dlopen");
-JUMPING void* open_library(const char* path, int flags) { JUMP opener_for(path)(path, flags); }
+JUMPING void* open_library(const char* path, int flags) {
+  JUMP opener_for(path, __builtin_return_address(0))(path, flags);
+}
 
 const char* ncclGetErrorString(ncclResult_t code) {
   return text_from("libnccl.so.2", __func__, code);

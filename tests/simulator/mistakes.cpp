@@ -103,8 +103,49 @@ TEST_CASE("cudaStreamPerThread names the launch thread's stream in non-blocking 
   });
 }
 
-TEST_CASE("the host cannot read device memory") {
-  in_new_process({}, [] { CHECK(*static_cast<volatile int*>(buffer<>{1}) == 1); }, "Segmentation");
+TEST_CASE("the host cannot read device memory, and is told so") {
+  const auto read = [] { CHECK(*static_cast<volatile int*>(buffer<>{1}) == 1); };
+  in_new_process({}, read, "which is device memory. Copy it with cudaMemcpy");
+  in_new_process({}, read, "Segmentation");
+  const auto read_freed = [] {
+    int* pinned = nullptr;
+    ok(cudaMallocHost(&pinned, sizeof(int)));
+    ok(cudaFreeHost(pinned));
+    CHECK(*static_cast<volatile int*>(pinned) == 1);
+  };
+  in_new_process({}, read_freed, "which is freed or unallocated pinned or managed memory");
+}
+
+TEST_CASE("the program's own handler still gets a segmentation fault") {
+  const auto faulting = [](auto fault) {
+    return [fault] {
+      std::signal(SIGSEGV, [](int) { _exit(write(STDERR_FILENO, "handled", 7) == 7 ? 1 : 2); });
+      fault(buffer<>{1});
+    };
+  };
+  in_new_process({}, faulting([](volatile int* device) { *device = 2; }), ".\nhandled");
+  in_new_process({}, faulting([](int*) { raise(SIGSEGV); }), "handled");
+}
+
+TEST_CASE("peer access opens another device's memory, but a pool's needs its own") {
+  const auto sums_pooled = [](bool is_granted) {
+    return [is_granted] {
+      two_ranks pair;
+      ok(cudaDeviceEnablePeerAccess(1, 0));
+      sum_from(pair, pair.b.in, pair.a.out, 1);
+      CHECK(pair.a.out.read(pair.a.on)[0] == 2);
+      int* pooled = nullptr;
+      cudaMemPool_t pool = nullptr;
+      const cudaMemAccessDesc access{{cudaMemLocationTypeDevice, 0},
+                                     cudaMemAccessFlagsProtReadWrite};
+      ok(cudaDeviceGetDefaultMemPool(&pool, 1));
+      if (is_granted) ok(cudaMemPoolSetAccess(pool, &access, 1));
+      ok(cudaMallocAsync(&pooled, sizeof(int), pair.b.on));
+      sum_from(pair, pair.a.in, pooled, 1);
+    };
+  };
+  in_new_process({}, sums_pooled(true));
+  in_new_process({}, sums_pooled(false), "from device 0, which has no peer access");
 }
 
 TEST_CASE("a collective on the wrong memory ends the process, and says why") {
