@@ -8,6 +8,7 @@ portable = files(
   'narrowing.cpp',
   'any_span.cpp',
   'observer.cpp',
+  'labels.cpp',
   # What is particular to one family of calls.
   'all_gather.cpp',
   'all_to_all_along.cpp',

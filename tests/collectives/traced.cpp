@@ -24,9 +24,10 @@ int main(int count, char** arguments) try {
   std::vector<spancl::device_buffer<float>> values;
   for (const auto& comm : gpus) values.emplace_back(4, comm);
   for (int call = 0; call < count; ++call) {
+    const char* label = call == 0 ? arguments[1] : "";
     spancl::grouped(gpus, [&] {
-      spancl::broadcast(gpus[0], values[0], 0);
-      spancl::broadcast(gpus[1], values[1], 0);
+      spancl::broadcast(gpus[0].labelled(label), values[0], 0);
+      spancl::broadcast(gpus[1].labelled(label), values[1], 0);
     });
   }
   gpus.synchronize();

@@ -55,8 +55,8 @@ def a_name_stays_text():
     broken = b"\xff \xc0\xaf \xed\xa0\x80 \xf4\x90\x80\x80 \xf8\x88\x80\x80\x80 \xe2"
     with tempfile.TemporaryDirectory() as folder:
         assert trace(folder, name.encode() + broken).returncode == 0
-        group = events(Path(folder, "rank-1.json"))[0]["args"]["group"]
-        assert group == name + broken.decode(errors="replace")
+        details = events(Path(folder, "rank-1.json"))[0]["args"]
+        assert details["group"] == details["label"] == name + broken.decode(errors="replace")
 
 
 def a_folder_that_cannot_be_made_is_refused():

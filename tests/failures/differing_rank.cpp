@@ -39,6 +39,20 @@ void other_type(const world_type& comm) {
   all_reduce(comm, spancl::any_span(data.data(), data.size(), type), sum);
 }
 
+void other_bucket(const world_type& comm) {
+  ints data = ones(8);
+  for (const int turn : {0, 1, 2}) {
+    const int bucket = comm.rank() == 1 && turn != 0 ? 3 - turn : turn;
+    all_reduce(comm.labelled("bucket " + std::to_string(bucket)), data, sum);
+  }
+}
+
+void other_transfer_label(const world_type& comm) {
+  ints data = ones(6);
+  if (comm.rank() == 0) send(comm.labelled("keys"), data, 1);
+  if (comm.rank() == 1) recv(comm.labelled("values"), data, 0);
+}
+
 void in_a_child(const world_type& comm) {
   const auto child = spancl::split(comm, comm.rank() / 2, 0, "tp");
   other_op(*child);
@@ -214,6 +228,8 @@ int main(int argc, char** argv) {
     const std::map<std::string, std::function<void(const world_type&)>> scripts{
         {"op", [](const world_type& comm) { other_op(comm); }},
         {"type", other_type},
+        {"label", other_bucket},
+        {"transfer-label", other_transfer_label},
         {"child", in_a_child},
         {"long-ago", long_ago},
         {"order", other_order},

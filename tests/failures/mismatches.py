@@ -21,6 +21,8 @@ OTHER_OP = [
 NAMED = {
     "op": OTHER_OP,
     "type": ["8 int32 with sum", "8 float32 with sum"],
+    "label": ["about call 2", 'sum labelled "bucket 1" at', 'sum labelled "bucket 2" at'],
+    "transfer-label": ['to rank 1 labelled "keys"', 'from rank 0 labelled "values"'],
     "long-ago": ["disagree about one of calls 1 to", "no longer in their histories"],
     "order": ["(2 x 3, row-major)", "(2 x 3, column-major)"],
     "shape": ["about call 2", "(2 x 3, row-major)", "(3 x 2, row-major)"],

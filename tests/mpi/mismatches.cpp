@@ -65,6 +65,16 @@ TEST_CASE("another op in a reduce is named", "[mismatches]") {
                            "global rank 1 called reduce of 8 int32 with maximum"});
 }
 
+TEST_CASE("buckets in another order are named by their labels", "[mismatches]") {
+  const auto mistake = [](const communicator& comm) {
+    ints data(8, 1);
+    for (const bool is_first : {true, false})
+      all_reduce(comm.labelled(is_first == (comm.rank() == 1) ? "fc2" : "fc1"), data, sum);
+  };
+  check_is_named(mistake, {"with sum labelled \"fc1\" at mismatches.cpp:",
+                           "global rank 1 called all_reduce of 8 int32 with sum labelled \"fc2\""});
+}
+
 TEST_CASE("counts of a pair that differ are named", "[mismatches]") {
   SECTION("fewer are sent") {
     check_is_named([](const communicator& comm) { exchange_with_one_count_off(comm, 6); },

@@ -343,6 +343,22 @@ TEST_CASE_METHOD(job, "an exception ends the capture, runs nothing and leaves no
   comm.close();  // it would wait for a graph
 }
 
+TEST_CASE_METHOD(job, "a group that is opened in a capture must be launched there") {
+  const buffer one = holding({1});
+  buffer out = holding({0});
+  const auto graph = spancl::capture(comm, [&] {
+    auto batch = spancl::grouped(comm);
+    spancl::all_reduce(comm.labelled("captured"), one, out, spancl::sum);
+    batch.launch();
+  });
+  spancl::call_batch left_open;
+  const auto other = spancl::capture(comm, [&] { left_open = spancl::grouped(comm); });
+  CHECK_THROWS_WITH(left_open.launch(),
+                    ContainsSubstring("in which the group was opened has ended"));
+  graph.launch();
+  CHECK(out.to_host(comm) == ints{size});
+}
+
 TEST_CASE_METHOD(job, "a graph keeps every communicator that it captured alive") {
   buffer data = holding({1});
   const spy::recording seen;

@@ -329,12 +329,19 @@ TEST_CASE("one group refuses to mix blocking and non-blocking communicators") {
   const auto eager = spancl::split(comm, 0, 0, "eager").value();
   buffer data = holding({1});
   buffer other = holding({1});
+  // Only the first call from this file takes the slow path.
+  for (int turn = 0; turn < 2; ++turn) {
+    spancl::grouped(comm, [&] {
+      spancl::all_reduce(comm, data, spancl::sum);
+      CHECK_FAILS(spancl::all_reduce(eager, other, spancl::sum), argument_error, "non-blocking");
+    });
+  }
   spancl::grouped(comm, [&] {
-    spancl::all_reduce(comm, data, spancl::sum);
-    CHECK_FAILS(spancl::all_reduce(eager, other, spancl::sum), argument_error, "non-blocking");
+    spancl::all_reduce(eager, other, spancl::sum);
+    CHECK_FAILS(spancl::all_reduce(comm, data, spancl::sum), argument_error, "non-blocking");
   });
   comm.synchronize();
-  CHECK(data.to_host() == ints{comm.size()});
+  CHECK(data.to_host() == ints{comm.size() * comm.size()});
   CHECK(head_count(eager) == comm.size());
 }
 

@@ -25,7 +25,7 @@ constexpr std::array global_ranks{4, 6};
 const spancl::detail::named_group group{"\"tp\"", global_ranks};
 
 TEST_CASE("each field of a collective's summary is compared, summed and kept", "[compare]") {
-  std::vector<call_summary> others(8, sum);
+  std::vector<call_summary> others(9, sum);
   others[0].kind = operation::reduce;
   others[1].op = op_code::maximum;
   others[2].type = scalar::int32;
@@ -34,6 +34,7 @@ TEST_CASE("each field of a collective's summary is compared, summed and kept", "
   others[5].root = -1;
   others[6].count = std::size_t{1} << 40U;
   others[7].shape = ~std::size_t{0};
+  others[8].label = spancl::detail::label_id{77};
   CHECK(agree(sum, sum));
   for (const call_summary& other : others) {
     CHECK(!agree(sum, other));

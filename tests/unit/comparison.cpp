@@ -133,6 +133,25 @@ TEST_CASE("a view's shape is read back from its word", "[compare]") {
   CHECK((long_one.starts_with("the shape ") && long_one != text(many, row_major)));
 }
 
+TEST_CASE("labels are kept within a bound, and those in use are kept longest", "[compare]") {
+  detail::label_texts texts;
+  const detail::label_id once = texts.add("once");
+  const detail::label_id often = texts.add("often");
+  for (std::size_t step = 0; step < 3 * detail::label_texts::least_kept; ++step) {
+    static_cast<void>(texts.add("step " + std::to_string(step)));
+    if (step % 1000 == 0) CHECK((texts[often] == "often" && texts.add("often") == often));
+  }
+  CHECK(texts[once].starts_with("..."));
+  CHECK((texts.add("once") == once && texts[once] == "once"));
+  CHECK(texts.add("") == detail::label_id::none);
+
+  std::string start;
+  for (int letter = 0; letter < 100; ++letter) start += "\xc3\xa9";
+  const std::string cut = texts[texts.add(start + "a")];
+  CHECK((cut.size() <= 160 && cut.starts_with(start.substr(0, 140) + "...")));
+  CHECK(cut != texts[texts.add(start + "b")]);
+}
+
 TEST_CASE("a discarded capture leaves the history as it was", "[compare]") {
   detail::call_history history(2);
   const auto record = [&](std::size_t count) {

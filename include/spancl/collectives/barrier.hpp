@@ -24,7 +24,8 @@ template <class Comm>
 void barrier(const Comm& comm, std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
     const auto backend = detail::backend_of(comm, detail::operation::barrier, where);
-    const auto call = detail::barrier_call(where);
+    auto call = detail::barrier_call(where);
+    call.label = backend.label();
     detail::begin_blocking(backend, call);
     std::byte* token = backend.stage(call, 2);
     *token = std::byte{0};

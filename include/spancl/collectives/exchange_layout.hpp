@@ -19,8 +19,9 @@ template <class Comm>
 [[nodiscard]] layout exchange_layout(const Comm& comm, any_count my_count,
                                      std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
-    const detail::call call{.kind = detail::operation::exchange_layout, .where = where};
-    const auto backend = detail::backend_of(comm, call.kind, where);
+    constexpr auto kind = detail::operation::exchange_layout;
+    const auto backend = detail::backend_of(comm, kind, where);
+    const detail::call call = detail::call_on(backend, kind, where);
     detail::begin_blocking(backend, call);
     return detail::layout_from(backend, call,
                                detail::exchange_values<detail::operation::all_gather>(
@@ -38,8 +39,9 @@ template <class Comm>
 [[nodiscard]] layout exchange_layout(const Comm& comm, const layout& in_blocks,
                                      std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
-    const detail::call call{.kind = detail::operation::transpose_layout, .where = where};
-    const auto backend = detail::backend_of(comm, call.kind, where);
+    constexpr auto kind = detail::operation::transpose_layout;
+    const auto backend = detail::backend_of(comm, kind, where);
+    const detail::call call = detail::call_on(backend, kind, where);
     detail::begin_blocking(backend, call);
     detail::require_entries(backend.state(), call, "the layout", in_blocks.size());
     std::vector<std::int64_t> sent(static_cast<std::size_t>(in_blocks.size()));

@@ -33,9 +33,10 @@ template <class Comm, class Counts>
     const Comm& comm, const Counts& rows_per_expert,
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
-    const detail::call call{.kind = detail::operation::exchange_routing, .where = where};
-    return detail::exchange_counts(detail::backend_of(comm, call.kind, where), call,
-                                   detail::count_list(rows_per_expert));
+    constexpr auto kind = detail::operation::exchange_routing;
+    const auto backend = detail::backend_of(comm, kind, where);
+    const detail::call call = detail::call_on(backend, kind, where);
+    return detail::exchange_counts(backend, call, detail::count_list(rows_per_expert));
   } else {
     return {};
   }
@@ -47,8 +48,10 @@ template <class Comm>
     const Comm& comm, std::initializer_list<any_count> rows_per_expert,
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
-    const detail::call call{.kind = detail::operation::exchange_routing, .where = where};
-    return detail::exchange_counts(detail::backend_of(comm, call.kind, where), call,
+    constexpr auto kind = detail::operation::exchange_routing;
+    const auto backend = detail::backend_of(comm, kind, where);
+    const detail::call call = detail::call_on(backend, kind, where);
+    return detail::exchange_counts(backend, call,
                                    {rows_per_expert.begin(), rows_per_expert.size()});
   } else {
     return {};

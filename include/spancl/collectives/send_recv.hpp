@@ -85,9 +85,9 @@ void send_recv(const Comm& comm, In&& in, Out&& out, int to, int from,
       detail::require_apart(state, call, "input and output", sent, received);
       detail::submit_pair(backend, call, sent, received);
     } else if (to != no_peer) {
-      detail::submit_half(backend, call.copy(), sent);
+      detail::submit_half(decltype(backend)(backend), call.copy(), detail::peer_block(sent));
     } else if (from != no_peer) {
-      detail::submit_half(backend, call.copy(), received);
+      detail::submit_half(decltype(backend)(backend), call.copy(), detail::peer_block(received));
     } else {
       state.require_usable(call);
     }

@@ -26,6 +26,8 @@ struct call_info {
   std::size_t bytes = 0;
   /// The caller's file and line.
   std::source_location where;
+  /// The text that was given to `labelled`, or nothing.
+  std::string_view label{};
 };
 
 /// Is told of each call that a communicator makes. Derive from it, and set `options::observer`.

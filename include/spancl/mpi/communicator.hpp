@@ -11,6 +11,7 @@
 #include <chrono>
 #include <memory>
 #include <source_location>
+#include <string_view>
 #include <utility>
 
 namespace SPANCL_NAMESPACE::mpi {
@@ -48,6 +49,18 @@ class communicator
     return state().borrowed != MPI_COMM_NULL ? state().borrowed : state().handle;
   }
 
+  /// Returns a second owner of this communicator whose calls carry the label `text`, in place of
+  /// any that this has. The communicator closes when the last of its owners does.
+  ///
+  /// The ranks compare a call's label as they do its count, and so do the two ends of a transfer.
+  /// Messages, reports and traces show it, up to 160 bytes. The text is copied, and an empty one is
+  /// no label. The communicators that are made from the result do not inherit it.
+  [[nodiscard]] communicator labelled(std::string_view text) const {
+    communicator second(state_);
+    second.label_ = state().history.add_label(text);
+    return second;
+  }
+
   /// Throws if the communicator has failed. There is nothing to wait for; it is here so that one
   /// function can serve both backends. Cannot be grouped.
   void synchronize(std::source_location where = std::source_location::current()) const {
@@ -82,7 +95,7 @@ class communicator
     const detail::call call{.kind = detail::operation::close, .where = where};
     detail::require_no_batch(*state_, call);
     const auto closing = std::move(state_);
-    if (closing.use_count() == 1) closing->close(call);  // else a cache still needs it
+    if (closing.use_count() == 1) closing->close(call);  // else a cache or a label still needs it
   }
 
  private:
@@ -93,7 +106,7 @@ class communicator
 
   [[nodiscard]] detail::host::mpi_backend backend(detail::operation kind,
                                                   std::source_location where) const {
-    return detail::host::mpi_backend(state(kind, where));
+    return detail::host::mpi_backend(state(kind, where), label_);
   }
 
   [[nodiscard]] communicator make_child(const detail::group_plan& plan) const {
@@ -104,6 +117,8 @@ class communicator
     static_cast<void>(state(detail::operation::cache_get));
     return communicator(state_);
   }
+
+  detail::label_id label_ = detail::label_id::none;
 };
 
 /// Makes a communicator of the ranks of `comm`. Every rank of `comm` calls it.

@@ -10,6 +10,7 @@
 
 #include <memory>
 #include <source_location>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -51,6 +52,14 @@ class communicator
   [[nodiscard]] communicator_ref on(cudaStream_t stream) const& { return {this->state(), stream}; }
   /// Does not compile, because a reference to a temporary would dangle.
   void on(cudaStream_t stream) const&& = delete;  // keep the communicator in a variable
+
+  /// Returns a reference to this communicator, on the stream that it would use now, whose calls
+  /// carry the label `text`. `communicator_ref::labelled` has the rules.
+  [[nodiscard]] communicator_ref labelled(std::string_view text) const& {
+    return on(this->stream()).labelled(text);
+  }
+  /// Does not compile, because a reference to a temporary would dangle.
+  void labelled(std::string_view text) const&& = delete;  // keep the communicator in a variable
 
   /// Returns a reference to this communicator on the stream that it would use now.
   operator communicator_ref() const& { return on(this->stream()); }  // NOLINT(*-explicit-*)

@@ -58,6 +58,8 @@ concept backend =
       // The type in which it scales elements of that type.
       { Backend::factor_type(scalar{}) } -> std::same_as<scalar>;
       { b.state() } -> std::convertible_to<communicator_state&>;
+      // Of the calls that are made through it.
+      { b.label() } -> std::same_as<label_id>;
       // Whether the loaded library has a further `launch`.
       { b.provides(operation{}) } -> std::same_as<bool>;
       // Launches between these two make progress together. `result` is the first failure.
@@ -169,6 +171,12 @@ template <class Comm>
 [[SPANCL_DETAIL_INLINE]] inline backend_t<Comm> backend_of(const Comm& comm, operation kind,
                                                            std::source_location where) {
   return access::backend_of(comm, kind, where);
+}
+
+/// A call that has no buffers of the caller's.
+template <class Backend>
+call call_on(const Backend& b, operation kind, std::source_location where) {
+  return {.kind = kind, .where = where, .label = b.label()};
 }
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void refuse_empty(operation kind, const char* file,

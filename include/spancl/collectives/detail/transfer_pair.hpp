@@ -41,17 +41,17 @@ struct composition<operation::send_recv>
 };
 
 template <class Backend>
-void submit_half(Backend b, const call& c, peer_block<const std::byte> in) {
+void submit_half(const Backend& b, const call& c, const peer_block<const std::byte>& in) {
   submit<operation::send>(b, in.half_of(c), input(in), output{});
 }
 
 template <class Backend>
-void submit_half(Backend b, const call& c, peer_block<std::byte> out) {
+void submit_half(const Backend& b, const call& c, const peer_block<std::byte>& out) {
   submit<operation::recv>(b, out.half_of(c), input{}, output(out));
 }
 
 template <class Backend>
-[[gnu::noinline]] void submit_halves(Backend b, const call& c,
+[[gnu::noinline]] void submit_halves(const Backend& b, const call& c,
                                      const peer_block<const std::byte>& in,
                                      const peer_block<std::byte>& out) {
   batch_share batch(b.state(), c);
@@ -66,7 +66,7 @@ template <class Backend>
                                                  peer_block<std::byte> out) {
   auto file = fast_path_for(b, c, false);
   if (!file) [[unlikely]]
-    return submit_halves(b, c.copy(), peer_block(in), peer_block(out));
+    return submit_halves(Backend(b), c.copy(), peer_block(in), peer_block(out));
   b.state().history.record_from(*file, in.half_of(c));
   b.state().history.record_from(*file, out.half_of(c));
   launch_fast<operation::send_recv>(b, out.half_of(c), in, out);

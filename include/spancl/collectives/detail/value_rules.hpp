@@ -242,6 +242,7 @@ template <class Backend, class In, class Out, class... Rest, class Op = absent>
                                               const Op& op = {}) {
   using element_type = common_element_t<In, Out>;
   constexpr bool has_op = !std::is_same_v<Op, absent>;
+  c.label = b.label();
   c.view = shared_shape(c.kind, facts);
   dtype type = dtype::byte;
   if constexpr (std::is_void_v<element_type>) {

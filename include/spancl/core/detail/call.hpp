@@ -11,6 +11,9 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
+/// A hash that stands for a label. The communicator's history has the text.
+enum class label_id : std::uint64_t { none };
+
 /// One call, apart from its buffers.
 struct call {
   operation kind{};
@@ -24,6 +27,7 @@ struct call {
   strategy route = strategy::automatic;
   view_shape view = view_shape::flat;
   std::uint64_t balance = 0;  // of a pairwise call; see `balance_of`
+  label_id label = label_id::none;
 
   /// A copy for a function that is out of line. It is made field by field, because g++ would
   /// otherwise keep the original in memory, at a cost to every call.
@@ -38,7 +42,8 @@ struct call {
             shape,
             route,
             view,
-            balance};
+            balance,
+            label};
   }
 };
 

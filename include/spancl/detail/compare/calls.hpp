@@ -58,8 +58,8 @@ inline std::string compare_calls(std::span<const rank_call> versions, const name
   for (const auto [rank, made] : versions) {
     counts.push_back(made != nullptr ? concat(made->what.count) : "?");
     if (made == nullptr) continue;
-    const std::string what = describe(made->what);
-    read_alike = read_alike && what == describe(first->what);
+    const std::string what = describe_what(*made);
+    read_alike = read_alike && what == describe_what(*first);
     callers.add(rank, concat("called ", what, made->where.empty() ? "" : " at ", made->where));
   }
   std::vector<std::string> lines = callers.lines(group.global_ranks);
@@ -102,7 +102,7 @@ inline std::string compare_balances(std::span<const rank_call> by_rank, const na
 
 /// The first line of a message about calls that read alike.
 inline std::string disagreement_within(const past_call& subject, const named_group& group) {
-  return concat(disagreement_about(subject, group), " ", describe(subject.what), " at ",
+  return concat(disagreement_about(subject, group), " ", describe_what(subject), " at ",
                 subject.where);
 }
 

@@ -14,7 +14,7 @@ namespace SPANCL_NAMESPACE::detail {
 /// A call without what may differ between ranks: its buffers, its factor and its source line.
 struct call_summary {
   /// For the history and for checksums.
-  using words = std::array<std::uint64_t, 6>;
+  using words = std::array<std::uint64_t, 7>;
 
   operation kind{};
   op_code op = op_code::none;
@@ -27,10 +27,11 @@ struct call_summary {
   std::uint64_t shape = 0;
   view_shape view = view_shape::flat;
   std::uint64_t balance = 0;
+  label_id label = label_id::none;
 
   [[SPANCL_DETAIL_INLINE]] static constexpr call_summary of(const call& c) {
     return {c.kind, c.op.code, c.type.type, c.route, c.type.lanes, c.root,
-            c.peer, c.count,   c.shape,     c.view,  c.balance};
+            c.peer, c.count,   c.shape,     c.view,  c.balance,    c.label};
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] constexpr words to_words() const {
@@ -44,11 +45,12 @@ struct call_summary {
         static_cast<std::uint32_t>(root) | std::uint64_t{static_cast<std::uint32_t>(peer)} << 32U,
         shape,
         static_cast<std::uint64_t>(view),
-        balance};
+        balance,
+        static_cast<std::uint64_t>(label)};
   }
 
   static constexpr call_summary of(const words& packed) {
-    const auto [codes, count, ranks, shape, view, balance] = packed;
+    const auto [codes, count, ranks, shape, view, balance, label] = packed;
     return {static_cast<operation>(codes),
             static_cast<op_code>(codes >> 8U),
             static_cast<scalar>(codes >> 16U),
@@ -59,7 +61,8 @@ struct call_summary {
             count,
             shape,
             view_shape{view},
-            balance};
+            balance,
+            label_id{label}};
   }
 
   /// What a count is multiplied by in a checksum, so that no elements have no type. It is odd.
@@ -77,7 +80,7 @@ struct call_summary {
 
   static void fields(auto& self, auto visit) {
     visit(self.kind, self.op, self.type, self.route, self.lanes, self.root, self.peer, self.count,
-          self.shape, self.view, self.balance);
+          self.shape, self.view, self.balance, self.label);
   }
 };
 
@@ -89,7 +92,8 @@ struct call_summary {
     what = {.kind = operation::send,
             .type = what.type,
             .count = what.count * what.lanes,
-            .shape = what.shape};
+            .shape = what.shape,
+            .label = what.label};
   }
   const std::uint64_t weight = is_pairwise(what.kind) ? 0x9e3779b97f4a7c15U : what.element_weight();
   const call_summary::words rest =
@@ -97,7 +101,7 @@ struct call_summary {
           .to_words();
   // The factors are odd and far apart, so that another op is not mistaken for another count.
   return rest[0] + (rest[2] * 0xbf58476d1ce4e5b9U) + (what.count * weight) +
-         (what.shape * 0x94d049bb133111ebU);
+         (what.shape * 0x94d049bb133111ebU) + static_cast<std::uint64_t>(what.label);
 }
 
 /// True if two ranks' calls belong together. Every comparison comes down to this.
@@ -113,9 +117,10 @@ struct past_call {
   call_summary what;
   std::string where = {};
   std::uint64_t place_in_pair = 0;  // of a transfer that was launched, from 1
+  std::string label = {};
 
   static void fields(auto& self, auto visit) {
-    visit(self.number, self.what, self.where, self.place_in_pair);
+    visit(self.number, self.what, self.where, self.place_in_pair, self.label);
   }
 };
 

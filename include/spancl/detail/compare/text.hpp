@@ -71,11 +71,21 @@ inline std::string describe(view_shape view) {
   return text;
 }
 
+/// ` labelled "fc1"`, or nothing.
+inline std::string describe_label(const std::string& label) {
+  return label.empty() ? "" : " labelled " + quote(label);
+}
+
+/// `all_reduce of 8 float32 with sum labelled "fc1"`.
+inline std::string describe_what(const past_call& past) {
+  return describe(past.what) + describe_label(past.label);
+}
+
 /// "call 17, all_reduce of 8 float32 with sum at moe.cu:88".
 [[gnu::cold, gnu::noinline]] inline std::string describe(const past_call& past) {
   const std::string number =
       is_point_to_point(past.what.kind) ? "" : concat("call ", past.number, ", ");
-  return concat(number, describe(past.what), " at ", past.where);
+  return concat(number, describe_what(past), " at ", past.where);
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

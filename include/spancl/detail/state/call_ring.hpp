@@ -2,6 +2,7 @@
 
 #include <spancl/detail/compare/summary.hpp>
 #include <spancl/detail/state/file_names.hpp>
+#include <spancl/detail/state/label_texts.hpp>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +12,7 @@
 #include <optional>
 #include <source_location>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -35,13 +37,14 @@ class call_ring {
             where.line()};
   }
 
-  /// `more` is a transfer's place in its pair, or where a replay's graph was captured.
+  /// `more` is a transfer's place in its pair, or where a replay's graph was captured. Neither has
+  /// a balance, so it takes that word.
   [[SPANCL_DETAIL_INLINE]] void put(std::uint64_t index, const call_summary& what, call_site site,
                                     std::uint64_t more = 0) noexcept {
     entry& to = entries_[index % capacity];
-    const auto [codes, count, ranks, shape, view, balance] = what.to_words();
+    const auto [codes, count, ranks, shape, view, balance, label] = what.to_words();
     // The compiler usually knows, and then a plain call stores less.
-    const bool is_long = (ranks | shape | balance | more) != 0;
+    const bool is_long = (ranks | shape | balance | more | label) != 0;
     to.what[0].store(codes, relaxed);
     to.what[1].store(count, relaxed);
     to.line.store(site.line, relaxed);
@@ -52,8 +55,8 @@ class call_ring {
     if (is_long) {
       to.what[2].store(ranks, relaxed);
       to.what[3].store(shape, relaxed);
-      to.what[5].store(balance, relaxed);
-      to.more.store(more, relaxed);
+      to.what[5].store(balance | more, relaxed);
+      to.what[6].store(label, relaxed);
       site.file |= has_rest;
     }
     to.file.store(site.file, relaxed);
@@ -71,9 +74,11 @@ class call_ring {
     call_summary::words words{};
     std::copy_n(from.what.begin(), is_long ? words.size() : 2, words.begin());
     words[4] = (file & has_view) != 0 ? from.what[4].load() : 0;
-    const std::uint64_t more = is_long ? from.more.load() : 0;
     past_call past{0, call_summary::of(words),
                    concat(files[file % has_view], ":", from.line.load())};
+    past.label = labels[past.what.label];
+    if (is_pairwise(past.what.kind)) return past;
+    const std::uint64_t more = std::exchange(past.what.balance, 0);
     if (past.what.kind != operation::graph_launch) {
       past.place_in_pair = more;
     } else {
@@ -95,6 +100,7 @@ class call_ring {
   }
 
   file_names files;
+  label_texts labels;
 
  private:
   using word = std::atomic<std::uint64_t>;
@@ -104,8 +110,7 @@ class call_ring {
   static constexpr std::uint32_t has_rest = 1U << 17U;
 
   struct alignas(64) entry {  // one cache line
-    std::array<word, 6> what;
-    word more;
+    std::array<word, 7> what;
     std::atomic<std::uint32_t> file;  // and above it, which words were stored
     std::atomic<std::uint32_t> line;
   };

@@ -154,12 +154,15 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   [[nodiscard, gnu::cold]] virtual std::string message(const call& c,
                                                        std::string_view cause) const {
     std::string where = c.where.line() != 0 ? concat(c.where) : "";
+    std::string label = history.text_of(c.label);
     // The fast path does not keep a call's place for errors, since the history has it.
     for (const past_call& last : history.last(1)) {
-      if (where.empty() && last.what.kind == c.kind) where = last.where;
+      if (!where.empty() || last.what.kind != c.kind) continue;
+      where = last.where;
+      label = last.label;
     }
-    return concat(name_of(c.kind), " on ", quote(settings.name), " rank ", rank, " of ", size,
-                  where.empty() ? "" : " at ", where, ": ", cause);
+    return concat(name_of(c.kind), describe_label(label), " on ", quote(settings.name), " rank ",
+                  rank, " of ", size, where.empty() ? "" : " at ", where, ": ", cause);
   }
 
   /// Fails the communicator because a wait for `c` reached its deadline, or was interrupted.

@@ -11,6 +11,7 @@
 #include <optional>
 #include <source_location>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
@@ -140,10 +141,15 @@ class call_history {
 
   /// `c` as it would be recorded next. Only the recording thread may ask.
   [[nodiscard]] past_call upcoming(const call& c) const {
-    if (!is_point_to_point(c.kind)) return {collectives() + 1, summary_of(c), concat(c.where)};
-    return {collectives(), summary_of(c), concat(c.where),
-            transfers_with(c.peer, c.kind == operation::send).calls.count() + 1};
+    past_call next{collectives() + 1, summary_of(c), concat(c.where), 0, text_of(c.label)};
+    if (!is_point_to_point(c.kind)) return next;
+    next.number = collectives();
+    next.place_in_pair = transfers_with(c.peer, c.kind == operation::send).calls.count() + 1;
+    return next;
   }
+
+  [[nodiscard]] label_id add_label(std::string_view text) { return ring_.labels.add(text); }
+  [[nodiscard]] std::string text_of(label_id label) const { return ring_.labels[label]; }
 
   /// At most `most` of the last calls, newest first.
   [[nodiscard, gnu::cold, gnu::noinline]] std::vector<past_call> last(std::size_t most) const {

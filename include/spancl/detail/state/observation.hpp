@@ -4,6 +4,7 @@
 #include <spancl/detail/state/communicator_state.hpp>
 
 #include <cstddef>
+#include <string>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -17,13 +18,15 @@ class observation {
     const std::size_t read = total_count(in, state.size);
     const std::size_t written = total_count(out, state.size);
     const std::size_t larger = read > written ? read : written;
+    label_ = state.history.text_of(c.label);
     info_ = {.group = state.settings.name,
              .rank = state.rank,
              .global_rank = state.global_ranks[static_cast<std::size_t>(state.rank)],
              .number = state.history.collectives(),
              .kind = name_of(c.kind),
              .bytes = c.kind == operation::barrier ? 0 : larger * c.type.size,
-             .where = c.where};
+             .where = c.where,
+             .label = label_};
     observer_->begin(info_);
   }
 
@@ -42,6 +45,7 @@ class observation {
   }
 
   call_observer* observer_;
+  std::string label_;
   call_info info_;
 };
 

@@ -65,7 +65,8 @@ class trace_observer final : public call_observer {
     if (is_beginning) {
       event += concat(R"(,"args":{"group":)", json_string_(call.group), R"(,"rank":)", call.rank,
                       R"(,"number":)", call.number, R"(,"bytes":)", call.bytes, R"(,"where":)",
-                      json_string_(concat(call.where)), "}");
+                      json_string_(concat(call.where)),
+                      call.label.empty() ? "" : R"(,"label":)" + json_string_(call.label), "}");
     }
     files_.try_emplace(call.global_rank, folder_, call.global_rank).first->second.add(event + "}");
   } catch (const std::exception&) {  // out of memory: the event is lost

@@ -29,9 +29,11 @@ class mpi_backend {
     return is_small_float(element) ? scalar::float32 : element;
   }
 
-  explicit mpi_backend(host_state& state) : state_(state) {}
+  explicit mpi_backend(host_state& state, label_id label = label_id::none)
+      : state_(state), label_(label) {}
 
   [[nodiscard]] host_state& state() const { return state_; }
+  [[nodiscard]] label_id label() const { return label_; }
   [[nodiscard]] bool provides(operation /*kind*/) const { return true; }
 
   status launch(tag<operation::all_reduce>, const call& c, input in, output out) const {
@@ -244,6 +246,7 @@ class mpi_backend {
   }
 
   host_state& state_;
+  label_id label_;
 };
 
 static_assert(backend<mpi_backend>);

@@ -26,7 +26,7 @@ class transfer_checks {
     const bool is_send = c.kind == operation::send;
     check& added = checks_.emplace_back();
     added.own = state.history.upcoming(c);
-    added.own.where.resize(std::min(added.own.where.size(), longest_summary / 2));
+    added.own.where.resize(std::min(added.own.where.size(), longest_summary / 4));
     added.sent = encode(added.own);
     MPI_Irecv(added.received.data(), longest_summary, MPI_BYTE, c.peer,
               is_send ? receive_summary_tag : send_summary_tag, comm, &added.receiving);
@@ -70,7 +70,7 @@ class transfer_checks {
   }
 
  private:
-  static constexpr std::size_t longest_summary = 256;
+  static constexpr std::size_t longest_summary = 512;  // with room for the longest label
 
   struct check {
     past_call own;

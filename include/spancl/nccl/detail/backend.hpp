@@ -27,10 +27,12 @@ class nccl_backend {
   static constexpr bool launches_block = false;
   static constexpr scalar factor_type(scalar element) { return element; }
 
-  nccl_backend(nccl_state& state, cudaStream_t stream) : state_(&state), stream_(stream) {}
+  nccl_backend(nccl_state& state, cudaStream_t stream, label_id label = label_id::none)
+      : state_(&state), stream_(stream), label_(label) {}
 
   [[nodiscard]] nccl_state& state() const { return *state_; }
   [[nodiscard]] cudaStream_t stream() const { return stream_; }
+  [[nodiscard]] label_id label() const { return label_; }
 
   template <operation Kind>
     requires(is_any(Kind, operation::all_reduce, operation::reduce, operation::reduce_scatter))
@@ -252,6 +254,7 @@ class nccl_backend {
 
   nccl_state* state_;
   cudaStream_t stream_;
+  label_id label_;
 };
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

@@ -29,6 +29,7 @@ class known_connections {
   static call_summary form_of(const call& c) {
     call_summary form = call_summary::of(c);
     form.count = 0;
+    form.label = label_id::none;
     return form;
   }
 
