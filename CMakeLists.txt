@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.24...3.31)
 file(STRINGS include/spancl/version.hpp version_lines REGEX "^#define SPANCL_VERSION_[A-Z]+ [0-9]+$")
 string(REGEX MATCHALL "[0-9]+" version_numbers "${version_lines}")
 list(JOIN version_numbers . version)
-project(spancl VERSION ${version} DESCRIPTION "Typed collectives over NCCL" LANGUAGES CXX)
+project(spancl VERSION ${version} DESCRIPTION "Typed collectives over NCCL" LANGUAGES NONE)
 
 option(SPANCL_WITH_NCCL "spancl::spancl links NCCL and the CUDA runtime" ON)
 option(SPANCL_WITH_MPI "Define spancl::mpi, for the host backend" OFF)
@@ -13,6 +13,11 @@ option(SPANCL_WITH_TORCH "Define spancl::torch, for PyTorch's tensors and stores
 option(SPANCL_WITH_DLPACK "Define spancl::dlpack, for DLPack's tensors" OFF)
 option(SPANCL_BUILD_SIMULATOR "Build spancl::simulator, which stands in for NCCL and CUDA" OFF)
 option(SPANCL_INSTALL "Install the headers and the CMake package" ${PROJECT_IS_TOP_LEVEL})
+
+# A parent that has enabled only CUDA keeps it that way.
+if(NOT CMAKE_CUDA_COMPILER_LOADED)
+  enable_language(CXX)
+endif()
 
 # Installing the headers needs no dependency: the package looks for them where it is used.
 if(NOT PROJECT_IS_TOP_LEVEL OR SPANCL_BUILD_SIMULATOR)
@@ -25,6 +30,7 @@ endif()
 
 include(packaging/cmake/spanclAddTest.cmake)
 if(SPANCL_BUILD_SIMULATOR)
+  enable_language(CXX)
   include(packaging/cmake/simulator.cmake)
 endif()
 

@@ -47,6 +47,13 @@ if get_option('nccl')
     link_args: gpu['nccl_libs'],
     dependencies: cudart_dep,
   )
+  # For a program that opens NCCL at run time.
+  nccl_headers_dep = declare_dependency(compile_args: gpu['nccl_cflags'], dependencies: cudart_dep)
+  spancl_load_nccl_dep = declare_dependency(
+    compile_args: '-DSPANCL_LOAD_NCCL',
+    dependencies: [spancl_headers_dep, nccl_headers_dep, dependency('dl')],
+  )
+  meson.override_dependency('spancl-load-nccl', spancl_load_nccl_dep)
   spancl_dep = declare_dependency(
     dependencies: [spancl_headers_dep, nccl_dep],
     # As in spancl.pc, so that a project builds alike with the subproject and an installed copy.

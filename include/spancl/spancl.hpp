@@ -21,6 +21,7 @@
 #include <spancl/nccl/communicator_set.hpp>
 #include <spancl/nccl/device_buffer.hpp>
 #include <spancl/nccl/graph.hpp>
+#include <spancl/nccl/load.hpp>
 #include <spancl/nccl/overlap.hpp>
 #include <spancl/nccl/registration.hpp>
 #include <spancl/nccl/suspend.hpp>

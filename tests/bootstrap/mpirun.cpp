@@ -57,6 +57,15 @@ TEST_CASE("connect follows the ranks of an MPI communicator, on the devices of t
   CHECK_THROWS_AS(spancl::connect(MPI_COMM_NULL), spancl::argument_error);
 }
 
+TEST_CASE("connect from MPI keeps the devices that the program has chosen") {
+  const int chosen = 3 - world_rank();
+  REQUIRE(cudaSetDevice(chosen) == cudaSuccess);
+  CHECK(spancl::connect(MPI_COMM_WORLD).device() == chosen);
+  CHECK(spancl::connect(MPI_COMM_SELF).device() == chosen);
+  REQUIRE(cudaSetDevice(0) == cudaSuccess);
+  CHECK(spancl::connect(MPI_COMM_WORLD).device() == world_rank());
+}
+
 TEST_CASE("a job started from MPI has a store, wherever SPANCL_STORE puts it") {
   const int rank = world_rank();
   for (const char* place : {"", "127.0.0.1", P_tmpdir}) {

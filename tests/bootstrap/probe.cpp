@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace {
 
@@ -61,6 +62,32 @@ std::shared_ptr<spancl::tcp_store> tcp_store_for(int rank) {
 void once() {
   auto comm = spancl::connect();
   report_sum(comm);
+}
+
+/// Sets PROBE_DEVICE if that is set, allocates, and only then connects.
+void after_allocating() {
+  if (const auto device = spancl::detail::int_variable("PROBE_DEVICE", 0)) cudaSetDevice(*device);
+  const spancl::device_buffer<int> early(1);
+  auto comm = spancl::connect({}, spancl::owned_stream{});
+  int current = -1;
+  if (cudaGetDevice(&current) == cudaSuccess && current == comm.device()) report_sum(comm);
+}
+
+/// Sums over two devices of this process's own.
+void on_own_devices() {
+  const int first = 2 * spancl::detail::int_variable("RANK", 0).value();
+  auto gpus = spancl::connect_local({first, first + 1});
+  std::vector<spancl::device_buffer<int>> ones;
+  for (const auto& gpu : gpus) {
+    cudaSetDevice(gpu.device());
+    ones.emplace_back(std::vector{1});
+  }
+  spancl::grouped(gpus, [&] {
+    for (std::size_t i = 0; i < ones.size(); ++i) spancl::all_reduce(gpus[i], ones[i], spancl::sum);
+  });
+  gpus.synchronize();
+  say("rank ", gpus[1].rank(), " of ", gpus[1].size(), " on device ", gpus[1].device(), ": sum ",
+      ones[1].to_host().front());
 }
 
 /// Five sums: from communicators that follow each other, overlap, and outlive rank 0's.
@@ -133,6 +160,8 @@ void count_lines() {
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)()> ways = {{"once", once},
                                                   {"often", often},
+                                                  {"allocated", after_allocating},
+                                                  {"local", on_own_devices},
                                                   {"survive", survive},
                                                   {"reconnect", reconnect},
                                                   {"visit", visit},

@@ -58,6 +58,44 @@ def several_connects_in_one_job_work() -> None:
     expect_sums([start(job, rank, "often") for rank in (2, 1, 0)][::-1], 3, times=5)
 
 
+def a_device_that_the_program_chose_is_kept() -> None:
+    for devices in ((1, 0), (3, 2), (2,)):
+        job = new_job(len(devices))
+        ranks = [start(job, i, "allocated", PROBE_DEVICE=one) for i, one in enumerate(devices)]
+        for device, process in zip(devices, ranks):
+            expect(process.output(), f"on device {device}: sum {len(devices)}")
+
+
+def ranks_that_would_share_a_gpu_take_their_local_ranks() -> None:
+    for variables in ({}, {"PROBE_DEVICE": 3}):
+        job = new_job(3, **variables)
+        expect_sums([start(job, rank, "allocated") for rank in range(3)], 3)
+
+
+def the_same_number_may_name_different_gpus() -> None:
+    job = new_job(2, PROBE_DEVICE=0)
+    visible = ("0,1", "2,3")
+    for process in [start(job, i, "allocated", CUDA_VISIBLE_DEVICES=visible[i]) for i in range(2)]:
+        expect(process.output(), "on device 0: sum 2")
+
+
+def connect_local_joins_no_other_process() -> None:
+    job = new_job(2)
+    for rank, process in enumerate([start(job, rank, "local") for rank in range(2)]):
+        assert process.output() == f"rank 1 of 2 on device {2 * rank + 1}: sum 2"
+
+
+def a_rank_variable_that_is_left_over_is_named() -> None:
+    for left_over, error in ((0, "mismatch_error"), (1, "timeout_error")):
+        job = new_job(2, RANK=left_over, OMPI_COMM_WORLD_SIZE=2, TORCHELASTIC_RUN_ID="")
+        job["PMIX_NAMESPACE"] = uuid.uuid4().hex
+        job["SPANCL_TIMEOUT"] = 1 if error == "timeout_error" else 60
+        places = [{"OMPI_COMM_WORLD_RANK": i, "OMPI_COMM_WORLD_LOCAL_RANK": i} for i in range(2)]
+        cause = f"comes from RANK ({left_over}), not from OMPI_COMM_WORLD_RANK"
+        for process in [start_with({**job, **place}) for place in places]:
+            expect(process.output(), error, cause, "unset RANK and WORLD_SIZE")
+
+
 def one_program_can_follow_another_in_a_job() -> None:
     job = new_job(2)
     script = ["sh", "-c", 'for i in 1 2 3; do "$0" || exit; done', sys.argv[1]]
@@ -254,6 +292,11 @@ if __name__ == "__main__":
             [
                 a_program_without_a_launcher_is_one_rank,
                 several_connects_in_one_job_work,
+                a_device_that_the_program_chose_is_kept,
+                ranks_that_would_share_a_gpu_take_their_local_ranks,
+                the_same_number_may_name_different_gpus,
+                connect_local_joins_no_other_process,
+                a_rank_variable_that_is_left_over_is_named,
                 one_program_can_follow_another_in_a_job,
                 slurm_variables_are_enough,
                 the_variables_of_flux_and_pals_are_enough,

@@ -17,6 +17,11 @@ void use(cudaStream_t stream) {
 #endif
   rank_of(ref.on(stream).on(stream));  // a temporary reference owns nothing
 
+#if defined(LOAD_NCCL_WHILE_LINKING_IT)
+  // error: load_nccl needs SPANCL_LOAD_NCCL
+  spancl::load_nccl("/opt/nccl/lib/libnccl.so.2");
+#endif
+
 #if defined(SUBSPAN_OF_TEMPORARY)
   // error: deleted
   const auto part = spancl::device_buffer<float>(8).subspan(0, 4);

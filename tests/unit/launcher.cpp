@@ -3,6 +3,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <sys/prctl.h>
 
 #include <future>
 #include <sstream>
@@ -157,6 +158,22 @@ TEST_CASE("the innermost launcher counts") {
   CHECK(summary("RANK=7 WORLD_SIZE=8 LOCAL_RANK=3" + master() + srun()) == "7/8 3 head:29500");
 }
 
+TEST_CASE("of Hydra and Flux, the one that serves PMI is the inner one") {
+  std::array<int, 2> ends{};
+  REQUIRE(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0);
+  const std::string both = detail::concat(
+      "PMI_RANK=1 PMI_SIZE=2 MPI_LOCALNRANKS=2 FLUX_TASK_RANK=1 FLUX_JOB_SIZE=2 PMI_FD=", ends[0],
+      master());
+  std::array<char, 16> own_name{};
+  ::prctl(PR_GET_NAME, own_name.data());
+  ::prctl(PR_SET_NAME, "hydra_pmi_proxy");
+  CHECK(summary(both + "MPI_LOCALRANKID=1 FLUX_TASK_LOCAL_ID=0") == "1/2 1 head:29500");
+  ::prctl(PR_SET_NAME, "flux-shell");
+  CHECK(summary(both + "MPI_LOCALRANKID=0 FLUX_TASK_LOCAL_ID=1") == "1/2 1 head:29500");
+  ::prctl(PR_SET_NAME, own_name.data());
+  for (const int end : ends) ::close(end);
+}
+
 TEST_CASE("a Slurm script or shell without srun is one rank") {
   CHECK(summary("SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_JOB_ID=1 ENVIRONMENT=BATCH") == "0/1 -1 none");
   CHECK(summary("SLURM_PROCID=0 SLURM_NTASKS=8 SLURM_STEP_ID=4294967290") == "0/1 -1 none");
@@ -211,7 +228,8 @@ TEST_CASE("missing or contradictory variables say what to set") {
   CHECK_THAT(summary("RANK=0 WORLD_SIZE=1" + open_mpi(4)),
              StartsWith("WORLD_SIZE is 1 but OMPI_COMM_WORLD_SIZE is 4; make"));
   CHECK_THAT(summary("WORLD_SIZE=8" + srun()),
-             StartsWith("WORLD_SIZE is 8 but SLURM_STEP_NUM_TASKS is 2; make"));
+             StartsWith("WORLD_SIZE is 8 but SLURM_STEP_NUM_TASKS is 2; if") &&
+                 ContainsSubstring("give each rank its RANK") && !ContainsSubstring("unset"));
   CHECK_THAT(summary("PMIX_RANK=1"), ContainsSubstring("set RANK, WORLD_SIZE"));
   CHECK_THAT(summary("SPANCL_STORE=relative/path" + torchrun()), ContainsSubstring("HOST:PORT"));
   CHECK_THAT(summary("RANK=0 WORLD_SIZE=2 SPANCL_STORE=/shared"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import shutil
 from pathlib import Path
 
 from checks import package_managers, simulator
@@ -80,6 +81,36 @@ def _find_package(shop: Workshop, prefix: Path, project: str) -> None:
         shop.run_on_two_ranks(app.with_name("compiled_app"))
 
 
+def _cuda_only(shop: Workshop, name: str, *options: str) -> None:
+    shutil.copytree(shop.projects / "cuda_only", shop.projects / name)
+    nvcc = shop.tools.toolkit.root / "bin/nvcc"
+    shop.run_on_two_ranks(shop.cmake(name, f"-DCMAKE_CUDA_COMPILER={nvcc}", *options))
+
+
+def _load_nccl(shop: Workshop, prefix: Path) -> None:
+    app = shop.cmake("load_nccl", f"-DCMAKE_PREFIX_PATH={prefix}")
+    if "libnccl" in succeed("readelf", "--dynamic", app):
+        raise CheckError(f"{app} should not link NCCL")
+    shop.run_on_two_ranks(app)
+
+
+def _mixing_load_nccl(shop: Workshop) -> None:
+    """Nothing passes between files that differ in the macro, as an argument or as a result."""
+    tools, folder = shop.tools, shop.scratch / "mixed"
+    folder.mkdir()
+    header = "#include <spancl/nccl/device_buffer.hpp>\nusing ints = spancl::device_buffer<int>;\n"
+    flags = ["-std=c++20", f"-I{shop.repository}/include", *tools.gpu_includes]
+    (folder / "a.cpp").write_text(header + "ints make() { return {}; } void take(ints&) {}")
+    (folder / "b.cpp").write_text(
+        header + "ints make(); void take(ints&); int main() {\nints made = make(); take(made); }"
+    )
+    succeed(tools.cxx, *flags, "-c", folder / "a.cpp", "-o", folder / "a.o")
+    succeed(tools.cxx, *flags, "-DSPANCL_LOAD_NCCL", "-c", folder / "b.cpp", "-o", folder / "b.o")
+    link = [tools.cxx, f"{folder}/a.o", f"{folder}/b.o", f"-o{folder}/app", *tools.gpu_libraries]
+    for missing in ("make[abi:SPANCL_LOAD_NCCL]", "::with_SPANCL_LOAD_NCCL"):
+        fail_saying(missing, *link)
+
+
 def _finding_nccl(shop: Workshop, prefix: Path) -> None:
     """A copy laid out as a wheel is used when pointed at, and an empty folder gets advice."""
     wheel, empty = shop.scratch / "site/nvidia/nccl", shop.scratch / "empty"
@@ -133,6 +164,14 @@ def steps(scratch: Path) -> Steps:
         **{f"plain {name}": step(_plain, shop, name) for name in ("nvcc", "g++", "clang++")},
         "pkg-config, moved prefix": step(_pkg_config, shop, prefix),
         "find_package, moved prefix": step(_find_package, shop, prefix, "cmake_package"),
+        "CUDA alone, add_subdirectory": step(
+            _cuda_only, shop, "cuda_a", f"-DSPANCL_DIR={shop.repository}", "-DSPANCL_TARGET=spancl"
+        ),
+        "CUDA alone, find_package": step(
+            _cuda_only, shop, "cuda_b", f"-DCMAKE_PREFIX_PATH={prefix}", "-DSPANCL_TARGET=compiled"
+        ),
+        "NCCL loaded at run time": step(_load_nccl, shop, prefix),
+        "files that differ in SPANCL_LOAD_NCCL": step(_mixing_load_nccl, shop),
         "C++17 program": step(_find_package, shop, prefix, "cxx17"),
         "host backend alone": step(_find_package, shop, prefix, "host_only"),
         "no simulator installed": step(simulator.missing_from, shop, prefix),

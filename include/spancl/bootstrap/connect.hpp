@@ -37,9 +37,10 @@ namespace SPANCL_NCCL_NAMESPACE {
 /// Joins the job that a launcher such as torchrun, mpirun or srun started, with one rank for each
 /// process.
 ///
-/// Without a launcher the job has one rank. The call makes the rank's device current, which is the
-/// only visible one, or else that of its local rank. A job may connect many times, if all ranks do
-/// so in the same order. `stream` is a `stream_policy` or a `cudaStream_t`.
+/// Without a launcher the job has one rank. A rank keeps the device that it has set or used, unless
+/// two ranks would then share a GPU. Otherwise the call makes the only visible device current, or
+/// else that of the local rank. A job may connect many times, if all ranks do so in the same order.
+/// `stream` is a `stream_policy` or a `cudaStream_t`.
 ///
 /// It blocks until all ranks have come, and throws `timeout_error` if they do not come in time.
 /// Wrong variables are a `config_error`, and ranks that disagree about the job get a
@@ -93,10 +94,21 @@ template <stream_argument StreamPolicy = fixed_stream, config_policy ConfigPolic
 [[nodiscard]] communicator_set<stream_policy_t<StreamPolicy>, ConfigPolicy> connect_all(
     const std::vector<int>& devices, const options& settings = {}, StreamPolicy stream = {},
     ConfigPolicy config = {}, std::source_location where = std::source_location::current()) {
-  const auto policies = detail::make_policies(std::move(stream), std::move(config));
-  constexpr bool is_fixed = std::same_as<stream_policy_t<StreamPolicy>, fixed_stream>;
-  return detail::access::make<communicator_set<stream_policy_t<StreamPolicy>, ConfigPolicy>>(
-      detail::connect_devices({settings, policies, where}, devices, is_fixed), policies);
+  return detail::connect_set(detail::reach::job, devices, settings, std::move(stream),
+                             std::move(config), where);
+}
+
+/// Makes a job of this process alone, with one rank for each of `devices`, as `ncclCommInitAll`
+/// does.
+///
+/// It reads no launcher's variables and waits for no other process. Devices and streams are as for
+/// `connect_all`.
+template <stream_argument StreamPolicy = fixed_stream, config_policy ConfigPolicy = default_config>
+[[nodiscard]] communicator_set<stream_policy_t<StreamPolicy>, ConfigPolicy> connect_local(
+    const std::vector<int>& devices, const options& settings = {}, StreamPolicy stream = {},
+    ConfigPolicy config = {}, std::source_location where = std::source_location::current()) {
+  return detail::connect_set(detail::reach::process, devices, settings, std::move(stream),
+                             std::move(config), where);
 }
 
 }  // namespace SPANCL_NCCL_NAMESPACE

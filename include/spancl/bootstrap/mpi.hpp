@@ -15,8 +15,8 @@ namespace SPANCL_NCCL_NAMESPACE {
 
 /// Makes a GPU communicator with the ranks of an `MPI_Comm`, all of which must call it.
 ///
-/// It makes the rank's device current, which is the only visible one, or else that of its local
-/// rank in the whole job. The communicator has a store, and no address needs to be set. The call
+/// It takes its device as the plain `connect` does, by the local rank in the whole job unless the
+/// program has chosen one. The communicator has a store, and no address needs to be set. The call
 /// blocks until all ranks have come, or until the timeout.
 ///
 /// `ranks` is not used afterwards. After a timeout it may hold an unfinished broadcast, so make no

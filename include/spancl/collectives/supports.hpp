@@ -56,7 +56,12 @@ template <class Comm>
   return support::none;
 }
 
-/// Returns how `comm` runs the function called `name`. An unknown name gives `support::none`.
+/// Returns how `comm` runs the collective called `name`, or `support::native` for a feature that it
+/// has.
+///
+/// The features are "register_buffer", "register_window", "suspend", "resume", "memory_stats",
+/// "shrink", "float8" for reducing FP8, and the name of each field of `config`. An unknown name
+/// gives `support::none`.
 template <class Comm>
 [[nodiscard]] support supports(const Comm& comm, std::string_view name,
                                std::source_location where = std::source_location::current()) {
@@ -64,7 +69,13 @@ template <class Comm>
   while (index < detail::collective_count && to_string(static_cast<collective>(index)) != name) {
     ++index;
   }
-  return spancl::supports(comm, static_cast<collective>(index), where);
+  if constexpr (detail::accepts<Comm>) {
+    if (index < detail::collective_count)
+      return spancl::supports(comm, static_cast<collective>(index), where);
+    if (detail::backend_of(comm, detail::operation::supports, where).state().has_feature(name))
+      return support::native;
+  }
+  return support::none;
 }
 
 /// Returns every collective that `comm` can run, natively or composed.

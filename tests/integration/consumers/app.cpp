@@ -14,8 +14,12 @@
 
 int main(int argc, char** argv) {
   if (argc > 1 && std::string_view(argv[1]) == "--version") {
+#ifdef SPANCL_LOAD_NCCL
+    const int nccl = spancl::load_nccl();
+#else
     int nccl = 0;
     ncclGetVersion(&nccl);
+#endif
     std::printf("spancl %d, NCCL %d\n", SPANCL_VERSION_CODE, nccl);
     return nccl == NCCL_VERSION_CODE ? 0 : 1;  // One nccl.h can easily shadow another.
   }

@@ -85,6 +85,7 @@ void use_the_gpu() {
   using few_blocks = spancl::static_config<spancl::setting<&spancl::config::max_ctas, 8>>;
   spancl::broadcast(spancl::connect({}, spancl::fixed_stream(), few_blocks()), tensor, 0);
   spancl::barrier(spancl::connect_all({0, 1}));
+  spancl::barrier(spancl::connect_local({0, 1}));
 }
 
 }  // namespace

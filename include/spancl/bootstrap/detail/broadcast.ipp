@@ -14,7 +14,7 @@ std::shared_ptr<nccl_state> connect_by_broadcast(const connect_request& request,
                                                  const broadcast_group& group) {
   return with_context(request.context(), [&] {
     const launcher_environment place = place_in(group);
-    const job_start job(request, group.rank, group.size, {select_device(place.local_rank)});
+    job_start job(request, place, place.local_rank);
     return job.meet_in(open_announced_store(group, place, job.limit())).front();
   });
 }

@@ -12,13 +12,23 @@
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
+/// Meets the launcher's other processes. If they do not match, it adds what may be the reason.
+inline state_list meet_as_launched(job_start job, const launcher_environment& launch,
+                                   const connect_request& request) {
+  try {
+    return job.meet_in(open_launcher_store(launch, request.settings.name, job.limit()));
+  } catch (const mismatch_error& failure) {
+    throw mismatch_error(failure.what() + launch.doubt);
+  } catch (const timeout_error& failure) {
+    throw timeout_error(failure.what() + launch.doubt);
+  }
+}
+
 std::shared_ptr<nccl_state> connect_to_launcher(const connect_request& request) {
   return with_context(request.context(), [&] {
     const auto launch = read_launcher_environment();
-    const int device =
-        select_device(launch.size == 1 ? launch.local_rank.value_or(0) : launch.local_rank);
-    const job_start job(request, launch.rank, launch.size, {device});
-    return job.meet_in(open_launcher_store(launch, request.settings.name, job.limit())).front();
+    const auto local_rank = launch.size == 1 ? launch.local_rank.value_or(0) : launch.local_rank;
+    return meet_as_launched({request, launch, local_rank}, launch, request).front();
   });
 }
 
@@ -50,7 +60,7 @@ std::shared_ptr<nccl_state> connect_by_exchange(
 }
 
 state_list connect_devices(const connect_request& request, const std::vector<int>& devices,
-                           bool has_fixed_stream) {
+                           bool has_fixed_stream, reach extent) {
   return with_context(request.context(), [&] {
     if (devices.empty()) throw argument_error("no device is listed");
     for (const int device : devices) {
@@ -65,9 +75,8 @@ state_list connect_devices(const connect_request& request, const std::vector<int
         throw argument_error("one stream cannot serve several devices; use owned_stream");
       }
     }
-    const auto launch = read_launcher_environment();
-    const job_start job(request, launch.rank, launch.size, devices);
-    return job.meet_in(open_launcher_store(launch, request.settings.name, job.limit()));
+    const auto launch = extent == reach::job ? read_launcher_environment() : launcher_environment{};
+    return meet_as_launched({request, launch.rank, launch.size, devices}, launch, request);
   });
 }
 

@@ -4,13 +4,17 @@
 
 #include <spancl/bootstrap/detail/slurm.hpp>
 #include <spancl/bootstrap/detail/variables.hpp>
+#include <spancl/core/detail/descriptor.hpp>
 
+#include <fcntl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <array>
 #include <climits>
 #include <optional>
 #include <string>
+#include <string_view>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -30,13 +34,26 @@ struct launcher {
   bool is_supported = true;
 };
 
-/// Hydra exports no job id, but all ranks of a host inherit a socket to the same proxy process.
-inline std::string hydra_proxy() {
-  ucred proxy{};
-  socklen_t size = sizeof proxy;
+/// The process at the other end of the socket that a PMI launcher leaves its ranks, or 0.
+inline pid_t pmi_server() {
+  ucred server{};
+  socklen_t size = sizeof server;
   const int socket = parse_int(read_variable("PMI_FD"), 0, INT_MAX).value_or(-1);
-  const bool is_known = ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &proxy, &size) == 0;
-  return is_known && proxy.pid > 0 ? concat("hydra ", proxy.pid) : "";
+  return ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &server, &size) == 0 ? server.pid : 0;
+}
+
+/// Hydra exports no job id, but all ranks of a host have the same proxy process.
+inline std::string hydra_proxy() { return pmi_server() > 0 ? concat("hydra ", pmi_server()) : ""; }
+
+/// Hydra and Flux can each start the other. Both set PMI's variables and pass on the other's own,
+/// so only the socket tells which is the inner one.
+inline bool is_pmi_served_by_flux() {
+  if (!is_set("FLUX_TASK_RANK")) return false;
+  const std::string path = concat("/proc/", pmi_server(), "/comm");
+  const descriptor file([&] { return ::open(path.c_str(), O_RDONLY | O_CLOEXEC); });
+  std::array<char, 32> name{};
+  return ::read(file.get(), name.data(), name.size() - 1) > 0 &&
+         std::string_view(name.data()) == "flux-shell\n";
 }
 
 /// Then only MPI's own handshake gives the size, and any PMI_RANK is that of Hydra's proxy.
@@ -80,7 +97,7 @@ inline const auto& launchers() {
                .is_present =
                    [] {
                      return is_set("PMI_RANK") && is_set("MPI_LOCALNRANKS") &&
-                            !in_hydra_port_mode();
+                            !in_hydra_port_mode() && !is_pmi_served_by_flux();
                    },
                .job_id_on_one_host = hydra_proxy},
       launcher{
@@ -176,6 +193,7 @@ struct launcher_report {
   std::optional<int> local_rank;
   bool one_host = false;  ///< False if the launcher does not say.
   std::string job_id;     ///< Tells this job from others. Empty if the launcher gives no id.
+  std::string doubt{};    ///< To append to the error if the ranks do not meet.
 };
 
 inline void require_below(const char* name, const char* limit_name) {
@@ -229,12 +247,18 @@ inline launcher_report read_unsupported(const launcher& from) {
 inline launcher_report merge_variables_set_by_hand(launcher_report outer) {
   const std::optional<int> size = int_variable("WORLD_SIZE", 1);
   if (size && (*size < outer.size || (*size > outer.size && !is_set("RANK")))) {
-    throw config_error(concat("WORLD_SIZE is ", *size, " but ", first_set(outer.from->size), " is ",
-                              outer.size, "; make them equal, or unset RANK and WORLD_SIZE"));
+    throw config_error(concat(
+        "WORLD_SIZE is ", *size, " but ", first_set(outer.from->size), " is ", outer.size,
+        *size < outer.size ? "; make them equal, or unset RANK and WORLD_SIZE"
+                           : "; if that launcher's tasks start the ranks, give each rank its RANK "
+                             "and LOCAL_RANK, and otherwise make the sizes equal"));
   }
   if (!outer.local_rank) outer.local_rank = local_rank_under(torchrun);
   if (!is_set("RANK")) return outer;
   launcher_report by_hand = read_launcher(torchrun);
+  outer.doubt = by_hand.doubt =
+      concat("; the rank comes from RANK (", by_hand.rank, "), not from ", outer.from->rank, " (",
+             outer.rank, "), so unset RANK and WORLD_SIZE if they are left over");
   if (by_hand.size != outer.size) return by_hand;
   outer.rank = by_hand.rank;
   if (by_hand.local_rank) outer.local_rank = by_hand.local_rank;

@@ -28,7 +28,7 @@ class rendezvous_follower {
       if (token && register_with(*token)) {
         rendezvous_outcome outcome = await_outcome(rendezvous_keys(*token));
         outcome.throw_unless_agreed();
-        return {std::move(*token), std::move(outcome.text)};
+        return {std::move(*token), std::move(outcome.text), {}, outcome.shares_gpu};
       }
       why_never().throw_unless_agreed();
     } while (!limit_.expired());
@@ -74,7 +74,8 @@ class rendezvous_follower {
         .size = static_cast<int>(request_->members.size()),
         .terms = request_->terms,
         .addition = leaving ? "" : request_->addition,
-        .process = process_name::own()};
+        .process = process_name::own(),
+        .gpu = request_->gpu};
     std::string key = keys.message(store_->add(keys.sequence(), 1));
     store_->set(key, encode(message));
     return key;

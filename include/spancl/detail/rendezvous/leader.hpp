@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -33,6 +34,8 @@ class rendezvous_leader {
   /// Whether another process opened the same rendezvous while this one was waiting.
   [[nodiscard]] bool has_other_leader() const { return has_other_leader_; }
 
+  [[nodiscard]] bool shares_gpu() const { return shares_gpu_; }
+
   /// Sets the leader key, waits for the followers, and removes it. The outcome has no payload yet.
   rendezvous_outcome gather() {
     admit({.waited = "",
@@ -41,7 +44,8 @@ class rendezvous_leader {
            .rank = request_->members.front(),
            .size = static_cast<int>(claims_.size()),
            .terms = request_->terms,
-           .process = process_name::own()});
+           .process = process_name::own(),
+           .gpu = request_->gpu});
     store_->set(leader_key_, token_);
     while (waiting()) {
       store_->get(keys_.message(last_expected()), std::min(limit_.slice(), request_->interval()));
@@ -69,6 +73,7 @@ class rendezvous_leader {
   /// Returns the keys that remain if one of them has not.
   std::vector<std::string> announce(rendezvous_outcome outcome) {
     outcome.readers = arrivals_ - 1;
+    outcome.shares_gpu = shares_gpu_;
     store_->erase(keys_.sequence());
     if (outcome.readers == 0) return {};
     store_->set(keys_.outcome(), encode(outcome));
@@ -150,6 +155,7 @@ class rendezvous_leader {
     late_arrivals_ = deadline(late_arrival_time);
     sizes_.add(message.rank, concat(message.size));
     terms_.push_back({message.rank, message.terms});
+    if (message.gpu != 0 && !gpus_.insert(message.gpu).second) shares_gpu_ = true;
     const auto index = static_cast<std::size_t>(message.index);
     if (index >= claims_.size()) return;
     additions_[index] = message.addition;
@@ -216,6 +222,8 @@ class rendezvous_leader {
   deadline late_arrivals_{late_arrival_time};
   std::string timed_out_follower_;
   rendezvous_outcome obstacle_;
+  std::set<std::uint64_t> gpus_;
+  bool shares_gpu_ = false;
   bool has_other_leader_ = false;
 };
 

@@ -38,8 +38,11 @@ struct rendezvous_outcome {
   kind result = kind::agreed;
   std::string text;  ///< The payload, or what went wrong.
   int readers = 0;
+  bool shares_gpu = false;
 
-  static void fields(auto& self, auto visit) { visit(self.result, self.text, self.readers); }
+  static void fields(auto& self, auto visit) {
+    visit(self.result, self.text, self.readers, self.shares_gpu);
+  }
 
   [[nodiscard]] bool has_failed() const { return result != kind::agreed; }
 
@@ -63,6 +66,8 @@ struct rendezvous_request {
   /// Is asked now and then, with the ranks that a member waits for. Any outcome but `agreed` ends
   /// the rendezvous.
   std::function<rendezvous_outcome(std::span<const int>)> why_never = {};
+  /// Tells this member's GPU from all others, unless it is 0.
+  std::uint64_t gpu = 0;
 
   /// How often a member looks while others are missing. Twice that is well within the reply time.
   [[nodiscard]] std::chrono::milliseconds interval() const {
@@ -83,6 +88,7 @@ struct rendezvous_result {
   /// On the leader, keys that slow followers still need and that lost ones will never erase. Erase
   /// them once it is known which they were.
   std::vector<std::string> leftovers = {};
+  bool shares_gpu = false;  ///< Two members gave the same.
 };
 
 inline std::string leader_key(std::string_view topic) {
@@ -124,10 +130,11 @@ struct follower_message {
   term_list terms;
   std::string addition = {};
   process_name process = {};
+  std::uint64_t gpu = 0;
 
   static void fields(auto& self, auto visit) {
     visit(self.waited, self.follower, self.index, self.rank, self.size, self.terms, self.addition,
-          self.process);
+          self.process, self.gpu);
   }
 };
 

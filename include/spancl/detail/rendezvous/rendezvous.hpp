@@ -64,7 +64,7 @@ inline rendezvous_result rendezvous(store& shared, const rendezvous_request& req
                      {rendezvous_outcome::kind::failed,
                       concat("rank ", request.members.front(), " failed: ", cause)});
   };
-  rendezvous_result result{leader.token(), {}};
+  rendezvous_result result{leader.token(), {}, {}, leader.shares_gpu()};
   try {
     if (request.when_all_have_come)
       request.when_all_have_come(static_cast<int>(request.members.size()));

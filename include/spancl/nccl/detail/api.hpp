@@ -58,28 +58,16 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
   X(memory_stats, ncclCommMemStats, version >= since::suspend, ncclComm_t, int statistic, std::uint64_t*)
 // clang-format on
 
-// Weak, so that a program still loads with a library that lacks them.
-#define SPANCL_DETAIL_DECLARE(member, symbol, condition, ...) \
-  [[gnu::weak]] ncclResult_t weak_##member(__VA_ARGS__) __asm__(#symbol);
-SPANCL_DETAIL_LATER_NCCL_FUNCTIONS(SPANCL_DETAIL_DECLARE)
-
-// NOLINTNEXTLINE(bugprone-macro-parentheses): `member` is a name that is declared
-#define SPANCL_DETAIL_MEMBER(member, symbol) decltype(&(symbol)) member = symbol;
+// NOLINTBEGIN(bugprone-macro-parentheses): `member` is a name that is declared
+#define SPANCL_DETAIL_MEMBER(member, symbol) decltype(&(symbol)) member = nullptr;
 #define SPANCL_DETAIL_LATER_MEMBER(member, symbol, condition, ...) \
-  decltype(&weak_##member) member = (condition) ? weak_##member : nullptr;
+  ncclResult_t (*member)(__VA_ARGS__) = nullptr;
+// NOLINTEND(bugprone-macro-parentheses)
 
-/// Every function of NCCL's that the library calls, or null for one that this NCCL lacks. A
-/// communicator calls through its own copy.
+/// Every function of NCCL's that the library calls, or null for one that this NCCL lacks.
+/// `find_nccl` fills it, and a communicator calls through its own copy.
 struct nccl_api {
-  /// Takes them from the NCCL that the program is linked with.
-  nccl_api() = default;
-
-  /// The loaded library's. Asking fails only for a null pointer.
-  int version = [] {
-    int loaded = 0;
-    static_cast<void>(ncclGetVersion(&loaded));
-    return loaded;
-  }();
+  int version = 0;  // the loaded library's
 
   SPANCL_DETAIL_NCCL_FUNCTIONS(SPANCL_DETAIL_MEMBER)
   SPANCL_DETAIL_LATER_NCCL_FUNCTIONS(SPANCL_DETAIL_LATER_MEMBER)
@@ -136,7 +124,6 @@ struct nccl_api {
   }
 };
 
-#undef SPANCL_DETAIL_DECLARE
 #undef SPANCL_DETAIL_MEMBER
 #undef SPANCL_DETAIL_LATER_MEMBER
 

@@ -164,9 +164,8 @@ inline void shrink_natively(nccl_state& parent, nccl_state& child, const group_p
     return backend_error(parent.message(
         plan.origin, concat("the survivors cannot meet: ", obstacle, "; and ", cause)));
   };
-  // Before NCCL could revoke, stopping a communicator freed its handle.
   const nccl_api& api = parent.api();
-  if (api.shrink == nullptr || (parent.handle->is_owned() && api.revoke == nullptr)) {
+  if (!parent.handle->can_shrink()) {
     throw refusal("shrinking without a store needs NCCL 2.28.7, in both header and library");
   }
   if (const std::string cause = parent.stop_failure(); !cause.empty()) throw refusal(cause);

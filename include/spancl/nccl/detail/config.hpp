@@ -1,19 +1,13 @@
 #pragma once
 
 #include <spancl/core/detail/config_fields.hpp>
-#include <spancl/nccl/detail/namespace.hpp>
+#include <spancl/nccl/detail/versions.hpp>
 
 #include <optional>
 #include <string>
 #include <string_view>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
-
-/// "2.27" or "2.30.7".
-inline std::string version_name(int code) {
-  const std::string series = concat(code / 10000, ".", code / 100 % 100);
-  return code % 100 == 0 ? series : concat(series, ".", code % 100);
-}
 
 /// A checked `config` as NCCL takes it. NCCL keeps a pointer to the name, so this object must stay
 /// where it is for as long as the communicator lives.

@@ -82,6 +82,7 @@ struct agreed_ids {
   std::string ids;  // end to end; nvcc 13.0 crashes on a vector of that unnamed struct
   std::string token;
   std::vector<std::string> leftovers;
+  bool shares_gpu = false;
 };
 
 /// Each member of the rendezvous is a process with `local` consecutive ranks.
@@ -103,7 +104,8 @@ inline agreed_ids agree_on_ids(const nccl_api& api, store& shared, rendezvous_re
   if (agreed.payload.size() != static_cast<std::size_t>(count) * sizeof(ncclUniqueId)) {
     throw backend_error("the store holds a damaged NCCL id");
   }
-  return {std::move(agreed.payload), std::move(agreed.token), std::move(agreed.leftovers)};
+  return {std::move(agreed.payload), std::move(agreed.token), std::move(agreed.leftovers),
+          agreed.shares_gpu};
 }
 
 inline ncclResult_t init_rank(nccl_handle& one, int rank, int size, std::string bytes) {

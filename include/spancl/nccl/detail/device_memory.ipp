@@ -4,6 +4,7 @@
 #include <spancl/detail/batch/open_batch.hpp>
 #include <spancl/detail/cuda/bounded_call.hpp>
 #include <spancl/nccl/detail/device_memory.hpp>
+#include <spancl/nccl/detail/library.hpp>
 
 #include <chrono>
 #include <cstdint>
@@ -109,7 +110,7 @@ device_memory::device_memory(std::size_t bytes, bool from_nccl, stream_share str
     if (stream_) {
       check_cuda("cudaMallocAsync", cudaMallocAsync(&data_, bytes, stream_.get()));
     } else if (from_nccl) {
-      const nccl_api api;
+      const nccl_api api = find_nccl();
       api.check("ncclMemAlloc", api.allocate(&data_, bytes));
       nccl_free_ = api.free;
     } else {

@@ -18,7 +18,7 @@ inline std::shared_ptr<nccl_state> state_for_handle(ncclComm_t handle, const opt
     if (handle == nullptr) throw argument_error("the handle is null");
     options effective = effective_options(given);
     // Any other question would be an error while a non-blocking communicator is busy.
-    const nccl_api api;
+    const nccl_api api = find_nccl();
     const ncclResult_t now = api.settled_state_of(handle, effective.timeout);
     if (now == ncclInProgress) {
       throw timeout_error(concat("the handle was still in progress after ", effective.timeout));

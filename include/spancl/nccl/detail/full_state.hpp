@@ -1,15 +1,18 @@
 #pragma once
 
+#include <spancl/core/detail/config_fields.hpp>
 #include <spancl/core/detail/leak.hpp>
 #include <spancl/nccl/detail/backend.hpp>
 #include <spancl/nccl/detail/bare_group.hpp>
 #include <spancl/nccl/detail/completion_tracker.hpp>
+#include <spancl/nccl/detail/library.hpp>
 #include <spancl/nccl/detail/teardown.hpp>
 
 #include <cstddef>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
@@ -26,6 +29,7 @@ class full_state final : public nccl_state {
                                           const nccl_state* parent) {
     const auto state = std::make_shared<full_state>(
         std::move(members), std::move(effective), device, parent,
+        parent != nullptr ? parent->api() : find_nccl(),
         parent != nullptr ? parent->roster : device_roster::of(device));
     std::shared_ptr<nccl_state> open(
         state.get(), [kept = state](nccl_state* /*state*/) mutable { let_go(std::move(kept)); });
@@ -35,6 +39,18 @@ class full_state final : public nccl_state {
   }
 
   [[nodiscard]] std::shared_ptr<communicator_state> keep_open() override { return open_.lock(); }
+
+  [[nodiscard]] bool has_feature(std::string_view name) const override {
+    if (name == "register_window") return api().register_window != nullptr;
+    if (name == "suspend" || name == "resume" || name == "memory_stats")
+      return api().suspend != nullptr;
+    if (name == "shrink") return links.peers() != nullptr || handle->can_shrink();
+    if (name == "float8") return api().has(since::float8);
+    for (const config_field& field : config_fields) {
+      if (field.name == name) return api().has(field.since);
+    }
+    return name == "register_buffer";
+  }
 
   void stop() noexcept override {
     if (handle->is_owned()) stop_work_behind(*this);

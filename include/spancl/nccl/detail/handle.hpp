@@ -65,6 +65,11 @@ class nccl_handle : public std::enable_shared_from_this<nccl_handle> {
 
   [[nodiscard]] bool is_owned() const noexcept { return is_owned_; }
 
+  /// Before NCCL could revoke, stopping a communicator freed its handle.
+  [[nodiscard]] bool can_shrink() const noexcept {
+    return api.shrink != nullptr && (!is_owned_ || api.revoke != nullptr);
+  }
+
   // Stopping the work in flight, which handle.ipp defines. Any thread may do so.
 
   /// Starts to revoke, which keeps the handle for `shrink`, and does not wait for graphs as

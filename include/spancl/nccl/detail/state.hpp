@@ -36,11 +36,10 @@ enum class call_edge : bool { start, end };
 class nccl_state : public communicator_state {
  public:
   nccl_state(membership members, options effective, int its_device, const nccl_state* parent,
-             std::shared_ptr<device_roster> others)
+             const nccl_api& functions, std::shared_ptr<device_roster> others)
       : communicator_state(std::move(members), std::move(effective), parent),
         device(its_device),
-        handle(
-            std::make_shared<nccl_handle>(parent != nullptr ? parent->api() : nccl_api(), device)),
+        handle(std::make_shared<nccl_handle>(functions, device)),
         roster(std::move(others)),
         long_groups(api().version, size) {
     // NCCL's shortcut for one rank does not switch devices.

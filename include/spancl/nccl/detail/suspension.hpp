@@ -18,8 +18,8 @@ inline communicator_memory read_memory(nccl_state& state, const call& c) {
   const nccl_api& api = state.api();
   if (api.suspend == nullptr) {
     throw backend_error(
-        state.message(c, concat("this needs NCCL 2.29.7 or later, but the loaded library is 2.",
-                                api.version / 100 % 100, ".", api.version % 100)));
+        state.message(c, concat("this needs NCCL 2.29.7 or later, but the loaded library is ",
+                                version_name(api.version))));
   }
   // The values of ncclCommMemStat_t.
   constexpr int releasable = 0;
