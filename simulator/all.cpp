@@ -37,6 +37,7 @@
 #include "runtime/dlopen.cpp"
 #include "runtime/process.cpp"
 #include "runtime/scheduler.cpp"
+#include "runtime/signals.cpp"
 #include "runtime/static_runtime.cpp"
 #include "runtime/unsupported.cpp"
 // NOLINTEND(bugprone-suspicious-include)

@@ -1,19 +1,16 @@
 #include "cuda/host_faults.hpp"
 
 #include "cuda/memory.hpp"
+#include "runtime/signals.hpp"
 
 #include <unistd.h>
 
 #include <array>
 #include <charconv>
-#include <csignal>
 #include <string_view>
-#include <utility>
 
 namespace sim {
 namespace {
-
-struct sigaction displaced_handler{};
 
 // One write and no allocation, as the faulting thread may hold any lock.
 void say_touched(const void* address, std::string_view what) {
@@ -26,33 +23,16 @@ void say_touched(const void* address, std::string_view what) {
       write(STDERR_FILENO, line.data(), static_cast<std::size_t>(end - line.data()));
 }
 
-// It steps aside, so that the instruction faults again under the handler that it displaced. Should
-// that one pass the fault back, the default action follows.
-void on_host_fault(int signal, siginfo_t* fault, void* /*context*/) {
-  const bool was_sent = fault->si_code <= 0;
-  if (!was_sent && is_device_address(fault->si_addr)) {
-    say_touched(fault->si_addr,
-                ", which is device memory. Copy it with cudaMemcpy, or allocate it with "
-                "cudaMallocManaged or cudaMallocHost.\n");
-  } else if (!was_sent && is_reserved_address(fault->si_addr)) {
-    say_touched(fault->si_addr, ", which is freed or unallocated pinned or managed memory.\n");
-  }
-  const struct sigaction next = std::exchange(displaced_handler, {});
-  sigaction(signal, &next, nullptr);
-  if (was_sent) (void)raise(signal);
+void explain_fault(const siginfo_t& fault) {
+  if (fault.si_code <= 0 || !is_reserved_address(fault.si_addr)) return;
+  say_touched(fault.si_addr, is_device_address(fault.si_addr)
+                                 ? ", which is device memory. Copy it with cudaMemcpy, or allocate "
+                                   "it with cudaMallocManaged or cudaMallocHost.\n"
+                                 : ", which is freed or unallocated pinned or managed memory.\n");
 }
 
 }  // namespace
 
-void explain_host_faults() {
-  struct sigaction current{};
-  sigaction(SIGSEGV, nullptr, &current);
-  if (current.sa_sigaction == on_host_fault) return;
-  displaced_handler = current;
-  struct sigaction mine{};
-  mine.sa_sigaction = on_host_fault;
-  mine.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  sigaction(SIGSEGV, &mine, nullptr);
-}
+void explain_host_faults() { hook_fatal_signal(SIGSEGV, explain_fault); }
 
 }  // namespace sim

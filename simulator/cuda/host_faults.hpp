@@ -3,7 +3,7 @@
 
 namespace sim {
 
-/// Puts the simulator's handler in front of the program's, unless it is there. Needs the lock.
+/// Worth repeating, since a test framework replaces signal handlers for each case.
 void explain_host_faults();
 
 }  // namespace sim

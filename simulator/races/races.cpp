@@ -3,6 +3,7 @@
 #include "races/report.hpp"
 #include "races/shadow.hpp"
 #include "runtime/process.hpp"
+#include "runtime/signals.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -121,6 +122,9 @@ void watch_for_races_at_exit() {
   static bool is_registered = false;
   if (!finds_races() || std::exchange(is_registered, true)) return;
   (void)std::atexit([] { let_work_end(longest_exit); });
+  hook_fatal_signal(SIGABRT, [](const siginfo_t&) {
+    if (!is_dying()) let_work_end(longest_exit);
+  });
 }
 
 void record_accesses(const std::string& name, std::vector<byte_range> ranges) {

@@ -22,7 +22,8 @@ struct byte_range {
   use how;
 };
 
-/// Lets work that the program never waits for run while it exits, as it may be half of a race.
+/// Lets unfinished work run when the program exits or aborts. It may be the other half of a race,
+/// and so the cause of a failed assertion.
 void watch_for_races_at_exit();
 
 /// Says, from inside a step, what the running work touches. Ranges may overlap and come in any

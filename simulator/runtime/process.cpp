@@ -15,8 +15,16 @@
 #include <thread>
 
 namespace sim {
+namespace {
+
+std::atomic<bool> has_died = false;
+
+}  // namespace
+
+bool is_dying() { return has_died; }
 
 void die(const std::string& why) {
+  has_died = true;
   (void)std::fprintf(stderr, "spancl simulator: %s\n", why.c_str());
   std::abort();
 }

@@ -15,6 +15,9 @@ namespace sim {
 /// Ends the process. This is the simulator's answer to undefined behaviour.
 [[noreturn]] void die(const std::string& why);
 
+/// Whether `die` has been called.
+bool is_dying();
+
 /// The result of a system call. A negative one ends the process.
 int checked(int result, const char* call);
 

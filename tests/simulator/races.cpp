@@ -497,6 +497,10 @@ TEST_CASE("work that nobody waits for is checked before the process ends") {
     for (const stream& each : std::array<stream, 2>()) clear(data, each);
   };
   is_reported({"race on"}, leave);
+  is_reported({"race on"}, [&] {
+    leave();
+    std::abort();
+  });
   in_new_process({"SPANCL_SIM_RACES=0"}, leave);
 }
 
@@ -526,6 +530,7 @@ TEST_CASE("a race is found among more unordered streams than a clock holds") {
   });
 }
 
+#if __GLIBC_PREREQ(2, 33)
 TEST_CASE("a long run of short-lived streams and allocations takes no more and more memory") {
   in_new_process({}, [] {
     constexpr int rounds = 8000;
@@ -545,3 +550,4 @@ TEST_CASE("a long run of short-lived streams and allocations takes no more and m
     CHECK(heap_after(rounds) < before + (std::size_t{1} << 20U));
   });
 }
+#endif
