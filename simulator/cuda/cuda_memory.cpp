@@ -22,7 +22,7 @@ void allocate_in_order(void** address, std::size_t size, const pool_ptr& pool,
   *address = nullptr;
   if (size == 0) return;
   const origin from = target->capturing ? origin::graph : origin::stream_ordered;
-  const allocation& added = allocate(size, from, pool->device, pool);
+  const allocation& added = allocate(size, from, pool);
   *address = added.base;
   if (target->capturing) {
     target->capturing->body.allocations.push_back(*address);

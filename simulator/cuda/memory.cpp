@@ -80,7 +80,15 @@ std::shared_ptr<char> visible_storage(std::size_t size) {
           }};
 }
 
+allocation charge(std::size_t size, origin from, int device) {
+  allocation block{.size = size, .device = device, .from = from, .charged = memory_charge(size)};
+  require(!block.on_device() || size <= device_capacity() - bytes_in_use(device),
+          cudaErrorMemoryAllocation);
+  return block;
+}
+
 allocation& record(allocation block) {
+  explain_host_faults();
   auto& space = immortal<address_space>();
   if (block.on_device()) space.in_use[block.device] += block.size;
   if (block.from == origin::stream_ordered) {
@@ -111,18 +119,20 @@ void back(allocation& block) {
   std::memset(block.bytes, rubbish, std::min(block.size, most_rubbish));
 }
 
-allocation& allocate(std::size_t size, origin from, int device, pool_ptr pool) {
-  explain_host_faults();
-  allocation block{.size = size, .device = device, .from = from, .pool = std::move(pool)};
-  require(from != origin::stream_ordered || size <= block.pool->capacity - block.pool->used,
-          cudaErrorMemoryAllocation);
-  block.charged = memory_charge(size);
-  require(!block.on_device() || size <= device_capacity() - bytes_in_use(device),
-          cudaErrorMemoryAllocation);
-  if (from != origin::stream_ordered && from != origin::graph) back(block);
+allocation& allocate(std::size_t size, origin from, int device) {
+  allocation block = charge(size, from, device);
+  back(block);
   const std::size_t alignment = from == origin::nccl ? page : malloc_alignment;
   block.base =
       block.on_device() ? immortal<address_space>().device.reserve(size, alignment) : block.bytes;
+  return record(std::move(block));
+}
+
+allocation& allocate(std::size_t size, origin from, const pool_ptr& pool) {
+  require(from == origin::graph || size <= pool->capacity - pool->used, cudaErrorMemoryAllocation);
+  allocation block = charge(size, from, pool->device);
+  block.pool = pool;
+  block.base = immortal<address_space>().device.reserve(size, malloc_alignment);
   return record(std::move(block));
 }
 

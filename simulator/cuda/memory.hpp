@@ -29,8 +29,10 @@ struct allocation {
   [[nodiscard]] bool holds(const void* address, std::size_t length) const;
 };
 
-/// A new allocation. Stream-ordered and graph memory comes from a pool, and still needs `back`.
-allocation& allocate(std::size_t size, origin from, int device, pool_ptr pool = nullptr);
+allocation& allocate(std::size_t size, origin from, int device);
+
+/// Stream-ordered or graph memory, which still needs `back`.
+allocation& allocate(std::size_t size, origin from, const pool_ptr& pool);
 
 /// Gives an allocation its bytes, which hold rubbish.
 void back(allocation& block);
