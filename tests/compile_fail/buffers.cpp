@@ -131,6 +131,9 @@ void use(spancl::communicator_ref comm, floats& data, const floats& constant,
 #elif defined(VIEW_ELEMENTS)
   // error: the elements are pointers or views, which mean nothing on another rank
   spancl::broadcast(comm, std::span<std::span<float>>(), 0);
+#elif defined(CONTAINER_AS_VALUE)
+  // error: a host value must hold its elements itself
+  static_cast<void>(spancl::broadcast_value(comm, std::string("seed"), 0));
 #elif defined(NOT_COPYABLE)
   // error: the element type is not trivially copyable; if its bytes are its value, specialise
   // error: spancl::element_traits

@@ -8,12 +8,14 @@
 // The rest.
 #include <spancl/collectives/all_gather.hpp>
 #include <spancl/collectives/all_gather_v.hpp>
+#include <spancl/collectives/all_gather_value.hpp>
 #include <spancl/collectives/all_reduce.hpp>
 #include <spancl/collectives/all_reduce_value.hpp>
 #include <spancl/collectives/all_to_all.hpp>
 #include <spancl/collectives/along.hpp>
 #include <spancl/collectives/barrier.hpp>
 #include <spancl/collectives/broadcast.hpp>
+#include <spancl/collectives/broadcast_value.hpp>
 #include <spancl/collectives/concepts.hpp>
 #include <spancl/collectives/dispatch.hpp>
 #include <spancl/collectives/exchange_layout.hpp>

@@ -1,13 +1,30 @@
 #pragma once
 
+#include <spancl/collectives/detail/exchange.hpp>
 #include <spancl/collectives/detail/value_rules.hpp>
 
+#include <array>
 #include <cstddef>
-#include <cstring>
+#include <memory>
 #include <source_location>
 #include <span>
 
 namespace SPANCL_NAMESPACE {
+namespace detail {
+
+template <class Comm, class T, class Op>
+void all_reduce_values(const Comm& comm, std::span<T> values, const Op& op,
+                       std::source_location where) {
+  constexpr auto kind = operation::all_reduce_value;
+  const auto b = detail::backend_of(comm, kind, where);
+  const call c =
+      detail::call_for(b, call_facts<std::span<T>, absent>{}, {kind, where, values.size()}, op);
+  detail::begin_blocking(b, c);
+  detail::exchange_staged<operation::all_reduce>(b, c, detail::input_of(values),
+                                                 detail::output_of(values));
+}
+
+}  // namespace detail
 
 /// Returns the reduction of one host value from each rank.
 ///
@@ -15,19 +32,24 @@ namespace SPANCL_NAMESPACE {
 template <class Comm, class T, class Op>
 [[nodiscard]] T all_reduce_value(const Comm& comm, T value, const Op& op,
                                  std::source_location where = std::source_location::current()) {
-  if constexpr (detail::accepts<Comm, std::span<T>, std::span<T>, Op>) {
-    constexpr auto kind = detail::operation::all_reduce_value;
-    const auto backend = detail::backend_of(comm, kind, where);
-    const auto call = detail::call_for(backend, detail::call_facts<std::span<T>, std::span<T>>{},
-                                       {kind, where, 1}, op);
-    detail::begin_blocking(backend, call);
-    std::byte* result = backend.stage(call, 2 * sizeof(T));
-    std::byte* own = result + sizeof(T);
-    std::memcpy(own, &value, sizeof(T));
-    detail::submit_and_wait<detail::operation::all_reduce>(backend, call, {own, 1}, {result, 1});
-    std::memcpy(static_cast<void*>(&value), result, sizeof(T));
+  if constexpr (detail::accepts_value<Comm, T, Op>) {
+    detail::all_reduce_values(comm, std::span<T>(std::addressof(value), 1), op, where);
   }
   return value;
+}
+
+/// Returns the element-wise reduction of one host array from each rank, in one round.
+///
+/// The call blocks, and cannot be grouped or captured.
+template <class Comm, class T, std::size_t Size, class Op>
+  requires(!detail::has_lanes<std::array<T, Size>>)
+[[nodiscard]] std::array<T, Size> all_reduce_value(
+    const Comm& comm, std::array<T, Size> values, const Op& op,
+    std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts_value<Comm, T, Op>) {
+    detail::all_reduce_values(comm, std::span<T>(values), op, where);
+  }
+  return values;
 }
 
 }  // namespace SPANCL_NAMESPACE

@@ -32,7 +32,7 @@ struct call_info {
 
 /// Is told of each call that a communicator makes. Derive from it, and set `options::observer`.
 ///
-/// It hears of the collectives, `send`, `recv`, `barrier`, `all_reduce_value`, `exchange_layout`
+/// It hears of the collectives, `send`, `recv`, `barrier`, the `_value` and `exchange_` calls
 /// and `split`. It does not hear of a call that is refused, of `warm_up`, of registering, or of a
 /// graph's replay. Children inherit it, and the ranks need not have the same one.
 ///

@@ -7,6 +7,7 @@
 #include <spancl/core/detail/buffer_facts.hpp>
 #include <spancl/core/detail/faults.hpp>
 
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -23,6 +24,9 @@ struct each_of {};
 template <class T>
 concept pointer_like = std::is_pointer_v<T> || std::is_member_pointer_v<T> ||
                        requires { typename T::iterator_category; };
+
+template <class T>
+concept is_view_or_container = buffer<T> && !fixed_array<T> && !has_lanes<T>;
 
 template <class T>
 consteval fault element_fault() {
@@ -185,6 +189,12 @@ consteval fault call_fault() {
 /// True if the call is right; else a compile error. Guarding a body with it keeps that error alone.
 template <class Comm, class In = absent, class Out = absent, class Op = absent>
 inline constexpr bool accepts = explain<call_fault<Comm, In, Out, Op>()>();
+
+/// The same, for a call on a host value of `Element`s.
+template <class Comm, class Element, class Op = absent>
+inline constexpr bool accepts_value =
+    explain<is_view_or_container<Element> ? fault::not_a_value
+                                          : call_fault<Comm, std::span<Element>, absent, Op>()>();
 
 /// The same, for a call that reads its buffers as row-major tensors.
 template <class In, class Out>

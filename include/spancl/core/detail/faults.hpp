@@ -22,6 +22,7 @@ enum class fault : std::uint8_t {
   device_memory,
   read_only,
   holds_addresses,
+  not_a_value,
   not_copyable,
   lanes_do_not_fill,
   types_differ,
@@ -73,6 +74,7 @@ consteval bool explain() {
   static_assert(Fault != fault::device_memory, "spancl: " SPANCL_DETAIL_DEVICE_MEMORY);
   static_assert(Fault != fault::read_only, "spancl: " SPANCL_DETAIL_READ_ONLY);
   static_assert(Fault != fault::holds_addresses, "spancl: the elements are pointers or views, which mean nothing on another rank");
+  static_assert(Fault != fault::not_a_value, "spancl: a host value must hold its elements itself, as a number, a struct or a std::array does; pass a container to the collective without _value");
   static_assert(Fault != fault::not_copyable, "spancl: the element type is not trivially copyable; if its bytes are its value, specialise spancl::element_traits");
   static_assert(Fault != fault::lanes_do_not_fill, "spancl: the lanes in this type's element_traits do not add up to its size");
   static_assert(Fault != fault::types_differ, "spancl: " SPANCL_DETAIL_TYPES_DIFFER);

@@ -39,6 +39,8 @@ namespace SPANCL_NAMESPACE::detail {
   NAMED(transpose_layout, "exchange_layout of a layout") \
   PLAIN(exchange_routing) \
   PLAIN(all_reduce_value) \
+  PLAIN(all_gather_value) \
+  PLAIN(broadcast_value) \
   PLAIN(split) \
   PLAIN(warm_up) \
   PLAIN(register_window) \
@@ -108,7 +110,7 @@ constexpr bool is_point_to_point(operation kind) {
 constexpr bool is_blocking_form(operation kind) {
   using enum operation;
   return is_any(kind, barrier, exchange_layout, transpose_layout, exchange_routing,
-                all_reduce_value, split);
+                all_reduce_value, all_gather_value, broadcast_value, split);
 }
 
 /// True for a collective in which each pair of ranks has a count of its own, so a rank may be idle.

@@ -43,7 +43,8 @@ inline std::string describe(view_shape view) {
   std::string text(name_of(kind));
   if (kind == barrier) return text;
   if (kind == graph_launch) return concat(text, " of graph ", what.count);
-  if (static_cast<std::size_t>(kind) < collective_count || kind == all_reduce_value) {
+  if (static_cast<std::size_t>(kind) < collective_count ||
+      is_any(kind, all_reduce_value, all_gather_value, broadcast_value)) {
     // Where only the two ends of each transfer know its size, there is no count to give.
     const bool has_count = what.count != 0 || !is_any(kind, all_to_all_v, gather_v, scatter_v);
     text += has_count ? concat(" of ", what.count, " ") : " of ";
@@ -54,7 +55,7 @@ inline std::string describe(view_shape view) {
   if (what.op != op_code::none) text += concat(" with ", name_of(what.op));
   if (is_any(kind, reduce, gather, gather_v)) {
     text += concat(" to root ", what.root);
-  } else if (is_any(kind, broadcast, scatter, scatter_v)) {
+  } else if (is_any(kind, broadcast, broadcast_value, scatter, scatter_v)) {
     text += concat(" from root ", what.root);
   } else if (is_any(kind, all_gather_along, reduce_scatter_along)) {
     text += concat(" in ", what.shape, " slices");
