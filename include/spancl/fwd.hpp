@@ -20,6 +20,7 @@ class call_batch;
 struct call_info;
 class call_observer;
 class dimension;
+struct exchanged_counts;
 class layout;
 class mesh;
 struct options;

@@ -13,6 +13,7 @@ portable = files(
   'all_gather.cpp',
   'all_to_all_along.cpp',
   'dispatch_and_combine.cpp',
+  'counts.cpp',
   'host_values.cpp',
   'send_recv.cpp',
   'grouped.cpp',

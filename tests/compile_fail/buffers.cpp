@@ -71,7 +71,10 @@ void use(spancl::communicator_ref comm, floats& data, const floats& constant,
   spancl::send(comm, spancl::layout::even(8, 2).block(floats(8), 0), 1);
 #elif defined(DEVICE_COUNTS)
   // error: the counts must be a range of integers in host memory
-  const spancl::routing plan = spancl::exchange_routing(comm, spancl::device_buffer<int>(8));
+  const spancl::routing plan(spancl::device_buffer<int>(8), 2, 0);
+#elif defined(FLOAT_COUNTS)
+  // error: the counts must be a range of integers on the host, or a buffer of 32- or 64-bit
+  const spancl::routing plan = spancl::exchange_routing(comm, data);
 #elif defined(NO_BUFFER)
   // error: this is no buffer; it needs data() and size(), a header from spancl/adapters, or a
   spancl::send(comm, padded(), 1);

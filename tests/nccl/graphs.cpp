@@ -6,6 +6,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <optional>
 #include <stdexcept>
@@ -53,6 +54,18 @@ TEST_CASE_METHOD(job, "no enqueueing form allocates or calls the CUDA runtime") 
     CHECK(data.out.to_host() == form::values(each.result, size, 0));
   }
   CHECK(spy::allocations_of([&] { static_cast<void>(everyone()); }) > 0);  // the spy does count
+}
+
+TEST_CASE_METHOD(job, "counts on the device are copied and exchanged before the one wait") {
+  const buffer counts(ints(static_cast<std::size_t>(size), 3));
+  static_cast<void>(spancl::exchange_counts(comm, counts));  // which connects
+  const spy::recording seen;
+  CHECK(spancl::exchange_counts(comm, counts).received.total() == 3 * counts.size());
+  const std::string calls = seen.names("");
+  const std::size_t wait = calls.find("cudaStreamQuery");
+  CHECK(calls.find("cudaMemcpy") < wait);
+  CHECK(std::min(calls.find("ncclAlltoAll"), calls.find("ncclGroupEnd")) < wait);
+  CHECK_THAT(calls, !ContainsSubstring("Synchronize"));
 }
 
 TEST_CASE_METHOD(job, "equal counts make exactly one NCCL call, and no elements make none") {

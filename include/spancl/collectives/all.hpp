@@ -18,7 +18,9 @@
 #include <spancl/collectives/broadcast_value.hpp>
 #include <spancl/collectives/concepts.hpp>
 #include <spancl/collectives/dispatch.hpp>
+#include <spancl/collectives/exchange_counts.hpp>
 #include <spancl/collectives/exchange_layout.hpp>
+#include <spancl/collectives/exchange_layouts.hpp>
 #include <spancl/collectives/exchange_routing.hpp>
 #include <spancl/collectives/gather.hpp>
 #include <spancl/collectives/grouped.hpp>

@@ -4,10 +4,8 @@
 #include <spancl/collectives/detail/exchange.hpp>
 #include <spancl/core/layout.hpp>
 
-#include <cstddef>
 #include <cstdint>
 #include <source_location>
-#include <vector>
 
 namespace SPANCL_NAMESPACE {
 
@@ -23,9 +21,9 @@ template <class Comm>
     const auto backend = detail::backend_of(comm, kind, where);
     const detail::call call = detail::call_on(backend, kind, where);
     detail::begin_blocking(backend, call);
-    return detail::layout_from(backend, call,
-                               detail::exchange_values<detail::operation::all_gather>(
-                                   backend, call, {static_cast<std::int64_t>(my_count.value())}));
+    const auto counts = detail::exchange_values<detail::operation::all_gather>(
+        backend, call, {static_cast<std::int64_t>(my_count.value())});
+    return detail::layouts_from(backend.state(), call, counts).front();
   } else {
     return {};
   }
@@ -41,14 +39,9 @@ template <class Comm>
   if constexpr (detail::accepts<Comm>) {
     constexpr auto kind = detail::operation::transpose_layout;
     const auto backend = detail::backend_of(comm, kind, where);
-    const detail::call call = detail::call_on(backend, kind, where);
-    detail::begin_blocking(backend, call);
-    detail::require_entries(backend.state(), call, "the layout", in_blocks.size());
-    std::vector<std::int64_t> sent(static_cast<std::size_t>(in_blocks.size()));
-    int rank = 0;
-    for (std::int64_t& count : sent) count = static_cast<std::int64_t>(in_blocks.count(rank++));
-    return detail::layout_from(
-        backend, call, detail::exchange_values<detail::operation::all_to_all>(backend, call, sent));
+    return detail::transpose_layouts(backend, detail::call_on(backend, kind, where),
+                                     {&in_blocks, 1})
+        .front();
   } else {
     return {};
   }

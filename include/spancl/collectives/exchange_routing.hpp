@@ -1,7 +1,6 @@
 #pragma once
 
-#include <spancl/collectives/all_to_all.hpp>
-#include <spancl/collectives/detail/exchange.hpp>
+#include <spancl/collectives/detail/count_exchange.hpp>
 #include <spancl/core/routing.hpp>
 
 #include <algorithm>
@@ -17,26 +16,46 @@
 namespace SPANCL_NAMESPACE {
 namespace detail {
 template <class Backend>
-routing exchange_counts(const Backend& b, const call& c, std::span<const any_count> counts);
+routing route_host_counts(const Backend& b, const call& c, std::span<const any_count> counts);
 }
 
 /// Makes the plan for `dispatch` and `combine` from the rows that this rank has for each expert.
 ///
-/// `rows_per_expert` is a range of integers on the host, with one for each expert of the job. Its
-/// length is a multiple of `comm.size()`, and the same on all ranks. A wrong length, a negative
-/// count or an overflow on any rank is an `argument_error` on all of them.
+/// `rows_per_expert` has an integer for each expert of the job. Its length is a multiple of
+/// `comm.size()`, and the same on all ranks. All ranks pass it in the same form:
 ///
-/// It is one small all-to-all, or two if the job has more than 1,024 experts and each rank more
-/// than 8. The call blocks, and cannot be grouped or captured.
+/// - A range on the host. A wrong length, a negative count or an overflow on any rank is then an
+///   `argument_error` on all of them. It is one small all-to-all, or two if the job has more than
+///   1,024 experts and each rank more than 8.
+/// - A `device_buffer`, an `any_span` or another buffer of 32- or 64-bit integers in the backend's
+///   memory, which is read after the work on the communicator's stream. It is one all-to-all and
+///   one wait, and a negative count is an `argument_error` on its sender and its receiver.
+///
+/// The call blocks, and cannot be grouped or captured.
 template <class Comm, class Counts>
 [[nodiscard]] routing exchange_routing(
     const Comm& comm, const Counts& rows_per_expert,
     std::source_location where = std::source_location::current()) {
-  if constexpr (detail::accepts<Comm>) {
+  if constexpr (detail::accepts_counts<Comm, Counts>) {
     constexpr auto kind = detail::operation::exchange_routing;
     const auto backend = detail::backend_of(comm, kind, where);
     const detail::call call = detail::call_on(backend, kind, where);
-    return detail::exchange_counts(backend, call, detail::count_list(rows_per_expert));
+    if constexpr (detail::host_counts<Counts>) {
+      detail::begin_blocking(backend, call);
+      return detail::route_host_counts(backend, call,
+                                       detail::read_counts(backend, call, rows_per_expert));
+    } else {
+      auto& state = backend.state();
+      const auto [own, arrived] = detail::exchange_lists<detail::operation::all_to_all>(
+          backend, call, rows_per_expert, [&](const detail::call& sized) {
+            if (sized.count != 0 && sized.count % state.global_ranks.size() == 0) return;
+            detail::refuse(state, sized, sized.count, " counts do not divide evenly among ",
+                           state.size, " ranks");
+          });
+      const auto fault = detail::exchange_fault(own, arrived, state.size, state.rank, "expert");
+      if (!fault.empty()) throw argument_error(state.message(call, fault));
+      return detail::access::make<routing>(own, arrived, state.size, state.rank);
+    }
   } else {
     return {};
   }
@@ -47,23 +66,15 @@ template <class Comm>
 [[nodiscard]] routing exchange_routing(
     const Comm& comm, std::initializer_list<any_count> rows_per_expert,
     std::source_location where = std::source_location::current()) {
-  if constexpr (detail::accepts<Comm>) {
-    constexpr auto kind = detail::operation::exchange_routing;
-    const auto backend = detail::backend_of(comm, kind, where);
-    const detail::call call = detail::call_on(backend, kind, where);
-    return detail::exchange_counts(backend, call,
-                                   {rows_per_expert.begin(), rows_per_expert.size()});
-  } else {
-    return {};
-  }
+  return spancl::exchange_routing(
+      comm, std::span<const any_count>(rows_per_expert.begin(), rows_per_expert.size()), where);
 }
 
 namespace detail {
 
 /// Each rank sends every other its summary, and then the counts for that rank's experts.
 template <class Backend>
-routing exchange_counts(const Backend& b, const call& c, std::span<const any_count> counts) {
-  begin_blocking(b, c);
+routing route_host_counts(const Backend& b, const call& c, std::span<const any_count> counts) {
   constexpr std::size_t header = sizeof(count_summary) / sizeof(std::int64_t);
   const auto ranks = static_cast<std::size_t>(b.state().size);
   const std::size_t experts = counts.size() / ranks;
@@ -95,10 +106,10 @@ routing exchange_counts(const Backend& b, const call& c, std::span<const any_cou
     length = header + experts;
     got = exchange(length);
   }
-  return access::make<routing>(
-      by_rank, b.state().rank, counts, [&](std::size_t sender, std::size_t expert) {
-        return static_cast<std::size_t>(got[(sender * length) + header + expert]);
-      });
+  std::vector<any_count> arrived;
+  for (std::size_t at = 0; at < counts.size(); ++at)
+    arrived.emplace_back(got[(at / experts * length) + header + (at % experts)]);
+  return access::make<routing>(counts, arrived, by_rank, b.state().rank);
 }
 
 }  // namespace detail

@@ -17,8 +17,8 @@ namespace SPANCL_NAMESPACE {
 /// many each of its own experts gets from each rank.
 ///
 /// Every rank holds `experts_per_rank()` experts, and expert e is on rank
-/// `e / experts_per_rank()`. A plan comes from `exchange_routing`, or from counts that all ranks
-/// know. It cannot be changed, and its copies share their counts.
+/// `e / experts_per_rank()`. A plan comes from `exchange_routing`, or from counts that the
+/// program has. It cannot be changed, and its copies share their counts.
 class routing {
  public:
   /// Makes a plan for no ranks.
@@ -39,6 +39,23 @@ class routing {
   routing(std::initializer_list<any_count> all_counts, int rank_count, int rank,
           std::source_location where = std::source_location::current())
       : routing(from_all({all_counts.begin(), all_counts.size()}, rank_count, rank, where)) {}
+
+  /// Makes the plan of `rank` from counts that the program has exchanged itself.
+  ///
+  /// `sent` holds this rank's rows for each expert of the job. `received` is what an `all_to_all`
+  /// of those gives: for each rank in turn, the rows that it sends to each of this rank's experts.
+  /// All ranks make their plans in this way. The call throws `argument_error` as the constructor
+  /// does, and if the two lists differ in length or in what this rank sends itself.
+  template <class Sent, class Received>
+  [[nodiscard]] static routing from_exchanged(
+      const Sent& sent, const Received& received, int rank_count, int rank,
+      std::source_location where = std::source_location::current()) {
+    const std::vector<any_count> own = detail::count_list(sent);
+    const std::vector<any_count> arrived = detail::count_list(received);
+    const std::string fault = detail::exchange_fault(own, arrived, rank_count, rank, "expert");
+    if (!fault.empty()) detail::refuse_value("routing", where, fault);
+    return {own, arrived, rank_count, rank};
+  }
 
   /// Returns the number of ranks.
   [[nodiscard]] int rank_count() const noexcept { return ranks_; }
@@ -72,35 +89,40 @@ class routing {
  private:
   friend detail::access;
 
-  /// The summaries have passed `routing_fault`. `count_from(r, e)` is what local expert e gets
-  /// from rank r.
-  template <class CountFrom>
-  routing(std::span<const detail::count_summary> by_rank, int rank, std::span<const any_count> own,
-          CountFrom count_from)
-      : ranks_(static_cast<int>(by_rank.size())), rank_(rank) {
-    for (const detail::count_summary& one : by_rank) {
-      total_ += one.total;
-      checksum_ = detail::mix(checksum_ + one.checksum);
-    }
+  /// The lists have passed `exchange_fault`, and `arrived` is by sender.
+  routing(std::span<const any_count> own, std::span<const any_count> arrived, int ranks, int rank)
+      : ranks_(ranks), rank_(rank) {
+    const std::size_t each = own.size() / static_cast<std::size_t>(ranks);
     std::vector<std::size_t> counts;
     for (const any_count count : own) counts.push_back(count.value());
     sent_ = layout(counts);
-    std::vector<std::size_t> totals(own.size() / by_rank.size());
+    std::vector<std::size_t> totals(each);
     detail::count_sums sends;
     detail::count_sums receives;
-    for (std::size_t expert = 0; expert < counts.size(); ++expert) {
-      sends.add(static_cast<int>(expert / totals.size()), counts[expert]);
-    }
     auto next = counts.begin();
-    for (std::size_t expert = 0; expert < totals.size(); ++expert) {
-      for (std::size_t sender = 0; sender < by_rank.size(); ++sender) {
-        totals[expert] += * next = count_from(sender, expert);
-        receives.add(static_cast<int>(sender), *next++);
+    for (std::size_t expert = 0; expert < each; ++expert) {
+      // So that rows for another expert of the same rank do not balance.
+      const std::uint64_t weight = expert == 0 ? 1 : detail::mix(expert) | 1U;
+      for (int peer = 0; peer < ranks; ++peer) {
+        const std::size_t at = (static_cast<std::size_t>(peer) * each) + expert;
+        sends.add(peer, own[at].value() * weight);
+        receives.add(peer, arrived[at].value() * weight);
+        totals[expert] += * next++ = arrived[at].value();
       }
     }
     balance_ = detail::balance_of(rank, sends, receives);
     received_ = layout(totals);
     received_by_sender_ = layout(counts);
+  }
+
+  /// With a summary of every rank's list, which have passed `routing_fault`.
+  routing(std::span<const any_count> own, std::span<const any_count> arrived,
+          std::span<const detail::count_summary> by_rank, int rank)
+      : routing(own, arrived, static_cast<int>(by_rank.size()), rank) {
+    for (const detail::count_summary& one : by_rank) {
+      total_ += one.total;
+      checksum_ = detail::mix(checksum_ + one.checksum);
+    }
   }
 
   static routing from_all(std::span<const any_count> all, int ranks, int rank,
@@ -122,16 +144,20 @@ class routing {
       detail::refuse_value("routing", where, fault);
     }
     const auto own = static_cast<std::size_t>(rank);
-    const std::size_t first = own * experts / by_rank.size();
-    return {by_rank, rank, list_of(own), [&](std::size_t sender, std::size_t expert) {
-              return list_of(sender)[first + expert].value();
-            }};
+    const std::size_t each = experts / by_rank.size();
+    std::vector<any_count> arrived;
+    for (std::size_t sender = 0; sender < by_rank.size(); ++sender) {
+      for (const any_count count : list_of(sender).subspan(own * each, each))
+        arrived.push_back(count);
+    }
+    return {list_of(own), arrived, by_rank, rank};
   }
 
   layout sent_;
   layout received_;
   layout received_by_sender_;
-  // These two cover all ranks' counts. They are equal on all ranks whose plans fit each other.
+  // These two cover all ranks' counts. They are equal on all ranks whose plans fit each other, and
+  // 0 in a plan that knows only its own counts.
   std::size_t total_ = 0;
   std::uint64_t checksum_ = 0;
   std::uint64_t balance_ = 0;

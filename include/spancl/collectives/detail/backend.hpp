@@ -85,6 +85,8 @@ concept backend =
       { b.stage(c, std::size_t{}) } -> std::same_as<std::byte*>;
       b.run_and_wait(work, c, input{}, output{});
       b.wait(c);
+      // Whether the host would fault if it read there.
+      { b.is_out_of_hosts_reach(&c) } -> std::same_as<bool>;
       // An owner of `count` elements in the backend's memory.
       { b.template allocate<int>(std::size_t{}) } -> buffer;
     };

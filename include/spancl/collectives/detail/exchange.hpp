@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -34,17 +35,39 @@ std::vector<std::int64_t> exchange_values(const Backend& b, call c,
   return theirs;
 }
 
-template <class Backend>
-layout layout_from(const Backend& b, const call& c, const std::vector<std::int64_t>& counts) {
-  int rank = 0;
-  std::size_t total = 0;
-  for (const any_count count : counts) {
-    if (const std::string fault = count_fault(rank++, count, total); !fault.empty()) {
-      throw argument_error(b.state().message(c, fault));
+/// `counts` holds, for each rank in turn, its count in each of the layouts.
+template <class Count>
+std::vector<layout> layouts_from(const communicator_state& state, const call& c,
+                                 const std::vector<Count>& counts) {
+  const std::size_t number = counts.size() / state.global_ranks.size();
+  std::vector<layout> layouts;
+  for (std::size_t index = 0; index < number; ++index) {
+    std::vector<std::size_t> by_rank;
+    std::size_t total = 0;
+    for (int rank = 0; rank < state.size; ++rank) {
+      const any_count count = counts[(by_rank.size() * number) + index];
+      if (const std::string fault = count_fault(rank, count, total); !fault.empty()) {
+        throw argument_error(
+            state.message(c, number == 1 ? fault : concat("in layout ", index, ", ", fault)));
+      }
+      total += by_rank.emplace_back(count.value());
     }
-    total += count.value();
+    layouts.emplace_back(by_rank, c.where);
   }
-  return layout(counts, c.where);
+  return layouts;
+}
+
+/// Gives each layout's counts to their ranks, in one all-to-all.
+template <class Backend>
+std::vector<layout> transpose_layouts(const Backend& b, const call& c,
+                                      std::span<const layout> layouts) {
+  begin_blocking(b, c);
+  for (const layout& one : layouts) require_entries(b.state(), c, "the layout", one.size());
+  std::vector<std::int64_t> sent;
+  for (int rank = 0; rank < b.state().size; ++rank) {
+    for (const layout& one : layouts) sent.push_back(static_cast<std::int64_t>(one.count(rank)));
+  }
+  return layouts_from(b.state(), c, exchange_values<operation::all_to_all>(b, c, sent));
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -112,13 +112,19 @@ void begin_blocking(const Backend& b, const call& c) {
   b.require_may_block(c);
 }
 
-/// Records and launches a call on staged memory, and waits for it. `begin_blocking` comes first,
-/// and `in` and `out` lie apart.
+/// Records and launches a call whose output is in staged memory, and waits for it. `begin_blocking`
+/// comes first, and `in` and `out` lie apart.
+template <class Backend>
+void submit_and_wait(const Backend& b, const call& c, input in, output out,
+                     staged_launch<Backend> launch) {
+  run_slowly(b, c, operand(in), operand(out), activity::waiting,
+             [&](open_batch* /*batch*/) { b.run_and_wait(launch, c, in, out); });
+}
+
+/// The same for one collective, whose input is staged too.
 template <operation Kind, backend Backend>
 void submit_and_wait(const Backend& b, const call& c, input in, output out) {
-  run_slowly(b, c, operand(in), operand(out), activity::waiting, [&](open_batch* /*batch*/) {
-    b.run_and_wait(launch_out_of_line<Kind, Backend, input, output>, c, in, out);
-  });
+  submit_and_wait(b, c, in, out, launch_out_of_line<Kind, Backend, input, output>);
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

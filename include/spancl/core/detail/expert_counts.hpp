@@ -84,4 +84,34 @@ struct count_summary {
   return "";
 }
 
+/// Why `rank` cannot send `sent` and get `received`, which is by sender, or nothing. `target` is
+/// what each count of `sent` goes to.
+[[gnu::cold]] inline std::string exchange_fault(std::span<const any_count> sent,
+                                                std::span<const any_count> received, int ranks,
+                                                int rank, const char* target) {
+  if (rank < 0 || rank >= ranks) return concat("there is no rank ", rank, " among ", ranks);
+  const std::size_t each = sent.size() / static_cast<std::size_t>(ranks);
+  if (each == 0 || each * static_cast<std::size_t>(ranks) != sent.size())
+    return concat(sent.size(), " counts do not divide evenly among ", ranks, " ranks");
+  if (received.size() != sent.size())
+    return concat(sent.size(), " counts are sent, but ", received.size(), " received");
+  const std::size_t own = static_cast<std::size_t>(rank) * each;
+  const count_summary out = count_summary::of(sent);
+  const count_summary in = count_summary::of(received);
+  const auto negative = [&](auto sender, const count_summary& list, std::size_t to) {
+    return concat("rank ", sender, " has the negative count ",
+                  static_cast<std::int64_t>(list.total), " for ", target, " ", to);
+  };
+  if (out.first_negative != out.length) return negative(rank, out, out.first_negative);
+  if (in.first_negative != in.length)
+    return negative(in.first_negative / each, in, own + (in.first_negative % each));
+  if (out.total > largest_count || in.total > largest_count) return "the total overflows";
+  for (std::size_t at = own; at < own + each; ++at) {
+    if (sent[at].value() == received[at].value()) continue;
+    return concat("this rank sends ", sent[at], " to its own ", target, " ", at, ", but expects ",
+                  received[at], "; the received counts go by sender first");
+  }
+  return "";
+}
+
 }  // namespace SPANCL_NAMESPACE::detail

@@ -37,6 +37,7 @@ enum class fault : std::uint8_t {
   device_factor,
   functor_type,
   counts_not_on_host,
+  counts_not_integers,
   // Only a value can have these, and their sentences quote it.
   unsupported,
   other_device,
@@ -59,6 +60,7 @@ enum class fault : std::uint8_t {
 #define SPANCL_DETAIL_RUN_TIME_OP "a run-time op needs real numbers; name the op for bool and complex elements"
 #define SPANCL_DETAIL_FACTOR_TYPE "the factor of premul_sum does not fit the element type"
 #define SPANCL_DETAIL_FUNCTOR_TYPE "the op is for another element type than the buffer's"
+#define SPANCL_DETAIL_COUNTS_NOT_INTEGERS "the counts must be a range of integers on the host, or a buffer of 32- or 64-bit integers"
 
 template <fault Fault>
 consteval bool explain() {
@@ -88,7 +90,8 @@ consteval bool explain() {
   static_assert(Fault != fault::factor_type, "spancl: " SPANCL_DETAIL_FACTOR_TYPE);
   static_assert(Fault != fault::device_factor, "spancl: the host backend cannot read a device_scalar");
   static_assert(Fault != fault::functor_type, "spancl: " SPANCL_DETAIL_FUNCTOR_TYPE);
-  static_assert(Fault != fault::counts_not_on_host, "spancl: the counts must be a range of integers in host memory; to leave them on the device, give each expert a fixed capacity and use all_to_all_along");
+  static_assert(Fault != fault::counts_not_on_host, "spancl: the counts must be a range of integers in host memory; exchange_routing also takes them on the device");
+  static_assert(Fault != fault::counts_not_integers, "spancl: " SPANCL_DETAIL_COUNTS_NOT_INTEGERS);
   return Fault == fault::none;
 }
 
@@ -109,6 +112,7 @@ constexpr const char* sentence_for(fault found) {
     case fault::run_time_op: return SPANCL_DETAIL_RUN_TIME_OP;
     case fault::factor_type: return SPANCL_DETAIL_FACTOR_TYPE;
     case fault::functor_type: return SPANCL_DETAIL_FUNCTOR_TYPE;
+    case fault::counts_not_integers: return SPANCL_DETAIL_COUNTS_NOT_INTEGERS;
     default: return "";
   }
 }

@@ -34,9 +34,12 @@ namespace SPANCL_NAMESPACE::detail {
   PLAIN(dispatch) \
   PLAIN(combine) \
   PLAIN(send_recv) \
-  /* The other calls that the history records. */ \
+  /* The other calls that the history records, of which those up to `split` block. */ \
   PLAIN(exchange_layout) \
   NAMED(transpose_layout, "exchange_layout of a layout") \
+  PLAIN(exchange_layouts) \
+  NAMED(transpose_layouts, "exchange_layouts of layouts") \
+  PLAIN(exchange_counts) \
   PLAIN(exchange_routing) \
   PLAIN(all_reduce_value) \
   PLAIN(all_gather_value) \
@@ -109,8 +112,7 @@ constexpr bool is_point_to_point(operation kind) {
 /// True for the calls that exchange host values through staged memory, and wait for them.
 constexpr bool is_blocking_form(operation kind) {
   using enum operation;
-  return is_any(kind, barrier, exchange_layout, transpose_layout, exchange_routing,
-                all_reduce_value, all_gather_value, broadcast_value, split);
+  return kind == barrier || (exchange_layout <= kind && kind <= split);
 }
 
 /// True for a collective in which each pair of ranks has a count of its own, so a rank may be idle.
@@ -123,7 +125,8 @@ constexpr bool is_blocking_form(operation kind) {
 constexpr bool is_made_of_transfers(operation kind, strategy route) {
   using enum operation;
   return is_any(kind, gather, scatter, all_to_all, gather_v, scatter_v, all_to_all_v,
-                all_to_all_along, dispatch, combine, transpose_layout, exchange_routing) ||
+                all_to_all_along, dispatch, combine, transpose_layout, transpose_layouts,
+                exchange_counts, exchange_routing) ||
          (kind == all_gather_v && route == strategy::send_recv);
 }
 

@@ -93,7 +93,11 @@ inline std::string compare_balances(std::span<const rank_call> by_rank, const na
   for (const rank_call& one : by_rank) total += one.made->what.balance;
   if (total == 0) return "";
   const auto pair = only_unequal_pair(total, static_cast<int>(by_rank.size()));
-  if (!pair) return "\n  several ranks send other counts than their receivers expect";
+  if (!pair) {
+    return is_any(by_rank[0].made->what.kind, operation::dispatch, operation::combine)
+               ? "\n  their routings differ in the rows that one rank sends and another expects"
+               : "\n  several ranks send other counts than their receivers expect";
+  }
   return describe_unequal_pair(
       by_rank, group, static_cast<std::size_t>(pair->from), static_cast<std::size_t>(pair->to),
       pair->surplus > 0 ? concat(pair->surplus, " more") : concat(-pair->surplus, " fewer"),

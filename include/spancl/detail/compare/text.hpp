@@ -43,10 +43,10 @@ inline std::string describe(view_shape view) {
   std::string text(name_of(kind));
   if (kind == barrier) return text;
   if (kind == graph_launch) return concat(text, " of graph ", what.count);
-  if (static_cast<std::size_t>(kind) < collective_count ||
-      is_any(kind, all_reduce_value, all_gather_value, broadcast_value)) {
+  const bool counts_values = is_blocking_form(kind) && kind != split && what.count != 0;
+  if (static_cast<std::size_t>(kind) < collective_count || counts_values) {
     // Where only the two ends of each transfer know its size, there is no count to give.
-    const bool has_count = what.count != 0 || !is_any(kind, all_to_all_v, gather_v, scatter_v);
+    const bool has_count = what.count != 0 || !is_pairwise(kind);
     text += has_count ? concat(" of ", what.count, " ") : " of ";
     text += name_of(what.type);
     if (what.lanes != 1) text += concat("[", what.lanes, "]");

@@ -145,6 +145,8 @@ class mpi_backend {
     }
   }
 
+  [[nodiscard]] bool is_out_of_hosts_reach(const void* /*address*/) const { return false; }
+
   void require_may_block(const call& c) const {
     if (const char* cause = obstacle(c)) throw argument_error(state_.message(c, cause));
   }

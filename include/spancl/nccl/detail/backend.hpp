@@ -165,6 +165,13 @@ class nccl_backend {
       state_->fail_with(c, describe_cuda_failure("a 2-D copy", result), result);
   }
 
+  [[nodiscard]] bool is_out_of_hosts_reach(const void* address) const {
+    const device_guard guard(state_->device);
+    cudaPointerAttributes found{};
+    check_cuda("cudaPointerGetAttributes", cudaPointerGetAttributes(&found, address));
+    return found.type == cudaMemoryTypeDevice;
+  }
+
   void require_may_block(const call& c) const { state_->require_may_block(stream_, c); }
 
   [[nodiscard]] std::byte* stage(const call& c, std::size_t bytes) const {
