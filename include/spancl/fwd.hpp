@@ -22,6 +22,7 @@ class call_observer;
 class dimension;
 struct exchanged_counts;
 class layout;
+class layout_view;
 class mesh;
 struct options;
 struct placement;

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <functional>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace fixture {
@@ -228,5 +229,39 @@ TEST_CASE_METHOD(untyped_buffers, "what would not compile is refused for an any_
   CHECK(take(64) == repeated<int>(64, -1));
   check_members(comm, sequence<int>(n, 0));
 }
+
+TEST_CASE("only a writable any_span gives a writable pointer") {
+  int value = 0;
+  *static_cast<int*>(spancl::any_span(&value, 1, spancl::dtype::int32).mutable_data()) = 5;
+  CHECK(value == 5);
+  const spancl::any_span read_only(std::span<const int>(&value, 1));
+  CHECK_THROWS_AS(read_only.mutable_data(), spancl::argument_error);
+}
+
+#ifndef TEST_HOST_BACKEND
+template <class Other>
+concept is_a_side_of_a_copy =
+    requires(buffer<int>& one, Other& other) { one.copy_from(other); } ||
+    requires(buffer<int>& one, Other& other) { one.copy_to(world(), other); } ||
+    std::is_constructible_v<buffer<int>, Other&, spancl::allocator>;
+
+TEST_CASE("a device_buffer converts to a span and to an any_span") {
+  auto ones = upload<int>({1, 1});
+  const std::span<int> typed = ones;
+  const std::span<const int> constant = ones;
+  const spancl::any_span writable = ones;
+  const spancl::any_span read_only(std::as_const(ones));
+  CHECK((typed.data() == ones.data() && constant.size() == 2));
+  CHECK((read_only.is_read_only() && writable.space() == spancl::memory_space::device));
+  spancl::all_reduce(world(), read_only, writable, spancl::sum);
+  CHECK(download(ones) == repeated<int>(2, world().size()));
+
+  static_assert(!std::is_convertible_v<const buffer<int>&, std::span<int>>);
+  static_assert(!std::is_convertible_v<buffer<int>, std::span<const int>>);
+  static_assert(!std::is_convertible_v<buffer<int>, spancl::any_span>);
+  static_assert(!std::is_convertible_v<buffer<float4>&, spancl::any_span>);
+  static_assert(is_a_side_of_a_copy<ints> && !is_a_side_of_a_copy<buffer<int>>);
+}
+#endif
 
 }  // namespace fixture

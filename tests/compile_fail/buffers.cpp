@@ -131,8 +131,30 @@ void use(spancl::communicator_ref comm, floats& data, const floats& constant,
 #elif defined(POINTER_ELEMENTS)
   // error: the elements are pointers or views, which mean nothing on another rank
   spancl::broadcast(comm, std::span<float*>(), 0);
+#elif defined(COUNTS_IN_ALL_GATHER)
+  // error: write spancl::layout(counts)
+  spancl::all_gather_v(comm, data, data, std::vector{1, 2});
+#elif defined(COUNTS_IN_REDUCE_SCATTER)
+  // error: write spancl::layout(counts)
+  spancl::reduce_scatter_v(comm, data, data, std::vector{1, 2}, spancl::sum);
+#elif defined(COUNTS_IN_GATHER)
+  // error: write spancl::layout(counts)
+  spancl::gather_v(comm, data, data, std::array{1, 2}, 0);
+#elif defined(COUNTS_IN_SCATTER)
+  // error: write spancl::layout(counts)
+  spancl::scatter_v(comm, data, data, std::vector{1, 2}, 0);
+#elif defined(COUNTS_IN_ALL_TO_ALL)
+  // error: write spancl::layout(counts)
+  spancl::all_to_all_v(comm, data, data, spancl::layout{1, 2}, std::vector{1, 2});
+#elif defined(COUNTS_IN_EXCHANGE)
+  // error: write spancl::layout(counts)
+  spancl::exchange_layout(comm, std::vector{1, 2});
+#elif defined(LIST_FOR_BUFFER)
+  // error: this is a list of buffers, where one buffer belongs
+  std::vector<floats> list(2);
+  spancl::all_gather(comm, data, list);
 #elif defined(VIEW_ELEMENTS)
-  // error: the elements are pointers or views, which mean nothing on another rank
+  // error: this is a list of buffers, where one buffer belongs
   spancl::broadcast(comm, std::span<std::span<float>>(), 0);
 #elif defined(CONTAINER_AS_VALUE)
   // error: a host value must hold its elements itself

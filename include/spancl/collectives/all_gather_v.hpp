@@ -159,6 +159,12 @@ template <class Comm, class In>
   }
 }
 
+/// Does not compile, and says to write `spancl::layout(counts)`.
+template <class Comm, class In, class Out, integer_range Counts, class... Rest>
+void all_gather_v(const Comm&, In&&, Out&&, const Counts&, const Rest&...) {
+  static_cast<void>(detail::accepts_as_layout<Counts>);
+}
+
 namespace detail {
 
 template <>

@@ -93,6 +93,13 @@ void all_to_all_v(const Comm& comm, Ins&& ins, Outs&& outs,
   }
 }
 
+/// Does not compile, and says to write `spancl::layout(counts)`.
+template <class Comm, class In, class Out, class Sent, class Received, class... Rest>
+  requires integer_range<Sent> || integer_range<Received>
+void all_to_all_v(const Comm&, In&&, Out&&, const Sent&, const Received&, const Rest&...) {
+  static_cast<void>(detail::accepts_as_layout<Sent>);
+}
+
 namespace detail {
 
 template <>

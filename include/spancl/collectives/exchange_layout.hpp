@@ -47,4 +47,11 @@ template <class Comm>
   }
 }
 
+/// Does not compile, and says to write `spancl::layout(counts)`.
+template <class Comm, integer_range Counts, class... Rest>
+layout exchange_layout(const Comm&, const Counts&, const Rest&...) {
+  static_cast<void>(detail::accepts_as_layout<Counts>);
+  return {};
+}
+
 }  // namespace SPANCL_NAMESPACE

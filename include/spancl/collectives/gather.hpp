@@ -107,6 +107,12 @@ void gather_v(const Comm& comm, In&& in, Outs&& outs, int root,
   }
 }
 
+/// Does not compile, and says to write `spancl::layout(counts)`.
+template <class Comm, class In, class Out, integer_range Counts, class... Rest>
+void gather_v(const Comm&, In&&, Out&&, const Counts&, const Rest&...) {
+  static_cast<void>(detail::accepts_as_layout<Counts>);
+}
+
 namespace detail {
 
 template <>

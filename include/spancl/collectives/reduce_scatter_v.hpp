@@ -66,6 +66,12 @@ void reduce_scatter_v(const Comm& comm, Ins&& ins, Out&& out, const Op& op,
   }
 }
 
+/// Does not compile, and says to write `spancl::layout(counts)`.
+template <class Comm, class In, class Out, integer_range Counts, class... Rest>
+void reduce_scatter_v(const Comm&, In&&, Out&&, const Counts&, const Rest&...) {
+  static_cast<void>(detail::accepts_as_layout<Counts>);
+}
+
 namespace detail {
 
 template <>

@@ -108,6 +108,12 @@ void scatter_v(const Comm& comm, Ins&& ins, Out&& out, int root,
   }
 }
 
+/// Does not compile, and says to write `spancl::layout(counts)`.
+template <class Comm, class In, class Out, integer_range Counts, class... Rest>
+void scatter_v(const Comm&, In&&, Out&&, const Counts&, const Rest&...) {
+  static_cast<void>(detail::accepts_as_layout<Counts>);
+}
+
 namespace detail {
 
 template <>

@@ -56,6 +56,12 @@ class any_span {
 
   /// Returns the address of the first element.
   [[nodiscard]] const void* data() const noexcept { return data_; }
+  /// Returns the same address for writing. Throws `argument_error` if the view is read-only.
+  [[nodiscard]] void* mutable_data(
+      std::source_location where = std::source_location::current()) const {
+    if (is_read_only_) detail::refuse_value("any_span", where, "it is read-only");
+    return data_;
+  }
   /// Returns the number of elements.
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
   /// Returns the number of bytes.

@@ -4,6 +4,7 @@
 #include <spancl/core/detail/counts.hpp>
 #include <spancl/core/detail/part_of.hpp>
 #include <spancl/core/error.hpp>
+#include <spancl/core/layout_view.hpp>
 
 #include <cstddef>
 #include <initializer_list>
@@ -86,6 +87,16 @@ class layout {
       detail::refuse_value("layout", where, "there is no rank ", rank, " among its ", size_);
     }
     return offsets_.get()[rank] * width_;
+  }
+
+  /// Returns the count of each rank, as a range.
+  [[nodiscard]] layout_view counts() const noexcept {
+    return {offsets_, {offsets_.get(), width_, true}, size_};
+  }
+
+  /// Returns the offset of each rank, as a range.
+  [[nodiscard]] layout_view offsets() const noexcept {
+    return {offsets_, {offsets_.get(), width_, false}, size_};
   }
 
   /// Returns the number of elements of all ranks together.

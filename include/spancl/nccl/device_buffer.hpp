@@ -2,6 +2,7 @@
 
 #include <spancl/collectives/concepts.hpp>
 #include <spancl/collectives/detail/submit.hpp>
+#include <spancl/core/any_span.hpp>
 #include <spancl/core/buffer.hpp>
 #include <spancl/core/layout.hpp>
 #include <spancl/nccl/detail/device_memory.hpp>
@@ -135,6 +136,28 @@ class device_buffer {
   /// Does not compile, because a view of a temporary would dangle.
   void subspan(std::size_t offset, std::size_t count) const&& = delete;  // keep it in a variable
 
+  // NOLINTBEGIN(*-explicit-*)
+  /// Returns a view of all elements.
+  operator std::span<T>() & noexcept { return {data(), size_}; }
+  /// Returns a read-only view of all elements.
+  operator std::span<const T>() const& noexcept { return {data(), size_}; }
+  /// Returns a view of all elements, if a `dtype` describes them.
+  operator any_span() &
+      requires(detail::find_dtype<T>() != detail::no_dtype) {
+        return {data(), size_, dtype_of<T>(), memory_space::device};
+      }
+      /// Returns a read-only view of all elements, if a `dtype` describes them.
+      operator any_span() const&
+        requires(detail::find_dtype<T>() != detail::no_dtype)
+  {
+    return {data(), size_, dtype_of<T>(), memory_space::device};
+  }
+  /// Does not compile, because a view of a temporary would dangle.
+  operator std::span<const T>() const&& = delete;  // keep it in a variable
+  /// Does not compile, because a view of a temporary would dangle.
+  operator any_span() const&& = delete;  // keep it in a variable
+  // NOLINTEND(*-explicit-*)
+
   /// Overwrites the elements with those of `host`, after all work on the device. Throws
   /// `argument_error` if the sizes differ.
   void copy_from(std::span<const T> host,
@@ -188,6 +211,17 @@ class device_buffer {
                  data());
     });
   }
+
+  /// Does not compile, because the other side of a copy is in host memory.
+  device_buffer(const device_buffer& other, allocator source) = delete;
+  /// Does not compile, because the other side of a copy is in host memory.
+  template <class... Arguments>
+    requires detail::one_of<device_buffer, std::remove_cvref_t<Arguments>...>
+  void copy_from(Arguments&&... arguments) = delete;
+  /// Does not compile, because the other side of a copy is in host memory.
+  template <class... Arguments>
+    requires detail::one_of<device_buffer, std::remove_cvref_t<Arguments>...>
+  void copy_to(Arguments&&... arguments) const = delete;
 
  private:
   static std::size_t bytes_for(any_count size, std::source_location where) {

@@ -26,7 +26,7 @@ concept pointer_like = std::is_pointer_v<T> || std::is_member_pointer_v<T> ||
                        requires { typename T::iterator_category; };
 
 template <class T>
-concept is_view_or_container = buffer<T> && !fixed_array<T> && !has_lanes<T>;
+concept is_view_or_container = !std::is_void_v<T> && buffer<T> && !fixed_array<T> && !has_lanes<T>;
 
 template <class T>
 consteval fault element_fault() {
@@ -102,6 +102,7 @@ struct operand_rules<Argument> {
   static constexpr bool is_range = false;
 
   static consteval fault check(memory_space memory, bool is_written) {
+    if (is_view_or_container<element_type>) return fault::list_for_buffer;
     const fault found = buffer_fault(facts, memory, is_written);
     return found != fault::none ? found : element_fault<element_type>();
   }
@@ -202,6 +203,11 @@ inline constexpr bool accepts_as_row_major =
     explain<order_fault(element_order::row_major, operand_rules<In>::order) != fault::none
                 ? fault::orders_differ
                 : order_fault(element_order::row_major, operand_rules<Out>::order)>();
+
+/// A compile error, for the overloads that are there to catch `Counts` where a layout belongs.
+template <class Counts>
+inline constexpr bool accepts_as_layout =
+    explain<std::is_void_v<Counts> ? fault::none : fault::counts_for_layout>();
 
 template <class Comm, class In>
 consteval fault gpu_call_fault() {

@@ -16,6 +16,8 @@ enum class fault : std::uint8_t {
   not_a_buffer,
   no_element_type,
   not_a_buffer_range,
+  list_for_buffer,
+  counts_for_layout,
   strided,
   temporary_owner,
   host_memory,
@@ -70,6 +72,8 @@ consteval bool explain() {
   static_assert(Fault != fault::not_a_buffer, "spancl: this is no buffer; it needs data() and size(), a header from spancl/adapters, or a specialisation of spancl::buffer_traits");
   static_assert(Fault != fault::no_element_type, "spancl: this buffer has no element type; pass a spancl::any_span of its address, its number of elements and their dtype");
   static_assert(Fault != fault::not_a_buffer_range, "spancl: without a layout, this argument must be a random-access range of buffers, one per rank");
+  static_assert(Fault != fault::list_for_buffer, "spancl: this is a list of buffers, where one buffer belongs; make a call for each inside grouped(), or pass one for each rank to a _v call without a layout");
+  static_assert(Fault != fault::counts_for_layout, "spancl: this call takes a layout, not a range of counts; write spancl::layout(counts)");
   static_assert(Fault != fault::strided, "spancl: " SPANCL_DETAIL_STRIDED);
   static_assert(Fault != fault::temporary_owner, "spancl: " SPANCL_DETAIL_TEMPORARY_OWNER);
   static_assert(Fault != fault::host_memory, "spancl: " SPANCL_DETAIL_HOST_MEMORY);
