@@ -128,6 +128,19 @@ TEST_CASE_METHOD(two_libraries, "one library sees the group that another has ope
   first.close(comm);
 }
 
+TEST_CASE_METHOD(two_libraries, "one library launches the group that another has opened") {
+  values[0] = 1;
+  for (const auto& [opener, launcher] : {std::pair(&first, &second), std::pair(&second, &first)}) {
+    void* const batch = opener->open_group(comm);
+    opener->all_reduce(comm, values.data());
+    launcher->launch_group(batch);
+    CHECK(opener->count_ranks(comm) == "2");
+    CHECK(launcher->count_ranks(comm) == "2");
+  }
+  CHECK(values[0] == 4);
+  first.close(comm);
+}
+
 TEST_CASE_METHOD(two_libraries, "a library that has made calls can be unloaded") {
   values[0] = 1;
   second.all_reduce(comm, values.data());

@@ -21,6 +21,13 @@ constexpr backend_calls calls_on() {
       .close = [](void* comm) { std::unique_ptr<Comm>(&as<Comm>(comm))->close(); },
       .grouped = [](void* comm,
                     const std::function<void()>& body) { spancl::grouped(as<Comm>(comm), body); },
+      .open_group = [](void* comm) -> void* {
+        return new spancl::call_batch(spancl::grouped(as<Comm>(comm)));
+      },
+      .launch_group =
+          [](void* batch) {
+            std::unique_ptr<spancl::call_batch>(&as<spancl::call_batch>(batch))->launch();
+          },
       .count_ranks = [](void* comm) -> std::string {
         try {
           return std::to_string(spancl::all_reduce_value(as<Comm>(comm), 1, spancl::sum));

@@ -12,6 +12,8 @@ struct backend_calls {
   void* (*split)(void* comm);
   void (*close)(void* comm);
   void (*grouped)(void* comm, const std::function<void()>& body);
+  void* (*open_group)(void* comm);
+  void (*launch_group)(void* batch);
   /// The sum of a 1 from each rank by `all_reduce_value`, or "argument_error".
   std::string (*count_ranks)(void* comm);
   /// These three take memory that both the host and the backend can use.

@@ -102,7 +102,8 @@ struct operand_rules<Argument> {
   static constexpr bool is_range = false;
 
   static consteval fault check(memory_space memory, bool is_written) {
-    if (is_view_or_container<element_type>) return fault::list_for_buffer;
+    constexpr bool holds_text = requires { typename element_type::traits_type; };
+    if (is_view_or_container<element_type> && !holds_text) return fault::list_for_buffer;
     const fault found = buffer_fault(facts, memory, is_written);
     return found != fault::none ? found : element_fault<element_type>();
   }
