@@ -41,7 +41,7 @@ struct membership {
 /// What every backend keeps for a communicator, and how it reports errors. It stays at one address
 /// while its owner moves. Its fields are constants, or parts that guard their own data.
 class communicator_state : public std::enable_shared_from_this<communicator_state> {
-  mutable options settings_;  // `atomic_ref` takes no const
+  options settings_;
 
  public:
   communicator_state(membership members, options effective, const communicator_state* parent)
@@ -95,7 +95,9 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
 
   /// `settings.timeout`, for any thread: the owner may be changing it.
   [[nodiscard]] std::chrono::milliseconds usual_timeout() const {
-    return std::atomic_ref(settings_.timeout).load();
+    std::chrono::milliseconds value{};
+    __atomic_load(&settings_.timeout, &value, __ATOMIC_RELAXED);  // libc++ 18 has no atomic_ref
+    return value;
   }
 
   /// The limit on the wait that is under way.
@@ -105,7 +107,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   }
 
   void set_timeout(std::chrono::milliseconds value) {
-    std::atomic_ref(settings_.timeout).store(value);
+    __atomic_store(&settings_.timeout, &value, __ATOMIC_RELAXED);
     if (links.peers()) links.peers()->shared_store().allow_pauses(value);
   }
 
