@@ -70,7 +70,8 @@ def _reaching(pattern: str, *starts: str) -> Iterator[str]:
 
 def _misplaced() -> Iterator[str]:
     """An umbrella header opens no namespace, and so may be anywhere."""
-    for header in LIBRARY.rglob("*.hpp"):
+    # A namespace.hpp only sets the namespaces up, and declares nothing in them.
+    for header in (each for each in LIBRARY.rglob("*.hpp") if each.name != "namespace.hpp"):
         spaces = re.findall(r"^namespace (SPANCL_\S+)", header.read_text(), re.MULTILINE)
         is_public = any("detail" not in name.lower() for name in spaces)
         if spaces and is_public == ("detail" in header.relative_to(LIBRARY).parts):
