@@ -15,6 +15,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -75,6 +76,8 @@ struct arguments : operands {
   plain_layout sent{};
   plain_layout received{};  // by local expert, and then by sender
   std::size_t hidden = 8;
+  std::optional<spancl::communicator_ref> reference{};
+  std::string label = "layers.12.fc1";
 };
 
 void raw_span(const arguments& a) {
@@ -83,6 +86,14 @@ void raw_span(const arguments& a) {
 }
 
 void spancl_span(const arguments& a) { spancl::all_reduce(a.comm, a.in, a.out, spancl::sum); }
+
+void spancl_reference(const arguments& a) {
+  spancl::all_reduce(*a.reference, a.in, a.out, spancl::sum);  // NOLINT(*-optional-access)
+}
+
+void spancl_labelled(const arguments& a) {
+  spancl::all_reduce(a.comm.labelled(a.label), a.in, a.out, spancl::sum);
+}
 
 void spancl_mdspan(const arguments& a) {
   spancl::all_reduce(a.comm, a.in_matrix, a.out_matrix, spancl::sum);
@@ -180,6 +191,8 @@ struct form {
 
 constexpr std::array forms{
     form{"span", raw_span, spancl_span},
+    form{"reference", raw_span, spancl_reference},
+    form{"labelled", raw_span, spancl_labelled},
     form{"mdspan", raw_span, spancl_mdspan},
     form{"any_span", raw_run_time_type, spancl_any_span},
     form{"tensor", raw_run_time_type, spancl_tensor},
@@ -204,6 +217,7 @@ class call_site {
  public:
   call_site(std::string_view form, int ranks)
       : ranks_(ranks), given_{{{}, {}, handle(), nullptr, spancl::borrow(handle(), nullptr)}} {
+    given_.reference = given_.comm;
     given_.ranks = ranks;
     given_.next = 1;
     given_.previous = ranks - 1;

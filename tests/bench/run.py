@@ -39,6 +39,8 @@ class Form(NamedTuple):
 BLOCKS = 2 * 256  # Each rank sends a block to every expert, and receives as many.
 FORMS = [
     Form("span", "all_reduce of a span", 60),
+    Form("reference", "  through a communicator_ref", 100),
+    Form("labelled", "  with a label of 13 bytes"),
     Form("mdspan", "  of an mdspan", 100),
     Form("any_span", "  of an any_span, with a run-time op", 100),
     Form("tensor", "  of a DLPack tensor"),

@@ -107,6 +107,7 @@ routing route_host_counts(const Backend& b, const call& c, std::span<const any_c
     got = exchange(length);
   }
   std::vector<any_count> arrived;
+  arrived.reserve(counts.size());
   for (std::size_t at = 0; at < counts.size(); ++at)
     arrived.emplace_back(got[(at / experts * length) + header + (at % experts)]);
   return access::make<routing>(counts, arrived, by_rank, b.state().rank);

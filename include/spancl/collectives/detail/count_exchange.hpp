@@ -53,9 +53,11 @@ std::vector<any_count> read_counts(const Backend& b, const call& c, const Counts
       refuse(b.state(), c, "the counts are in device memory; pass them as a spancl::any_span");
     }
   }
-  std::vector<any_count> list;
-  for (const any_count count : counts) list.push_back(count);
-  return list;
+  if constexpr (std::same_as<Counts, std::span<const any_count>>) {
+    return {counts.begin(), counts.end()};
+  } else {
+    return detail::count_list(counts);
+  }
 }
 
 template <class Integer>
@@ -96,9 +98,10 @@ count_lists exchange_lists(const Backend& b, call c, const Counts& counts,
     c.type = element_of<std::int64_t>;
     require_length(c);
     std::vector<std::int64_t> own;
+    own.reserve(c.count);
     for (const any_count count : lists.own) own.push_back(static_cast<std::int64_t>(count.value()));
-    for (const std::int64_t count : exchange_values<Kind>(b, c, own))
-      lists.arrived.emplace_back(count);
+    const std::vector<std::int64_t> arrived = exchange_values<Kind>(b, c, own);
+    lists.arrived.assign(arrived.begin(), arrived.end());
     return lists;
   } else {
     auto [from, to, facts] = detail::inspect<const Counts&>(counts);

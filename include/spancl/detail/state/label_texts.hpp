@@ -26,7 +26,7 @@ class label_texts {
   /// It allocates only for a text that is new.
   label_id add(std::string_view text) {
     if (text.empty()) return label_id::none;
-    const label_id label{stable_hash(text) | 1U};
+    const label_id label = hash(text);
     const std::lock_guard lock(mutex_);
     if (recent_.contains(label)) return label;
     if (recent_.size() == least_kept) older_ = std::exchange(recent_, {});
@@ -45,6 +45,17 @@ class label_texts {
   }
 
  private:
+  /// It takes a word at a time, since it runs at every labelled call.
+  static label_id hash(std::string_view text) {
+    std::uint64_t state = text.size();
+    for (std::size_t at = 0; at < text.size(); at += sizeof state) {
+      std::uint64_t word = 0;
+      text.copy(reinterpret_cast<char*>(&word), sizeof word, at);
+      state = mix(state) + word;
+    }
+    return label_id{mix(state) | 1U};
+  }
+
   /// The hash tells apart two texts that start alike.
   static std::string cut(std::string_view text, label_id label) {
     const std::string end = "..." + to_hex(static_cast<std::uint64_t>(label));
