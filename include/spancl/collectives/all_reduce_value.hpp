@@ -42,7 +42,7 @@ template <class Comm, class T, class Op>
 ///
 /// The call blocks, and cannot be grouped or captured.
 template <class Comm, class T, std::size_t Size, class Op>
-  requires(!detail::has_lanes<std::array<T, Size>>)
+  requires(!requires { element_traits<std::array<T, Size>>::lanes; })
 [[nodiscard]] std::array<T, Size> all_reduce_value(
     const Comm& comm, std::array<T, Size> values, const Op& op,
     std::source_location where = std::source_location::current()) {

@@ -216,11 +216,11 @@ class device_buffer {
   device_buffer(const device_buffer& other, allocator source) = delete;
   /// Does not compile, because the other side of a copy is in host memory.
   template <class... Arguments>
-    requires detail::one_of<device_buffer, std::remove_cvref_t<Arguments>...>
+    requires(std::same_as<device_buffer, std::remove_cvref_t<Arguments>> || ...)
   void copy_from(Arguments&&... arguments) = delete;
   /// Does not compile, because the other side of a copy is in host memory.
   template <class... Arguments>
-    requires detail::one_of<device_buffer, std::remove_cvref_t<Arguments>...>
+    requires(std::same_as<device_buffer, std::remove_cvref_t<Arguments>> || ...)
   void copy_to(Arguments&&... arguments) const = delete;
 
  private:
