@@ -8,3 +8,6 @@ else
 endif
 
 runs += {'name': 'unit', 'program': executable('unit', unit_sources, dependencies: unit_deps), 'threaded': true}
+
+under_nvcc = executable('under_nvcc', nvcc_objects.process('under_nvcc.cu'), dependencies: cudart_dep, link_language: 'cpp')
+runs += {'name': 'under-nvcc', 'program': under_nvcc}
