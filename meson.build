@@ -122,6 +122,18 @@ if build_tests
   spancl_mpi_dep = declare_dependency(dependencies: [spancl_headers_dep, mpi_dep])
   yaml_dep = dependency('yaml-cpp', required: false, disabler: true, include_type: 'system')
   nvcc = find_program(gpu['nvcc'] + ['nvcc'], required: get_option('nvcc'), disabler: true)
+  # nvcc only compiles. Linking like any other program keeps the shared runtime and the sanitizers.
+  nvcc_objects = generator(
+    nvcc,
+    output: '@BASENAME@.o',
+    depfile: '@BASENAME@.d',
+    arguments: [
+      ['-std=c++20', '-ccbin', cxx.cmd_array()[-1], '-Xcompiler=-fPIE,-Wall,-Wextra'],
+      get_option('werror') ? ['-Werror=all-warnings'] : [],
+      ['-I' + meson.project_source_root() / 'include', gpu['nccl_cflags'], '@EXTRA_ARGS@'],
+      ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+    ],
+  )
 
   runs = []
   subdir('simulator')

@@ -9,6 +9,7 @@
 #   bootstrap     Starting a job
 #   failures      Checked mode, deadlines, hangs and lost ranks
 #   simulator     The simulator and its launcher, without the library
+#   kernels       The simulator's interpreter of PTX
 #   compile_fail  What must not compile, and the message for it
 #   integration   The library among other software. buffers/, plugins/ and releases/ are suites
 #                 too, and `./dev check` builds the rest.
@@ -49,6 +50,7 @@
 #                       spancl_dep; alone: nccl_dep, cudart_dep)
 #   spancl_mpi_dep      the headers and MPI, without CUDA (alone: spancl_headers_dep, mpi_dep)
 #   yaml_dep, nvcc      like MPI, disablers when missing: the runs of such a program are skipped
+#   nvcc_objects        a generator that compiles .cu files; with interpreter_dep, their kernels can run
 #   catch2_dep          Catch2 with our main(); also finds "support/NAME.hpp"
 #   as_one_unit         for `override_options`: compiles a program's sources together, and so the
 #                       library only once. They must not reuse names.
@@ -114,6 +116,7 @@ folders = [
   'bootstrap',
   'failures',
   'simulator',
+  'kernels',
   'compile_fail',
   'integration/buffers',
   'integration/plugins',
@@ -157,7 +160,7 @@ foreach folder, folder_runs : runs_by_folder
 
     command = [run['program'], run.get('args', [])]
     if is_disabler(run['program'])
-      options = ['--skip', 'needs Catch2, MPI, yaml-cpp, Eigen, DLPack, NVTX, nvcc or clang, and one was not found']
+      options = ['--skip', 'needs Catch2, MPI, yaml-cpp, Eigen, DLPack, NVTX, zstd, LZ4, nvcc or clang, and one was not found']
       command = ['false']
     endif
 

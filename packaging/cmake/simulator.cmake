@@ -12,6 +12,27 @@ target_include_directories(spancl_sim SYSTEM PRIVATE
   $<TARGET_PROPERTY:spancl::spancl,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(spancl_sim PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
+# nvcc compresses PTX with zstd or LZ4. The interpreter is optimised in every configuration.
+add_library(spancl_ptx OBJECT)
+target_compile_features(spancl_ptx PRIVATE cxx_std_20)
+target_compile_options(spancl_ptx PRIVATE -O2)
+target_include_directories(spancl_ptx PRIVATE simulator)
+set_target_properties(spancl_ptx PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+find_path(SPANCL_ZSTD_INCLUDE_DIR zstd.h)
+find_path(SPANCL_LZ4_INCLUDE_DIR lz4.h)
+find_library(SPANCL_ZSTD_LIBRARY zstd)
+find_library(SPANCL_LZ4_LIBRARY lz4)
+if(SPANCL_ZSTD_INCLUDE_DIR AND SPANCL_LZ4_INCLUDE_DIR AND SPANCL_ZSTD_LIBRARY AND SPANCL_LZ4_LIBRARY)
+  target_sources(spancl_ptx PRIVATE simulator/ptx/all.cpp)
+  target_include_directories(spancl_ptx SYSTEM PRIVATE
+    "${SPANCL_ZSTD_INCLUDE_DIR}" "${SPANCL_LZ4_INCLUDE_DIR}")
+  target_link_libraries(spancl_ptx PRIVATE "${SPANCL_ZSTD_LIBRARY}" "${SPANCL_LZ4_LIBRARY}")
+else()
+  message(WARNING "zstd or LZ4 was not found, so spancl's simulator will run no kernels.")
+  target_sources(spancl_ptx PRIVATE simulator/ptx/absent.cpp)
+endif()
+target_link_libraries(spancl_sim PRIVATE spancl_ptx)
+
 # As in simulator/meson.build, which says why.
 target_link_options(spancl_sim PRIVATE
   "LINKER:-Bsymbolic-functions" "LINKER:--version-script=${PROJECT_SOURCE_DIR}/simulator/exports.map")

@@ -2,6 +2,7 @@
 
 #include "cuda/budget.hpp"
 #include "cuda/memory.hpp"
+#include "cuda/modules.hpp"
 #include "cuda/stream.hpp"
 #include "runtime/process.hpp"
 
@@ -55,9 +56,18 @@ cudaDeviceProp properties_of(int device) {
   all.major = 9;
   all.multiProcessorCount = 1;
   all.warpSize = 32;
-  all.maxThreadsPerBlock = 1024;
+  all.maxThreadsPerBlock = largest_block[0];
+  std::ranges::copy(largest_block, &all.maxThreadsDim[0]);
+  std::ranges::copy(largest_grid, &all.maxGridSize[0]);
+  all.maxBlocksPerMultiProcessor = 32;
+  all.regsPerBlock = all.regsPerMultiprocessor = 65536;
+  all.totalConstMem = 65536;
+  all.l2CacheSize = 50 << 20;
   all.maxThreadsPerMultiProcessor = 2048;
-  all.sharedMemPerBlock = 49152;
+  all.sharedMemPerBlock = shared_memory_per_block;
+  all.sharedMemPerBlockOptin = most_shared_memory_per_block;
+  all.reservedSharedMemPerBlock = 1024;
+  all.sharedMemPerMultiprocessor = all.sharedMemPerBlockOptin + all.reservedSharedMemPerBlock;
   all.asyncEngineCount = 1;
   all.concurrentKernels = 1;
   all.canMapHostMemory = 1;
@@ -83,6 +93,25 @@ int attribute_of(const cudaDeviceProp& all, cudaDeviceAttr which) {
     case cudaDevAttrMaxThreadsPerBlock: return all.maxThreadsPerBlock;
     case cudaDevAttrMaxThreadsPerMultiProcessor: return all.maxThreadsPerMultiProcessor;
     case cudaDevAttrMaxSharedMemoryPerBlock: return static_cast<int>(all.sharedMemPerBlock);
+    case cudaDevAttrMaxBlockDimX: return all.maxThreadsDim[0];
+    case cudaDevAttrMaxBlockDimY: return all.maxThreadsDim[1];
+    case cudaDevAttrMaxBlockDimZ: return all.maxThreadsDim[2];
+    case cudaDevAttrMaxGridDimX: return all.maxGridSize[0];
+    case cudaDevAttrMaxGridDimY: return all.maxGridSize[1];
+    case cudaDevAttrMaxGridDimZ: return all.maxGridSize[2];
+    case cudaDevAttrMaxBlocksPerMultiprocessor: return all.maxBlocksPerMultiProcessor;
+    case cudaDevAttrMaxRegistersPerBlock: return all.regsPerBlock;
+    case cudaDevAttrMaxRegistersPerMultiprocessor: return all.regsPerMultiprocessor;
+    case cudaDevAttrL2CacheSize: return all.l2CacheSize;
+    case cudaDevAttrCooperativeLaunch: return all.cooperativeLaunch;
+    case cudaDevAttrClusterLaunch: return all.clusterLaunch;
+    case cudaDevAttrTotalConstantMemory: return static_cast<int>(all.totalConstMem);
+    case cudaDevAttrMaxSharedMemoryPerBlockOptin:
+      return static_cast<int>(all.sharedMemPerBlockOptin);
+    case cudaDevAttrReservedSharedMemoryPerBlock:
+      return static_cast<int>(all.reservedSharedMemPerBlock);
+    case cudaDevAttrMaxSharedMemoryPerMultiprocessor:
+      return static_cast<int>(all.sharedMemPerMultiprocessor);
     case cudaDevAttrAsyncEngineCount: return all.asyncEngineCount;
     case cudaDevAttrConcurrentKernels: return all.concurrentKernels;
     case cudaDevAttrCanMapHostMemory: return all.canMapHostMemory;
@@ -214,6 +243,7 @@ cudaError_t cudaDeviceReset() {
   return cuda_call([] {
     finish_device(current_device());
     release_all(current_device());
+    unload_modules(current_device());
     contexts().erase(current_device());
     auto& settings = immortal<machine>().settings;
     settings.erase(current_device());

@@ -5,11 +5,18 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <cstddef>
 #include <map>
 #include <set>
 
 namespace sim {
+
+// An H100's limits.
+constexpr std::array<unsigned, 3> largest_grid{0x7fffffff, 65535, 65535};
+constexpr std::array<unsigned, 3> largest_block{1024, 1024, 64};
+constexpr std::size_t shared_memory_per_block = std::size_t{48} << 10U;
+constexpr std::size_t most_shared_memory_per_block = std::size_t{227} << 10U;  // for one that asks
 
 /// The bytes that one device has.
 std::size_t device_capacity();

@@ -100,10 +100,13 @@ allocation& record(allocation block) {
   return space.allocations[key] = std::move(block);
 }
 
-[[noreturn]] void illegal_access(const char* user, const void* address, std::size_t length,
-                                 const std::string& why) {
-  die(std::string(user) + " accesses " + std::to_string(length) + " bytes at " + hex(address) +
-      ", " + why);
+// A page that belongs to nothing follows each allocation.
+const allocation* allocation_before_gap(const void* address) {
+  const auto& all = immortal<address_space>().allocations;
+  const auto after = all.upper_bound(number(address));
+  if (after == all.begin()) return nullptr;
+  const auto& [start, block] = *std::prev(after);
+  return number(address) - start < block.size + page ? &block : nullptr;
 }
 
 }  // namespace
@@ -202,35 +205,40 @@ std::string describe(const allocation& block) {
          call() + ", device " + std::to_string(block.device) + ")";
 }
 
-char* copy_view(const void* address, std::size_t length, const char* user) {
+std::optional<std::string> why_unreachable(const void* address, std::size_t length,
+                                           std::optional<int> device) {
   const allocation* block = find_allocation(address);
   if (block == nullptr && !is_reserved_address(address)) {
-    return static_cast<char*>(const_cast<void*>(address));
+    return "which is not device, pinned or managed memory";
   }
-  if (block == nullptr && !is_device_address(address)) {
-    illegal_access(user, address, length, "which is freed or unallocated pinned or managed memory");
-  }
+  if (block == nullptr) block = allocation_before_gap(address);
   if (block == nullptr || block->bytes == nullptr) {
-    illegal_access(user, address, length, "which is freed or unallocated device memory");
+    return is_device_address(address) ? "which is freed or unallocated device memory"
+                                      : "which is freed or unallocated pinned or managed memory";
   }
-  if (!block->holds(address, length)) {
-    illegal_access(user, address, length,
-                   "past the end of an allocation of " + std::to_string(block->size) + " bytes");
+  if (!block->holds(address, length)) return "past the end of " + describe(*block);
+  if (device && !is_reachable(*block, *device)) {
+    return "which belong to device " + std::to_string(block->device) + ", from device " +
+           std::to_string(*device) + ", which has no peer access";
   }
-  return block->bytes + (number(address) - number(block->base));
+  return std::nullopt;
 }
 
-char* kernel_view(const void* address, std::size_t length, int device, const char* user) {
-  const allocation* block = find_allocation(address);
-  if (block == nullptr && !is_reserved_address(address)) {
-    illegal_access(user, address, length, "which is not device, pinned or managed memory");
+char* copy_view(const void* address, std::size_t length, const char* user) {
+  if (find_allocation(address) == nullptr && !is_reserved_address(address)) {
+    return static_cast<char*>(const_cast<void*>(address));
   }
-  if (block != nullptr && !is_reachable(*block, device)) {
-    illegal_access(user, address, length,
-                   "which belong to device " + std::to_string(block->device) + ", from device " +
-                       std::to_string(device) + ", which has no peer access");
+  return kernel_view(address, length, std::nullopt, user);
+}
+
+char* kernel_view(const void* address, std::size_t length, std::optional<int> device,
+                  const char* user) {
+  if (const auto why = why_unreachable(address, length, device)) {
+    die(std::string(user) + " accesses " + std::to_string(length) + " bytes at " + hex(address) +
+        ", " + *why);
   }
-  return copy_view(address, length, user);
+  const allocation& block = *find_allocation(address);
+  return block.bytes + (number(address) - number(block.base));
 }
 
 void spoil(const void* address, std::size_t length) {

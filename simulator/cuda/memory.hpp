@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 
 namespace sim {
@@ -59,11 +60,16 @@ bool is_reachable(const allocation& block, int device);
 /// Its size, address, origin and device, as a noun.
 std::string describe(const allocation& block);
 
+/// Why a kernel on `device`, or on any if there is none, cannot use these bytes: "which is ...".
+std::optional<std::string> why_unreachable(const void* address, std::size_t length,
+                                           std::optional<int> device);
+
 /// The bytes at `address` as a copy engine sees them: any memory, on any device.
 char* copy_view(const void* address, std::size_t length, const char* user);
 
 /// The bytes at `address` as a kernel sees them: not pageable memory, nor another device's.
-char* kernel_view(const void* address, std::size_t length, int device, const char* user);
+char* kernel_view(const void* address, std::size_t length, std::optional<int> device,
+                  const char* user);
 
 /// Overwrites a range, if it still exists, with rubbish.
 void spoil(const void* address, std::size_t length);

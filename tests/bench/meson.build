@@ -33,6 +33,14 @@ executable(
   build_by_default: false,
 )
 
+executable(
+  'interpreter',
+  nvcc_objects.process('interpreter.cu', extra_args: ['-arch=compute_80']),
+  dependencies: [cudart_dep, interpreter_dep],
+  link_language: 'cpp',
+  build_by_default: false,
+)
+
 # host_peers.py builds this against each MPI. The target gives the linter its flags.
 executable('host', 'host.cpp', dependencies: spancl_mpi_dep, build_by_default: false)
 executable('startup', 'startup.cpp', dependencies: spancl_headers_dep, build_by_default: false)

@@ -204,12 +204,27 @@ def enqueue() -> None:
     on_gpus(sys.executable, str(ROOT / "tests/bench/enqueue_torch.py"))
 
 
+def kernels() -> None:
+    env = {"LD_PRELOAD": built("simulator/libspancl_sim.so"), "SPANCL_SIM_LOG_KERNELS": "1"}
+    program = built("tests/bench/interpreter")
+    done = subprocess.run([program], env=os.environ | env, capture_output=True, text=True, check=True)
+    counts = re.findall(r"ran (\d+) thread-instructions", done.stderr)
+    print("The simulator's interpreter, by the process's CPU time. This is not a GPU's speed.")
+    print(f"{'':34} {'ms':>7} {'million thread-instructions a second':>37}")
+    for line, count in zip(done.stdout.splitlines(), counts):
+        title, seconds = line.split("\t")
+        rate = int(count) / float(seconds) / 1e6
+        verdict = "met" if rate >= 300 else "MISSED"
+        print(f"{title:34} {1000 * float(seconds):7.0f} {rate:37.0f} at least 300, {verdict}")
+
+
 PARTS: dict[str, Callable[[], None]] = {
     "calls": calls,
     "compile": compile_time,
     "size": code_size,
     "host": host_peers.compare,
     "startup": startup,
+    "kernels": kernels,
     "sweep": sweep,
     "enqueue": enqueue,
 }

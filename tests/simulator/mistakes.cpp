@@ -156,7 +156,7 @@ TEST_CASE("a collective on the wrong memory ends the process, and says why") {
     };
   };
   in_new_process({}, with([](two_ranks& pair, side& a) { sum_from(pair, a.in + 1, a.out, 2); }),
-                 "past the end of an allocation of 8 bytes");
+                 "past the end of the allocation of 8 bytes");
   in_new_process({}, with([](two_ranks& pair, side& a) { sum_from(pair, pair.b.in, a.out, 1); }),
                  "belong to device 1, from device 0");
   in_new_process({},
@@ -389,7 +389,9 @@ TEST_CASE("a process can exit while a thread is blocked in NCCL") {
 TEST_CASE("a call that the simulator lacks ends the process with its name") {
   cudaIpcMemHandle_t handle;
   in_new_process({}, [&] { cudaIpcGetMemHandle(&handle, nullptr); }, "cudaIpcGetMemHandle is not");
-  in_new_process({}, [] { cudaLaunchKernel(nullptr, 1, 1, nullptr, 0, nullptr); }, "no kernels");
+  in_new_process(
+      {}, [] { cudaLaunchCooperativeKernel(nullptr, 1, 1, nullptr, 0, nullptr); },
+      "cudaLaunchCooperativeKernel is not simulated");
 }
 
 TEST_CASE("the simulator behaves like the older NCCL that it reports") {

@@ -98,6 +98,12 @@ MPI = Need(
 )
 YAML = Need("yaml", ["yaml-cpp"], "apt install libyaml-cpp-dev", lambda: _has_package("yaml-cpp"))
 EIGEN = Need("eigen", ["eigen"], "apt install libeigen3-dev", lambda: _has_package("eigen3"))
+DECOMPRESSORS = Need(
+    "decompressors",
+    ["zstd", "lz4-c"],
+    "apt install libzstd-dev liblz4-dev",
+    lambda: _has_package("libzstd liblz4"),
+)
 DLPACK = Need(
     "dlpack",
     ["dlpack"],
@@ -142,7 +148,7 @@ def _activate(need: Need, prefix: Path) -> None:
             exposed.mkdir(exist_ok=True)
             (exposed / name).symlink_to(prefix / "bin" / name)
         _prepend("PATH", exposed)
-    if need in (CATCH2, MPI, YAML, EIGEN):
+    if need in (CATCH2, MPI, YAML, EIGEN, DECOMPRESSORS):
         for folder in prefix.glob("*/pkgconfig"):
             _prepend("PKG_CONFIG_PATH", folder)
     if need.name == "nccl":
@@ -177,4 +183,4 @@ def provide(*needs: Need, optional: Sequence[Need] = ()) -> None:
 
 def provide_for_building() -> None:
     provide(COMPILER, MESON, NINJA, PKG_CONFIG, CUDA)
-    provide(nccl(), optional=(CATCH2, MPI, YAML, EIGEN, DLPACK))
+    provide(nccl(), optional=(CATCH2, MPI, YAML, EIGEN, DLPACK, DECOMPRESSORS))

@@ -1,0 +1,23 @@
+// The interpreter as one unit, which is always optimised.
+// NOLINTBEGIN(bugprone-suspicious-include)
+#include "ptx/body.cpp"
+#include "ptx/declaration.cpp"
+#include "ptx/fat_binary.cpp"
+#include "ptx/global_memory.cpp"
+#include "ptx/grid.cpp"
+#include "ptx/instructions/async_copy.cpp"
+#include "ptx/instructions/call.cpp"
+#include "ptx/instructions/comparison.cpp"
+#include "ptx/instructions/control.cpp"
+#include "ptx/instructions/conversion.cpp"
+#include "ptx/instructions/floating_point.cpp"
+#include "ptx/instructions/integer.cpp"
+#include "ptx/instructions/logic.cpp"
+#include "ptx/instructions/memory.cpp"
+#include "ptx/instructions/warp_wide.cpp"
+#include "ptx/module.cpp"
+#include "ptx/statement.cpp"
+#include "ptx/tokens.cpp"
+#include "ptx/types.cpp"
+#include "ptx/warp.cpp"
+// NOLINTEND(bugprone-suspicious-include)
