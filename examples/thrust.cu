@@ -1,5 +1,4 @@
-// A kernel and Thrust vectors on either side of a collective. The simulator runs no kernels, so
-// this one needs a GPU.
+// A kernel and Thrust vectors on either side of a collective.
 
 #include <spancl/spancl.hpp>
 
