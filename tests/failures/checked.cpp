@@ -266,6 +266,7 @@ TEST_CASE("a transfer that is refused in a group never pairs with a later one") 
     const auto comm = me.connect(checked);
     warm_up(comm, {8}, {1 - me.rank});
     ints data = filled(2, me.rank);
+    me.meet();  // or the failure could reach rank 1 while it still warms up
     if (me.rank == 0) {
       std::vector<int> host(2);
       expect_error<argument_error>([&] { grouped(comm, [&] { send(comm, std::span(host), 1); }); },
