@@ -30,6 +30,13 @@ def run_pair(program: str, version: int) -> list[str]:
     return outputs
 
 
+def has_every_feature(program: str) -> None:
+    for output in run_pair(program, 23007):
+        if int(output.split()[1]) >= 22800:  # the header's version
+            every = "all_to_all register_buffer register_window suspend shrink float8 max_ctas"
+            assert output.endswith(f"features: {every} nvls_ctas."), output
+
+
 def a_program_starts_without_nccl_and_its_first_use_names_the_file() -> None:
     with tempfile.TemporaryDirectory() as folder:
         # The dynamic linker stops at this, whatever the machine has.
@@ -62,15 +69,11 @@ def only_one_file_can_be_loaded() -> None:
 def supports_tells_what_the_loaded_nccl_can_do() -> None:
     for output in run_pair(LOADING, 22203):
         expect(output, "features: register_buffer shrink max_ctas.", "windows need", "is 2.22.3")
-    for output in run_pair(LOADING, 23007):
-        if int(output.split()[1]) >= 22800:
-            every = "all_to_all register_buffer register_window suspend shrink float8 max_ctas"
-            assert output.endswith(f"features: {every} nvls_ctas."), output
+    has_every_feature(LOADING)
 
 
-def functions_that_the_linker_left_out_are_never_called() -> None:
-    for output in run_pair(LINKED, 23007):
-        expect(output, "features: register_buffer shrink", "windows need")
+def functions_that_the_linker_left_out_are_found() -> None:
+    has_every_feature(LINKED)
 
 
 if __name__ == "__main__":
@@ -82,7 +85,7 @@ if __name__ == "__main__":
                 the_version_is_checked,
                 only_one_file_can_be_loaded,
                 supports_tells_what_the_loaded_nccl_can_do,
-                functions_that_the_linker_left_out_are_never_called,
+                functions_that_the_linker_left_out_are_found,
             ]
         )
     )

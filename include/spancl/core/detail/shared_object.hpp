@@ -9,7 +9,13 @@ namespace SPANCL_NAMESPACE::detail {
 // Weak, so that nobody has to link libdl. A process that lacks it cannot unload anything.
 [[gnu::weakref("dladdr")]] static int weak_dladdr(const void*, Dl_info*) noexcept;
 [[gnu::weakref("dlopen")]] static void* weak_dlopen(const char*, int) noexcept;
+[[gnu::weakref("dlsym")]] static void* weak_dlsym(void*, const char*) noexcept;
 [[gnu::weakref("dlerror")]] static char* weak_dlerror() noexcept;
+
+/// What the dynamic linker would now bind `name` to, or null.
+inline void* find_symbol(const char* name) {
+  return weak_dlsym != nullptr ? weak_dlsym(RTLD_DEFAULT, name) : nullptr;
+}
 
 /// Makes `dlclose` leave the shared object that holds `address` in memory.
 inline void keep_loaded(const void* address) {

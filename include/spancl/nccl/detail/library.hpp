@@ -2,6 +2,7 @@
 
 // Where NCCL's functions come from: the linker, or with SPANCL_LOAD_NCCL a file that is opened.
 
+#include <spancl/core/detail/shared_object.hpp>
 #include <spancl/nccl/detail/api.hpp>
 
 #ifdef SPANCL_LOAD_NCCL
@@ -53,9 +54,19 @@ inline nccl_api find_nccl(const std::optional<std::string>& path = {}) {
 SPANCL_DETAIL_LATER_NCCL_FUNCTIONS(SPANCL_DETAIL_DECLARE)
 #undef SPANCL_DETAIL_DECLARE
 
+/// Some linkers, such as mold, make a weak function null for good if the library lacks it then.
+template <class Function>
+Function* linked_or_found(Function* linked, const char* name) {
+  // A static NCCL must not be completed with the functions of a shared one.
+  if (linked != nullptr ||
+      find_symbol("ncclGetVersion") != reinterpret_cast<void*>(&ncclGetVersion))
+    return linked;
+  return reinterpret_cast<Function*>(find_symbol(name));
+}
+
 #define SPANCL_DETAIL_TAKE(member, symbol) api.member = symbol;
 #define SPANCL_DETAIL_TAKE_LATER(member, symbol, condition, ...) \
-  if (api.condition) api.member = weak_##member;
+  if (api.condition) api.member = linked_or_found(weak_##member, #symbol);
 
 inline nccl_api find_nccl() {
   nccl_api api;
