@@ -144,9 +144,21 @@ TEST_CASE("groups that overlap may wait for each other in turn, and leave no mes
   if (comm.rank() != 0) CHECK(sums(spancl::new_group(comm, {1, 2})));
   if (comm.rank() != 2) CHECK(sums(spancl::new_group(comm, {0, 1})));
   MPI_Barrier(world());
-  int is_left = 0;
-  MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, state_of(comm).handle, &is_left, MPI_STATUS_IGNORE);
-  CHECK(is_left == 0);
+  CHECK_FALSE(spancl::detail::host::has_unmatched_message(state_of(comm).handle));
+}
+
+TEST_CASE("what a failed meeting has sent to a rank never reaches a later communicator",
+          "[results]") {
+  auto comm = borrow_world();
+  if (comm.rank() == 0) {
+    const spancl::detail::limit_scope brief(state_of(comm), {}, std::chrono::milliseconds(20));
+    CHECK_THROWS_AS(spancl::new_group(comm, {0, 1}), spancl::timeout_error);
+  }
+  if (comm.rank() == 1) MPI_Probe(0, MPI_ANY_TAG, state_of(comm).handle, MPI_STATUS_IGNORE);
+  comm.close();
+  const auto later = borrow_world();
+  CHECK_FALSE(spancl::detail::host::has_unmatched_message(state_of(later).handle));
+  MPI_Barrier(world());
 }
 
 TEST_CASE("communicators that threads first used in other orders outlive MPI", "[.threads]") {

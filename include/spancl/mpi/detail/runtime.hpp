@@ -106,6 +106,13 @@ inline void make_progress(MPI_Comm comm) noexcept {
   MPI_Iprobe(MPI_ANY_SOURCE, first_rendezvous_tag - 1, comm, &found, MPI_STATUS_IGNORE);
 }
 
+inline bool has_unmatched_message(MPI_Comm comm) noexcept {
+  make_progress(comm);
+  int found = 0;
+  MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &found, MPI_STATUS_IGNORE);
+  return found != 0;
+}
+
 /// It never sleeps, because MPI moves data only while it is being called.
 constexpr backoff spinning_for(std::chrono::microseconds time) {
   return {.spin_until = time, .yield_until = std::chrono::nanoseconds::max()};

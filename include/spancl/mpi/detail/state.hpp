@@ -66,7 +66,9 @@ class host_state final : public communicator_state {
     const auto most = std::min(timeout(), digest_channel::patience);
     if (waits) audit.end_last_round(c, most, [&] { return failed() || window.is_abandoned(); });
     audit.leave();
-    if (!failed()) check(c, MPI_Comm_free(&handle), "MPI_Comm_free");
+    // So may those of a meeting that failed elsewhere, for which MPICH 5 would end the process.
+    if (!failed() && !has_unmatched_message(handle))
+      check(c, MPI_Comm_free(&handle), "MPI_Comm_free");
     if (const std::string mismatch = take_mismatch(c); !mismatch.empty())
       throw mismatch_error(mismatch);
   }
