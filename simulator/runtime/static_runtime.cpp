@@ -56,11 +56,17 @@ void notice_static_runtime(const void* caller) {
       !holds_runtime(file.c_str())) {
     return;
   }
-  const std::string advice =
-      " is linked with CUDA's static runtime, whose calls the simulator cannot take over. Link it "
-      "with nvcc -cudart=shared; in CMake, set CMAKE_CUDA_RUNTIME_LIBRARY to Shared.";
-  if (file.empty()) die("this program" + advice);
-  (void)std::fprintf(stderr, "spancl simulator: %s%s\n", file.c_str(), advice.c_str());
+  const std::string flag =
+      "nvcc -cudart=shared; in CMake, set CMAKE_CUDA_RUNTIME_LIBRARY to Shared.";
+  if (file.empty()) {
+    die("this program is linked with CUDA's static runtime, whose calls the simulator cannot take "
+        "over. Link it with " +
+        flag);
+  }
+  (void)std::fprintf(stderr,
+                     "spancl simulator: %s is not simulated, as it has a static CUDA runtime of "
+                     "its own. If you build it yourself, link it with %s\n",
+                     file.c_str(), flag.c_str());
 }
 
 }  // namespace sim
