@@ -92,7 +92,7 @@ spancl::layout moe_layer(spancl::communicator_ref comm, floats& tokens) {
   for_rows(count, stream, route, tokens.data(), experts, choices.data(), counts.data());
   for_rows(count, stream, sort_rows, tokens.data(), choices.data(), counts.data(), sorted.data());
 
-  const spancl::routing plan = spancl::exchange_routing(comm, counts.to_host(comm));
+  const spancl::routing plan = spancl::exchange_routing(comm, counts);
   const spancl::layout rows = plan.received();
   floats arrived(rows.total() * hidden);
   spancl::dispatch(comm, sorted, arrived, plan.scaled(hidden));
@@ -133,9 +133,9 @@ int main() try {
   bool is_right = true;
   for (int step = 0; step < 3; ++step) {
     const int count = (19 + step) * ((comm.rank() + step + 1) % 4);  // one rank in four holds none
-    std::vector<float> input;
+    std::vector<float> input(count * hidden);
     for (int at = 0; at < count * hidden; ++at) {
-      input.push_back(static_cast<float>((((at * at) + (at / 7) + comm.rank()) % 1009 % 9) - 4));
+      input[at] = static_cast<float>((((at * at) + (at / 7) + comm.rank()) % 1009 % 9) - 4);
     }
     floats tokens(input);
     const spancl::layout rows = moe_layer(comm, tokens);

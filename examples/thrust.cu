@@ -44,7 +44,7 @@ int main() try {
   comm.synchronize();
 
   const thrust::host_vector<float> sums = values;
-  const auto all_steps = static_cast<float>(comm.size() * (comm.size() + 1) / 2);
+  const auto all_steps = static_cast<float>(comm.size() * (comm.size() + 1)) / 2;
   for (unsigned index = 0; index < count; ++index) {
     is_right = is_right && sums[index] == all_steps * static_cast<float>(index);
   }

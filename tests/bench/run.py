@@ -207,7 +207,9 @@ def enqueue() -> None:
 def kernels() -> None:
     env = {"LD_PRELOAD": built("simulator/libspancl_sim.so"), "SPANCL_SIM_LOG_KERNELS": "1"}
     program = built("tests/bench/interpreter")
-    done = subprocess.run([program], env=os.environ | env, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [program], env=os.environ | env, capture_output=True, text=True, check=True
+    )
     counts = re.findall(r"ran (\d+) thread-instructions", done.stderr)
     print("The simulator's interpreter, by the process's CPU time. This is not a GPU's speed.")
     print(f"{'':34} {'ms':>7} {'million thread-instructions a second':>37}")

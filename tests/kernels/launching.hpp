@@ -24,8 +24,8 @@ std::vector<T> output_of(void (*kernel)(T*, Parameters...), dim3 grid, dim3 bloc
 /// `value_at(0)`, `value_at(1)` and so on.
 template <class Function>
 auto table_of(int size, const Function& value_at) {
-  std::vector<decltype(value_at(0))> values;
-  for (int index = 0; index < size; ++index) values.push_back(value_at(index));
+  std::vector<decltype(value_at(0))> values(size);
+  for (int index = 0; index < size; ++index) values[index] = value_at(index);
   return values;
 }
 

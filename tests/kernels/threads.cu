@@ -231,11 +231,11 @@ TEST_CASE("cooperative groups within a block") {
 }
 
 __global__ void reverse_through_shared(int* out, const int* in, bool with_barrier) {
-  __shared__ alignas(16) int staged[256];
+  alignas(16) __shared__ int staged[256];
   const auto block = cg::this_thread_block();
   if (with_barrier) {
-#pragma nv_diag_suppress static_var_with_dynamic_init
-    __shared__ cuda::barrier<cuda::thread_scope_block> arrived;
+    __shared__ std::uint64_t room;  // a shared variable can have no constructor
+    auto& arrived = reinterpret_cast<cuda::barrier<cuda::thread_scope_block>&>(room);
     if (block.thread_rank() == 0) init(&arrived, block.size());
     block.sync();
     cuda::memcpy_async(block, staged, in, cuda::aligned_size_t<16>(sizeof staged), arrived);

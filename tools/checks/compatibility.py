@@ -27,8 +27,9 @@ from checks.step import (
     succeed,
 )
 from developing.needs import CONDA_ARCH
-from developing.project import DEPS_DIR
+from developing.project import DEPS_DIR, ROOT
 
+NVCC_12_KERNELS = ROOT / "tests/kernels/older_nvcc.cu"
 UMBRELLAS = ("spancl.hpp", "collectives.hpp", "mpi.hpp")
 
 
@@ -110,6 +111,14 @@ def _refuses(reason: str, compiler: Callable[[], Sequence[str]], *flags: str) ->
             raise CheckError(f"{header} should give {errors} error(s):\n{output}")
 
 
+def _runs_kernels(use: Compilers, compiler: Callable[[], list[str]], program: Path) -> None:
+    """nvcc 12 launches through other functions, and compresses its PTX with LZ4."""
+    flags = ["-arch=compute_80", "-Xfatbin=-compress-all", "-Xcompiler=-fPIE", "-w", "-c"]
+    succeed(*compiler(), *flags, NVCC_12_KERNELS, "-o", f"{program}.o")
+    succeed(use.tools.cxx, f"{program}.o", "-o", program, *use.tools.gpu_libraries)
+    succeed(program, env={"LD_PRELOAD": str(use.tools.build.simulator())})
+
+
 def steps(scratch: Path) -> Steps:
     step = functools.partial
     use = Compilers(Toolchain())
@@ -140,6 +149,9 @@ def steps(scratch: Path) -> Steps:
         succeed(*use.own(), *flags, "/dev/null")
 
     return found | {
+        "the simulator runs kernels of nvcc 12.4": step(
+            _runs_kernels, use, step(use.nvcc, "12.4"), scratch / "kernels"
+        ),
         "refuses C++17": step(_refuses, "-std=c++20", use.own, "-std=c++17", "-xc++"),
         "refuses -fno-exceptions": step(
             _refuses, "without -fno-exceptions", use.own, "-fno-exceptions", "-xc++"

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import locate
 from developing import needs
 from developing.build import Build
 from developing.compile_commands import compilers
@@ -25,15 +26,29 @@ def _format_commands(files: Sequence[Path], fix: bool) -> list[Command]:
     return [[str(needs.llvm_tool("clang-format")), *action, *map(str, files)]]
 
 
+def _as_cuda(host_flags: Sequence[str]) -> list[str]:
+    """Meson does not list what nvcc compiles, so clang reads it with the flags of a test."""
+    toolkit = locate.find_toolkit()
+    assert toolkit
+    # Clang's own CUDA header includes these. CUDA 13 dropped one, and the other is cuRAND's.
+    stand_ins = Path(f"{BUILD_DIR}-lint")
+    stand_ins.mkdir(parents=True, exist_ok=True)
+    for name in ("texture_fetch_functions.h", "curand_mtgp32_kernel.h"):
+        (stand_ins / name).touch()
+    cuda = ["-xcuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={toolkit.root}"]
+    return [*host_flags, *cuda, "--cuda-gpu-arch=sm_90", f"-idirafter{stand_ins}", "-w"]
+
+
 def _tidy_commands(files: Sequence[Path], headers_too: bool) -> list[Command]:
     """Headers are checked through the sources that include them, unless asked for by name."""
     known = compilers(Build().dir)
     tidy = [str(needs.llvm_tool("clang-tidy")), "--quiet", "--warnings-as-errors=*"]
+    for_any_test = known[ROOT / "tests/integration/headers/everything.cpp"]
     commands = []
     for file in files:
-        flags = known.get(file)
+        flags = _as_cuda(for_any_test) if file.suffix == ".cu" else known.get(file)
         if headers_too and file.suffix == ".hpp" and file.name not in ("src.hpp", "torch.hpp"):
-            flags = [*known[ROOT / "tests/integration/headers/everything.cpp"], "-xc++-header"]
+            flags = [*for_any_test, "-xc++-header"]
         if flags:
             # The cold code is checked once, through the compiled unit.
             mode = [] if file.suffix == ".hpp" else ["-DSPANCL_SEPARATE_COMPILATION"]
