@@ -34,6 +34,7 @@
 #include "nccl/reduction.cpp"
 #include "nccl/ring.cpp"
 #include "races/races.cpp"
+#include "races/ranges.cpp"
 #include "races/report.cpp"
 #include "races/shadow.cpp"
 #include "races/vector_clock.cpp"

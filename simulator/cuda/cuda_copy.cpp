@@ -63,7 +63,7 @@ void copy_rows(const char* name, const rectangle& to, const rectangle& from) {
   std::vector<byte_range> ranges;
   add_rows(ranges, from, use::read);
   add_rows(ranges, to, use::write);
-  record_accesses(name, std::move(ranges));
+  record_accesses(name, ranges);
   char* const out = copy_view(to.address, to.extent(), "a copy");
   const char* const in = copy_view(from.address, from.extent(), "a copy");
   for (std::size_t row = 0; row < to.height; ++row) {

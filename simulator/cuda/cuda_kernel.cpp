@@ -56,7 +56,7 @@ class kernel_run {
   /// The step of its work.
   bool has_ended(const loaded_kernel& kernel) {
     if (!ended_) return false;
-    record_accesses(kernel.name, std::move(touched_));
+    record_accesses(kernel.name, touched_);
     if (!failure_.empty()) die(kernel.name + " " + failure_);
     return true;
   }

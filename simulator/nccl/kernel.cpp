@@ -130,7 +130,7 @@ class kernel {
     for (const operation& op : operations) {
       std::vector<byte_range> ranges = op.ranges(*comm_);
       std::erase_if(ranges, [&](const byte_range& each) { return each.how != how; });
-      record_accesses(op.title(), std::move(ranges));
+      record_accesses(op.title(), ranges);
     }
   }
 

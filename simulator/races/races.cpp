@@ -60,33 +60,9 @@ bool finds_races() {
   return is_on;
 }
 
-std::uintptr_t begin_of(const byte_range& range) {
-  return reinterpret_cast<std::uintptr_t>(range.address);
-}
-
-std::uintptr_t end_of(const byte_range& range) { return begin_of(range) + range.size; }
-
-// Pageable memory can change its meaning unseen, and an overrun has a report of its own.
-bool is_tracked(const byte_range& range) {
-  if (range.size == 0) return false;
-  const allocation* block = find_allocation(range.address);
-  return block != nullptr ? block->holds(range.address, range.size)
-                          : is_reserved_address(range.address);
-}
-
-std::vector<byte_range> coalesced(std::vector<byte_range> ranges) {
-  std::erase_if(ranges, [](const byte_range& each) { return !is_tracked(each); });
-  std::ranges::sort(ranges, {},
-                    [](const byte_range& each) { return std::pair(each.how, begin_of(each)); });
-  std::vector<byte_range> merged;
-  for (const byte_range& next : ranges) {
-    if (merged.empty() || merged.back().how != next.how || end_of(merged.back()) < begin_of(next)) {
-      merged.push_back(next);
-    } else {
-      merged.back().size = std::max(end_of(merged.back()), end_of(next)) - begin_of(merged.back());
-    }
-  }
-  return merged;
+used_bytes whole_range(const void* address, std::size_t size, use how) {
+  const auto begin = reinterpret_cast<std::uintptr_t>(address);
+  return {begin, begin + size, how};
 }
 
 bool is_obsolete(const footprint& old) {
@@ -96,8 +72,8 @@ bool is_obsolete(const footprint& old) {
 }
 
 // Records the running step's work, or else the host's.
-void add_work(culprit who, const std::vector<byte_range>& ranges) {
-  if (ranges.empty()) return;
+void add_work(culprit who, const std::vector<used_bytes>& used) {
+  if (used.empty()) return;
   auto& state = immortal<detector>();
   node* const running = running_node();
   vector_clock& past = running != nullptr ? running->past : host_past();
@@ -108,10 +84,8 @@ void add_work(culprit who, const std::vector<byte_range>& ranges) {
     return past.covers(old.by->time) || (running == nullptr && old.how == use::allocate);
   };
   const auto shared = std::make_shared<const culprit>(std::move(who));
-  for (const byte_range& each : ranges) {
-    const auto found =
-        state.memory.add(begin_of(each), end_of(each), {shared, each.how}, is_before);
-    if (found) report_race(*found);
+  for (const used_bytes& each : used) {
+    if (const auto found = state.memory.add(each, shared, is_before)) report_race(*found);
   }
   state.memory.prune(is_obsolete);
 }
@@ -127,16 +101,15 @@ void watch_for_races_at_exit() {
   });
 }
 
-void record_accesses(const std::string& name, std::vector<byte_range> ranges) {
-  if (finds_races()) add_work({name, {}}, coalesced(std::move(ranges)));
+void record_accesses(const std::string& name, const std::vector<byte_range>& ranges) {
+  if (finds_races()) add_work({name, {}}, packed(ranges));
 }
 
 void expect_allocation(const allocation& block, stream_name on) {
   if (!finds_races()) return;
-  const byte_range all{block.base, block.size, use::allocate};
   const culprit pending{"cudaMallocAsync", {.stream = on, .serial = next_serial()}, never};
-  immortal<detector>().memory.add(begin_of(all), end_of(all),
-                                  {std::make_shared<const culprit>(pending), all.how},
+  immortal<detector>().memory.add(whole_range(block.base, block.size, use::allocate),
+                                  std::make_shared<const culprit>(pending),
                                   [](const footprint&) { return true; });
 }
 
@@ -149,12 +122,12 @@ void record_free(const char* call, const allocation& block) {
   if (!finds_races()) return;
   const auto freed = std::make_shared<const allocation>(
       allocation{block.base, block.size, block.device, block.from});
-  add_work({call, {}, {}, freed}, {{block.base, block.size, use::free}});
+  add_work({call, {}, {}, freed}, {whole_range(block.base, block.size, use::free)});
 }
 
 void forget_accesses(const void* address, std::size_t size) {
-  const byte_range all{address, size, use::free};
-  immortal<detector>().memory.erase(begin_of(all), end_of(all));
+  const used_bytes all = whole_range(address, size, use::free);
+  immortal<detector>().memory.erase(all.begin, all.end);
 }
 
 void check_group(const std::vector<grouped_operation>& operations) {
@@ -164,14 +137,13 @@ void check_group(const std::vector<grouped_operation>& operations) {
   for (const use how : {use::write, use::read}) {
     for (std::uint64_t serial = 0; const grouped_operation& each : operations) {
       const placement place{.stream = each.on, .serial = ++serial};
-      const footprint mine{std::make_shared<const culprit>(culprit{each.name, place}), how};
+      const auto mine = std::make_shared<const culprit>(culprit{each.name, place});
       const shadow::predicate is_harmless = [&](const footprint& old) {
         return old.by->place.serial == serial || old.how == use::read;
       };
-      for (const byte_range& range : each.ranges) {
-        if (range.how != how || !is_tracked(range)) continue;
-        const auto found = group.add(begin_of(range), end_of(range), mine, is_harmless);
-        if (found) report_race_in_group(*found);
+      for (const used_bytes& bytes : packed(each.ranges)) {
+        if (bytes.how != how) continue;
+        if (const auto found = group.add(bytes, mine, is_harmless)) report_race_in_group(*found);
       }
     }
   }

@@ -28,7 +28,7 @@ void watch_for_races_at_exit();
 
 /// Says, from inside a step, what the running work touches. Ranges may overlap and come in any
 /// order. Call it before treating freed memory as a fault, since the free may be a race.
-void record_accesses(const std::string& name, std::vector<byte_range> ranges);
+void record_accesses(const std::string& name, const std::vector<byte_range>& ranges);
 
 /// Says that `block` is unusable until `record_allocation`, which a step on `on` will call.
 void expect_allocation(const allocation& block, stream_name on);

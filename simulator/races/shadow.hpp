@@ -1,7 +1,7 @@
 // For each byte, the latest work that has used it.
 #pragma once
 
-#include "races/races.hpp"
+#include "races/ranges.hpp"
 
 #include <functional>
 #include <map>
@@ -20,6 +20,7 @@ struct culprit {
 struct footprint {
   std::shared_ptr<const culprit> by;
   use how;
+  std::shared_ptr<const page_mask> only = nullptr;  // unless it covers its whole interval
 
   bool operator==(const footprint&) const = default;
 };
@@ -35,14 +36,14 @@ class shadow {
  public:
   using predicate = std::function<bool(const footprint&)>;
 
-  /// Adds a use of [begin, end), unless it races with one that `is_before` denies. It replaces the
+  /// Adds a use, unless it races with one that `is_before` denies. It replaces the
   /// earlier uses with which nothing could race that does not also race with it.
-  std::optional<race> add(std::uintptr_t begin, std::uintptr_t end, const footprint& added,
+  std::optional<race> add(const used_bytes& bytes, std::shared_ptr<const culprit> by,
                           const predicate& is_before);
 
   void erase(std::uintptr_t begin, std::uintptr_t end);
 
-  /// Drops the footprints that are `obsolete`, if it has doubled in size since it last did.
+  /// Drops the footprints that are `obsolete`, once as many have been added as it last kept.
   void prune(const predicate& obsolete);
 
  private:
@@ -56,7 +57,8 @@ class shadow {
   interval_map::iterator cut(std::uintptr_t at);
 
   interval_map intervals_;
-  std::size_t size_when_pruned_ = 0;
+  std::size_t kept_ = 0;
+  std::size_t added_ = 0;
 };
 
 }  // namespace sim

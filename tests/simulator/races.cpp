@@ -74,21 +74,14 @@ void copy_int(int* to, const int* from, cudaStream_t on) {
 // Long enough for all delays to pass. Time orders nothing.
 void dawdle() { std::this_thread::sleep_for(std::chrono::milliseconds(3)); }
 
-// A random program of fills, copies and waits. Whether it has a race follows from its transitive
-// closure, which knows nothing of clocks.
+// A random program of fills, copies of columns and waits, on a matrix of several pages. Whether it
+// has a race follows from its transitive closure, which knows nothing of clocks.
 class random_program {
  public:
   explicit random_program(unsigned seed) : chance_(seed) {
-    // Every other seed takes whatever comes last.
     const bool may_race = seed % 2 == 1;
     while (steps_.size() < most_steps && !has_race_) {
-      const step next{static_cast<verb>(pick(7)),
-                      pick(streams),
-                      pick(streams),
-                      pick(slots),
-                      pick(slots),
-                      1 + pick(3)};
-      add(next, may_race && steps_.size() > most_steps / 2);
+      add(random_step(), may_race && steps_.size() > most_steps / 2);
     }
   }
 
@@ -98,63 +91,86 @@ class random_program {
     const stream blocking(cudaStreamDefault);
     const std::array<stream, 3> others;
     const std::array<cudaStream_t, streams> on{nullptr, blocking, others[0], others[1], others[2]};
-    const buffer<> memory(ints(slots + 3));
+    const buffer<> memory{ints(cells)};
+    constexpr std::size_t pitch = columns * sizeof(int);
     for (const step& each : steps_) {
-      const std::size_t size = each.count * sizeof(int);
+      const std::size_t size = each.width * sizeof(int);
       cudaStream_t mine = on.at(each.stream);
       if (each.what == verb::fill) clear(memory + each.to, mine, size);
       if (each.what == verb::copy) {
-        ok(cudaMemcpyAsync(memory + each.to, memory + each.from, size, cudaMemcpyDefault, mine));
+        ok(cudaMemcpy2DAsync(memory + each.to, pitch, memory + each.from, pitch, size, each.height,
+                             cudaMemcpyDefault, mine));
       }
-      if (each.what == verb::synchronize && each.to == 0) ok(cudaStreamSynchronize(mine));
-      if (each.what >= verb::wait) order(on.at(each.other), mine);
+      if (each.what == verb::synchronize) ok(cudaStreamSynchronize(mine));
+      if (each.what == verb::wait) order(on.at(each.other), mine);
     }
   }
 
  private:
   static constexpr std::size_t streams = 5;  // the legacy one, a blocking one, and others
-  static constexpr std::size_t slots = 12;
+  static constexpr std::size_t columns = 25;
+  static constexpr std::size_t cells = 100 * columns;
   static constexpr std::size_t most_steps = 200;
   using step_set = std::bitset<most_steps>;
+  using cell_set = std::bitset<cells>;
 
   enum class verb : std::uint8_t { fill, copy, synchronize, wait };
   struct step {
     verb what;
-    std::size_t stream, other, to, from, count;
-
-    bool writes(std::size_t slot) const { return what <= verb::copy && slot - to < count; }
-    bool uses(std::size_t slot) const {
-      return writes(slot) || (what == verb::copy && slot - from < count);
-    }
+    std::size_t stream, other, to, from, width, height;
+    cell_set reads, writes;
   };
 
   std::size_t pick(std::size_t limit) { return chance_() % limit; }
 
+  step random_step() {
+    const std::size_t kind = pick(40);
+    const verb what = kind < 6    ? verb::fill
+                      : kind < 26 ? verb::copy
+                      : kind < 39 ? verb::wait
+                                  : verb::synchronize;
+    const bool copies = what == verb::copy;
+    step next{what,
+              pick(streams),
+              pick(streams),
+              pick(cells / 2),
+              pick(cells / 2),
+              1 + pick(copies ? 3 : 2 * columns),
+              copies ? 1 + pick(48) : 1,
+              {},
+              {}};
+    for (std::size_t row = 0; row < next.height && what <= verb::copy; ++row) {
+      for (std::size_t cell = row * columns; cell < (row * columns) + next.width; ++cell) {
+        next.writes.set(next.to + cell);
+        next.reads.set(next.from + cell, copies);
+      }
+    }
+    return next;
+  }
+
   step_set before_next_on(std::size_t stream) const {
-    return host_ | done_.at(stream) | (stream < 2 ? done_[0] | done_[1] : step_set());
+    return host_ | done_.at(stream) | (stream == 0 ? done_[1] : step_set()) |
+           (stream == 1 ? done_[0] : step_set());
   }
 
   bool races(const step& next) const {
     const step_set before = before_next_on(next.stream);
-    for (std::size_t old = 0; old < steps_.size(); ++old) {
-      for (std::size_t slot = 0; slot < slots + 3 && !before[old]; ++slot) {
-        if ((next.writes(slot) && steps_[old].uses(slot)) ||
-            (next.uses(slot) && steps_[old].writes(slot))) {
-          return true;
-        }
-      }
+    for (std::size_t index = 0; const step& old : steps_) {
+      if (before[index++]) continue;
+      if (((next.writes & (old.reads | old.writes)) | (next.reads & old.writes)).any()) return true;
     }
     return false;
   }
 
   void add(const step& next, bool may_race) {
-    if (races(next) && !may_race) return;
-    has_race_ = races(next);
+    const bool is_race = races(next);
+    if (is_race && !may_race) return;
+    has_race_ = is_race;
     if (next.what == verb::synchronize) {
-      if (next.to == 0) host_ |= next.stream == 0 ? before_next_on(0) : done_.at(next.stream);
+      host_ |= next.stream == 0 ? before_next_on(0) : done_.at(next.stream);
     } else {
       step_set awaited;
-      if (next.what >= verb::wait) awaited = done_.at(next.other) = before_next_on(next.other);
+      if (next.what == verb::wait) awaited = done_.at(next.other) = before_next_on(next.other);
       done_.at(next.stream) = (before_next_on(next.stream) | awaited).set(steps_.size());
     }
     steps_.push_back(next);
@@ -481,12 +497,12 @@ TEST_CASE("a copy from pageable memory orders nothing, whatever its size") {
 
 TEST_CASE("rows that interleave do not race") {
   needs_wait({"race on bytes 4 to 7"}, [](bool are_apart) {
-    const buffer<> from(ints(8, 1));
-    const buffer<> to(ints(8, 0));
+    const buffer<> from(ints(4000, 1));
+    const buffer<> to(ints(4000, 0));
     const stream first;
     const stream second;
-    ok(cudaMemcpy2DAsync(to, 8, from, 8, are_apart ? 4 : 8, 4, cudaMemcpyDefault, first));
-    ok(cudaMemcpy2DAsync(to + 1, 8, from, 8, 4, 4, cudaMemcpyDefault, second));
+    ok(cudaMemcpy2DAsync(to, 8, from, 8, are_apart ? 4 : 8, 2000, cudaMemcpyDefault, first));
+    ok(cudaMemcpy2DAsync(to + 1, 8, from, 8, 4, 2000, cudaMemcpyDefault, second));
   });
 }
 
