@@ -88,13 +88,11 @@ class transfer_list {
  public:
   /// Sends from constant bytes, and receives into others. Both return MPI's code.
   int start(const std::byte* data, int bytes, int peer, int tag, MPI_Comm comm) {
-    transfer& added = started_.emplace_back(transfer{MPI_REQUEST_NULL, peer, bytes, true, tag});
-    return MPI_Isend(data, bytes, MPI_BYTE, peer, tag, comm, &added.request);
+    return MPI_Isend(data, bytes, MPI_BYTE, peer, tag, comm, add(peer, bytes, true, tag));
   }
 
   int start(std::byte* data, int bytes, int peer, int tag, MPI_Comm comm) {
-    transfer& added = started_.emplace_back(transfer{MPI_REQUEST_NULL, peer, bytes, false, tag});
-    return MPI_Irecv(data, bytes, MPI_BYTE, peer, tag, comm, &added.request);
+    return MPI_Irecv(data, bytes, MPI_BYTE, peer, tag, comm, add(peer, bytes, false, tag));
   }
 
   /// While it is held, more transfers are coming that must progress together with these.
@@ -133,6 +131,13 @@ class transfer_list {
   }
 
  private:
+  /// Open MPI sets aside the sends that find its queue full, and then walks through all of them
+  /// again and again. So a long batch lets messages move while it is being started.
+  MPI_Request* add(int peer, int bytes, bool is_send, int tag) {
+    if (started_.size() % 16 == 15) make_progress(MPI_COMM_SELF);
+    return &started_.emplace_back(transfer{MPI_REQUEST_NULL, peer, bytes, is_send, tag}).request;
+  }
+
   /// After a receive it waits for the summaries, which say more than MPI's own error would.
   void compare(communicator_state& state, bool is_hurried) {
     poll_until(
