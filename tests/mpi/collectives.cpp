@@ -172,8 +172,8 @@ TEST_CASE("seeded layouts give what MPI's own collectives give, and use them", "
   }
 }
 
-TEST_CASE("on one machine all-gathers and reduce-scatters share the window", "[results]") {
-  const auto comm = borrow_world();
+TEST_CASE("on one machine the collectives of a layout share the window", "[results]") {
+  const auto comm = borrow_sharing_world();
   spy::seen = {};
   compare_seeded_layouts(comm);
   CHECK(shared_mappings() == 1);
@@ -194,6 +194,102 @@ TEST_CASE("on one machine all-gathers and reduce-scatters share the window", "[r
   }
   CHECK(spy::seen.calls["MPI_Reduce_scatter"] == 0);
   CHECK(spy::seen.calls["MPI_Allgatherv"] == 0);
+  CHECK(spy::seen.calls["MPI_Isend"] == 0);
+}
+
+TEST_CASE("broadcast, reduce and all_to_all share the window at every size", "[results]") {
+  using spancl::detail::host::slot;
+  const auto comm = borrow_sharing_world();
+  spy::seen = {};
+  const std::size_t ranks = to_size(comm.size());
+  constexpr std::size_t brief = slot::brief_capacity / sizeof(int);
+  constexpr std::size_t chunk = slot::capacity / sizeof(int);
+  int root = 0;
+  for (const std::size_t count : std::array<std::size_t, 11>{
+           1, brief / (ranks - 1), (brief / (ranks - 1)) + 1, brief, brief + 1, 1025,
+           chunk / (ranks - 1), chunk, chunk + 1, (3 * chunk) + 1031, 2}) {
+    CAPTURE(count);
+    root = (root + 1) % comm.size();
+    const int length = static_cast<int>(count);
+    const ints in = numbered(comm, count);
+    ints expected = in;
+    PMPI_Bcast(expected.data(), length, MPI_INT, root, world());
+    ints out(count);
+    spancl::broadcast(comm, in, out, root);
+    REQUIRE(out == expected);
+
+    out = in;
+    spancl::reduce(comm, out, spancl::sum, root);
+    const ints total = sum_by_mpi(in);
+    REQUIRE(out == (comm.rank() == root ? total : in));
+
+    const ints whole = numbered(comm, count * ranks);
+    expected.resize(whole.size());
+    PMPI_Alltoall(whole.data(), length, MPI_INT, expected.data(), length, MPI_INT, world());
+    out.assign(whole.size(), 0);
+    spancl::all_to_all(comm, whole, out);
+    REQUIRE(out == expected);
+  }
+  CHECK(spy::seen.calls.empty());
+}
+
+TEST_CASE("experts' rows arrive whole when a step ends in the middle of one", "[results]") {
+  const auto comm = borrow_sharing_world();
+  constexpr int local = 3;
+  // Rank 0 sends nothing, and so only hears from the others that there are more steps.
+  const auto rows = [](int sender, int expert) { return sender * (expert % 4) * 5003; };
+  const auto append = [&](ints& to, int sender, int expert) {
+    for (int row = 0; row < rows(sender, expert); ++row)
+      to.push_back((((row * 8) + sender) * 32) + expert);
+  };
+  ints counts;
+  ints tokens;
+  ints expected;
+  for (int expert = 0; expert < local * comm.size(); ++expert) {
+    counts.push_back(rows(comm.rank(), expert));
+    append(tokens, comm.rank(), expert);
+    for (int sender = 0; sender < comm.size() && expert / local == comm.rank(); ++sender)
+      append(expected, sender, expert);
+  }
+  const spancl::routing plan = spancl::exchange_routing(comm, counts);
+  ints arrived(expected.size());
+  ints back(tokens.size());
+  spancl::dispatch(comm, tokens, arrived, plan);
+  spancl::combine(comm, arrived, back, plan);
+  CHECK(arrived == expected);
+  CHECK(back == tokens);
+}
+
+TEST_CASE("a blocking call is one step, and a second only after a pairwise call", "[results]") {
+  const auto comm = borrow_sharing_world();
+  const auto steps_of = [&](const auto& call) {
+    const std::uint32_t before = state_of(comm).window.get().step();
+    call();
+    return state_of(comm).window.get().step() - before;
+  };
+  const auto sums = [&] { CHECK(spancl::all_reduce_value(comm, 1, spancl::sum) == comm.size()); };
+  CHECK(steps_of([&] { spancl::barrier(comm); }) == 1);
+  CHECK(steps_of(sums) == 1);
+  std::mt19937 random(1);  // NOLINT(cert-msc32-c, cert-msc51-cpp): all ranks need the same counts
+  compare_all_to_all_v(comm, random);
+  CHECK(steps_of(sums) == 2);
+  CHECK(steps_of(sums) == 1);
+}
+
+TEST_CASE("a long batch of transfers keeps their order", "[results]") {
+  const auto comm = borrow_world();
+  const ints in = numbered(comm, 3000);
+  ints out(in.size());
+  const int last = (comm.rank() + comm.size() - 1) % comm.size();
+  spancl::grouped(comm, [&] {
+    for (std::size_t at = 0; at < in.size(); ++at) {
+      spancl::send(comm, std::span(in).subspan(at, 1), (comm.rank() + 1) % comm.size());
+      spancl::recv(comm, std::span(out).subspan(at, 1), last);
+    }
+  });
+  ints expected(in.size());
+  std::iota(expected.begin(), expected.end(), 100'000 * (last + 1));
+  CHECK(out == expected);
 }
 
 TEST_CASE("a gather that bypasses the cache arrives at any alignment", "[results]") {

@@ -17,6 +17,7 @@
 #include <stdexcept>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -45,7 +46,8 @@ std::shared_ptr<spancl::store> new_store() {
 
 /// A communicator with a short deadline. It is put together by hand, window included, so that on a
 /// busy machine the deadline cannot strike while it is being made.
-communicator impatient(spancl::options settings = {}, std::shared_ptr<spancl::store> shared = {}) {
+communicator impatient(spancl::options settings = {}, std::shared_ptr<spancl::store> shared = {},
+                       bool has_window = true) {
   namespace detail = spancl::detail;
   settings.timeout = 100ms;
   auto state = detail::host::make_state(detail::host::membership_of(world(), {}), settings);
@@ -53,7 +55,9 @@ communicator impatient(spancl::options settings = {}, std::shared_ptr<spancl::st
   MPI_Comm for_digests = MPI_COMM_NULL;
   MPI_Comm_dup(world(), &for_digests);
   state->audit.open(for_digests, [&own = *state] { own.window.announce_close(); });
-  state->window.open(state->handle, state->rank, state->size);
+  state->always_shares_memory = true;
+  has_window ? state->window.open(state->handle, state->rank, state->size)
+             : state->window.do_without();
   if (shared) detail::link_to_job(*state, shared, "impatient");
   detail::watch_without_store(*state, nullptr);
   MPI_Barrier(world());
@@ -64,6 +68,32 @@ communicator impatient(spancl::options settings = {}, std::shared_ptr<spancl::st
 void end_together(const communicator& comm) {
   MPI_Barrier(world());
   comm.abort();
+}
+
+using named_call = std::pair<const char*, std::function<void(const communicator&, ints&)>>;
+
+/// The collectives that have a root or are made of transfers. Each writes to six `int`s.
+std::vector<named_call> rooted_and_pairwise_calls() {
+  using ref = const communicator&;
+  static const ints six(6, 1);
+  static const ints two(2, 1);
+  static const spancl::layout uneven{1, 2, 3};
+  static const spancl::layout even{2, 2, 2};
+  const auto own = [](ref comm, auto& all) {
+    return std::span(all).first(uneven.count(comm.rank()));
+  };
+  return {{"broadcast", [](ref comm, ints& out) { spancl::broadcast(comm, six, out, 0); }},
+          {"reduce", [](ref comm, ints& out) { spancl::reduce(comm, six, out, spancl::sum, 0); }},
+          {"gather", [](ref comm, ints& out) { spancl::gather(comm, two, out, 0); }},
+          {"scatter",
+           [](ref comm, ints& out) { spancl::scatter(comm, six, std::span(out).first(2), 0); }},
+          {"gather_v",
+           [=](ref comm, ints& out) { spancl::gather_v(comm, own(comm, six), out, uneven, 0); }},
+          {"scatter_v",
+           [=](ref comm, ints& out) { spancl::scatter_v(comm, six, own(comm, out), uneven, 0); }},
+          {"all_to_all", [](ref comm, ints& out) { spancl::all_to_all(comm, six, out); }},
+          {"all_to_all_v",
+           [](ref comm, ints& out) { spancl::all_to_all_v(comm, six, out, even, even); }}};
 }
 
 }  // namespace
@@ -193,6 +223,35 @@ TEST_CASE("ranks that differ in layout or collective in the window all throw", "
         });
 }
 
+TEST_CASE("a call with a root or of transfers is compared before it writes", "[failures]") {
+  for (const auto& [name, call] : rooted_and_pairwise_calls()) {
+    const auto comm = borrow_sharing_world();
+    ints out(6, 7);
+    std::string text = "nothing was thrown";
+    try {
+      comm.rank() == 2 ? spancl::broadcast(comm, out, 2) : call(comm, out);
+    } catch (const spancl::mismatch_error& failure) {
+      text = failure.what();
+    }
+    CHECK_THAT(text,
+               ContainsSubstring(std::string("called ") + name) &&
+                   ContainsSubstring("global rank 2 called broadcast of 6 int32 from root 2"));
+    CHECK(out == ints(6, 7));
+  }
+}
+
+TEST_CASE("all ranks hear at once that one pair's counts differ", "[failures]") {
+  const auto comm = borrow_sharing_world();
+  const spancl::layout sent{2, 2, 2};
+  const spancl::layout expected = comm.rank() == 1 ? spancl::layout{3, 2, 2} : sent;
+  const ints in(6, 1);
+  ints out(expected.total(), 7);
+  CHECK_THAT(message_of<spancl::mismatch_error>(
+                 [&] { spancl::all_to_all_v(comm, in, out, sent, expected); }),
+             ContainsSubstring("rank 0 sends 1 fewer element"));
+  CHECK(out == ints(out.size(), 7));
+}
+
 TEST_CASE("waits for a rank that never comes end at the deadline", "[failures]") {
   ints data(4);
   const auto check = [&](const communicator& comm, const char* text, const auto& call) {
@@ -208,10 +267,19 @@ TEST_CASE("waits for a rank that never comes end at the deadline", "[failures]")
   check(impatient(), "waiting for rank 1", [&](ref comm) {
     spancl::all_gather(comm, std::span(data).last(1), std::span(data).first(3));
   });
-  check(impatient(), "barrier", [](ref comm) { spancl::barrier(comm); });
-  check(impatient(), "exchange_layout", [](ref comm) { (void)spancl::exchange_layout(comm, 1); });
-  check(impatient(), "all_reduce_value",
-        [](ref comm) { (void)spancl::all_reduce_value(comm, 1.0, spancl::maximum); });
+  for (const named_call& one : rooted_and_pairwise_calls()) {
+    CAPTURE(one.first);
+    ints out(6);
+    check(impatient(), "waiting for rank 1", [&](ref comm) { one.second(comm, out); });
+  }
+  for (const bool has_window : {false, true}) {
+    const auto fresh = [&] { return impatient({}, {}, has_window); };
+    check(fresh(), "barrier", [](ref comm) { spancl::barrier(comm); });
+    check(fresh(), "exchange_layout", [](ref comm) { (void)spancl::exchange_layout(comm, 1); });
+    check(fresh(), "all_reduce_value",
+          [](ref comm) { (void)spancl::all_reduce_value(comm, 1.0, spancl::maximum); });
+    check(fresh(), "broadcast_value", [](ref comm) { (void)spancl::broadcast_value(comm, 1, 0); });
+  }
   check(impatient(), "split", [](ref comm) { (void)spancl::split(comm, 0, 0); });
   check(impatient(), "waiting for ranks 2, 1",
         [](ref comm) { (void)spancl::new_group(comm, {0, 2, 1}); });
@@ -295,6 +363,7 @@ TEST_CASE("checked mode needs no store", "[failures]") {
 
 TEST_CASE("checked mode tells both ends of a transfer that their sizes differ", "[failures]") {
   const auto comm = spancl::mpi::borrow(world(), {.timeout = 60s, .checked = true});
+  if (GENERATE(false, true)) spancl::barrier(comm);  // which makes the window
   ints data(comm.rank() == 0 ? 3 : 5);
   const auto step = [&] {
     comm.rank() == 0 ? spancl::send(comm, data, 1) : spancl::recv(comm, data, 0);
@@ -309,7 +378,7 @@ TEST_CASE("checked mode tells both ends of a transfer that their sizes differ", 
 
 TEST_CASE("the watchdog reports a rank that is stuck inside MPI", "[failures]") {
   const bool has_store = GENERATE(false, true);
-  const auto comm = impatient({}, has_store ? new_store() : nullptr);
+  const auto comm = impatient({}, has_store ? new_store() : nullptr, false);
   std::FILE* const printed = std::tmpfile();
   const int usual = ::dup(STDERR_FILENO);
   ::dup2(::fileno(printed), STDERR_FILENO);
@@ -345,6 +414,23 @@ TEST_CASE("abort on another thread ends a wait", "[failures]") {
                ContainsSubstring("it was aborted"));
   }
   end_together(comm);
+}
+
+TEST_CASE("abort on another thread ends a collective in the window", "[failures]") {
+  for (const named_call& one : rooted_and_pairwise_calls()) {
+    CAPTURE(one.first);
+    const auto comm = borrow_sharing_world();
+    ints out(6);
+    if (comm.rank() == 0) {
+      const std::jthread watchdog([&] {
+        std::this_thread::sleep_for(20ms);
+        comm.abort();
+      });
+      CHECK_THAT(message_of<spancl::backend_error>([&] { one.second(comm, out); }),
+                 ContainsSubstring("it was aborted"));
+    }
+    end_together(comm);
+  }
 }
 
 TEST_CASE("abort on another thread ends new_group", "[failures]") {

@@ -12,6 +12,7 @@ int main(int argc, char** argv) {
   const int rank = comm.rank();
   std::vector<int> data(8);
   if (ending.ends_with("window")) all_reduce(comm, data, spancl::sum);
+  data.clear();  // so that the ranks do not meet in shared memory, where they would throw
   rank == 0 ? reduce(comm, data, spancl::sum, 0) : reduce(comm, data, spancl::maximum, 0);
   if (ending.starts_with("destroyed") || (ending.starts_with("mixed") && rank == 0)) comm = {};
   MPI_Finalize();

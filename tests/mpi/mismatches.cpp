@@ -7,6 +7,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include <cstdint>
 #include <functional>
 #include <span>
 #include <string>
@@ -22,16 +23,22 @@ using spancl::mpi::communicator;
 using test::matrix_view;
 using ints = std::vector<int>;
 
+enum class window_is : std::uint8_t { untried, open, open_to_roots, missing };
+
 /// Every rank must have the exception from the `mistake`, or from the blocking call or `close`
 /// after it, with or without shared memory.
 void check_is_named(const std::function<void(const communicator&)>& mistake,
-                    const std::vector<std::string>& parts) {
-  const bool has_window = GENERATE(false, true);
+                    const std::vector<std::string>& parts, bool hangs_in_mpi = false) {
+  using enum window_is;
+  const window_is window = GENERATE(untried, open, open_to_roots, missing);
   const bool closes = GENERATE(false, true);
-  CAPTURE(has_window, closes);
+  if (window == missing && hangs_in_mpi) return;
+  CAPTURE(window, closes);
   auto comm = host_test::borrow_world();
+  host_test::state_of(comm).always_shares_memory = window == open_to_roots;
   ints data(4);
-  if (has_window) all_reduce(comm, data, sum);
+  if (window == missing) host_test::state_of(comm).window.do_without();
+  if (window != untried) all_reduce(comm, data, sum);
   std::string text = "nothing was thrown";
   try {
     mistake(comm);
@@ -91,7 +98,8 @@ TEST_CASE("an all_reduce that is empty on one rank is named", "[mismatches]") {
     ints data(comm.rank() == 1 ? 0 : 8);
     all_reduce(comm, data, sum);
   };
-  check_is_named(mistake, {"all_reduce of 8 int32", "global rank 1 called all_reduce of 0 int32"});
+  check_is_named(mistake, {"all_reduce of 8 int32", "global rank 1 called all_reduce of 0 int32"},
+                 true);
 }
 
 TEST_CASE("views that differ are named", "[mismatches]") {

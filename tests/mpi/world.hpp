@@ -34,6 +34,15 @@ inline spancl::detail::host::host_state& state_of(const spancl::mpi::communicato
   return spancl::detail::access::backend_of(comm, {}, {}).state();
 }
 
+/// Its window is open, and takes the calls with a root however few the cores are.
+inline spancl::mpi::communicator borrow_sharing_world() {
+  auto comm = borrow_world();
+  state_of(comm).always_shares_memory = true;
+  spancl::barrier(comm);
+  MPI_Barrier(world());
+  return comm;
+}
+
 /// How many communicators of this process have shared memory.
 inline int shared_mappings() {
   std::ifstream maps("/proc/self/maps");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/collectives/all_gather_v.hpp>
+#include <spancl/collectives/all_to_all.hpp>
 #include <spancl/collectives/gather.hpp>
 #include <spancl/collectives/reduce_scatter_v.hpp>
 #include <spancl/collectives/scatter.hpp>
@@ -11,6 +12,7 @@
 #include <array>
 #include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <limits>
 #include <type_traits>
@@ -20,7 +22,7 @@ namespace SPANCL_NAMESPACE::detail::host {
 
 /// The backend over MPI. A launch has finished when it returns, apart from a transfer in a group or
 /// a batch. What is too large for MPI's `int`s is composed from the primitives that go piece by
-/// piece.
+/// piece. So are gathers, scatters and all-to-alls in the window, whose transfers are one exchange.
 class mpi_backend {
  public:
   static constexpr memory_space memory = memory_space::host;
@@ -65,14 +67,19 @@ class mpi_backend {
   }
 
   status launch(tag<operation::gather> kind, const call& c, input in, output out) const {
+    if (shares<shares_memory_with_root>(c))
+      return composition<operation::gather>::run(*this, c, in, out);
     return collect_or_compose<host::gather>(kind, c, in, out, in.count * ranks());
   }
 
   status launch(tag<operation::scatter> kind, const call& c, input in, output out) const {
+    if (shares<shares_memory_with_root>(c))
+      return composition<operation::scatter>::run(*this, c, in, out);
     return collect_or_compose<host::scatter>(kind, c, in, out, out.count * ranks());
   }
 
   status launch(tag<operation::all_to_all> kind, const call& c, input in, output out) const {
+    if (shares<shares_memory>(c)) return composition<operation::all_to_all>::run(*this, c, in, out);
     return collect_or_compose<host::all_to_all>(kind, c, in, out, in.count);
   }
 
@@ -84,24 +91,28 @@ class mpi_backend {
   }
 
   status launch(tag<operation::gather_v>, const call& c, input in, packed_output outs) const {
-    if (must_compose_for_root(c)) return composition<operation::gather_v>::run(*this, c, in, outs);
+    if (shares<shares_memory_with_root>(c) || must_compose_for_root(c))
+      return composition<operation::gather_v>::run(*this, c, in, outs);
     return collect<host::gather_v>(c, in, outs);
   }
 
   status launch(tag<operation::scatter_v>, const call& c, packed_input ins, output out) const {
-    if (must_compose_for_root(c)) return composition<operation::scatter_v>::run(*this, c, ins, out);
+    if (shares<shares_memory_with_root>(c) || must_compose_for_root(c))
+      return composition<operation::scatter_v>::run(*this, c, ins, out);
     return collect<host::scatter_v>(c, ins, out);
   }
 
   status launch(tag<operation::all_to_all_v>, const call& c, packed_input ins,
                 packed_output outs) const {
+    if (shares<shares_memory>(c))
+      return composition<operation::all_to_all_v>::run(*this, c, ins, outs);
     return attempt(c, [&] {
       start_all_to_all_v(state_, c, ins, outs);
       finish_transfers(c);
     });
   }
 
-  /// The ranks have met in `run_and_wait`.
+  /// The ranks meet in `run_and_wait`.
   status launch(tag<operation::barrier>, const call& /*c*/, input /*in*/, output /*out*/) const {
     return 0;
   }
@@ -118,7 +129,10 @@ class mpi_backend {
 
   [[nodiscard]] status end_group(const call& c, status /*result*/) const {
     state_.transfers.release();
-    return attempt(c, [&] { finish_transfers(c); });
+    return attempt(c, [&] {
+      if (!uses_window(c)) return finish_transfers(c);
+      if (!state_.transfers.is_held()) shared_exchange(state_, c);
+    });
   }
 
   [[nodiscard]] int passes_per_launch() const { return std::numeric_limits<int>::max(); }
@@ -156,9 +170,14 @@ class mpi_backend {
   }
 
   void run_and_wait(staged_launch<mpi_backend> work, const call& c, input in, output out) const {
-    attempt(c,
-            [&] { state_.window.is_open() ? shared_steps(state_, c).meet() : state_.barrier(c); });
-    complete(work(*this, c, in, out));
+    if (shares<shares_memory>(c)) {
+      const std::uint32_t before = state_.window.get().step();
+      work(*this, c, in, out);
+      complete(attempt(c, [&] { shared_steps(state_, c).conclude(before); }));
+    } else {
+      attempt(c, [&] { state_.barrier(c); });
+      complete(work(*this, c, in, out));
+    }
   }
 
   void wait(const call& /*c*/) const {}
@@ -214,6 +233,18 @@ class mpi_backend {
     state_.health.fail(state_.message(c, failure.what()));
   }
 
+  template <auto Shares>
+  [[nodiscard]] bool shares(const call& c) const {
+    bool answer = false;
+    attempt(c, [&] { answer = Shares(state_, c); });
+    return answer;
+  }
+
+  /// All ranks come to the end of a collective's group, so its transfers can be one exchange there.
+  [[nodiscard]] bool uses_window(const call& c) const {
+    return !is_point_to_point(c.kind) && shares_memory(state_, c);
+  }
+
   void finish_transfers(const call& c) const {
     if (!state_.transfers.is_held() && !state_.in_batch.is_member())
       state_.transfers.finish(state_, c);
@@ -242,6 +273,7 @@ class mpi_backend {
   template <class Byte>
   status transfer(const call& c, block<Byte> message) const {
     return attempt(c, [&] {
+      if (uses_window(c)) return state_.pair_with(c.peer).push(message.data, bytes_of(c, message));
       start_transfer(state_, c, message);
       finish_transfers(c);
     });

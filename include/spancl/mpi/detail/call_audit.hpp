@@ -46,6 +46,10 @@ class call_audit {
 
   [[nodiscard]] digest own_digest() const { return digest::of(state_, views() != views_compared_); }
 
+  /// True if a call since the last comparison had a view or a balance. Otherwise a digest would say
+  /// no more than the checksum of the calls does.
+  [[nodiscard]] bool has_news() const { return views() + balances() != news_compared_; }
+
   /// A barrier, after which all ranks throw if their calls have differed. False if it takes longer
   /// than `limit`, or if this rank `gives_up()`.
   bool meet(const call& c, milliseconds limit, const auto& gives_up) {
@@ -65,6 +69,7 @@ class call_audit {
     }
     if (!sum.is_comparable()) return;
     views_compared_ = views();
+    news_compared_ = views() + balances();
     calls_compared_ = state_.history.recorded();
   }
 
@@ -117,6 +122,7 @@ class call_audit {
   [[nodiscard]] std::uint64_t views() const {
     return state_.history.of_collectives().views.count();
   }
+  [[nodiscard]] std::uint64_t balances() const { return state_.history.balances().count(); }
 
   /// Every rank gets every other's.
   [[nodiscard]] std::size_t calls_kept(std::size_t wanted) const {
@@ -140,6 +146,7 @@ class call_audit {
   last_rounds::ticket ticket_ = 0;
   std::string report_;  // for the last round, until this rank has had its sum
   std::uint64_t views_compared_ = 0;
+  std::uint64_t news_compared_ = 0;
   std::uint64_t calls_compared_ = 0;
   bool has_posted_last_ = false;
 };

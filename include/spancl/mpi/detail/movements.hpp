@@ -54,12 +54,15 @@ template <class Byte>
 }
 
 inline void broadcast(host_state& state, const call& c, input in, output out) {
+  if (const std::size_t bytes = bytes_of(c, out); shares_memory_with_root(state, c)) {
+    return shared_all_gather(state, c, in, root_block<std::byte>{{out.data, bytes}, c.root}, bytes);
+  }
   const bool is_root = state.rank == c.root;
   // MPI only reads the root's buffer.
   std::byte* data = is_root ? const_cast<std::byte*>(in.data) : out.data;
   for_each_piece(bytes_of(c, out), state.piece_limit, [&](std::size_t at, std::size_t bytes) {
-    state.check(c, MPI_Bcast(data + at, static_cast<int>(bytes), MPI_BYTE, c.root, state.handle),
-                "MPI_Bcast");
+    run_either(state, c, "MPI_Bcast", MPI_Bcast, MPI_Ibcast, data + at, static_cast<int>(bytes),
+               MPI_BYTE, c.root);
   });
   if (is_root) copy_bytes(in.data, out.data, bytes_of(c, out));
 }

@@ -23,7 +23,8 @@ inline std::size_t longest_piece(const host_state& state, const mpi_reduction& h
 
 inline void all_reduce(host_state& state, const call& c, input in, output out) {
   const std::size_t total = bytes_of(c, in);
-  if (shares_memory(state, c)) return shared_reduction(state, c, total).reduce(in.data, out.data);
+  if (shares_memory(state, c))
+    return shared_reduction(state, c, total).all_reduce(in.data, out.data);
   const mpi_reduction how(c, state.size);
   for_each_piece(total, longest_piece(state, how), [&](std::size_t at, std::size_t bytes) {
     std::byte* sent = how.widens() ? state.scratch.reserve(bytes * how.growth()) : out.data + at;
@@ -34,12 +35,12 @@ inline void all_reduce(host_state& state, const call& c, input in, output out) {
   });
 }
 
-/// The window would make every rank wait, so only what MPI would have to widen goes there.
+/// What MPI would have to widen goes through the window even if that is crowded.
 inline void reduce(host_state& state, const call& c, input in, output out) {
   const std::size_t total = bytes_of(c, in);
   const bool is_root = state.rank == c.root;
-  if (accumulates_in_float(c) && shares_memory(state, c)) {
-    return shared_reduction(state, c, total).reduce(in.data, is_root ? out.data : nullptr);
+  if (accumulates_in_float(c) ? shares_memory(state, c) : shares_memory_with_root(state, c)) {
+    return shared_reduction(state, c, total).reduce(in.data, is_root ? out.data : nullptr, c.root);
   }
   const mpi_reduction how(c, state.size);
   for_each_piece(total, longest_piece(state, how), [&](std::size_t at, std::size_t bytes) {

@@ -9,7 +9,18 @@
 namespace SPANCL_NAMESPACE::detail::host {
 
 /// An output of this size would not stay in the cache.
-inline constexpr std::size_t shortest_streamed = std::size_t{16} << 20U;
+inline constexpr std::size_t shortest_streamed = std::size_t{64} << 20U;
+
+/// Blocks of bytes of which only the root's is not empty.
+template <class Byte>
+struct root_block {
+  static constexpr std::size_t element_size = 1;
+
+  block<Byte> whole;
+  int root;
+
+  block<Byte> operator[](int rank) const { return {whole.data, rank == root ? whole.count : 0}; }
+};
 
 /// An all-gather through a shared window, of `bytes` in all. Each step carries a chunk of every
 /// block.
@@ -24,8 +35,7 @@ void shared_all_gather(host_state& state, const call& c, input in, const Blocks&
   shared_steps steps(state, c);
   for (std::size_t round = 0; round < rounds; ++round) {
     const chunk own = chunk_of(size_of(state.rank), rounds, round);
-    const chunk next = chunk_of(size_of((state.rank + 1) % state.size), rounds, round);
-    steps.fill(in.data + own.start, own.bytes, next.bytes);
+    steps.fill(in.data + own.start, own.bytes);
     steps.publish_and_wait();
     // Its own first, while that is in the cache.
     copy_out(in.data + own.start, outs[state.rank].data + own.start, own.bytes);
@@ -35,6 +45,49 @@ void shared_all_gather(host_state& state, const call& c, input in, const Blocks&
       copy_out(steps.data_of(rank), outs[rank].data + part.start, part.bytes);
     }
   }
+}
+
+/// Carries out the transfers that all ranks have queued for `c`. Each step carries a chunk for
+/// every other rank, until none has more.
+inline void shared_exchange(host_state& state, const call& c) {
+  const auto others = static_cast<std::size_t>(state.size - 1);
+  const auto for_each_other = [&](auto action) {
+    for (int rank = 0; rank < state.size; ++rank) {
+      if (rank != state.rank) action(rank, state.pair_with(rank));
+    }
+  };
+  // A slot has no part for its own rank.
+  const auto place = [](int from, int to) {
+    return static_cast<std::size_t>(to > from ? to - 1 : to);
+  };
+  const std::size_t brief_pitch = slot::brief_capacity / others;
+  const std::size_t full_pitch = slot::capacity / others / cache_line * cache_line;
+  const std::uint64_t own_balance = call_summary::of(c).typed_balance();
+  shared_steps steps(state, c, own_balance);
+  for (bool has_more = true; has_more; has_more = has_more || steps.any_other(&slot::has_more)) {
+    std::size_t longest = 0;
+    for_each_other([&](int, const auto& pair) { longest = std::max(longest, pair.sent.size()); });
+    const std::size_t pitch = longest <= brief_pitch ? brief_pitch : full_pitch;
+    std::byte* const next = steps.next_slot(pitch * others);
+    for_each_other([&](int rank, auto& pair) {
+      pair.sent.copy_to(next + (place(state.rank, rank) * pitch), pitch);
+    });
+    has_more = longest > pitch;
+    steps.publish_and_wait(has_more);
+    std::uint64_t balance = own_balance;
+    for_each_other([&](int rank, const auto&) { balance += steps.slot_of(rank).note; });
+    if (balance != 0) [[unlikely]]
+      state.audit.explain_step(c);
+    for_each_other([&](int rank, auto& pair) {
+      const std::size_t theirs = steps.slot_of(rank).is_brief ? brief_pitch : full_pitch;
+      pair.received.fill_from(steps.data_of(rank) + (place(rank, state.rank) * theirs), theirs);
+    });
+  }
+  for_each_other([&](int rank, const auto& pair) {
+    if (pair.received.size() != 0) [[unlikely]]
+      state.fail_as_unequal(c, concat("rank ", rank, " sent too little"));
+  });
+  state.pair_with(state.rank).deliver_to_itself();
 }
 
 /// One reduction through a shared window, of `bytes` from each rank.
@@ -47,12 +100,17 @@ class shared_reduction {
     state.terms.resize(ranks());
   }
 
-  /// Gives all totals to every rank whose `out` is not null.
-  void reduce(const std::byte* in, std::byte* out) {
+  void all_reduce(const std::byte* in, std::byte* out) {
     if (bytes_ > longest_unsliced()) return reduce_in_slices(in, out);
-    copy_bytes(in, steps_.next_slot(), bytes_);
+    steps_.fill(in, bytes_);
     steps_.publish_and_wait();
-    if (out != nullptr) add_up(in, 0, out, out, bytes_);
+    add_up(in, 0, out, out, bytes_);
+  }
+
+  /// `out` is null except at the root. Of two ranks, it would gain nothing by sharing the adding.
+  void reduce(const std::byte* in, std::byte* out, int root) {
+    if (state_.size != 2 && bytes_ > longest_unsliced()) return reduce_in_slices(in, out);
+    reduce_scatter(root_block<const std::byte>{{in, bytes_}, root}, out);
   }
 
   /// Gives this rank the totals of its block. Each step carries a chunk of every block.
@@ -72,7 +130,7 @@ class shared_reduction {
       std::size_t own_place = 0;
       if (state_.size == 2) {
         const chunk theirs = part_of(1 - self);
-        steps_.fill(ins[1 - self].data + theirs.start, theirs.bytes, own.bytes);
+        steps_.fill(ins[1 - self].data + theirs.start, theirs.bytes);
       } else {
         std::size_t place = 0;
         for (int rank = 0; rank < state_.size; ++rank) {
@@ -86,6 +144,7 @@ class shared_reduction {
         }
       }
       steps_.publish_and_wait();
+      if (own.bytes == 0) continue;
       add_up(ins[self].data + own.start, own_place, out + own.start, out + own.start, own.bytes);
     }
   }
@@ -104,7 +163,7 @@ class shared_reduction {
       term& one = state_.terms[static_cast<std::size_t>(rank)];
       const bool is_own = rank == state_.rank;
       one.data = is_own ? own : steps_.data_of(rank) + place;
-      one.factor = is_own ? how_.factor() : steps_.factor_of(rank);
+      one.factor = is_own ? how_.factor() : steps_.slot_of(rank).note;
     }
     how_.reduce(state_.terms, out, copy, bytes);
   }

@@ -11,12 +11,19 @@
 
 namespace SPANCL_NAMESPACE::detail::host {
 
-/// True, on all ranks or none, if `c` can go through the window. The first call on the user's
-/// buffers that could use the window makes it, so that other communicators do not pay for it.
+/// True, on all ranks or none, if `c` can go through the window. The first call that could use the
+/// window makes it, so that a communicator that is only split does not pay for it.
 inline bool shares_memory(host_state& state, const call& c) {
-  if (state.window.is_untried() && !has_deadline(c)) [[unlikely]]
+  if (state.window.is_untried() && c.kind != operation::split) [[unlikely]]
     state.open_window(c);
   return state.window.is_open();
+}
+
+/// The same for a call with a root. In MPI's, a rank that only sends runs ahead, which is worth
+/// more than the window where each wait means giving up the core.
+inline bool shares_memory_with_root(host_state& state, const call& c) {
+  return shares_memory(state, c) &&
+         (!state.window.get().is_crowded() || has_deadline(c) || state.always_shares_memory);
 }
 
 constexpr std::size_t divide_up(std::size_t dividend, std::size_t divisor) {
@@ -44,44 +51,46 @@ constexpr chunk chunk_of(std::size_t bytes, std::size_t count, std::size_t index
 /// for the others, and then reads theirs until it publishes again.
 class shared_steps {
  public:
-  shared_steps(host_state& state, const call& c, std::uint64_t factor = 0)
+  shared_steps(host_state& state, const call& c, std::uint64_t note = 0)
       : state_(state),
         window_(state.window.get()),
         call_(c),
         terms_{checksum_term(call_summary::of(c)),
                state.in_batch.is_member() ? 0 : state.history.of_collectives().calls.end().checksum,
                c.view},
-        factor_(factor) {}
+        note_(note) {}
 
-  /// The `slot::capacity` bytes that this rank may fill for the next step.
-  [[nodiscard]] std::byte* next_slot() const { return data_of(state_.rank, window_.step() + 1); }
-
-  /// Copies a chunk to the start of the next slot. With two ranks, only as much of that slot as the
-  /// other's chunk takes, `their_bytes`, is in this core's cache. The rest is in the other core's,
-  /// and taking it from there costs more than going through memory.
-  void fill(const std::byte* from, std::size_t bytes, std::size_t their_bytes) const {
-    constexpr std::size_t shortest_rest = 16384;
-    const bool streams = state_.size == 2 && bytes >= their_bytes + shortest_rest;
-    const std::size_t cached = streams ? whole_lines(their_bytes) : bytes;
-    copy_bytes(from, next_slot(), cached);
-    if (streams) stream_bytes(from + cached, next_slot() + cached, bytes - cached);
+  /// Where this rank may put so many `bytes` for the next step.
+  [[nodiscard]] std::byte* next_slot(std::size_t bytes = slot::capacity) {
+    slot& next = window_.slot_of(state_.rank, window_.step() + 1);
+    is_brief_ = bytes <= slot::brief_capacity;
+    return is_brief_ ? next.brief.data() : next.data.data();
   }
 
-  /// What another rank published in the last step.
-  [[nodiscard]] const std::byte* data_of(int rank) const { return data_of(rank, window_.step()); }
-  [[nodiscard]] std::uint64_t factor_of(int rank) const { return window_.slot_of(rank).factor; }
+  void fill(const std::byte* from, std::size_t bytes) { copy_bytes(from, next_slot(bytes), bytes); }
 
-  void publish_and_wait() {
+  /// What another rank published in the last step.
+  [[nodiscard]] const slot& slot_of(int rank) const { return window_.slot_of(rank); }
+  [[nodiscard]] const std::byte* data_of(int rank) const {
+    const slot& theirs = slot_of(rank);
+    return theirs.is_brief ? theirs.brief.data() : theirs.data.data();
+  }
+
+  void publish_and_wait(bool has_more = false) {
+    const bool has_news = state_.audit.has_news();
     window_.advance();
     slot& own = window_.slot_of(state_.rank);
+    own.is_brief = is_brief_;
+    own.has_more = has_more;
+    own.has_news = has_news;
     own.terms = terms_;
-    own.factor = factor_;
+    own.note = note_;
     own.step.store(window_.step(), std::memory_order_release);
     step_terms fullest = terms_;
     bool all_agree = true;
     for (int rank = 0; rank < state_.size; ++rank) {
       if (rank == state_.rank) continue;
-      const slot& theirs = window_.slot_of(rank);
+      const slot& theirs = slot_of(rank);
       wait_for(rank, theirs);
       all_agree = fullest.take_in(theirs.terms) && all_agree;
     }
@@ -90,8 +99,19 @@ class shared_steps {
       state_.audit.explain_step(call_);
   }
 
-  /// One step that is a barrier, and compares all calls so far.
-  void meet() {
+  /// True if another rank raised `flag` in the last step.
+  [[nodiscard]] bool any_other(bool slot::* flag) const {
+    for (int rank = 0; rank < state_.size; ++rank) {
+      if (rank != state_.rank && slot_of(rank).*flag) return true;
+    }
+    return false;
+  }
+
+  /// Ends a blocking form that began after step `before`, so that the ranks have met and all their
+  /// calls so far have been compared. Its own step has usually done both.
+  void conclude(std::uint32_t before) {
+    if (window_.step() == before) publish_and_wait();
+    if (!state_.audit.has_news() && !any_other(&slot::has_news)) return;
     digest sum = state_.audit.own_digest();
     std::memcpy(next_slot(), &sum, sizeof sum);
     publish_and_wait();
@@ -104,14 +124,6 @@ class shared_steps {
   }
 
  private:
-  /// Two ranks trade buffers: each fills the one that it has just read. That one is in its cache
-  /// and has no other reader, which halves the traffic between the cores. So neither of the two
-  /// may read back what it has published.
-  [[nodiscard]] std::byte* data_of(int rank, std::uint64_t step) const {
-    if (state_.size != 2) return window_.slot_of(rank, step).data.data();
-    return window_.slot_of(rank ^ static_cast<int>(step & 1U), 0).data.data();
-  }
-
   static void relax() {
 #if defined(__x86_64__) && !defined(__CUDACC__)
     __builtin_ia32_pause();
@@ -123,19 +135,19 @@ class shared_steps {
   }
 
   void wait_for(int rank, const slot& theirs) {
-    static const auto cores = static_cast<int>(std::thread::hardware_concurrency());
-
-    // Spinning helps only if the other rank can be running now.
-    const bool may_spin = state_.size <= cores;
-    for (int spins = may_spin ? 256 : 0; spins > 0; --spins) {
+    // Spinning helps only if the other rank can be running now. Otherwise a bare yield costs half
+    // as much as one between calls of MPI, which may yield too.
+    const bool may_spin = !window_.is_crowded();
+    for (int spins = may_spin ? 256 : 8; spins > 0; --spins) {
       if (has_reached(theirs)) return;
-      relax();
+      may_spin ? relax() : std::this_thread::yield();
     }
     const std::chrono::microseconds busy_time(may_spin ? 50 : 0);
     const bool is_in_time = poll_until(
         state_.timeout(),
         [&] {
           if (has_reached(theirs) || window_.has_lost_a_rank() || state_.failed()) return true;
+          state_.check_transfers();
           make_progress(state_.handle);
           return false;
         },
@@ -154,7 +166,8 @@ class shared_steps {
   shared_window& window_;
   const call& call_;
   step_terms terms_;
-  std::uint64_t factor_;
+  std::uint64_t note_;
+  bool is_brief_ = false;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail::host

@@ -17,6 +17,7 @@
 #include <new>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <utility>
 
 namespace SPANCL_NAMESPACE::detail::host {
@@ -36,17 +37,23 @@ struct step_terms {
   }
 };
 
-/// One chunk that a rank publishes to the others.
+/// One chunk that a rank publishes to the others. A brief one lies next to `step`, so that it
+/// arrives with it.
 struct slot {
   static constexpr std::size_t capacity = std::size_t{64} << 10U;
+  static constexpr std::size_t brief_capacity = 88;
 
-  alignas(128) std::atomic<std::uint64_t> step{0};  // the last one that filled this slot
+  alignas(128) std::atomic<std::uint32_t> step{0};  // the last one that filled this slot
+  bool is_brief = false;
+  bool has_more = false;  // to send, in an exchange
+  bool has_news = false;  // as `call_audit` says
   step_terms terms;
-  std::uint64_t factor = 0;  // this rank's, in a scaled sum
+  std::uint64_t note = 0;  // this rank's factor in a scaled sum, or its balance in an exchange
+  std::array<std::byte, brief_capacity> brief;
   alignas(128) std::array<std::byte, capacity> data;
 };
 
-static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
+static_assert(std::atomic<std::uint32_t>::is_always_lock_free);
 
 /// Two slots for each rank of a communicator, in shared memory. Each rank lets go of it by itself.
 class shared_window {
@@ -72,13 +79,22 @@ class shared_window {
   /// Starts this rank's next step. A slot is free again two steps later: every rank has then
   /// published the step between, so it has finished reading.
   void advance() { ++step_; }
-  [[nodiscard]] std::uint64_t step() const { return step_; }
+  [[nodiscard]] std::uint32_t step() const { return step_; }
 
   /// The slot that `rank` uses in `step`, or in the present one.
-  [[nodiscard]] slot& slot_of(int rank, std::uint64_t step) const {
-    return segments_[rank].slots[step & 1U];
+  ///
+  /// Two ranks trade slots: each fills the one that it has just read. That one is in its cache
+  /// and has no other reader, which halves the traffic between the cores. So neither of the two
+  /// may read back what it has published.
+  [[nodiscard]] slot& slot_of(int rank, std::uint32_t step) const {
+    const std::uint32_t turn = step & 1U;
+    return is_pair_ ? segments_[rank ^ static_cast<int>(turn)].slots[0]
+                    : segments_[rank].slots[turn];
   }
   [[nodiscard]] slot& slot_of(int rank) const { return slot_of(rank, step_); }
+
+  /// True, on all ranks or none, if they are more than the cores.
+  [[nodiscard]] bool is_crowded() const { return segments_->is_crowded; }
 
   /// True once some rank has closed its communicator or failed, and so will publish no more steps.
   [[nodiscard]] bool has_lost_a_rank() const { return is_abandoned() || segments_->is_closing; }
@@ -96,8 +112,9 @@ class shared_window {
   static constexpr int most_ranks = slot::capacity / cache_line / 2;
 
   struct alignas(4096) segment {
-    std::atomic<bool> is_abandoned{false};  // of these two, only rank 0's are used
+    std::atomic<bool> is_abandoned{false};  // of these three, only rank 0's are used
     std::atomic<bool> is_closing{false};
+    bool is_crowded = false;
     std::array<slot, 2> slots;
   };
 
@@ -115,14 +132,16 @@ class shared_window {
   bool map(std::string_view token, std::size_t rank, std::size_t ranks) {
     if (!file_.map(token, sizeof(segment), rank, ranks)) return false;
     segments_ = static_cast<segment*>(file_.data());
-    new (segments_ + rank) segment;
+    is_pair_ = ranks == 2;
+    (new (segments_ + rank) segment)->is_crowded = ranks > std::thread::hardware_concurrency();
     std::atomic_thread_fence(std::memory_order_seq_cst);
     return true;
   }
 
   shared_file file_;
   segment* segments_ = nullptr;
-  std::uint64_t step_ = 0;
+  std::uint32_t step_ = 0;
+  bool is_pair_ = false;
 };
 
 /// A communicator's window, which is made when a call first could use it.

@@ -4,6 +4,7 @@
 #include <spancl/core/detail/output.hpp>
 #include <spancl/detail/batch/open_batch.hpp>
 #include <spancl/mpi/detail/arithmetic.hpp>
+#include <spancl/mpi/detail/byte_queue.hpp>
 #include <spancl/mpi/detail/call_audit.hpp>
 #include <spancl/mpi/detail/shared_window.hpp>
 #include <spancl/mpi/detail/transfers.hpp>
@@ -131,6 +132,11 @@ class host_state final : public communicator_state {
     window.open(handle, rank, size);
   }
 
+  pair_queues& pair_with(int peer) {
+    if (pairs_.empty()) pairs_.resize(global_ranks.size());
+    return pairs_[static_cast<std::size_t>(peer)];
+  }
+
   MPI_Comm handle = MPI_COMM_NULL;    // the library's own; it returns its errors
   MPI_Comm borrowed = MPI_COMM_NULL;  // what `handle` is a duplicate of, if anything
 
@@ -139,6 +145,9 @@ class host_state final : public communicator_state {
   /// The most bytes that one MPI call is given, far from what overflows an `int`. It is a multiple
   /// of 8 and equal on all ranks; only tests change it.
   std::size_t piece_limit = std::size_t{1} << 30U;
+
+  /// Keeps calls with a root in the window even if it is crowded. Only tests set it, on all ranks.
+  bool always_shares_memory = false;
 
   lazy_window window;
   call_audit audit{*this};
@@ -174,6 +183,7 @@ class host_state final : public communicator_state {
     scratch.leak();
   }
 
+  std::vector<pair_queues> pairs_;
   int exceptions_at_creation_ = std::uncaught_exceptions();
 };
 
