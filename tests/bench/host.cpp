@@ -1,4 +1,4 @@
-// Times the host backend beside raw MPI and memcpy: mpirun -n 2 host [NAME...]
+// Times the host backend beside raw MPI and memcpy: mpirun -n 2 host [NAME...] [BYTES...]
 // host_peers.py builds it against each MPI, and judges the figures.
 //
 // The contenders take turns in short rounds, so that a change in the machine's load meets them all.
@@ -29,10 +29,25 @@ using spancl::bfloat16_bits;
 using spancl::float16_bits;
 using spancl::mpi::communicator;
 
-constexpr std::size_t kibibyte = 1024;
-constexpr std::size_t largest = 64 * kibibyte * kibibyte;
-constexpr double seconds_per_round = 0.001;
-constexpr double seconds_per_figure = 0.1;
+constexpr std::size_t megabyte = 1'000'000;
+constexpr double seconds_per_round = 0.0005;
+constexpr double seconds_per_figure = 0.05;
+
+/// The cases and sizes to time. No names means all.
+struct choice {
+  explicit choice(std::span<char*> words) {
+    for (const char* word : words) {
+      char* end = nullptr;
+      const std::size_t bytes = std::strtoull(word, &end, 10);
+      *end == '\0' ? sizes.push_back(bytes) : names.push_back(word);
+    }
+    // No powers of two, which suit some algorithms and caches too well.
+    if (sizes.empty()) sizes = {24, 360, 4'800, 24'000, 180'000, 960'000, 4'800'000, 24'000'000};
+  }
+
+  std::vector<std::string_view> names;
+  std::vector<std::size_t> sizes;
+};
 
 /// Page-aligned, since the alignment of a std::vector changes copy speeds from run to run.
 class pages {
@@ -95,7 +110,8 @@ struct shares {
 
 class benchmark {
  public:
-  explicit benchmark(std::vector<std::string_view> wanted) : wanted_(std::move(wanted)) {
+  explicit benchmark(const choice& wanted)
+      : wanted_(wanted.names), in_(room_for(wanted)), out_(room_for(wanted)) {
     if (rank_ != 0) return;
     std::printf("%-32s %9s %11s %11s %11s %9s\n", "case", "bytes", "spancl_us", "baseline_us",
                 "memcpy_us", "speed_up");
@@ -214,7 +230,110 @@ class benchmark {
         });
   }
 
-  /// There and back between ranks 0 and 1.
+  /// Four experts on each rank, of which the odd ones get three times the rows.
+  void experts(std::size_t bytes) {
+    constexpr int local = 4;
+    const int unit = static_cast<int>(bytes / sizeof(float)) / (2 * local * size_);
+    if (unit == 0) return;
+    std::vector<int> counts;
+    std::vector<int> arriving;
+    for (int at = 0; at < local * size_; ++at) {
+      counts.push_back(at % 2 == 0 ? unit : 3 * unit);
+      arriving.push_back(at / size_ % 2 == 0 ? unit : 3 * unit);
+    }
+    const shares sent(counts);
+    const shares received(arriving);
+    const spancl::routing plan = spancl::exchange_routing(comm_, counts);
+    const auto in = fill(sent.blocks.total());
+    const auto out = out_.first(in.size());
+    // One message for each expert and peer, so that no row has to be sorted again.
+    const auto by_mpi = [&](bool is_dispatch) {
+      requests_.clear();
+      for (int at = 0; at < local * size_; ++at) {
+        const int peer = at % size_;
+        const int number = (peer * local) + (at / size_);
+        const auto theirs = static_cast<std::size_t>(number);
+        const int token = sent.offsets[theirs];
+        const int expert = received.offsets[static_cast<std::size_t>(at)];
+        MPI_Irecv(out.data() + (is_dispatch ? expert : token), counts[theirs], MPI_FLOAT, peer, 0,
+                  world_, &requests_.emplace_back());
+        MPI_Isend(in.data() + (is_dispatch ? token : expert), counts[theirs], MPI_FLOAT, peer, 0,
+                  world_, &requests_.emplace_back());
+      }
+      wait_for_all();
+    };
+    compare(
+        "dispatch", bytes, [&] { spancl::dispatch(comm_, in, out, plan); }, [&] { by_mpi(true); });
+    compare(
+        "combine", bytes, [&] { spancl::combine(comm_, in, out, plan); }, [&] { by_mpi(false); });
+  }
+
+  /// The calls that take host values. Each leaves its answer in the output, to be compared.
+  void blocking_forms() {
+    const float own = fill(1)[0];
+    float& answer = out_.first(1)[0];
+    compare("barrier", 0, [&] { spancl::barrier(comm_); }, [&] { MPI_Barrier(world_); });
+    compare(
+        "all_reduce_value", sizeof own,
+        [&] { answer = spancl::all_reduce_value(comm_, own, spancl::sum); },
+        [&] { MPI_Allreduce(&own, &answer, 1, MPI_FLOAT, MPI_SUM, world_); });
+    compare(
+        "broadcast_value", sizeof own, [&] { answer = spancl::broadcast_value(comm_, own, 0); },
+        [&] {
+          answer = own;
+          MPI_Bcast(&answer, 1, MPI_FLOAT, 0, world_);
+        });
+    const auto ranks = static_cast<std::size_t>(size_);
+    compare(
+        "all_gather_value", sizeof own,
+        [&] { answer = spancl::all_gather_value(comm_, own).back(); },
+        [&] {
+          std::vector<float> all(ranks);
+          MPI_Allgather(&own, 1, MPI_FLOAT, all.data(), 1, MPI_FLOAT, world_);
+          answer = all.back();
+        });
+    const int rows = 100 + rank_;
+    compare(
+        "exchange_layout", sizeof rows,
+        [&] { answer = static_cast<float>(spancl::exchange_layout(comm_, rows).total()); },
+        [&] {
+          std::vector<int> counts(ranks);
+          std::vector<int> ends(ranks);
+          MPI_Allgather(&rows, 1, MPI_INT, counts.data(), 1, MPI_INT, world_);
+          std::inclusive_scan(counts.begin(), counts.end(), ends.begin());
+          answer = static_cast<float>(ends.back());
+        });
+  }
+
+  /// One batch of many messages of 24 bytes, around the ring.
+  void many_transfers(std::size_t bytes) {
+    constexpr std::size_t each = 6;
+    if (bytes > megabyte) return;
+    const auto in = fill(bytes / sizeof(float) / each * each);
+    const auto out = out_.first(in.size());
+    const int next = (rank_ + 1) % size_;
+    const int last = (rank_ + size_ - 1) % size_;
+    compare(
+        "grouped_transfers", bytes,
+        [&] {
+          spancl::grouped(comm_, [&] {
+            for (std::size_t at = 0; at < in.size(); at += each) {
+              spancl::recv(comm_, out.subspan(at, each), last);
+              spancl::send(comm_, in.subspan(at, each), next);
+            }
+          });
+        },
+        [&] {
+          requests_.clear();
+          for (std::size_t at = 0; at < in.size(); at += each) {
+            MPI_Irecv(&out[at], each, MPI_FLOAT, last, 0, world_, &requests_.emplace_back());
+            MPI_Isend(&in[at], each, MPI_FLOAT, next, 0, world_, &requests_.emplace_back());
+          }
+          wait_for_all();
+        });
+  }
+
+  /// Around the ring, and there and back between ranks 0 and 1.
   void send_and_recv(std::size_t bytes) {
     const auto in = fill(bytes / sizeof(float));
     const auto out = out_.first(in.size());
@@ -224,8 +343,16 @@ class benchmark {
       if (rank_ <= 1) recv();
       if (rank_ == 1) send();
     };
+    const int next = (rank_ + 1) % size_;
+    const int last = (rank_ + size_ - 1) % size_;
     compare(
-        "send_recv", bytes,
+        "send_recv", bytes, [&] { spancl::send_recv(comm_, in, out, next, last); },
+        [&] {
+          MPI_Sendrecv(in.data(), count(in), MPI_FLOAT, next, 0, out.data(), count(in), MPI_FLOAT,
+                       last, 0, world_, MPI_STATUS_IGNORE);
+        });
+    compare(
+        "ping_pong", bytes,
         [&] {
           round_trip([&] { spancl::send(comm_, in, peer); },
                      [&] { spancl::recv(comm_, out, peer); });
@@ -240,9 +367,18 @@ class benchmark {
   }
 
  private:
+  /// An odd number of uneven shares can exceed the nominal size.
+  static std::size_t room_for(const choice& wanted) {
+    return ((std::ranges::max(wanted.sizes) / 4096) + 1) * 2 * 4096;
+  }
+
   template <class T>
   static int count(std::span<T> values) {
     return static_cast<int>(values.size());
+  }
+
+  void wait_for_all() {
+    MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), MPI_STATUSES_IGNORE);
   }
 
   /// Small whole numbers, whose sums are exact in any order.
@@ -273,9 +409,6 @@ class benchmark {
       };
     };
     if (is_wanted(name)) time(name, bytes, sum(in_, T{}), sum(in_, 0.0F));
-    if (is_wanted(name + "_in_place")) {
-      time(name + "_in_place", bytes, sum(out_, T{}), sum(out_, 0.0F));
-    }
   }
 
   [[nodiscard]] bool is_wanted(std::string_view name) const {
@@ -303,9 +436,8 @@ class benchmark {
   void time(const std::string& name, std::size_t bytes, const action& ours,
             const action& baseline) const {
     const action copy = [&] { std::memcpy(out_.first(0).data(), in_.first(0).data(), bytes); };
-    const bool fits_cache = bytes <= largest / 4;
-    const double once =
-        seconds_per_call(baseline, bytes < kibibyte * kibibyte ? 10 : 1, fits_cache);
+    const bool fits_cache = bytes <= 16 * megabyte;
+    const double once = seconds_per_call(baseline, bytes < megabyte / 10 ? 20 : 1, fits_cache);
     const int calls = 1 + static_cast<int>(seconds_per_round / once);
     const int rounds = std::clamp(static_cast<int>(seconds_per_figure / (2 * once)), 5, 25);
     const auto turn = [&](const action& call) { return seconds_per_call(call, calls, fits_cache); };
@@ -332,21 +464,21 @@ class benchmark {
   communicator comm_ = spancl::mpi::borrow(world_);
   int rank_ = comm_.rank();
   int size_ = comm_.size();
-  pages in_{2 * largest};  // an odd number of uneven shares can exceed the nominal size
-  pages out_{2 * largest};
+  pages in_;
+  pages out_;
+  std::vector<MPI_Request> requests_;
   bool is_right_ = true;
 };
 
-bool run(std::vector<std::string_view> wanted) {
-  benchmark bench(std::move(wanted));
-  const auto sweep = [&](void (benchmark::*step)(std::size_t), std::size_t factor) {
-    for (std::size_t bytes = 4 * kibibyte; bytes <= largest; bytes *= factor) (bench.*step)(bytes);
-  };
-  sweep(&benchmark::all_reduce_of_float, 2);
-  sweep(&benchmark::all_reduce_of_bfloat16, 2);
-  sweep(&benchmark::even_collectives, 4);
-  sweep(&benchmark::uneven_collectives, 4);
-  sweep(&benchmark::send_and_recv, 4);
+bool run(const choice& wanted) {
+  benchmark bench(wanted);
+  bench.blocking_forms();
+  for (const auto step :
+       {&benchmark::all_reduce_of_float, &benchmark::all_reduce_of_bfloat16,
+        &benchmark::even_collectives, &benchmark::uneven_collectives, &benchmark::experts,
+        &benchmark::send_and_recv, &benchmark::many_transfers}) {
+    for (const std::size_t bytes : wanted.sizes) (bench.*step)(bytes);
+  }
   return bench.is_right();
 }
 
@@ -357,7 +489,7 @@ int main(int argc, char** argv) {
   int size = 0;
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   if (size < 2) std::fprintf(stderr, "start this with mpirun and at least 2 ranks\n");
-  const bool is_right = size >= 2 && run({argv + 1, argv + argc});
+  const bool is_right = size >= 2 && run(choice({argv + 1, argv + argc}));
   MPI_Finalize();
   return is_right ? 0 : 1;
 }

@@ -18,7 +18,6 @@ for index, (title, points) in enumerate(data["lines"].items()):
 axes.axhline(1, color="black", linewidth=1, label="the fastest MPI")
 axes.set_title(f"Host all_reduce on two ranks, against the fastest of {', '.join(data['peers'])}")
 axes.set(xlabel="Size of the buffer", ylabel="Speed-up (higher is better)", ylim=(0, None))
-axes.set_xticks(axes.get_xticks()[::2])
 axes.grid(axis="y", alpha=0.3)
 axes.spines[["top", "right"]].set_visible(False)
 figure.legend(loc="outside lower center", ncols=5, frameon=False, columnspacing=1.2)

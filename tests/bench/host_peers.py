@@ -29,6 +29,14 @@ CHARTED = {
     "all_reduce_bfloat16": "bfloat16",
     "all_reduce_bfloat16_in_place": "bfloat16, in place",
 }
+TARGETS = {
+    "reduce": 1.3,
+    "all_gather_v": 1.3,
+    "reduce_scatter_v": 1.3,
+    "all_reduce_fused": 5,
+    "bfloat16_vs_float": 0.8,
+    "float16_vs_float": 0.8,
+}
 
 
 @dataclass(frozen=True)
@@ -124,13 +132,13 @@ def built_peers() -> Iterator[Peer]:
         yield peer
 
 
-def measure(peers: Sequence[Peer]) -> Figures:
+def measure(peers: Sequence[Peer], only: Sequence[str]) -> Figures:
     figures: Figures = defaultdict(functools.partial(defaultdict, list))
     for run in range(1, RUNS + 1):
         for peer in peers:
             note(f"run {run} of {RUNS} beside {peer.name}")
             table = subprocess.check_output(
-                [*peer.launcher, peer.program],
+                [*peer.launcher, peer.program, *only],
                 env={**os.environ, **peer.variables},
                 text=True,
             )
@@ -140,13 +148,15 @@ def measure(peers: Sequence[Peer]) -> Figures:
     return figures
 
 
-def target(case: str, peer: str) -> float:
+def target(case: str, size: int) -> float:
     """The least speed-up that is good enough."""
-    if "_vs_float" in case:
-        return 0.8
-    if case.startswith("all_reduce"):
-        return 1.5 if (case, peer) == ("all_reduce", "Open MPI") else 1.1
-    return 0.95
+    if case in ("broadcast", "all_to_all"):
+        return 1.3 if 1 << 12 <= size <= 1 << 20 else 1.0
+    if case in ("barrier", "all_reduce_value"):
+        return 1.2
+    if case.startswith("all_reduce") and case != "all_reduce_fused":
+        return 1.3
+    return TARGETS.get(case, 0.95)
 
 
 def speed_up(runs: Sequence[Figure]) -> float:
@@ -154,7 +164,9 @@ def speed_up(runs: Sequence[Figure]) -> float:
 
 
 def size_name(size: int) -> str:
-    return f"{size >> 20} MiB" if size >> 20 else f"{size >> 10} KiB"
+    if size >= 10**6:
+        return f"{size / 10**6:g} MB"
+    return f"{size / 1000:g} KB" if size >= 1000 else f"{size} B"
 
 
 def report(figures: Figures) -> None:
@@ -165,14 +177,18 @@ def report(figures: Figures) -> None:
     for (case, size), by_peer in sorted(figures.items()):
         every = [figure for runs in by_peer.values() for figure in runs]
         time = statistics.median(each.spancl for each in every)
-        copies = statistics.median(each.spancl / each.memcpy for each in every)
+        copies = statistics.median(each.spancl / max(each.memcpy, 0.001) for each in every)
         row, misses = f"{case:29}{size_name(size):>8}{time:10.2f}{copies:8.1f}", ""
         for peer, runs in by_peer.items():
             worst = min(each.speed_up for each in runs)
             row += f" {speed_up(runs):7.2f} {worst:5.2f}"
-            if missed := sum(each.speed_up < target(case, peer) for each in runs):
-                misses += f"  MISSED {target(case, peer)} in {missed} ({peer})"
+            if missed := sum(each.speed_up < target(case, size) for each in runs):
+                misses += f"  MISSED {target(case, size)} in {missed} ({peer})"
         print(row + misses)
+    against_mpi = [by_peer for (case, _), by_peer in figures.items() if "_vs_float" not in case]
+    for peer in peers if against_mpi else ():
+        mean = statistics.geometric_mean(speed_up(by_peer[peer]) for by_peer in against_mpi)
+        print(f"The geometric mean against {peer} is {mean:.2f}.")
 
 
 def draw(figures: Figures) -> None:
@@ -196,10 +212,14 @@ def draw(figures: Figures) -> None:
     print(f"The chart is {chart}. Copy it to docs/ to publish it.")
 
 
-def compare() -> None:
+def compare(only: Sequence[str] = ()) -> None:
+    """`only` has host.cpp's names of cases, and sizes in bytes."""
     peers = list(built_peers())
     if not peers:
         sys.exit("no MPI could be installed")
-    figures = measure(peers)
+    figures = measure(peers, only)
+    if not figures:
+        sys.exit(f"host.cpp has no case for {' '.join(only)}")
     report(figures)
-    draw(figures)
+    if not only:
+        draw(figures)

@@ -238,7 +238,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     known = PARTS | SHORTCUTS
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(known)}; all")
-    chosen = parser.parse_args().parts or list(PARTS)
+    parser.add_argument(
+        "--only", nargs="+", default=(), metavar="CASE", help="the calls and sizes that host times"
+    )
+    arguments = parser.parse_args()
+    known["host"] = lambda: host_peers.compare(arguments.only)
+    chosen = arguments.parts or list(PARTS)
     if unknown := [name for name in chosen if name not in known]:
         parser.error(f"there is no part {unknown[0]!r}; the parts are {', '.join(known)}")
     for name in chosen:
