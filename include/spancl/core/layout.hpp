@@ -138,7 +138,10 @@ class layout {
 
   template <class Counts>
   void pack(const Counts& counts, std::source_location where) {
-    auto offsets = std::make_shared<std::vector<std::size_t>>(1);
+    auto offsets = std::make_shared<std::vector<std::size_t>>();
+    if constexpr (requires { counts.size(); })
+      offsets->reserve(static_cast<std::size_t>(counts.size()) + 1);
+    offsets->push_back(0);
     for (const any_count count : counts) {
       if (const std::string fault = detail::count_fault(size_, count, total_); !fault.empty()) {
         detail::refuse_value("layout", where, fault);

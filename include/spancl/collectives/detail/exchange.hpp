@@ -43,6 +43,7 @@ std::vector<layout> layouts_from(const communicator_state& state, const call& c,
   std::vector<layout> layouts;
   for (std::size_t index = 0; index < number; ++index) {
     std::vector<std::size_t> by_rank;
+    by_rank.reserve(state.global_ranks.size());
     std::size_t total = 0;
     for (int rank = 0; rank < state.size; ++rank) {
       const any_count count = counts[(by_rank.size() * number) + index];
