@@ -12,9 +12,9 @@ constexpr std::size_t longest_in_mask = 256;
 class page_collector {
  public:
   void add(std::uintptr_t begin, std::uintptr_t end, use how) {
-    const std::uintptr_t page = begin / page_mask::span;
-    if (mask_ == nullptr || last_->begin / page_mask::span != page || last_->how != how) {
-      last_ = &pages_.try_emplace({how, page}, used_bytes{begin, end, how}).first->second;
+    const std::uintptr_t index = begin / page_mask::span;
+    if (mask_ == nullptr || last_->begin / page_mask::span != index || last_->how != how) {
+      last_ = &pages_.try_emplace({how, index}, used_bytes{begin, end, how}).first->second;
       if (!last_->only) last_->only = std::make_shared<page_mask>();
       mask_ = last_->only.get();
     }
