@@ -50,7 +50,8 @@ class gathering_checker final : public call_checker {
  private:
   void note(const call& c, checked_call summary) {
     noted_.emplace_back(c, std::move(summary));
-    if (!state_.in_batch.is_member()) return;
+    // A batch that is refused as it ends is no longer open, and runs no step.
+    if (!state_.in_batch.is_member() || state_.batch() == nullptr) return;
     state_.batch()->steps.add({.kind = step_kind::blocking}, [this, c] {
       // After MPI's end, the call's own step throws.
       if (!carrier_.has_ended()) require_agreement(state_, c, compare_next());
