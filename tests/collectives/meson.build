@@ -9,6 +9,7 @@ portable = files(
   'any_span.cpp',
   'observer.cpp',
   'labels.cpp',
+  'nan.cpp',
   # What is particular to one family of calls.
   'all_gather.cpp',
   'all_to_all_along.cpp',

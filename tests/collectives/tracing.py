@@ -21,7 +21,7 @@ def trace(folder, *arguments):
 
 
 def events(file):
-    return [event for event in json.loads(file.read_text("utf-8")) if event["ph"] != "M"]
+    return [event for event in json.loads(file.read_text("utf-8")) if event["ph"] in "BE"]
 
 
 def each_rank_has_a_file_of_its_calls():
@@ -35,7 +35,12 @@ def each_rank_has_a_file_of_its_calls():
             assert {(event["name"], event["pid"]) for event in found} == {("broadcast", rank)}
             details = found[2]["args"]
             assert details.pop("where").startswith("traced.cpp:")
-            assert details == {"group": "tp", "rank": rank, "number": 2, "bytes": 16}
+            track = details.pop("track")
+            expected = {"group": "tp", "rank": rank, "number": 2, "bytes": 16}
+            assert details == {**expected, "grouped": True, "index": 2}
+            everything = json.loads((folder / f"rank-{rank}.json").read_text())
+            launches = [(each["tid"], each["args"]) for each in everything if each["ph"] == "X"]
+            assert launches == [(track, {"first": call, "last": call}) for call in (1, 2)]
 
         before = (folder / "rank-0.json").read_text()
         assert trace(folder, "dp").returncode == 0

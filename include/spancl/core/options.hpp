@@ -39,15 +39,17 @@ struct options {
   /// in seconds, overrides it.
   std::chrono::milliseconds timeout = std::chrono::minutes(10);
   /// Whether the ranks compare each call before it is launched, and throw `mismatch_error` if they
-  /// differ. It must be the same on all ranks. `SPANCL_CHECK`, as 0 or 1, overrides it.
+  /// differ. It must be the same on all ranks. `SPANCL_CHECK`, as 0, 1 or nan, overrides it.
   bool checked = false;
   /// Which hangs the watchdog notices once the timeout has passed. `SPANCL_WATCH` overrides it.
   spancl::watch watch = spancl::watch::calls;
   /// What the watchdog does about a hang. `SPANCL_ON_HANG` overrides it.
   spancl::on_hang on_hang = spancl::on_hang::report;
-  /// An observer that is told of each call, or null. `SPANCL_TRACE` adds another, which writes a
-  /// trace file.
+  /// An observer that is told of each call, or null.
   std::shared_ptr<call_observer> observer{};
+  /// Whether a call is refused if its floating-point input has a NaN. It implies `checked`, and
+  /// each such call waits for its stream. `SPANCL_CHECK` overrides it, and as nan turns it on.
+  bool check_nan = false;
 };
 
 }  // namespace SPANCL_NAMESPACE

@@ -3,6 +3,7 @@
 #include <spancl/core/detail/error_context.hpp>
 #include <spancl/detail/cuda/stream_capture.hpp>
 #include <spancl/detail/cuda/stream_fork.hpp>
+#include <spancl/detail/state/observation.hpp>
 #include <spancl/nccl/communicator.hpp>
 #include <spancl/nccl/detail/captured_memory.hpp>
 #include <spancl/nccl/detail/device_roster.hpp>
@@ -68,8 +69,10 @@ class graph {
       member.state->history.record_replay(call, member.name);
     }
     const detail::activity_scope scope(first.progress, detail::activity::launching);
-    for (const auto& member : contents_->members)
+    for (const auto& member : contents_->members) {
+      const detail::observation seen(*member.state, call, {}, {});
       static_cast<detail::nccl_state&>(*member.state).launching(stream);
+    }
     if (const cudaError_t result = cudaGraphLaunch(native_handle(), stream);
         result != cudaSuccess) {
       throw backend_error(
@@ -78,7 +81,7 @@ class graph {
     for (const auto& member : contents_->members) {
       auto& state = static_cast<detail::nccl_state&>(*member.state);
       state.note_stream(stream);
-      if (state.watches_completion()) state.track(stream, detail::call_edge::end);
+      if (state.tracks_calls()) state.track(stream, detail::call_edge::end);
     }
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spancl/detail/batch/admission.hpp>
+#include <spancl/detail/batch/nan_search.hpp>
 
 #include <cstddef>
 #include <string>
@@ -34,6 +35,21 @@ inline std::string memory_fault(const communicator_state& state, const call& c, 
   return fault;
 }
 
+inline void require_no_nan(communicator_state& state, const call& c, const operand& in,
+                           open_batch* batch) {
+  if (batch == nullptr) {
+    if (const std::string cause = nan_search(state, c, in)(); !cause.empty())
+      refuse_call(state, c, cause);
+    return;
+  }
+  state.in_batch.last_checks.emplace_back([&state, c, batch, search = nan_search(state, c, in)] {
+    const std::string cause = search();
+    if (cause.empty()) return;
+    if (is_compared(state, c)) batch->note_refusal(state, c, cause);
+    throw argument_error(state.message(c, cause));
+  });
+}
+
 /// Checked mode's work for one call. A batch's calls are compared at its end.
 [[gnu::cold, gnu::noinline]] inline void check_call(communicator_state& state, const call& c,
                                                     const operand& in, const operand& out,
@@ -42,6 +58,8 @@ inline std::string memory_fault(const communicator_state& state, const call& c, 
     refuse_call(state, c, fault);
   }
   if (batch != nullptr) batch->add(state);
+  if (state.settings.check_nan && c.kind != operation::register_window)
+    require_no_nan(state, c, in, batch);
   if (!is_compared(state, c)) return;
   state.links.checker()->note_call(c, in, out);
   if (batch != nullptr) return;

@@ -188,7 +188,7 @@ class open_batch {
         match_own_transfers(state, c);
       }
       uses += state.in_batch.buffers.uses().size();
-      if (state.settings.checked) require_alive(state);
+      if (state.settings.checked) check_buffers(state);
     });
     std::vector<byte_range>& room = first_->in_batch.written_;
     if (room.size() < 2 * uses) room.resize(2 * uses);
@@ -222,7 +222,7 @@ class open_batch {
                   receives.size(), ") do not pair up")));
   }
 
-  [[gnu::cold, gnu::noinline]] void require_alive(communicator_state& state) {
+  [[gnu::cold, gnu::noinline]] void check_buffers(communicator_state& state) {
     for (const buffer_use& use : state.in_batch.buffers.uses()) {
       for (const bool writes : {false, true}) {
         const byte_range side = writes ? use.out : use.in;
@@ -233,6 +233,7 @@ class open_batch {
                " was freed before grouped() ended, which is when the call is launched");
       }
     }
+    for (const auto& check : std::exchange(state.in_batch.last_checks, {})) check();
   }
 
   [[noreturn, gnu::cold, gnu::noinline]] void refuse_dependence(byte_range contested) {

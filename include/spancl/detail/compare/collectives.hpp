@@ -31,8 +31,8 @@ struct checked_call {
   std::vector<std::uint64_t> receives = {};  // likewise
 
   [[nodiscard]] std::string as_cause_of_drop() const {
-    return concat("its group was dropped, because the call at ", made.where,
-                  " was refused: ", refusal);
+    return concat("its group was dropped, because the call", describe_label(made.label), " at ",
+                  made.where, " was refused: ", refusal);
   }
 
   static checked_call of(past_call made, int ranks, const operand& in, const operand& out) {

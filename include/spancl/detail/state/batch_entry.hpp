@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -37,6 +38,8 @@ class batch_entry {
 
   /// It is open to the fast path, unless a capture or an overlap needs to hear of each call.
   buffer_log buffers;
+  /// Checked mode's looks at data, which the body may write until it ends. Each may throw.
+  std::vector<std::function<void()>> last_checks;
 
  private:
   friend class batch_share;

@@ -17,6 +17,8 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -37,6 +39,9 @@ struct membership {
     return members;
   }
 };
+
+/// Copies bytes of a backend's memory to the host.
+using memory_reader = std::function<void(const std::byte* from, std::byte* to, std::size_t bytes)>;
 
 /// What every backend keeps for a communicator, and how it reports errors. It stays at one address
 /// while its owner moves. Its fields are constants, or parts that guard their own data.
@@ -76,6 +81,12 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   [[nodiscard]] virtual std::string stop_failure() const { return ""; }
   /// Why this communicator cannot use the memory at `address`, or nothing. For checked mode.
   [[nodiscard]] virtual std::string address_fault(const void* /*address*/) const { return ""; }
+  /// Reads memory as `c`, which is being admitted, would find it. Empty if `c` does not run now.
+  [[nodiscard]] virtual memory_reader reader_for(const call& /*c*/) {
+    return [](const std::byte* from, std::byte* to, std::size_t bytes) {
+      std::memcpy(to, from, bytes);
+    };
+  }
   /// False if a transfer with `peer` is sure to wait for that rank anyway.
   [[nodiscard]] virtual bool may_be_connected(int /*peer*/, bool /*is_send*/) const { return true; }
 

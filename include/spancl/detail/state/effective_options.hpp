@@ -4,14 +4,13 @@
 
 #include <spancl/core/detail/variables.hpp>
 #include <spancl/core/options.hpp>
-#include <spancl/detail/trace/observer.hpp>
+#include <spancl/detail/trace/writer.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
-#include <memory>
 #include <string>
 #include <string_view>
 
@@ -56,13 +55,14 @@ inline options effective_options(options given) {
   if (const auto timeout = read_variable("SPANCL_TIMEOUT"); !timeout.empty()) {
     given.timeout = parse_timeout(timeout);
   }
-  override_with("SPANCL_CHECK", {"0", "1"}, "0 or 1", given.checked);
+  int checks = given.check_nan ? 2 : static_cast<int>(given.checked);
+  override_with("SPANCL_CHECK", {"0", "1", "nan"}, "0, 1 or nan", checks);
+  given.checked = checks != 0;
+  given.check_nan = checks == 2;
   override_with("SPANCL_WATCH", {"off", "calls", "completion"}, "off, calls or completion",
                 given.watch);
   override_with("SPANCL_ON_HANG", {"report", "terminate"}, "report or terminate", given.on_hang);
-  if (const auto folder = read_variable("SPANCL_TRACE"); !folder.empty()) {
-    given.observer = std::make_shared<trace_observer>(folder, given.observer);
-  }
+  if (const auto folder = read_variable("SPANCL_TRACE"); !folder.empty()) make_trace_folder(folder);
   return given;
 }
 

@@ -8,13 +8,14 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// Tells the communicator's observer, if it has one, of the call that was recorded last: that it
-/// begins now, and that it has ended when this is destroyed.
+/// Tells the communicator's trace and observer, if it has them, of the call that was recorded last:
+/// that it begins now, and that it has ended when this is destroyed.
 class observation {
  public:
   observation(const communicator_state& state, const call& c, const operand& in, const operand& out)
-      : observer_(state.settings.observer.get()) {
-    if (observer_ == nullptr) return;
+      : trace_(state.links.trace().get()),
+        observer_(c.kind != operation::graph_launch ? state.settings.observer.get() : nullptr) {
+    if (trace_ == nullptr && observer_ == nullptr) return;
     const std::size_t read = total_count(in, state.size);
     const std::size_t written = total_count(out, state.size);
     const std::size_t larger = read > written ? read : written;
@@ -27,7 +28,11 @@ class observation {
              .bytes = c.kind == operation::barrier ? 0 : larger * c.type.size,
              .where = c.where,
              .label = label_};
-    observer_->begin(info_);
+    if (trace_ != nullptr) {
+      trace_->begin(info_, {state.history.recorded(), is_point_to_point(c.kind) ? c.peer : -1,
+                            state.in_batch.is_member()});
+    }
+    if (observer_ != nullptr) observer_->begin(info_);
   }
 
   observation(const observation&) = delete;
@@ -35,6 +40,7 @@ class observation {
 
   ~observation() {
     if (observer_ != nullptr) observer_->end(info_);
+    if (trace_ != nullptr) trace_->end(info_);
   }
 
  private:
@@ -44,6 +50,7 @@ class observation {
     return total;
   }
 
+  trace_link* trace_;
   call_observer* observer_;
   std::string label_;
   call_info info_;

@@ -7,6 +7,7 @@
 #include <spancl/core/store.hpp>
 #include <spancl/detail/compare/verdict.hpp>
 #include <spancl/detail/state/history.hpp>
+#include <spancl/detail/trace/link.hpp>
 
 #include <cerrno>
 #include <cstdint>
@@ -91,10 +92,13 @@ class link_set {
   [[nodiscard]] peer_link* peers() const noexcept { return peers_.get(); }
   /// Null unless calls are compared.
   [[nodiscard]] call_checker* checker() const noexcept { return checker_.get(); }
+  /// Null without `SPANCL_TRACE`. A thread that may outlive the communicator takes a share.
+  [[nodiscard]] const std::shared_ptr<trace_link>& trace() const noexcept { return trace_; }
 
   void attach(std::unique_ptr<watch_link> link) { watch_ = std::move(link); }
   void attach(std::unique_ptr<peer_link> link) { peers_ = std::move(link); }
   void attach(std::unique_ptr<call_checker> link) { checker_ = std::move(link); }
+  void attach_trace(std::shared_ptr<trace_link> link) { trace_ = std::move(link); }
 
   /// Every rank counts the same splits, so the count names a child.
   void count_split() noexcept { ++splits_; }
@@ -105,12 +109,14 @@ class link_set {
     checker_.reset();
     peers_.reset();
     watch_.reset();
+    trace_.reset();
   }
 
  private:
   std::unique_ptr<watch_link> watch_;
   std::unique_ptr<peer_link> peers_;
   std::unique_ptr<call_checker> checker_;
+  std::shared_ptr<trace_link> trace_;
   std::uint64_t splits_ = 0;
 };
 

@@ -29,8 +29,6 @@ class trace_file {
         return;
       }
     }
-    add(concat(R"({"ph":"M","name":"process_name","pid":)", global_rank,
-               R"(,"args":{"name":"rank )", global_rank, "\"}}"));
   }
 
   void add(std::string_view event) {

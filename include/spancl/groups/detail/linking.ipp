@@ -35,6 +35,7 @@ void watch_without_store(communicator_state& state, const communicator_state* pa
 void link_to_job(communicator_state& state, const std::shared_ptr<store>& shared,
                  const std::string& token, int ranks_per_process) {
   const std::string key = "spancl/" + token;
+  if (state.links.trace()) state.links.trace()->name_job(token);
   const job_place place{key, state.rank / ranks_per_process, state.size / ranks_per_process,
                         ranks_per_process};
   const auto process = std::make_shared<process_monitor>(state.settings, place.processes);

@@ -6,6 +6,7 @@
 #include <spancl/core/detail/error_context.hpp>
 #include <spancl/core/detail/token.hpp>
 #include <spancl/detail/state/effective_options.hpp>
+#include <spancl/detail/state/tracing.hpp>
 #include <spancl/groups/detail/linking.hpp>
 #include <spancl/mpi/detail/backend.hpp>
 #include <spancl/mpi/detail/member_meeting.hpp>
@@ -73,6 +74,7 @@ inline void begin_comparing(host_state& state, const call& c) {
 inline std::shared_ptr<host_state> make_state(membership members, options effective,
                                               const host_state* parent = nullptr) {
   auto state = std::make_shared<host_state>(std::move(members), std::move(effective), parent);
+  trace_if_asked(*state, parent, /*is_on_gpu=*/false);
   if (state->settings.checked && state->size > 1)
     check_collectives(*state, {&gather_summaries, &is_finalized});
   return state;

@@ -110,10 +110,17 @@ class host_state final : public communicator_state {
     audit.throw_mismatch(c, "the ranks disagree about a count: " + cause);
   }
 
+  bool close_batch(const call& /*c*/) override {
+    if (links.trace()) batch_start_ = trace_clock::now();
+    return false;
+  }
+
   void finish_batch(const call& c, bool /*is_in_background*/) override {
     if (!in_batch.has_work()) return;
     transfers.finish(*this, c);
     confirm();
+    if (links.trace())
+      links.trace()->add({0, history.recorded(), batch_start_, trace_clock::now()});
   }
 
   void stop() noexcept override {
@@ -184,6 +191,7 @@ class host_state final : public communicator_state {
   }
 
   std::vector<pair_queues> pairs_;
+  trace_clock::time_point batch_start_;
   int exceptions_at_creation_ = std::uncaught_exceptions();
 };
 

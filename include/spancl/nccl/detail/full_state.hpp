@@ -2,6 +2,7 @@
 
 #include <spancl/core/detail/config_fields.hpp>
 #include <spancl/core/detail/leak.hpp>
+#include <spancl/detail/state/tracing.hpp>
 #include <spancl/nccl/detail/backend.hpp>
 #include <spancl/nccl/detail/bare_group.hpp>
 #include <spancl/nccl/detail/completion_tracker.hpp>
@@ -9,6 +10,7 @@
 #include <spancl/nccl/detail/teardown.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -31,6 +33,7 @@ class full_state final : public nccl_state {
         std::move(members), std::move(effective), device, parent,
         parent != nullptr ? parent->api() : find_nccl(),
         parent != nullptr ? parent->roster : device_roster::of(device));
+    trace_if_asked(*state, parent, /*is_on_gpu=*/true);
     std::shared_ptr<nccl_state> open(
         state.get(), [kept = state](nccl_state* /*state*/) mutable { let_go(std::move(kept)); });
     state->open_ = open;
@@ -71,8 +74,25 @@ class full_state final : public nccl_state {
 
   void wait(cudaStream_t stream, const call& c) override { wait_for_stream(*this, stream, c); }
 
+  [[nodiscard]] memory_reader reader_for(const call& c) override {
+    const device_guard guard(device);
+    if (is_capturing(prepared_stream())) return {};
+    return [this, c, stream = prepared_stream()](auto from, auto to, std::size_t bytes) {
+      const device_guard its_guard(device);
+      const capture_exemption exemption;
+      const std::uint64_t confirmed = progress.confirmed();
+      wait(stream, c);  // the copy would wait with no deadline
+      check_cuda("cudaMemcpyAsync",
+                 cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, as_nccl_reads(stream)));
+      wait(stream, c);
+      if (in_batch.is_member()) progress.confirm(confirmed);  // its calls are still to be launched
+    };
+  }
+
   void track(cudaStream_t stream, call_edge edge) override {
     const device_guard guard(device);
+    // A captured call does not run now, and an event recorded there could not be queried.
+    if (is_capturing(stream)) return;
     if (!completions_) completions_.emplace(*this);
     completions_->record(stream, history.recorded(), edge);
   }
@@ -93,7 +113,9 @@ class full_state final : public nccl_state {
       run_first(stream, launch, c, in, out);
     } else {
       const nccl_backend backend(*this, stream);
+      time_blocking_form(stream, call_edge::start);
       backend.complete(launch(backend, c, in, out));
+      time_blocking_form(stream, call_edge::end);
       wait(stream, c);
     }
     if (looks_unwritten(c, out)) require_no_bare_group(*this, c);
@@ -106,6 +128,11 @@ class full_state final : public nccl_state {
   }
 
  private:
+  /// Its wait has a deadline, so the watchdog needs no events.
+  void time_blocking_form(cudaStream_t stream, call_edge edge) {
+    if (links.trace()) track(stream, edge);
+  }
+
   void run_first(cudaStream_t stream, staged_launch<nccl_backend> launch, const call& c, input in,
                  output out) {
     // Earlier work first: once a thread is stuck inside NCCL, it could not be stopped.
@@ -113,6 +140,7 @@ class full_state final : public nccl_state {
     confirm(1);
     // That thread may outlive the caller's stream, so it gets its own.
     const stream_share own = create_stream(device, false);
+    time_blocking_form(own.get(), call_edge::start);
     run_bounded(*this, c, [this, memory = shared_from_this(), own, launch, c, in, out] {
       // In a group a launch only reads the state, even on a non-blocking communicator.
       const nccl_backend backend(*this, own.get());
@@ -120,6 +148,7 @@ class full_state final : public nccl_state {
       const status result = backend.end_group(c, launch(backend, c, in, out));
       api().check("NCCL's call", static_cast<ncclResult_t>(result));
     });
+    time_blocking_form(own.get(), call_edge::end);
     connections.note_run(c);
     wait(own.get(), c);
   }

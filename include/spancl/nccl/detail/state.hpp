@@ -71,7 +71,8 @@ class nccl_state : public communicator_state {
   /// Launches a blocking form, and waits for it.
   virtual void run_and_wait(cudaStream_t stream, staged_launch<nccl_backend> launch, const call& c,
                             input in, output out) = 0;
-  /// With `watch::completion`, marks the start or the end of the last call on `stream`.
+  /// For `watch::completion` and the trace, marks the start or the end of the last call on
+  /// `stream`.
   virtual void track(cudaStream_t stream, call_edge edge) = 0;
 
   /// Lets go of all that it holds, once the handle has been freed. Later calls throw.
@@ -86,6 +87,9 @@ class nccl_state : public communicator_state {
   [[nodiscard]] bool watches_completion() const {
     return settings.watch == spancl::watch::completion;
   }
+
+  [[nodiscard]] bool tracks_calls() const { return watches_completion() || links.trace(); }
+  [[nodiscard]] cudaStream_t prepared_stream() const { return prepared_stream_; }
 
   /// True while an exception that began after the communicator was made unwinds the stack.
   [[nodiscard]] bool is_unwinding() const {
@@ -144,6 +148,7 @@ class nccl_state : public communicator_state {
 
   /// Throws unless NCCL can launch `c` on that stream and in those scopes.
   void prepare(const call& c, cudaStream_t stream, open_scopes open) {
+    prepared_stream_ = stream;
     if (is_blocking_ == false && stream == cudaStreamPerThread)
       refuse(c, per_thread_stream_refusal);
     if (open.batch != nullptr && is_blocking_ && !open.batch->takes_launches(*is_blocking_)) {
@@ -155,7 +160,7 @@ class nccl_state : public communicator_state {
   }
 
   void launching(cudaStream_t stream) {
-    if (watches_completion()) track(stream, call_edge::start);
+    if (tracks_calls()) track(stream, call_edge::start);
   }
 
   void launched(cudaStream_t stream) {
@@ -263,7 +268,7 @@ class nccl_state : public communicator_state {
         handle->usable() != nullptr) {
       handle->poll();
     }
-    if (stream && watches_completion()) track(*stream, call_edge::end);
+    if (stream && tracks_calls()) track(*stream, call_edge::end);
   }
 
   /// Until this returns, the kernel may not be on the stream, and the caller may not go on.
@@ -288,6 +293,7 @@ class nccl_state : public communicator_state {
   bool takes_references_ = true;
   bool has_met_per_thread_stream_ = false;
   std::optional<cudaStream_t> first_stream_;
+  cudaStream_t prepared_stream_ = nullptr;
   cudaStream_t stream_in_batch_ = nullptr;  // NCCL makes all streams of a batch wait for its kernel
   stream_share policy_stream_;
   std::shared_ptr<const any_policies> root_policies_;
