@@ -8,6 +8,7 @@
 #   mpi           The host backend alone
 #   bootstrap     Starting a job
 #   failures      Checked mode, deadlines, hangs and lost ranks
+#   report        spancl-report, on the traces of real jobs and on made-up ones
 #   simulator     The simulator and its launcher, without the library
 #   kernels       The simulator's interpreter of PTX
 #   compile_fail  What must not compile, and the message for it
@@ -115,6 +116,7 @@ folders = [
   'mpi',
   'bootstrap',
   'failures',
+  'report',
   'simulator',
   'kernels',
   'compile_fail',

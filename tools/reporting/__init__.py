@@ -1,0 +1,1 @@
+"""spancl-report. It is installed, so it imports only the standard library."""
