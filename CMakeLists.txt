@@ -12,16 +12,16 @@ option(SPANCL_WITH_YAML "Define spancl::yaml, for load_config" OFF)
 option(SPANCL_WITH_TORCH "Define spancl::torch, for PyTorch's tensors and stores" OFF)
 option(SPANCL_WITH_DLPACK "Define spancl::dlpack, for DLPack's tensors" OFF)
 option(SPANCL_BUILD_SIMULATOR "Build spancl::simulator, which stands in for NCCL and CUDA" OFF)
-option(SPANCL_INSTALL "Install the headers and the CMake package" ${PROJECT_IS_TOP_LEVEL})
+option(SPANCL_INSTALL "Install the headers, the packages and spancl-report" ${PROJECT_IS_TOP_LEVEL})
 
 # A parent that has enabled only CUDA keeps it that way.
 if(NOT CMAKE_CUDA_COMPILER_LOADED)
   enable_language(CXX)
 endif()
 
+include(packaging/cmake/spanclTargets.cmake)
 # Installing the headers needs no dependency: the package looks for them where it is used.
 if(NOT PROJECT_IS_TOP_LEVEL OR SPANCL_BUILD_SIMULATOR)
-  include(packaging/cmake/spanclTargets.cmake)
   spancl_define_targets("${PROJECT_SOURCE_DIR}/include" problem)
   if(problem)
     message(FATAL_ERROR "${problem}")
@@ -43,6 +43,11 @@ if(SPANCL_INSTALL)
   configure_file(packaging/cmake/spanclConfigVersion.cmake.in spanclConfigVersion.cmake @ONLY)
   install(DIRECTORY include/spancl TYPE INCLUDE)
   install(FILES packaging/compiled/spancl.cpp DESTINATION share/spancl)
+  install(PROGRAMS packaging/spancl-report TYPE BIN)
+  install(DIRECTORY tools/reporting DESTINATION share/spancl PATTERN __pycache__ EXCLUDE)
+  include(packaging/cmake/pkgConfig.cmake)
+  _spancl_write_pkg_config(spancl.pc)
+  install(FILES "${PROJECT_BINARY_DIR}/spancl.pc" DESTINATION share/pkgconfig)
   install(
     FILES
       packaging/cmake/spanclAddTest.cmake

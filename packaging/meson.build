@@ -1,6 +1,8 @@
-# `meson install`: the headers, a pkg-config file and a CMake package, all of which may be moved.
+# `meson install`: the headers, spancl-report, a pkg-config file and a CMake package, which may be moved.
 install_subdir('../include/spancl', install_dir: get_option('includedir'))
 install_data('compiled/spancl.cpp', install_dir: 'share/spancl')
+install_data('spancl-report', install_dir: get_option('bindir'), install_mode: 'rwxr-xr-x')
+install_subdir('../tools/reporting', install_dir: 'share/spancl', exclude_directories: '__pycache__')
 
 configure_file(
   input: 'spancl.pc.in',

@@ -11,7 +11,8 @@ from conan.tools.files import copy, load
 
 SOURCES = (
     *("CMakeLists.txt", "LICENSE", "include/*"),
-    *("packaging/cmake/*", "packaging/compiled/*", "tools/locate.py"),
+    *("packaging/cmake/*", "packaging/compiled/*", "packaging/spancl.pc.in"),
+    *("packaging/spancl-report", "tools/reporting/*.py", "tools/locate.py"),
 )
 
 

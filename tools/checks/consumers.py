@@ -71,6 +71,20 @@ def _pkg_config(shop: Workshop, prefix: Path) -> None:
     shop.run_on_two_ranks(shop.projects / "pkg_config/compiled_app")
 
 
+def _cmake_install(shop: Workshop, meson_prefix: Path) -> None:
+    """It installs the same report as Meson, and a pkg-config file that builds a program."""
+    build, prefix = shop.scratch / "cmake-install", shop.scratch / "cmake-prefix"
+    succeed("cmake", "-GNinja", "-S", shop.repository, "-B", build)
+    succeed("cmake", "--install", build, "--prefix", prefix)
+    prefix = prefix.rename(shop.scratch / "moved-cmake-prefix")
+    for each in (prefix, meson_prefix):
+        shop.run_report(each / "bin/spancl-report")
+    env = {"PKG_CONFIG_PATH": str(prefix / "share/pkgconfig")}
+    flags = succeed("pkg-config", "--cflags", "--libs", f"spancl = {version()}", env=env).split()
+    succeed(shop.tools.cxx, "-std=c++20", shop.projects / "app.cpp", *flags, "-o", build / "app")
+    shop.run_on_two_ranks(build / "app")
+
+
 def _find_package(shop: Workshop, prefix: Path, project: str) -> None:
     app = shop.cmake(project, f"-DCMAKE_PREFIX_PATH={prefix}")
     if project == "host_only":
@@ -163,6 +177,7 @@ def steps(scratch: Path) -> Steps:
         "vcpkg, from a release": step(package_managers.vcpkg_from_release, shop),
         **{f"plain {name}": step(_plain, shop, name) for name in ("nvcc", "g++", "clang++")},
         "pkg-config, moved prefix": step(_pkg_config, shop, prefix),
+        "cmake --install, and the report": step(_cmake_install, shop, prefix),
         "find_package, moved prefix": step(_find_package, shop, prefix, "cmake_package"),
         "CUDA alone, add_subdirectory": step(
             _cuda_only, shop, "cuda_a", f"-DSPANCL_DIR={shop.repository}", "-DSPANCL_TARGET=spancl"

@@ -68,6 +68,7 @@ def conan_from_checkout(shop: Workshop) -> None:
     options = [f"--options=spancl/*:with_{name}=True" for name in ("mpi", "yaml")]
     Conan(shop.scratch / "conan-1").run("create", shop.repository / "packaging/conan", *options)
     app = next(shop.repository.glob("tests/integration/consumers/conan/build/*/app"))
+    shop.run_report(next(shop.scratch.glob("conan-1/p/**/p/bin/spancl-report")))
     _expect_links(app, optional_libraries=True)
     shop.run_on_two_ranks(app)
 
@@ -128,7 +129,9 @@ def _configure_with_vcpkg(shop: Workshop, root: Path, ports: Path, *downloads: P
 
 def vcpkg_from_checkout(shop: Workshop) -> None:
     """It installs the same files as the release's port, whose program is built."""
-    _configure_with_vcpkg(shop, shop.scratch / "vcpkg-1", shop.repository / "packaging/vcpkg")
+    ports = shop.repository / "packaging/vcpkg"
+    build = _configure_with_vcpkg(shop, shop.scratch / "vcpkg-1", ports)
+    shop.run_report(next(build.glob("vcpkg_installed/*/tools/spancl/spancl-report")))
 
 
 def vcpkg_from_release(shop: Workshop) -> None:

@@ -55,6 +55,12 @@ class Workshop:
         command = [*map(str, launch), str(program)]
         self._expect_sum(succeed(*command, cwd=self.projects, env={"LD_LIBRARY_PATH": path}))
 
+    def run_report(self, command: Path) -> None:
+        traces = ROOT / "tests/integration/releases/traces_1/slow"
+        output = succeed(command, traces, "--timeline", os.devnull, cwd=self.projects)
+        if "Rank 2 is slow" not in output:
+            raise CheckError(f"{command} should find the slow rank:\n{output}")
+
     def run_under_mpirun(self, program: Path) -> None:
         self._expect_sum(succeed("timeout", "60", *mpirun_command(2), program))
 

@@ -5,7 +5,7 @@ from conan import ConanFile
 from conan.errors import ConanInvalidConfiguration
 from conan.tools.build import check_min_cppstd
 from conan.tools.cmake import CMake, CMakeToolchain, cmake_layout
-from conan.tools.files import copy, get
+from conan.tools.files import copy, get, rmdir
 from conan.tools.scm import Version
 
 required_conan_version = ">=2.1"
@@ -60,12 +60,15 @@ class SpanclConan(ConanFile):
 
     def package(self) -> None:
         CMake(self).install()
+        rmdir(self, os.path.join(self.package_folder, "share", "pkgconfig"))
         copy(self, "LICENSE", self.source_folder, os.path.join(self.package_folder, "licenses"))
         tools = os.path.join(self.source_folder, "tools")
         copy(self, "locate.py", tools, os.path.join(self.package_folder, "res"))
 
     def package_info(self) -> None:
-        self.cpp_info.bindirs = []
+        # A header library's programs are not otherwise put on the consumer's path.
+        self.buildenv_info.append_path("PATH", os.path.join(self.package_folder, "bin"))
+        self.runenv_info.append_path("PATH", os.path.join(self.package_folder, "bin"))
         self.cpp_info.libdirs = []
         self.cpp_info.system_libs = ["pthread"]
 
