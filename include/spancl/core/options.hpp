@@ -48,7 +48,7 @@ struct options {
   /// An observer that is told of each call, or null.
   std::shared_ptr<call_observer> observer{};
   /// Whether a call is refused if its floating-point input has a NaN. It implies `checked`, and
-  /// each such call waits for its stream. `SPANCL_CHECK` overrides it, and as nan turns it on.
+  /// each such call waits for its stream. `SPANCL_CHECK=nan` turns it on, and 0 off.
   bool check_nan = false;
 };
 

@@ -58,7 +58,7 @@ inline options effective_options(options given) {
   int checks = given.check_nan ? 2 : static_cast<int>(given.checked);
   override_with("SPANCL_CHECK", {"0", "1", "nan"}, "0, 1 or nan", checks);
   given.checked = checks != 0;
-  given.check_nan = checks == 2;
+  given.check_nan = checks == 2 || (given.checked && given.check_nan);
   override_with("SPANCL_WATCH", {"off", "calls", "completion"}, "off, calls or completion",
                 given.watch);
   override_with("SPANCL_ON_HANG", {"report", "terminate"}, "report or terminate", given.on_hang);
