@@ -157,6 +157,8 @@ cudaError_t cudaFreeAsync(void* address, cudaStream_t on) {
               return true;
             }});
     block.free_enqueued = true;
+    // CUDA gives the memory to the stream's next allocation, however far behind the stream is.
+    if (block.pool) discharge(block);
   });
 }
 

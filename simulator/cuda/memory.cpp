@@ -149,17 +149,22 @@ void lock_pages(void* address, std::size_t size) {
   record({base, size, current_device(), origin::locked, base});
 }
 
-void release(const allocation& block) {
-  auto& space = immortal<address_space>();
-  if (block.on_device()) space.in_use[block.device] -= block.size;
+void discharge(allocation& block) {
+  if (!std::exchange(block.is_counted, false)) return;
+  if (block.on_device()) immortal<address_space>().in_use[block.device] -= block.size;
   if (block.from == origin::stream_ordered) block.pool->used -= block.size;
-  space.allocations.erase(number(block.base));
+  block.charged = {};
+}
+
+void release(allocation& block) {
+  discharge(block);
+  immortal<address_space>().allocations.erase(number(block.base));
 }
 
 void release_all(int device) {
   auto& all = immortal<address_space>().allocations;
   for (auto next = all.begin(); next != all.end();) {
-    const allocation& block = (next++)->second;
+    allocation& block = (next++)->second;
     if (block.device == device) release(block);
   }
 }

@@ -23,6 +23,7 @@ struct allocation {
   char* bytes = nullptr;
   std::shared_ptr<char> storage = nullptr;  // a share keeps the bytes past a free
   bool free_enqueued = false;
+  bool is_counted = true;
   memory_charge charged = {};
   pool_ptr pool = nullptr;  // of stream-ordered and graph memory
 
@@ -41,7 +42,10 @@ void back(allocation& block);
 /// Records the program's own memory as page-locked.
 void lock_pages(void* address, std::size_t size);
 
-void release(const allocation& block);
+/// Stops counting it as in use, though its bytes stay.
+void discharge(allocation& block);
+
+void release(allocation& block);
 void release_all(int device);
 std::size_t bytes_in_use(int device);
 

@@ -27,6 +27,11 @@ T divisor(T dividend, T value) {
   return value;
 }
 
+__host__ __device__ s64 divided_product(s64 a, s64 b, s64 c) {
+  const __int128 product = static_cast<__int128>(a) * b;
+  return c == 0 ? 0 : static_cast<s64>((product / c) ^ (product % c));
+}
+
 template <class BitAt>
 u64 bit_by_bit(u32 width, const BitAt& bit_at) {
   u64 value = 0;
@@ -111,6 +116,7 @@ TEST_CASE("integers are added, multiplied and divided") {
 }
 
 TEST_CASE("a carry goes from one instruction to the next") {
+  CHECK_PTX("sub.cc.u32 t, ra, rb; addc.u32 rd, 0, 0", [](u32 a, u32 b) -> u32 { return a >= b; });
   CHECK_PTX("add.cc.u32 t, ra, rb; addc.u32 u, rc, 0; mov.b64 ld, {t, u}",
             [](u32 a, u32 b, u32 c) -> u64 { return (u64{c} << 32U) + a + b; });
   CHECK_PTX("sub.cc.u32 t, ra, rb; subc.u32 u, rc, 0; mov.b64 ld, {t, u}",
@@ -119,6 +125,13 @@ TEST_CASE("a carry goes from one instruction to the next") {
             [](u64 a, u64 b, u64 c) -> u64 { return (((u128{a} + b) >> 64U) + c) >> 64U; });
   CHECK_PTX("mad.lo.cc.u32 t, ra, rb, rc; madc.hi.u32 u, ra, rb, 0; mov.b64 ld, {t, u}",
             [](u32 a, u32 b, u32 c) -> u64 { return (u64{a} * b) + c; });
+}
+
+TEST_CASE("nvcc's own code for 128-bit integers") {
+  const auto on_device = [] __device__(const word* in) -> word {
+    return divided_product(in[0], in[1], in[2]);
+  };
+  check_instruction("a * b / c", kernel_of(on_device), divided_product);
 }
 
 TEST_CASE("bits are combined, shifted, counted and moved") {

@@ -71,10 +71,13 @@ void add_with_carry(warp& on, const instruction& how, mask lanes) {
       first = (how.variant & takes_high) != 0 ? high_product(how.result, first, factor)
                                               : first * factor;
     }
-    const double_word second = double_word{plain.extend(on[how.operands.back()][lane])} +
-                               ((how.variant & takes_carry) != 0 ? on[carry][lane] : 0);
-    const double_word sum = (how.variant & subtracts) != 0 ? plain.extend(first) - second
-                                                           : plain.extend(first) + second;
+    // As in the hardware, a subtraction adds the complement, so its flag is set unless it borrows.
+    // The manual says otherwise, but nvcc's own 128-bit division relies on this.
+    const bool negates = (how.variant & subtracts) != 0;
+    const word second = on[how.operands.back()][lane];
+    const double_word sum = double_word{plain.extend(first)} +
+                            plain.extend(negates ? ~second : second) +
+                            ((how.variant & takes_carry) != 0 ? on[carry][lane] : word{negates});
     on[how.operands[0]][lane] = static_cast<word>(sum);
     if ((how.variant & gives_carry) != 0) on[carry][lane] = (sum >> plain.bits) != 0 ? 1 : 0;
   });
