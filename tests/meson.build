@@ -52,6 +52,7 @@
 #   spancl_mpi_dep      the headers and MPI, without CUDA (alone: spancl_headers_dep, mpi_dep)
 #   yaml_dep, nvcc      like MPI, disablers when missing: the runs of such a program are skipped
 #   nvcc_objects        a generator that compiles .cu files; with interpreter_dep, their kernels can run
+#   with_catch2         its `extra_args` for a test
 #   catch2_dep          Catch2 with our main(); also finds "support/NAME.hpp"
 #   as_one_unit         for `override_options`: compiles a program's sources together, and so the
 #                       library only once. They must not reuse names.
@@ -98,7 +99,10 @@ static_library(
   build_by_default: false,
 )
 
-as_one_unit = ['unity=on', 'unity_size=16']
+catch2_include = catch2.get_variable(pkgconfig: 'includedir', cmake: 'PACKAGE_INCLUDE_DIRS', default_value: '.')
+with_catch2 = ['--extended-lambda', '-I' + catch2_include, '-I' + meson.project_source_root() / 'tests']
+
+as_one_unit = ['unity=on', 'unity_size=20']
 
 # The releases that behave most differently. The others run on the header's, which is 2.28 in CI.
 # The oldest composes gather, scatter and all_to_all.

@@ -21,6 +21,8 @@ portable = files(
   'dependences.cpp',
   'split_and_new_group.cpp',
 )
+# On the GPU these need nvcc, so ../nccl builds them there.
+packed = files('fused.cpp', 'in_rank_order.cpp')
 on_gpu = {
   'program': executable(
     'collectives',
@@ -32,7 +34,7 @@ on_gpu = {
 on_host = {
   'program': executable(
     'host_collectives',
-    portable,
+    portable + packed,
     cpp_args: '-DTEST_HOST_BACKEND',
     dependencies: [spancl_mpi_dep, catch2_dep],
     override_options: as_one_unit,

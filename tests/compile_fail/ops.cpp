@@ -2,6 +2,7 @@
 #include <spancl/collectives/all.hpp>
 #include <spancl/nccl/communicator.hpp>
 
+#include <array>
 #include <complex>
 #include <cstdint>
 #include <functional>
@@ -60,6 +61,46 @@ void ops(spancl::communicator_ref comm, const buffers& of) {
 #elif defined(NO_NCCL_OP)
   // error: NCCL has no constant for this op
   static_assert(spancl::nccl_op_v<spancl::premul_sum<float>> == ncclSum);
+#elif defined(FUSED_WITHOUT_NVCC)
+  // error: launch kernels on the GPU, so compile this file with nvcc
+  spancl::all_reduce(comm, spancl::fused(std::array{of.floats}), spancl::sum);
+#elif defined(ORDER_WITHOUT_NVCC)
+  // error: so compile this file with nvcc
+  spancl::reduce_scatter(comm, of.floats, of.floats,
+                         spancl::sent_as<spancl::bfloat16_bits>(spancl::sum));
+#elif defined(FUSED_ROUTING_WITHOUT_NVCC)
+  // error: so compile this file with nvcc
+  spancl::dispatch(comm, of.floats, of.floats, spancl::fused(spancl::routing()));
+#elif defined(FUSED_ON_ONE_SIDE)
+  // error: the input and the output must both be fused
+  spancl::all_gather(comm, spancl::fused(std::array{of.floats}), of.floats);
+#elif defined(FUSED_BUFFER)
+  // error: fused takes a random-access range of buffers
+  spancl::broadcast(comm, spancl::fused(of.floats), 0);
+#elif defined(FUSED_ALL_TO_ALL)
+  // error: only all_reduce, broadcast, all_gather and reduce_scatter take fused lists
+  spancl::all_to_all(comm, spancl::fused(std::array{of.floats}), of.floats);
+#elif defined(FUSED_REDUCE)
+  // error: only all_reduce, broadcast, all_gather and reduce_scatter take fused lists
+  spancl::reduce(comm, spancl::fused(std::array{of.floats}), spancl::sum, 0);
+#elif defined(ORDER_OF_A_VALUE)
+  // error: take in_rank_order and sent_as
+  (void)spancl::all_reduce_value(comm, 1.0F, spancl::in_rank_order(spancl::sum));
+#elif defined(ORDER_OF_PREMUL_SUM)
+  // error: do not take premul_sum
+  spancl::all_reduce(comm, of.floats, spancl::in_rank_order(spancl::premul_sum(2)));
+#elif defined(FUNCTOR_FOR_OTHER_ELEMENTS)
+  // error: a functor that makes one element of two
+  spancl::all_reduce(comm, of.points, spancl::in_rank_order(std::bit_or<>()));
+#elif defined(FUNCTOR_ON_ANY_SPAN)
+  // error: a functor needs buffers whose element type is known
+  spancl::all_reduce(comm, spancl::any_span(of.ints), spancl::in_rank_order(std::bit_or<>()));
+#elif defined(SENT_AS_OF_INTS)
+  // error: sent_as needs buffers of float
+  spancl::all_reduce(comm, of.ints, spancl::sent_as<spancl::float16_bits>(spancl::sum));
+#elif defined(SENT_AS_INT16)
+  // error: sent_as sends as __half
+  spancl::all_reduce(comm, of.floats, spancl::sent_as<std::int16_t>(spancl::sum));
 #else
   spancl::all_gather(comm, of.shorts, of.shorts);
   spancl::all_gather_v(comm, of.points, of.points, {1, 2});

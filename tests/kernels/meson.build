@@ -1,6 +1,4 @@
 # Plain CUDA, with none of the library: these cases judge the interpreter, and a real GPU judges them.
-catch2_include = catch2.get_variable(pkgconfig: 'includedir', cmake: 'PACKAGE_INCLUDE_DIRS', default_value: '.')
-with_catch2 = ['--extended-lambda', '-I' + catch2_include, '-I' + meson.project_source_root() / 'tests']
 
 # Some instructions need compute capability 9.0.
 objects = nvcc_objects.process(

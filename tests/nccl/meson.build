@@ -76,3 +76,21 @@ runs += [
     'env': {'SPANCL_SIM_DEVICES': '129', 'NCCL_COMM_ID': '127.0.0.1:1'},
   },
 ]
+
+packing_flags = with_catch2 + ['-x', 'cu', '-DSPANCL_SEPARATE_COMPILATION', '-arch=compute_75']
+packing_run = {
+  'program': executable(
+    'packing',
+    ['../collectives/fixture.cpp', nvcc_objects.process('packing.cu', packed, extra_args: packing_flags)],
+    dependencies: [with_spy, interpreter_dep],
+  ),
+}
+runs += [
+  packing_run + {'name': 'packing', 'ranks': [1], 'args': ['~[pair]'], 'bundle': true},
+  packing_run + {'name': 'packing', 'ranks': [2, 3], 'bundle': true},
+  packing_run + {'name': 'packing', 'ranks': [8], 'args': ['[many],32 experts*'], 'gpu': 'simulator'},
+  packing_run + {'name': 'packing-checked', 'ranks': [3], 'env': {'SPANCL_CHECK': '1', 'NCCL_CHECK_POINTERS': '1'}},
+]
+foreach suffix : ['-nccl-2.19', '-nonblocking-nccl-2.25', '-nccl-2.32']
+  runs += packing_run + {'name': 'packing' + suffix, 'ranks': [3], 'env': release_runs[suffix], 'gpu': 'simulator'}
+endforeach

@@ -158,6 +158,16 @@ TEST_CASE("even shards differ by one unit at most, and start at a multiple", "[l
   CHECK(REFUSAL_OF(layout::even(4, 2, -8)) == at + "4 elements among 2 ranks in multiples of -8");
 }
 
+TEST_CASE("padded shards are equal, and the shortest multiple that is enough", "[layout]") {
+  CHECK(layout::padded(100, 3, 8) == layout{40, 40, 40});
+  CHECK(layout::padded(96, 3, 8) == layout{32, 32, 32});
+  CHECK(layout::padded(3, 2, 8) == layout{8, 8});
+  CHECK(layout::padded(10, 4) == layout{3, 3, 3, 3});
+  CHECK(layout::padded(0, 2) == layout{0, 0});
+  CHECK(REFUSAL_OF(layout::padded(4, 0)) ==
+        "layout at here: cannot shard 4 elements among 0 ranks in multiples of 1");
+}
+
 TEST_CASE("a block views one rank's part of a buffer, and keeps what is known of it", "[layout]") {
   const layout blocks{1, 0, 3};
   std::vector<int> whole(4);

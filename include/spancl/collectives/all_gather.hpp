@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/collectives/detail/value_rules.hpp>
+#include <spancl/collectives/detail/packed/call.hpp>
 
 #include <cstddef>
 #include <source_location>
@@ -15,7 +15,9 @@ namespace SPANCL_NAMESPACE {
 template <class Comm, class In, class Out>
 void all_gather(const Comm& comm, In&& in, Out&& out,
                 std::source_location where = std::source_location::current()) {
-  if constexpr (detail::accepts<Comm, In, Out>) {
+  if constexpr (detail::is_packed<In, Out>) {
+    detail::call_packed<In, Out>(comm, {detail::operation::all_gather, where}, in, out);
+  } else if constexpr (detail::accepts<Comm, In, Out>) {
     constexpr auto kind = detail::operation::all_gather;
     auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();

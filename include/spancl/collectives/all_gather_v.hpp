@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/collectives/detail/packed/call.hpp>
 #include <spancl/collectives/exchange_layout.hpp>
 #include <spancl/core/any_span.hpp>
 #include <spancl/core/layout.hpp>
@@ -163,6 +164,17 @@ template <class Comm, class In>
 template <class Comm, class In, class Out, integer_range Counts, class... Rest>
 void all_gather_v(const Comm&, In&&, Out&&, const Counts&, const Rest&...) {
   static_cast<void>(detail::accepts_as_layout<Counts>);
+}
+
+/// Runs the call with a layout as one all-gather, of blocks that are padded to the longest and
+/// aligned. That gains where the counts are nearly equal. The rules are the same, and see `fused`.
+template <class Comm, class In, class Out, detail::parts_of<layout> Blocks>
+void all_gather_v(const Comm& comm, In&& in, Out&& out, const fused<Blocks>& blocks,
+                  std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, Out>) {
+    detail::call_packed<In, Out>(comm, {detail::operation::all_gather_v, where}, in, out,
+                                 detail::absent{}, &blocks.parts());
+  }
 }
 
 namespace detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/collectives/detail/value_rules.hpp>
+#include <spancl/collectives/detail/packed/call.hpp>
 
 #include <concepts>
 #include <source_location>
@@ -10,14 +10,16 @@ namespace SPANCL_NAMESPACE {
 /// Gives every rank the element-wise reduction of all ranks' inputs.
 ///
 /// `in` and `out` have one size, which is the same on all ranks. To work in place they are the same
-/// buffer; otherwise they must not overlap.
+/// buffer; otherwise they must not overlap. It also takes `fused` lists, and `in_rank_order`.
 /// On the GPU backend the call does not block, and can be captured.
 template <class Comm, class In, class Out, class Op>
   requires(!std::convertible_to<Op, std::source_location>)
 [[SPANCL_DETAIL_INLINE]] inline void all_reduce(
     const Comm& comm, In&& in, Out&& out, const Op& op,
     std::source_location where = std::source_location::current()) {
-  if constexpr (detail::accepts<Comm, In, Out, Op>) {
+  if constexpr (detail::is_packed<In, Out, Op>) {
+    detail::call_packed<In, Out>(comm, {detail::operation::all_reduce, where}, in, out, op);
+  } else if constexpr (detail::accepts<Comm, In, Out, Op>) {
     constexpr auto kind = detail::operation::all_reduce;
     auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
@@ -37,7 +39,7 @@ template <class Comm, class Buffer, class Op>
 [[SPANCL_DETAIL_INLINE]] inline void all_reduce(
     const Comm& comm, Buffer&& inout, const Op& op,
     std::source_location where = std::source_location::current()) {
-  if constexpr (detail::accepts<Comm, Buffer, Buffer, Op>) {
+  if constexpr (detail::accepts_any_form<Comm, Buffer, Buffer, Op>()) {
     spancl::all_reduce(comm, static_cast<Buffer&&>(inout), inout, op, where);
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/collectives/detail/value_rules.hpp>
+#include <spancl/collectives/detail/packed/call.hpp>
 
 #include <source_location>
 
@@ -15,7 +15,11 @@ namespace SPANCL_NAMESPACE {
 template <class Comm, class In, class Out>
 void broadcast(const Comm& comm, In&& in, Out&& out, int root,
                std::source_location where = std::source_location::current()) {
-  if constexpr (detail::accepts<Comm, In, Out>) {
+  if constexpr (detail::is_packed<In, Out>) {
+    detail::call_packed<In, Out>(
+        comm, detail::call{.kind = detail::operation::broadcast, .where = where, .root = root}, in,
+        out);
+  } else if constexpr (detail::accepts<Comm, In, Out>) {
     constexpr auto kind = detail::operation::broadcast;
     auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
@@ -40,7 +44,7 @@ void broadcast(const Comm& comm, In&& in, Out&& out, int root,
 template <class Comm, class Buffer>
 void broadcast(const Comm& comm, Buffer&& inout, int root,
                std::source_location where = std::source_location::current()) {
-  if constexpr (detail::accepts<Comm, Buffer, Buffer>) {
+  if constexpr (detail::accepts_any_form<Comm, Buffer, Buffer>()) {
     spancl::broadcast(comm, static_cast<Buffer&&>(inout), inout, root, where);
   }
 }

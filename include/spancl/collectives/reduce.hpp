@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/collectives/detail/value_rules.hpp>
+#include <spancl/collectives/detail/packed/call.hpp>
 
 #include <source_location>
 
@@ -15,7 +15,11 @@ namespace SPANCL_NAMESPACE {
 template <class Comm, class In, class Out, class Op>
 void reduce(const Comm& comm, In&& in, Out&& out, const Op& op, int root,
             std::source_location where = std::source_location::current()) {
-  if constexpr (detail::accepts<Comm, In, Out, Op>) {
+  if constexpr (detail::is_in_rank_order<Op> && !detail::is_packed<In, Out>) {
+    detail::call_packed<In, Out>(
+        comm, detail::call{.kind = detail::operation::reduce, .where = where, .root = root}, in,
+        out, op);
+  } else if constexpr (detail::accepts<Comm, In, Out, Op>) {
     constexpr auto kind = detail::operation::reduce;
     auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
@@ -40,7 +44,7 @@ void reduce(const Comm& comm, In&& in, Out&& out, const Op& op, int root,
 template <class Comm, class Buffer, class Op>
 void reduce(const Comm& comm, Buffer&& inout, const Op& op, int root,
             std::source_location where = std::source_location::current()) {
-  if constexpr (detail::accepts<Comm, Buffer, Buffer, Op>) {
+  if constexpr (detail::accepts_any_form<Comm, Buffer, Buffer, Op, false>()) {
     spancl::reduce(comm, static_cast<Buffer&&>(inout), inout, op, root, where);
   }
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spancl/collectives/detail/value_rules.hpp>
+#include <spancl/collectives/detail/packed/call.hpp>
 
 #include <cstddef>
 #include <source_location>
@@ -15,7 +15,9 @@ namespace SPANCL_NAMESPACE {
 template <class Comm, class In, class Out, class Op>
 void reduce_scatter(const Comm& comm, In&& in, Out&& out, const Op& op,
                     std::source_location where = std::source_location::current()) {
-  if constexpr (detail::accepts<Comm, In, Out, Op>) {
+  if constexpr (detail::is_packed<In, Out, Op>) {
+    detail::call_packed<In, Out>(comm, {detail::operation::reduce_scatter, where}, in, out, op);
+  } else if constexpr (detail::accepts<Comm, In, Out, Op>) {
     constexpr auto kind = detail::operation::reduce_scatter;
     auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();

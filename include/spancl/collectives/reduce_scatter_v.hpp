@@ -1,7 +1,7 @@
 #pragma once
 
+#include <spancl/collectives/detail/packed/call.hpp>
 #include <spancl/collectives/detail/range_rules.hpp>
-#include <spancl/collectives/detail/value_rules.hpp>
 #include <spancl/core/layout.hpp>
 
 #include <concepts>
@@ -21,7 +21,10 @@ template <class Comm, class In, class Out, class Op>
   requires(!std::convertible_to<Op, std::source_location>)
 void reduce_scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, const Op& op,
                       std::source_location where = std::source_location::current()) {
-  if constexpr (detail::accepts<Comm, In, Out, Op>) {
+  if constexpr (detail::is_in_rank_order<Op> && !detail::is_packed<In, Out>) {
+    detail::call_packed<In, Out>(comm, {detail::operation::reduce_scatter_v, where}, in, out, op,
+                                 &blocks);
+  } else if constexpr (detail::accepts<Comm, In, Out, Op>) {
     constexpr auto kind = detail::operation::reduce_scatter_v;
     auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
@@ -36,6 +39,17 @@ void reduce_scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks
     } else {
       detail::submit<kind>(backend, call, detail::place(call, from, blocks), to);
     }
+  }
+}
+
+/// Runs the call above as one reduce-scatter, of blocks that are padded to the longest and aligned.
+/// That gains where the counts are nearly equal. The rules are the same, and see `fused`.
+template <class Comm, class In, class Out, detail::parts_of<layout> Blocks, class Op>
+void reduce_scatter_v(const Comm& comm, In&& in, Out&& out, const fused<Blocks>& blocks,
+                      const Op& op, std::source_location where = std::source_location::current()) {
+  if constexpr (detail::accepts<Comm, In, Out>) {
+    detail::call_packed<In, Out>(comm, {detail::operation::reduce_scatter_v, where}, in, out, op,
+                                 &blocks.parts());
   }
 }
 

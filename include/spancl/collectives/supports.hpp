@@ -60,8 +60,8 @@ template <class Comm>
 /// has.
 ///
 /// The features are "register_buffer", "register_window", "suspend", "resume", "memory_stats",
-/// "shrink", "float8" for reducing FP8, and the name of each field of `config`. An unknown name
-/// gives `support::none`.
+/// "shrink", "float8" for reducing FP8, and the name of each field of `config`. "fused",
+/// "in_rank_order" and "sent_as" are `support::composed`. An unknown name gives `support::none`.
 template <class Comm>
 [[nodiscard]] support supports(const Comm& comm, std::string_view name,
                                std::source_location where = std::source_location::current()) {
@@ -72,6 +72,7 @@ template <class Comm>
   if constexpr (detail::accepts<Comm>) {
     if (index < detail::collective_count)
       return spancl::supports(comm, static_cast<collective>(index), where);
+    if (name == "fused" || name == "in_rank_order" || name == "sent_as") return support::composed;
     if (detail::backend_of(comm, detail::operation::supports, where).state().has_feature(name))
       return support::native;
   }

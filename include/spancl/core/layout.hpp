@@ -68,6 +68,16 @@ class layout {
     return layout(counts, where);
   }
 
+  /// Returns the shortest equal counts that are multiples of `multiple` and together hold `total`
+  /// elements. Its `total()` includes the padding, so allocate that much. A `_v` call with equal
+  /// counts is one native collective. It throws as `even` does.
+  [[nodiscard]] static layout padded(any_count total, int ranks, any_count multiple = 1,
+                                     std::source_location where = std::source_location::current()) {
+    const std::size_t longest = even(total, ranks, multiple, where).count(0);
+    const std::size_t each = (longest + multiple.value() - 1) / multiple.value() * multiple.value();
+    return layout(std::vector(static_cast<std::size_t>(ranks), each), where);
+  }
+
   /// Returns the number of counts, which is the number of ranks in a collective's layout.
   [[nodiscard]] int size() const noexcept { return size_; }
 

@@ -95,13 +95,15 @@ enum class op_code : std::uint8_t {
   logical_and,
   logical_or,
   premul_sum,
+  functor,
   run_time,  // the value decides; a `reduction` keeps this code only if the value is no op
   none,
 };
 
 constexpr std::string_view name_of(op_code op) {
-  constexpr std::array<std::string_view, 8> names{"sum", "prod",        "maximum",    "minimum",
-                                                  "avg", "logical_and", "logical_or", "premul_sum"};
+  constexpr std::array<std::string_view, 9> names{"sum",        "prod",       "maximum",
+                                                  "minimum",    "avg",        "logical_and",
+                                                  "logical_or", "premul_sum", "a functor"};
   const auto index = static_cast<std::size_t>(op);
   return index < names.size() ? names[index] : "an unknown op";
 }

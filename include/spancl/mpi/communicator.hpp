@@ -3,8 +3,8 @@
 #include <spancl/collectives/detail/communicator_base.hpp>
 #include <spancl/core/options.hpp>
 #include <spancl/core/store.hpp>
-#include <spancl/mpi/detail/backend.hpp>
 #include <spancl/mpi/detail/creation.hpp>
+#include <spancl/mpi/detail/local_work.hpp>
 
 #include <mpi.h>
 

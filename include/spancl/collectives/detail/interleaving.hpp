@@ -5,8 +5,11 @@
 // output.
 
 #include <spancl/collectives/all_to_all.hpp>
+#include <spancl/collectives/detail/packed/local_work.hpp>
 #include <spancl/core/dimension.hpp>
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <span>
 #include <type_traits>
@@ -32,12 +35,23 @@ struct interleaved : block<Byte> {
     const auto ranks = static_cast<std::size_t>(b.state().size);
     const std::size_t piece = this->count / ranks * c.type.size;
     const std::size_t run = piece / slices;
-    for (std::size_t rank = 0; rank < ranks; ++rank) {
+    const auto copy_of = [&](std::size_t rank) -> strided_copy {
       Byte* const spread = this->data + (rank * run);
       if constexpr (std::is_const_v<Byte>) {
-        b.copy(c, {spread, ranks * run, packed + (rank * piece), run, run, slices});
+        return {spread, ranks * run, packed + (rank * piece), run, run, slices};
       } else {
-        b.copy(c, {packed + (rank * piece), run, spread, ranks * run, run, slices});
+        return {packed + (rank * piece), run, spread, ranks * run, run, slices};
+      }
+    };
+    // One kernel where the file has a CUDA compiler, and else a 2-D copy for each rank.
+    std::array<strided_copy, 64> copies;
+    for (std::size_t first = 0; first < ranks; first += copies.size()) {
+      const std::span some(copies.data(), std::min(copies.size(), ranks - first));
+      for (std::size_t at = 0; at < some.size(); ++at) some[at] = copy_of(first + at);
+      if constexpr (has_local_work<Backend>) {
+        local_work<Backend>::template copy<std::byte, std::byte>(b, c, some);
+      } else {
+        for (const strided_copy& one : some) b.copy(c, one);
       }
     }
   }

@@ -6,6 +6,8 @@
 #include <spancl/collectives/detail/backend.hpp>
 #include <spancl/core/detail/buffer_facts.hpp>
 #include <spancl/core/detail/faults.hpp>
+#include <spancl/core/fused.hpp>
+#include <spancl/core/in_rank_order.hpp>
 
 #include <span>
 #include <type_traits>
@@ -86,6 +88,7 @@ struct operand_rules {
 
   static consteval fault check(memory_space /*memory*/, bool /*is_written*/) {
     if (std::is_same_v<Argument, absent>) return fault::none;
+    if (fused_argument<Argument>) return fault::not_fusable;
     if (std::is_pointer_v<std::decay_t<Argument>>) return fault::bare_pointer;
     if (!has_data_and_size<Argument>) return fault::not_a_buffer;
     return has_strides<std::remove_cvref_t<Argument>> ? fault::strided : fault::no_element_type;
@@ -156,7 +159,7 @@ consteval fault op_fault(memory_space memory) {
   if constexpr (std::is_same_v<Op, absent>) {
     return fault::none;
   } else if constexpr (code == op_code::none) {
-    return fault::not_an_op;
+    return is_in_rank_order<Op> ? fault::order_not_offered : fault::not_an_op;
   } else {
     if constexpr (!std::is_void_v<T>) {
       constexpr fault found = reduction_fault(element_of<T>.type, holds_complex<T>(), code,

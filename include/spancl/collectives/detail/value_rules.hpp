@@ -239,7 +239,7 @@ inline std::uint64_t require_factor(communicator_state& state, const call& c, lo
 template <class Backend, class In, class Out, class... Rest, class Op = absent>
 [[SPANCL_DETAIL_INLINE]] inline call call_for(const Backend& b,
                                               const call_facts<In, Out, Rest...>& facts, call c,
-                                              const Op& op = {}) {
+                                              const Op& op = {}, int index = -1) {
   using element_type = common_element_t<In, Out>;
   constexpr bool has_op = !std::is_same_v<Op, absent>;
   c.label = b.label();
@@ -261,8 +261,8 @@ template <class Backend, class In, class Out, class... Rest, class Op = absent>
                operation::all_to_all_along)) {
       terms.order = element_order::row_major;
     }
-    require_buffers<In>(b.state(), c, terms, {"input", false}, facts.in);
-    require_buffers<Out>(b.state(), c, terms, {"output", true}, facts.out);
+    require_buffers<In>(b.state(), c, terms, {"input", false, index}, facts.in);
+    require_buffers<Out>(b.state(), c, terms, {"output", true, index}, facts.out);
   }
   if constexpr (std::is_void_v<element_type> && has_op) {
     const fault found = reduction_fault(c.type.type, is_complex(type), op_traits<Op>::code,

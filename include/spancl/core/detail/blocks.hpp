@@ -4,8 +4,11 @@
 // `Byte` is `const std::byte` for what is read and `std::byte` for what is written.
 
 #include <spancl/core/buffer.hpp>
+#include <spancl/core/element.hpp>
 
 #include <cstddef>
+#include <span>
+#include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -76,6 +79,13 @@ struct listed_blocks {
   block<Byte> operator[](int rank) const { return blocks[rank]; }
 };
 
+/// One of a fused call's buffers, which may differ in type.
+struct typed_block : input {
+  element type;
+
+  [[nodiscard]] std::size_t bytes() const { return count * type.size; }
+};
+
 /// A block or any of the lists above, for the checks that are off the fast path.
 class operand {
  public:
@@ -93,11 +103,29 @@ class operand {
           return input{one.data, one.count};
         }) {}
 
+  explicit operand(const std::vector<typed_block>& parts) : parts_(parts) {}
+
+  /// Whether it has a block for each rank.
   [[nodiscard]] bool is_list() const { return at_ != nullptr; }
+
+  /// A packed call's buffers. Then it has no block of any rank.
+  [[nodiscard]] std::span<const typed_block> parts() const { return parts_; }
+
+  /// Gives `visit` each of its blocks, and that block's index if it may have several.
+  template <class Visit>
+  void for_each(element type, int ranks, Visit visit) const {
+    for (std::size_t at = 0; at < parts_.size(); ++at)
+      visit(parts_[at], parts_.size() > 1 ? static_cast<int>(at) : -1);
+    for (int rank = 0; parts_.empty() && rank < (is_list() ? ranks : 1); ++rank) {
+      visit(typed_block{(*this)[rank], type}, is_list() ? rank : -1);
+    }
+  }
+
   input operator[](int rank) const { return is_list() ? at_(source_, rank) : single_; }
 
  private:
   input single_;
+  std::span<const typed_block> parts_;
   const void* source_ = nullptr;
   input (*at_)(const void*, int) = nullptr;
 };

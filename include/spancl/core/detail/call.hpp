@@ -14,6 +14,9 @@ namespace SPANCL_NAMESPACE::detail {
 /// A hash that stands for a label. The communicator's history has the text.
 enum class label_id : std::uint64_t { none };
 
+/// Whether the library itself reduces, in rank order, and what floats then travel as.
+enum class rank_order : std::uint8_t { none, exact, as_float16, as_bfloat16 };
+
 /// One call, apart from its buffers.
 struct call {
   operation kind{};
@@ -28,6 +31,8 @@ struct call {
   view_shape view = view_shape::flat;
   std::uint64_t balance = 0;  // of a pairwise call; see `balance_of`
   label_id label = label_id::none;
+  bool is_fused = false;
+  rank_order order = rank_order::none;
 
   /// A copy for a function that is out of line. It is made field by field, because g++ would
   /// otherwise keep the original in memory, at a cost to every call.
@@ -43,8 +48,14 @@ struct call {
             route,
             view,
             balance,
-            label};
+            label,
+            is_fused,
+            order};
   }
 };
+
+constexpr bool is_made_of_transfers(const call& c) {
+  return is_made_of_transfers(c.kind, c.route) || c.order != rank_order::none;
+}
 
 }  // namespace SPANCL_NAMESPACE::detail

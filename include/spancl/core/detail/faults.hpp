@@ -38,6 +38,15 @@ enum class fault : std::uint8_t {
   factor_type,
   device_factor,
   functor_type,
+  not_fusable,
+  not_two_lists,
+  needs_nvcc,
+  order_not_offered,
+  not_in_rank_order,
+  functor_needs_type,
+  functor_call,
+  wire_type,
+  not_float,
   counts_not_on_host,
   counts_not_integers,
   // Only a value can have these, and their sentences quote it.
@@ -62,6 +71,7 @@ enum class fault : std::uint8_t {
 #define SPANCL_DETAIL_RUN_TIME_OP "a run-time op needs real numbers; name the op for bool and complex elements"
 #define SPANCL_DETAIL_FACTOR_TYPE "the factor of premul_sum does not fit the element type"
 #define SPANCL_DETAIL_FUNCTOR_TYPE "the op is for another element type than the buffer's"
+#define SPANCL_DETAIL_NOT_FLOAT "sent_as needs buffers of float"
 #define SPANCL_DETAIL_COUNTS_NOT_INTEGERS "the counts must be a range of integers on the host, or a buffer of 32- or 64-bit integers"
 
 template <fault Fault>
@@ -72,7 +82,7 @@ consteval bool explain() {
   static_assert(Fault != fault::not_a_buffer, "spancl: this is no buffer; it needs data() and size(), a header from spancl/adapters, or a specialisation of spancl::buffer_traits");
   static_assert(Fault != fault::no_element_type, "spancl: this buffer has no element type; pass a spancl::any_span of its address, its number of elements and their dtype");
   static_assert(Fault != fault::not_a_buffer_range, "spancl: without a layout, this argument must be a random-access range of buffers, one per rank");
-  static_assert(Fault != fault::list_for_buffer, "spancl: this is a list of buffers, where one buffer belongs; make a call for each inside grouped(), or pass one for each rank to a _v call without a layout");
+  static_assert(Fault != fault::list_for_buffer, "spancl: this is a list of buffers, where one buffer belongs; write spancl::fused(list), make a call for each inside grouped(), or pass one for each rank to a _v call without a layout");
   static_assert(Fault != fault::counts_for_layout, "spancl: this call takes a layout, not a range of counts; write spancl::layout(counts)");
   static_assert(Fault != fault::strided, "spancl: " SPANCL_DETAIL_STRIDED);
   static_assert(Fault != fault::temporary_owner, "spancl: " SPANCL_DETAIL_TEMPORARY_OWNER);
@@ -85,7 +95,7 @@ consteval bool explain() {
   static_assert(Fault != fault::lanes_do_not_fill, "spancl: the lanes in this type's element_traits do not add up to its size");
   static_assert(Fault != fault::types_differ, "spancl: " SPANCL_DETAIL_TYPES_DIFFER);
   static_assert(Fault != fault::orders_differ, "spancl: " SPANCL_DETAIL_ORDERS_DIFFER);
-  static_assert(Fault != fault::not_an_op, "spancl: the op must be sum, prod, minimum, maximum, avg, premul_sum, logical_and or logical_or");
+  static_assert(Fault != fault::not_an_op, "spancl: the op must be sum, prod, minimum, maximum, avg, premul_sum, logical_and or logical_or; wrap any other functor in spancl::in_rank_order");
   static_assert(Fault != fault::not_a_number, "spancl: " SPANCL_DETAIL_NOT_A_NUMBER ", or specialise spancl::element_traits");
   static_assert(Fault != fault::bool_arithmetic, "spancl: " SPANCL_DETAIL_BOOL_ARITHMETIC);
   static_assert(Fault != fault::logic_on_numbers, "spancl: " SPANCL_DETAIL_LOGIC_ON_NUMBERS);
@@ -94,6 +104,15 @@ consteval bool explain() {
   static_assert(Fault != fault::factor_type, "spancl: " SPANCL_DETAIL_FACTOR_TYPE);
   static_assert(Fault != fault::device_factor, "spancl: the host backend cannot read a device_scalar");
   static_assert(Fault != fault::functor_type, "spancl: " SPANCL_DETAIL_FUNCTOR_TYPE);
+  static_assert(Fault != fault::not_fusable, "spancl: only all_reduce, broadcast, all_gather and reduce_scatter take fused lists; put other calls inside grouped()");
+  static_assert(Fault != fault::not_two_lists, "spancl: fused takes a random-access range of buffers, and the input and the output must both be fused");
+  static_assert(Fault != fault::needs_nvcc, "spancl: fused, in_rank_order and sent_as launch kernels on the GPU, so compile this file with nvcc");
+  static_assert(Fault != fault::order_not_offered, "spancl: only all_reduce, reduce, reduce_scatter and reduce_scatter_v with a layout take in_rank_order and sent_as");
+  static_assert(Fault != fault::not_in_rank_order, "spancl: in_rank_order and sent_as do not take premul_sum, and sent_as takes no functor");
+  static_assert(Fault != fault::functor_needs_type, "spancl: a functor needs buffers whose element type is known at compile time");
+  static_assert(Fault != fault::functor_call, "spancl: in_rank_order takes an op, or a functor that makes one element of two and whose call operator is const");
+  static_assert(Fault != fault::wire_type, "spancl: sent_as sends as __half, __nv_bfloat16, float16_bits or bfloat16_bits");
+  static_assert(Fault != fault::not_float, "spancl: " SPANCL_DETAIL_NOT_FLOAT);
   static_assert(Fault != fault::counts_not_on_host, "spancl: the counts must be a range of integers in host memory; exchange_routing also takes them on the device");
   static_assert(Fault != fault::counts_not_integers, "spancl: " SPANCL_DETAIL_COUNTS_NOT_INTEGERS);
   return Fault == fault::none;
@@ -116,6 +135,7 @@ constexpr const char* sentence_for(fault found) {
     case fault::run_time_op: return SPANCL_DETAIL_RUN_TIME_OP;
     case fault::factor_type: return SPANCL_DETAIL_FACTOR_TYPE;
     case fault::functor_type: return SPANCL_DETAIL_FUNCTOR_TYPE;
+    case fault::not_float: return SPANCL_DETAIL_NOT_FLOAT;
     case fault::counts_not_integers: return SPANCL_DETAIL_COUNTS_NOT_INTEGERS;
     default: return "";
   }

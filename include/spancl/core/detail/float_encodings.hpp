@@ -39,8 +39,9 @@ struct bfloat16_encoding {
   [[SPANCL_DETAIL_INLINE]] static void encode(const Floats& value, Words& bits) {
     round(value, bits);
     bits >>= 16U;
-    const Words magnitude = bits & 0x7fffU;
-    bits = SPANCL_DETAIL_SELECT(magnitude > largest, magnitude | 0x7fffU, bits);
+    // By the float, since rounding can make another number of a NaN that came from elsewhere.
+    const Words magnitude = reinterpret_cast<Words>(value) & 0x7fffffffU;
+    bits = SPANCL_DETAIL_SELECT(magnitude > (largest << 16U), (magnitude >> 16U) | 0x7fffU, bits);
   }
 };
 
@@ -118,7 +119,7 @@ typename Encoding::stored round_to(double value) {
   auto between = std::bit_cast<std::uint32_t>(nearest);
   if (__builtin_fabs(nearest) > __builtin_fabs(value)) --between;
   if (nearest != value) between |= 1U;
-  if (__builtin_isnan(value)) between = 0x7fc00000;  // with nothing in its low half
+  if (__builtin_isnan(value)) between = 0x7fc00000;
   const vector_of<float, 16> floats{std::bit_cast<float>(between)};
   vector_of<std::uint32_t, 16> bits;
   Encoding::encode(floats, bits);

@@ -12,15 +12,15 @@ namespace SPANCL_NAMESPACE::detail {
 [[gnu::cold, gnu::noinline]] inline std::string operand_fault(const communicator_state& state,
                                                               const char* role,
                                                               const operand& buffers) {
-  for (int rank = 0; rank < (buffers.is_list() ? state.size : 1); ++rank) {
-    const input one = buffers[rank];
-    if (one.count == 0) continue;
+  std::string found;
+  buffers.for_each({}, state.size, [&](const typed_block& one, int index) {
+    if (one.count == 0 || !found.empty()) return;
     const std::string fault = one.data != nullptr ? state.address_fault(one.data) : "is null";
-    if (!fault.empty()) {
-      return concat(role, buffers.is_list() ? concat(" block ", rank) : "", " ", fault);
-    }
-  }
-  return "";
+    if (fault.empty()) return;
+    found = concat(role, index < 0 ? "" : concat(buffers.is_list() ? " block " : " ", index), " ",
+                   fault);
+  });
+  return found;
 }
 
 /// Why the communicator cannot use the memory of a call, or nothing.

@@ -28,10 +28,12 @@ struct call_summary {
   view_shape view = view_shape::flat;
   std::uint64_t balance = 0;
   label_id label = label_id::none;
+  bool is_fused = false;
+  rank_order order = rank_order::none;
 
   [[SPANCL_DETAIL_INLINE]] static constexpr call_summary of(const call& c) {
-    return {c.kind, c.op.code, c.type.type, c.route, c.type.lanes, c.root,
-            c.peer, c.count,   c.shape,     c.view,  c.balance,    c.label};
+    return {c.kind,  c.op.code, c.type.type, c.route,   c.type.lanes, c.root,     c.peer,
+            c.count, c.shape,   c.view,      c.balance, c.label,      c.is_fused, c.order};
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] constexpr words to_words() const {
@@ -39,8 +41,8 @@ struct call_summary {
       return static_cast<std::uint64_t>(code) << 8 * at;
     };
     return {
-        byte(kind, 0) | byte(op, 1) | byte(type, 2) | byte(route, 3) |
-            std::uint64_t{lanes - 1} << 32U,
+        byte(kind, 0) | byte(op, 1) | byte(type, 2) | byte(route, 3) | byte(is_fused, 3) << 2U |
+            byte(order, 3) << 3U | std::uint64_t{lanes - 1} << 32U,
         count,
         static_cast<std::uint32_t>(root) | std::uint64_t{static_cast<std::uint32_t>(peer)} << 32U,
         shape,
@@ -54,7 +56,7 @@ struct call_summary {
     return {static_cast<operation>(codes),
             static_cast<op_code>(codes >> 8U),
             static_cast<scalar>(codes >> 16U),
-            static_cast<strategy>(codes >> 24U),
+            static_cast<strategy>((codes >> 24U) % 4),
             static_cast<std::uint32_t>(codes >> 32U) + 1,
             static_cast<int>(ranks),
             static_cast<int>(ranks >> 32U),
@@ -62,7 +64,9 @@ struct call_summary {
             shape,
             view_shape{view},
             balance,
-            label_id{label}};
+            label_id{label},
+            (codes >> 26U) % 2 == 1,
+            static_cast<rank_order>((codes >> 27U) % 4)};
   }
 
   /// What a count is multiplied by in a checksum, so that no elements have no type. It is odd.
@@ -80,7 +84,7 @@ struct call_summary {
 
   static void fields(auto& self, auto visit) {
     visit(self.kind, self.op, self.type, self.route, self.lanes, self.root, self.peer, self.count,
-          self.shape, self.view, self.balance, self.label);
+          self.shape, self.view, self.balance, self.label, self.is_fused, self.order);
   }
 };
 
@@ -96,9 +100,13 @@ struct call_summary {
             .label = what.label};
   }
   const std::uint64_t weight = is_pairwise(what.kind) ? 0x9e3779b97f4a7c15U : what.element_weight();
-  const call_summary::words rest =
-      call_summary{.kind = what.kind, .op = what.op, .route = what.route, .root = what.root}
-          .to_words();
+  const call_summary::words rest = call_summary{.kind = what.kind,
+                                                .op = what.op,
+                                                .route = what.route,
+                                                .root = what.root,
+                                                .is_fused = what.is_fused,
+                                                .order = what.order}
+                                       .to_words();
   // The factors are odd and far apart, so that another op is not mistaken for another count.
   return rest[0] + (rest[2] * 0xbf58476d1ce4e5b9U) + (what.count * weight) +
          (what.shape * 0x94d049bb133111ebU) + static_cast<std::uint64_t>(what.label);

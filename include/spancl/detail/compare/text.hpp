@@ -67,6 +67,14 @@ inline std::string describe(view_shape view) {
   } else if (is_point_to_point(kind)) {
     text += concat(kind == send ? " to rank " : " from rank ", what.peer);
   }
+  if (what.is_fused) text += ", fused";
+  if (what.order != rank_order::none) text += ", in rank order";
+  if (what.order == rank_order::as_float16) text += ", sent as float16";
+  if (what.order == rank_order::as_bfloat16) text += ", sent as bfloat16";
+  if ((what.is_fused || what.order != rank_order::none) && !is_pairwise(kind)) {
+    // It stands for each buffer's size and type, and for a functor's name.
+    text += concat(" (parts ", to_hex(what.shape).substr(0, 8), ")");
+  }
   if (what.route == strategy::broadcasts) text += ", block by block";
   if (what.route == strategy::send_recv) text += ", by send and recv";
   return text;

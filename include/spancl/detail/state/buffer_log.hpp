@@ -93,6 +93,11 @@ template <class Visit>
     visit(buffer_use::of(c, in.is_list() ? in[other] : input{},
                          out.is_list() ? out[other] : input{}));
   }
+  for (std::size_t at = 0; at < in.parts().size(); ++at) {
+    call part = c.copy();
+    part.type = in.parts()[at].type;
+    visit(buffer_use::of(part, in.parts()[at], out.parts()[at]));
+  }
   if (c.op.device_factor != nullptr) {
     const auto factor = byte_range::of(c.op.device_factor, bytes_in(c.type.type));
     visit(buffer_use{factor, {}, c.where, c.kind, buffer_use::purpose::factor});

@@ -27,6 +27,15 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
+/// In bytes, for fused calls and those in rank order. They decide what goes on the wire, so they
+/// are the backend's and never a setting. These are the GPU's, where one more collective costs
+/// about as much as copying a few megabytes in and out.
+struct packing_limits {
+  std::size_t largest_copied = std::size_t{4} << 20U;
+  std::size_t wave = std::size_t{32} << 20U;
+  std::size_t largest_gathered = std::size_t{256} << 10U;  // from all ranks, by an all-reduce
+};
+
 /// Who a communicator's ranks are.
 struct membership {
   int rank = 0;
@@ -228,6 +237,7 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   progress_record progress;
   batch_entry in_batch;
   list_space lists;
+  packing_limits packing;
   call_history history;
   link_set links;  // last, because they read the rest
 

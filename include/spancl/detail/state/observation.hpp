@@ -16,8 +16,8 @@ class observation {
       : trace_(state.links.trace().get()),
         observer_(c.kind != operation::graph_launch ? state.settings.observer.get() : nullptr) {
     if (trace_ == nullptr && observer_ == nullptr) return;
-    const std::size_t read = total_count(in, state.size);
-    const std::size_t written = total_count(out, state.size);
+    const std::size_t read = total_bytes(in, c, state.size);
+    const std::size_t written = total_bytes(out, c, state.size);
     const std::size_t larger = read > written ? read : written;
     label_ = state.history.text_of(c.label);
     info_ = {.group = state.settings.name,
@@ -25,7 +25,7 @@ class observation {
              .global_rank = state.global_ranks[static_cast<std::size_t>(state.rank)],
              .number = state.history.collectives(),
              .kind = name_of(c.kind),
-             .bytes = c.kind == operation::barrier ? 0 : larger * c.type.size,
+             .bytes = c.kind == operation::barrier ? 0 : larger,
              .where = c.where,
              .label = label_};
     if (trace_ != nullptr) {
@@ -44,9 +44,10 @@ class observation {
   }
 
  private:
-  static std::size_t total_count(const operand& buffers, int ranks) {
+  static std::size_t total_bytes(const operand& buffers, const call& c, int ranks) {
     std::size_t total = 0;
-    for (int rank = 0; rank < (buffers.is_list() ? ranks : 1); ++rank) total += buffers[rank].count;
+    buffers.for_each(c.type, ranks,
+                     [&](const typed_block& one, int /*index*/) { total += one.bytes(); });
     return total;
   }
 

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <spancl/collectives/detail/packed/local_work.hpp>
 #include <spancl/core/detail/call.hpp>
 #include <spancl/mpi/detail/arithmetic.hpp>
 #include <spancl/mpi/detail/copying.hpp>
 #include <spancl/mpi/detail/integer_mean.hpp>
 
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -76,21 +76,15 @@ class reducer {
     std::memcpy(&factor_, &factor, sizeof factor);
   }
 
-  // As in NCCL, floats are scaled before they are added, so that the sum cannot overflow. Small
-  // floats are scaled by a power of two, which is exact, and the total is divided by the rest.
   void set_average() {
     if (is_integer(type_)) {
       step_ = op_code::sum;
       averages_integers_ = true;
-    } else if (type_ == scalar::float64) {
-      scale_by(1.0 / ranks_);
-    } else if (type_ == scalar::float32) {
-      scale_by(static_cast<float>(1.0 / ranks_));
-    } else {
-      const auto power = static_cast<float>(std::bit_ceil(static_cast<unsigned>(ranks_)));
-      scale_by(1 / power);
-      divisor_ = static_cast<float>(ranks_) / power;
+      return;
     }
+    const mean_scale scale = mean_scale::of(type_, ranks_);
+    type_ == scalar::float64 ? scale_by(scale.factor) : scale_by(static_cast<float>(scale.factor));
+    divisor_ = scale.divisor;
   }
 
   scalar type_;

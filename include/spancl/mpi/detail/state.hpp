@@ -27,7 +27,9 @@ class host_state final : public communicator_state {
  public:
   host_state(membership members, options effective, const host_state* parent)
       : communicator_state(std::move(members), std::move(effective), parent),
-        counts(2 * static_cast<std::size_t>(size)) {}
+        counts(2 * static_cast<std::size_t>(size)) {
+    packing = {.largest_copied = 32U << 10U, .wave = 4U << 20U, .largest_gathered = 16U << 10U};
+  }
 
   host_state(const host_state&) = delete;
   host_state& operator=(const host_state&) = delete;

@@ -121,6 +121,7 @@ class nccl_backend {
   }
 
   [[nodiscard, SPANCL_DETAIL_INLINE]] const char* obstacle(const call& c) const {
+    if (c.order != rank_order::none) return nullptr;  // NCCL only moves the bytes
     if (c.op.code == op_code::avg && c.type.type <= scalar::uint8)
       return "NCCL's avg of 8-bit integers wraps around in 8 bits; use a wider type";
     if (!is_float8(c.type.type) || c.op.code == op_code::none) return nullptr;

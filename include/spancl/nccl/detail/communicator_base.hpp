@@ -2,7 +2,7 @@
 
 #include <spancl/collectives/detail/communicator_base.hpp>
 #include <spancl/collectives/detail/submit.hpp>
-#include <spancl/nccl/detail/backend.hpp>
+#include <spancl/nccl/detail/local_work.hpp>
 
 #include <chrono>
 #include <source_location>

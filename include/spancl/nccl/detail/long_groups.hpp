@@ -27,9 +27,7 @@ class long_group_cutter {
   void begin_batch() noexcept { passes_ = 0; }
 
   /// Which of the batch's launches takes the next pass of `c`.
-  int launch_for(const call& c) {
-    return is_needed_ && is_made_of_transfers(c.kind, c.route) ? passes_++ : 0;
-  }
+  int launch_for(const call& c) { return is_needed_ && is_made_of_transfers(c) ? passes_++ : 0; }
 
  private:
   bool is_needed_;

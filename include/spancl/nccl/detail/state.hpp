@@ -79,6 +79,7 @@ class nccl_state : public communicator_state {
   virtual void mark_closed() {
     policy_stream_.reset();
     root_policies_.reset();
+    scratch_pool.reset();
     links.clear();
     health.fail("it was closed");
   }
@@ -154,7 +155,7 @@ class nccl_state : public communicator_state {
     if (open.batch != nullptr && is_blocking_ && !open.batch->takes_launches(*is_blocking_)) {
       refuse(c, "one group cannot hold blocking and non-blocking communicators");
     }
-    if (open.capture != nullptr || is_made_of_transfers(c.kind, c.route)) {
+    if (open.capture != nullptr || is_made_of_transfers(c)) {
       connections.note_unseen_transfers();
     }
   }
@@ -247,6 +248,7 @@ class nccl_state : public communicator_state {
   const std::thread::id maker = std::this_thread::get_id();
   known_connections connections;
   long_group_cutter long_groups;
+  std::shared_ptr<CUmemPoolHandle_st> scratch_pool;  // made by the first call that needs scratch
 
  private:
   static constexpr const char* per_thread_stream_refusal =

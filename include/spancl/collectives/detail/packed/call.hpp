@@ -1,0 +1,289 @@
+#pragma once
+
+// Checks and erases a packed call. Its buffers become items, each under the plain call's rules.
+
+#include <spancl/collectives/detail/packed/ops.hpp>
+#include <spancl/collectives/detail/value_rules.hpp>
+#include <spancl/core/detail/mix.hpp>
+#include <spancl/core/fused.hpp>
+
+#include <algorithm>
+#include <cstddef>
+#include <iterator>
+#include <memory>
+#include <vector>
+
+namespace SPANCL_NAMESPACE::detail {
+
+/// True if these arguments make a packed call.
+template <class In, class Out, class Op = absent>
+inline constexpr bool is_packed = fused_argument<In> || fused_argument<Out> || is_in_rank_order<Op>;
+
+/// Says how the type rules see one buffer of an argument.
+template <class Argument, class Plain = std::remove_cvref_t<Argument>>
+struct item_of {
+  using type = Argument;
+};
+
+template <class Argument, class Parts>
+struct item_of<Argument, fused<Parts>> {
+  using type = absent;  // for what is no list
+};
+
+template <class Argument, buffer_range Parts>
+struct item_of<Argument, fused<Parts>> {
+  using item = item_t<const Parts>;
+  using type =
+      std::conditional_t<is_temporary_container<Parts>(), std::remove_reference_t<item>, item>;
+};
+
+template <class Comm, class In, class Out, class Op>
+consteval fault packed_fault() {
+  using in = typename item_of<In>::type;
+  using out = typename item_of<Out>::type;
+  if constexpr (fused_argument<In> != fused_argument<Out> || std::is_same_v<in, absent> ||
+                std::is_same_v<out, absent>) {
+    return fault::not_two_lists;
+  } else if constexpr (call_fault<Comm, in, out, absent>() != fault::none) {
+    return call_fault<Comm, in, out, absent>();
+  } else {
+    constexpr fault found =
+        packed_op<Op>::template check<common_element_t<in, out>>(backend_t<Comm>::memory);
+    return found != fault::none || has_local_work<backend_t<Comm>> ? found : fault::needs_nvcc;
+  }
+}
+
+/// As `accepts`.
+template <class Comm, class In, class Out, class Op = absent>
+inline constexpr bool accepts_packed = explain<packed_fault<Comm, In, Out, Op>()>();
+
+/// For an overload that only passes its arguments on.
+template <class Comm, class In, class Out, class Op = absent, bool TakesLists = true>
+consteval bool accepts_any_form() {
+  if constexpr (is_packed<In, Out, Op> && (TakesLists || !is_packed<In, Out>)) {
+    return accepts_packed<Comm, In, Out, Op>;
+  } else {
+    return accepts<Comm, In, Out, Op>;
+  }
+}
+
+/// Gathers the items of one call, and then submits it.
+class item_list {
+ public:
+  item_list(communicator_state& state, const call& c, packed_form form)
+      : state_(state), call_(c), form_(std::move(form)) {}
+
+  [[nodiscard]] const call& whole() const { return call_; }
+
+  /// `c` has the item's type and op. `index` is its place in a list, or else negative.
+  void add(const call& c, dtype lane, input in, output out, int index) {
+    const std::size_t columns = require_sizes(c, in, out, index);
+    if (items_.empty()) call_.view = c.view;
+    call_.shape = mix(call_.shape + columns);
+    if (columns != 0) note_type(c, lane, columns);
+    ins_.push_back({in, c.type});
+    outs_.push_back({{out.data, out.count}, c.type});
+    if (c.op.code != op_code::none || form_.uneven) {
+      items_.push_back({in, out, c.type, lane, c.op, columns});
+    } else {
+      // What is only moved can all share a message.
+      const std::size_t size = c.type.size;
+      items_.push_back({{in.data, in.count * size},
+                        {out.data, out.count * size},
+                        {},
+                        dtype::byte,
+                        {},
+                        columns * size});
+    }
+  }
+
+  /// For the `_v` calls, before their one item.
+  void set_rows(const layout& blocks) {
+    uneven_ = &blocks;
+    call_.shape += access::sums_of(blocks).as_senders;
+  }
+
+  template <class Backend>
+  void submit(const Backend& b, packed_kernels<Backend> kernels) && {
+    require_apart();
+    if (is_mixed_) {
+      call_.type = {};
+      call_.count = bytes_;
+    }
+    const auto run = std::make_shared<packed_run<Backend>>(std::move(items_), std::move(form_),
+                                                           std::move(kernels), state_.packing);
+    submit_steps(b, call_, operand(ins_), operand(outs_),
+                 [&](auto& steps) { packed_run<Backend>::add_steps(steps, run); });
+  }
+
+ private:
+  void note_type(const call& c, dtype lane, std::size_t columns) {
+    if (call_.count == 0) call_.type = c.type;
+    is_mixed_ = is_mixed_ || c.type.type != call_.type.type || c.type.size != call_.type.size;
+    call_.op = c.op;
+    call_.count += uneven_ != nullptr ? uneven_->total() : columns;
+    call_.shape =
+        mix(call_.shape + (std::uint64_t{c.type.size} << 8U) + static_cast<unsigned>(lane));
+    bytes_ += columns * c.type.size;
+  }
+
+  /// The plain call's rules. It empties a side that this rank does not use, and gives the columns.
+  std::size_t require_sizes(const call& c, input& in, output& out, int index) {
+    if (c.kind != operation::reduce && form_.has_rows()) {
+      return form_.pattern == operation::all_gather
+                 ? require_rows(c, "input", in, "output", out, index)
+                 : require_rows(c, "output", out, "input", in, index);
+    }
+    const bool is_broadcast = c.kind == operation::broadcast;
+    const std::size_t columns = is_broadcast ? out.count : in.count;
+    const bool has_root = c.kind != operation::all_reduce;
+    if (in.count != out.count &&
+        !(has_root && is_omitted(state_, c, is_broadcast ? in.count : out.count))) {
+      require_count(state_, c, role("output", index).c_str(), out.count, "the input has", in.count);
+    }
+    if (has_root && state_.rank != c.root) is_broadcast ? void(in = {}) : void(out = {});
+    require_apart_or_at(state_, c, in, out, 0);
+    if (c.kind == operation::reduce) {
+      // A reduce-scatter that gives the root everything.
+      std::vector<std::size_t> counts(static_cast<std::size_t>(state_.size));
+      counts[static_cast<std::size_t>(c.root)] = columns;
+      form_.uneven = layout(counts);
+    }
+    return columns;
+  }
+
+  template <class RowByte, class AllByte>
+  std::size_t require_rows(const call& c, const char* row_role, block<RowByte> row,
+                           const char* all_role, block<AllByte> all, int index) {
+    if (uneven_ == nullptr) {
+      if (all.count != row.count * form_.rows())
+        require_count_per_rank(state_, c, role(all_role, index).c_str(), all.count, row.count);
+      require_apart_or_at(state_, c, row, all, row.count * static_cast<std::size_t>(state_.rank));
+      return row.count;
+    }
+    const std::size_t offset = require_own_block(state_, c, row_role, row.count, *uneven_);
+    require_total(state_, c, all_role, all.count, *uneven_);
+    require_apart_or_at(state_, c, row, all, offset);
+    if (!access::is_even(*uneven_) || row.count * c.type.size % row_alignment != 0)
+      form_.uneven = *uneven_;
+    std::size_t longest = 0;
+    for (const std::size_t count : uneven_->counts()) longest = std::max(longest, count);
+    return longest;
+  }
+
+  static std::string role(const char* side, int index) {
+    return index < 0 ? side : concat(side, " ", index);
+  }
+
+  [[nodiscard]] buffer_use use_of(std::size_t index) const {
+    // Unlike a plain call in place, a broadcast's root counts as writing, so that all ranks refuse.
+    return {byte_range::of(ins_[index].data, ins_[index].bytes()),
+            byte_range::of(outs_[index].data, outs_[index].bytes()), call_.where, call_.kind,
+            buffer_use::purpose::reducing};
+  }
+
+  void require_apart() const {
+    std::vector<byte_range> room(2 * items_.size());
+    const auto all_uses = [&](auto visit) {
+      for (std::size_t index = 0; index < items_.size(); ++index) visit(use_of(index), state_);
+    };
+    const auto address = find_contested_address(all_uses, room);
+    if (!address) return;
+    std::vector<std::string> users;
+    for (const bool writes : {true, false}) {
+      for (std::size_t index = 0; index < items_.size() && users.size() < 2; ++index) {
+        const buffer_use use = use_of(index);
+        const bool is_written = use.out.overlaps({*address, *address + 1});
+        if (writes ? is_written : !is_written && use.in.overlaps({*address, *address + 1})) {
+          users.push_back(concat(use.role(writes), " ", index));
+        }
+      }
+    }
+    refuse(state_, call_, users[0], " and ", users[1], " overlap");
+  }
+
+  communicator_state& state_;
+  call call_;
+  packed_form form_;
+  const layout* uneven_ = nullptr;
+  std::vector<packed_item> items_;
+  std::vector<typed_block> ins_;
+  std::vector<typed_block> outs_;
+  std::size_t bytes_ = 0;
+  bool is_mixed_ = false;
+};
+
+/// Applies the rules for values to one input and its output.
+template <class In, class Out, class Backend, class Op>
+void add_item(const Backend& b, item_list& list, auto&& in, auto&& out, const Op& op, int index) {
+  using element_type = common_element_t<In, Out>;
+  auto [from, to, facts] = inspect<In, Out>(in, out);
+  // An empty `any_span` has no type for the op to fit.
+  const bool is_reduced = !std::is_void_v<element_type> || from.count != 0 || to.count != 0;
+  call c = list.whole();
+  dtype lane = dtype::byte;
+  if constexpr (is_in_rank_order<Op>) {
+    using rules = packed_op<Op>;
+    using inner = std::remove_cvref_t<decltype(op.op())>;
+    c = call_for(b, facts, c, absent{}, index);
+    if constexpr (rules::is_functor) {
+      c.op = {op_code::functor};
+    } else if constexpr (!std::is_void_v<element_type>) {
+      c.op = op_traits<inner>::erase(op.op());
+      lane = rules::template lane_of<element_type>();
+    } else {
+      c.op = op_traits<inner>::erase(op.op());
+      const dtype type = detail::dtype_in(in);
+      lane = c.type.type == scalar::byte ? type : static_cast<dtype>(c.type.type);
+      const fault found = rules::lane_fault(lane, is_complex(type), detail::op_fits(op.op(), type));
+      if (is_reduced && found != fault::none)
+        refuse(b.state(), c, to_string(type), ": ", sentence_for(found));
+    }
+  } else {
+    c = is_reduced ? call_for(b, facts, c, op, index) : call_for(b, facts, c, absent{}, index);
+    lane = static_cast<dtype>(c.type.type);
+    if (const char* obstacle = b.obstacle(c)) refuse(b.state(), c, obstacle);
+  }
+  list.add(c, lane, from, to, index);
+}
+
+/// The front end of every packed call on buffers. `c` has its kind, line and root, and `blocks` are
+/// the rows of a `_v` call.
+template <class In, class Out, class Comm, class Op = absent>
+void call_packed(const Comm& comm, call c, std::remove_reference_t<In>& in,
+                 std::remove_reference_t<Out>& out, const Op& op = {},
+                 const layout* blocks = nullptr) {
+  if constexpr (accepts_packed<Comm, In, Out, Op>) {
+    using in_item = typename item_of<In>::type;
+    using out_item = typename item_of<Out>::type;
+    const auto b = backend_of(comm, c.kind, c.where);
+    communicator_state& state = b.state();
+    c.label = b.label();
+    c.is_fused = fused_argument<In> || !is_in_rank_order<Op>;
+    c.order = packed_op<Op>::order;
+    c.shape = packed_op<Op>::checksum();
+    require_rank(state, c, "root", c.root);
+    operation pattern = c.kind == operation::all_gather_v ? operation::all_gather : c.kind;
+    if (is_any(c.kind, operation::reduce, operation::reduce_scatter_v))
+      pattern = operation::reduce_scatter;
+    item_list list(state, c, {pattern, c.order, state.size, state.rank});
+    if (blocks != nullptr) list.set_rows(*blocks);
+    if constexpr (fused_argument<In>) {
+      const auto count = std::ssize(in.parts());
+      if (const auto outputs = std::ssize(out.parts()); outputs != count) {
+        refuse(state, c, "there are ", count, " inputs, but ", outputs, " outputs");
+      }
+      for (int at = 0; at < count; ++at) {
+        add_item<in_item, out_item>(b, list, std::begin(in.parts())[at],
+                                    std::begin(out.parts())[at], op, at);
+      }
+    } else {
+      add_item<in_item, out_item>(b, list, in, out, op, -1);
+    }
+    using element_type = common_element_t<in_item, out_item>;
+    std::move(list).submit(
+        b, packed_op<Op>::template kernels<backend_t<Comm>, element_type>(op, pattern));
+  }
+}
+
+}  // namespace SPANCL_NAMESPACE::detail
