@@ -134,6 +134,7 @@ if build_tests
       ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
     ],
   )
+  common_architectures = ['-arch=compute_75', '-code=compute_75,sm_80,sm_90']
 
   runs = []
   subdir('simulator')

@@ -3,8 +3,7 @@
 
 with_kernels = {}
 foreach name : ['buckets', 'decode', 'moe', 'thrust', 'zero']
-  architectures = ['-arch=compute_75', '-code=compute_75,sm_80,sm_90']
-  with_kernels += {name: nvcc_objects.process(name + '.cu', extra_args: architectures)}
+  with_kernels += {name: nvcc_objects.process(name + '.cu', extra_args: common_architectures)}
 endforeach
 
 # The name, the source, the dependencies, and the settings that differ from the usual ones.

@@ -95,12 +95,12 @@ spancl::layout moe_layer(spancl::communicator_ref comm, floats& tokens) {
   const spancl::routing plan = spancl::exchange_routing(comm, counts);
   const spancl::layout rows = plan.received();
   floats arrived(rows.total() * hidden);
-  spancl::dispatch(comm, sorted, arrived, plan.scaled(hidden));
+  spancl::dispatch(comm, sorted, arrived, spancl::fused(plan.scaled(hidden)));
   for (int local = 0; local < experts_per_rank; ++local) {
     for_rows(rows.count(local), stream, run_expert, (comm.rank() * experts_per_rank) + local,
              arrived.data() + (rows.offset(local) * hidden));
   }
-  spancl::combine(comm, arrived, sorted, plan.scaled(hidden));
+  spancl::combine(comm, arrived, sorted, spancl::fused(plan.scaled(hidden)));
 
   for_rows(count, stream, add_results, sorted.data(), choices.data(), counts.data(), tokens.data());
   comm.synchronize();  // before the buffers above are freed

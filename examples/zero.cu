@@ -45,13 +45,13 @@ __global__ void descend(const bfloat16* grads, std::size_t count, bfloat16* para
 int main() try {
   const auto comm = spancl::connect();
   const int rank = comm.rank();
-  std::vector<bfloat16> host_parameters(parameter_count);
+  // Equal shards make each call one native collective. Multiples of 8 start at multiples of 16
+  // bytes.
+  const spancl::layout shards = spancl::layout::padded(parameter_count, comm.size(), 8);
+  std::vector<bfloat16> host_parameters(shards.total());
+  spancl::device_buffer<bfloat16> grads(host_parameters);  // zeros, as the padding stays
   for (std::size_t i = 0; i < parameter_count; ++i) host_parameters[i] = start(i);
   spancl::device_buffer<bfloat16> parameters(host_parameters);
-  spancl::device_buffer<bfloat16> grads(parameter_count);
-
-  // With multiples of 8, every shard starts at a multiple of 16 bytes, as NCCL's fast path needs.
-  const spancl::layout shards = spancl::layout::even(parameter_count, comm.size(), 8);
   const auto own_grads = shards.block(grads, rank);
   const auto own_parameters = shards.block(parameters, rank);
 

@@ -5,33 +5,16 @@
 The times include Python's part of a call. PyTorch may bring another NCCL than enqueue.cpp loads.
 """
 
-import os
 import statistics
-import sys
-import tempfile
 import time
-from datetime import timedelta
-from pathlib import Path
 
-try:
-    import torch
-    import torch.distributed as dist
-except ImportError:
-    torch = None
+from torch_job import RANK, RANKS, dist, run, say, torch
 
 ELEMENTS = 1024
 UNTIMED_CALLS = 4
 TIMED_CALLS = 16
 FEWEST_TURNS = 3
 SECONDS_PER_CALL = 2
-
-RANK = int(os.environ["RANK"])
-RANKS = int(os.environ["WORLD_SIZE"])
-
-
-def say(line):
-    if RANK == 0:
-        print(line, flush=True)
 
 
 def mean_of_ranks(*values):
@@ -78,31 +61,5 @@ def all_gather_v():
     time_enqueues("enqueueing all_gather, uneven", lambda: dist.all_gather(blocks, mine))
 
 
-def reason_to_skip():
-    if os.environ.get("SPANCL_TEST_MODE") == "simulator":
-        return "PyTorch needs a real GPU"
-    if torch is None:
-        return f"{sys.executable} has no PyTorch"
-    if not (torch.cuda.is_available() and dist.is_available() and dist.is_nccl_available()):
-        return "this PyTorch cannot use the GPU through NCCL"
-    return None
-
-
-def main():
-    if reason := reason_to_skip():
-        say(f"ok - torch.distributed # SKIP {reason}")
-        return
-    torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-    # The TCP store would listen on every interface. The last rank to leave removes this file.
-    store = Path(tempfile.gettempdir(), f"spancl-enqueue-{os.environ['TORCHELASTIC_RUN_ID']}")
-    dist.init_process_group(
-        "nccl", store.as_uri(), timeout=timedelta(seconds=60), world_size=RANKS, rank=RANK
-    )
-    say(f"# {RANKS} ranks, {torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    all_reduce()
-    all_gather_v()
-    dist.destroy_process_group()
-
-
 if __name__ == "__main__":
-    main()
+    run(all_reduce, all_gather_v)

@@ -5,7 +5,16 @@ sweep = executable('sweep', 'sweep.cpp', dependencies: spancl_compiled_dep, over
 runs += {'name': 'sweep', 'program': sweep, 'ranks': [1, 4], 'bundle': true}
 enqueue = executable('enqueue', 'enqueue.cpp', dependencies: spancl_compiled_dep, override_options: for_timing)
 runs += {'name': 'enqueue', 'program': enqueue, 'ranks': [1, 2], 'bundle': true}
-runs += {'name': 'enqueue-torch', 'program': files('enqueue_torch.py'), 'ranks': [2], 'gpu': 'real', 'tap': true, 'bundle': true}
+patterns = executable(
+  'patterns',
+  nvcc_objects.process('patterns.cu', extra_args: ['-O2', '-DSPANCL_SEPARATE_COMPILATION', common_architectures]),
+  dependencies: [spancl_compiled_dep, interpreter_dep],
+  link_language: 'cpp',
+)
+runs += {'name': 'patterns', 'program': patterns, 'ranks': [1, 3], 'bundle': true}
+with_torch = {'ranks': [2], 'gpu': 'real', 'tap': true, 'bundle': true, 'data': ['tests/bench/torch_job.py']}
+runs += with_torch + {'name': 'enqueue-torch', 'program': files('enqueue_torch.py')}
+runs += with_torch + {'name': 'patterns-torch', 'program': files('patterns_torch.py')}
 
 # First on the link line, so that its functions stand in for NCCL's.
 null_nccl = shared_library(

@@ -204,6 +204,11 @@ def enqueue() -> None:
     on_gpus(sys.executable, str(ROOT / "tests/bench/enqueue_torch.py"))
 
 
+def patterns() -> None:
+    on_gpus(built("tests/bench/patterns"))
+    on_gpus(sys.executable, str(ROOT / "tests/bench/patterns_torch.py"))
+
+
 def kernels() -> None:
     env = {"LD_PRELOAD": built("simulator/libspancl_sim.so"), "SPANCL_SIM_LOG_KERNELS": "1"}
     program = built("tests/bench/interpreter")
@@ -229,6 +234,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "kernels": kernels,
     "sweep": sweep,
     "enqueue": enqueue,
+    "patterns": patterns,
 }
 # These repeat some of the above, so they run only by name.
 SHORTCUTS: dict[str, Callable[[], None]] = {"compile-limits": compile_limits}
