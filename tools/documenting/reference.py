@@ -18,6 +18,7 @@ LIBRARY = ROOT / "include/spancl"
 SPELLINGS = {
     r"detail::bases::forwarding_store": "store",
     r"detail::setting_value": "auto",
+    r", detail::parts_of<(\w+)> (\w+)([^;]*?)fused<\2>": r"\3fused<\1>",
     r"^((?:concept|using|inline constexpr) [^=;]*=)[^;]*detail::(?s:.*?);$": r"\1 unspecified;",
     r"std::source_location::current\(\)": "caller",
     r"SPANCL_(NCCL_)?NAMESPACE": "spancl",
@@ -35,8 +36,10 @@ TRAITS = (
 
 
 def public_headers() -> list[Path]:
+    """In the order of the reference, which opens with the call that most readers look for."""
     headers = LIBRARY.rglob("*.hpp")
-    return sorted(each for each in headers if "detail" not in each.relative_to(LIBRARY).parts)
+    public = (each for each in headers if "detail" not in each.relative_to(LIBRARY).parts)
+    return sorted(public, key=lambda each: (each.name != "all_reduce.hpp", each))
 
 
 def _inherited_from(base: str) -> str:
