@@ -59,6 +59,14 @@ def checked_mode_is_pointed_out():
         expect(report(folder), "In checked mode the ranks meet")
 
 
+def a_nan_is_found_only_on_request():
+    with tempfile.TemporaryDirectory() as folder:
+        assert run_job(folder, "0", "nan", SPANCL_CHECK="1").returncode == 0
+        done = run_job(folder, "0", "nan", SPANCL_CHECK="nan")
+        assert done.returncode != 0
+        expect(done.stdout.decode(), 'labelled "gradients"', "rank 1 ", "NaN at index 4711")
+
+
 def a_killed_job_is_read():
     with tempfile.TemporaryDirectory() as folder:
         assert run_job(folder, "500", "die").returncode != 0
@@ -72,6 +80,7 @@ if __name__ == "__main__":
                 the_slow_rank_is_found,
                 it_is_found_with_other_options_too,
                 checked_mode_is_pointed_out,
+                a_nan_is_found_only_on_request,
                 a_killed_job_is_read,
             ]
         )

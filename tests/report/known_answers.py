@@ -146,9 +146,9 @@ def only_a_run_of_small_calls_gets_advice(folder):
                 job.compute(pause)
                 job.collective("all_reduce", size, 20, where=f"a.cu:{line}", label=f"{index}")
     output = report(job.write(folder))
-    assert [line for line in output.splitlines() if "fused" in line] == [
-        '  3 runs of 12 calls of 512 B, from all_reduce at a.cu:1 on "world":'
-        " pass all_reduce the buffers as spancl::fused(buffers)."
+    assert output.split("\n\n")[2].splitlines()[1:] == [
+        '  3 runs of 12 calls of 512 B, from all_reduce at a.cu:1 on "world":',
+        "    spancl::all_reduce(comm, spancl::fused(buffers), op)",
     ], output
     expect(output, "and 23 more rows, which --rows 43 shows")
     assert len(rows(report(folder, "--rows", "43"))) == 43

@@ -1,5 +1,6 @@
-// slow_rank MILLISECONDS [die]: a training loop on four ranks, of which rank 2 computes for that
-// much longer in each step. On the GPU the delay is on the stream, so the hosts are equally quick.
+// slow_rank MILLISECONDS [die|nan]: a training loop on four ranks, of which rank 2 computes for
+// that much longer in each step. On the GPU the delay is on the stream, so the hosts are equally
+// quick.
 
 #ifdef TEST_HOST_BACKEND
 #include <spancl/mpi.hpp>
@@ -8,10 +9,12 @@
 #endif
 
 #include <chrono>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
 #include <exception>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -47,14 +50,16 @@ void replay(const auto& comm, floats& values) {
 }
 #endif
 
-void train(const auto& world, milliseconds delay, bool dies) {
+void train(const auto& world, milliseconds delay, std::string_view fault) {
   const int rank = world.rank();
   const auto pair = spancl::split(world, rank / 2, rank, "tp").value();
   milliseconds time = milliseconds(4) + (rank == 2 ? delay : milliseconds(0));
   floats shard(1024);
   floats whole(2048);
   floats halo(1024);
-  floats gradients(1 << 16);
+  std::vector<float> values(1 << 16);
+  if (fault == "nan" && rank == 1) values[4711] = std::nanf("");
+  floats gradients(values);
   replay(world, shard);
   for (int step = 0; step < 6; ++step) {
     compute(world, time);
@@ -63,21 +68,24 @@ void train(const auto& world, milliseconds delay, bool dies) {
     spancl::send_recv(world, shard, halo, (rank + 1) % 4, (rank + 3) % 4);
   }
   static_cast<void>(spancl::all_reduce_value(world, 1, spancl::sum));
-  if (dies) std::raise(SIGKILL);
+  if (fault == "die") std::raise(SIGKILL);
 }
 
 }  // namespace
 
 int main(int count, char** arguments) try {
+  const milliseconds delay(std::stoi(arguments[1]));
+  const std::string_view fault = count > 2 ? arguments[2] : "";
 #ifdef TEST_HOST_BACKEND
   MPI_Init(nullptr, nullptr);
-  train(spancl::mpi::borrow(MPI_COMM_WORLD), milliseconds(std::stoi(arguments[1])), count > 2);
+  train(spancl::mpi::borrow(MPI_COMM_WORLD), delay, fault);
   MPI_Finalize();
 #else
   const auto world = spancl::connect({}, spancl::owned_stream{});
-  train(world, milliseconds(std::stoi(arguments[1])), count > 2);
+  train(world, delay, fault);
 #endif
 } catch (const std::exception& failure) {
   std::puts(failure.what());
+  std::fflush(stdout);
   return 1;
 }

@@ -7,7 +7,13 @@ from dataclasses import dataclass
 
 from reporting.model import Launch, Site, Track
 
-FUSABLE = frozenset(("all_reduce", "broadcast", "all_gather", "reduce_scatter"))
+# The arguments of each call that takes lists.
+FUSED_FORMS = {
+    "all_reduce": "spancl::fused(buffers), op",
+    "broadcast": "spancl::fused(buffers), root",
+    "all_gather": "spancl::fused(inputs), spancl::fused(outputs)",
+    "reduce_scatter": "spancl::fused(inputs), spancl::fused(outputs), op",
+}
 SMALL = 64 * 1024
 SHORTEST_RUN = 8
 # After a longer pause, in microseconds, the next call probably needed work that came between.
@@ -44,7 +50,7 @@ class RunFinder:
                 self._close(track, run)
                 run = None
             for site, size, *_ in launch.calls:
-                is_small = site.kind in FUSABLE and size <= SMALL
+                is_small = site.kind in FUSED_FORMS and size <= SMALL
                 if run and not (is_small and site.kind == run.site.kind):
                     self._close(track, run)
                     run = None

@@ -8,7 +8,7 @@ from reporting import text
 from reporting.files import TraceFile
 from reporting.model import TRANSFERS, Call, Site
 from reporting.reading import RankReader
-from reporting.runs import Run
+from reporting.runs import FUSED_FORMS, Run
 from reporting.totals import Row, Totals
 
 _MOST_LISTED = 8
@@ -75,8 +75,8 @@ def advice(runs: Sequence[Run]) -> Iterator[str]:
         yield (
             f"  {text.counted(run.count, 'run')} of {run.calls / run.count:,.0f} calls of"
             f" {text.size(run.size / run.calls)}, from {_name(run.site)}:"
-            f" pass {text.printable(run.site.kind)} the buffers as spancl::fused(buffers)."
         )
+        yield f"    spancl::{run.site.kind}(comm, {FUSED_FORMS[run.site.kind]})"
 
 
 def _name_call(call: Call) -> str:
