@@ -7,6 +7,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <functional>
 
@@ -289,6 +290,27 @@ TEST_CASE("the history and supports know fused calls") {
           "call 1, all_reduce of 5 float32 with sum, fused, in rank order, sent as bfloat16 ("));
   for (const char* name : {"fused", "in_rank_order", "sent_as"})
     CHECK(spancl::supports(comm, name) == spancl::support::composed);
+}
+
+TEST_CASE("a NaN in a fused list is named by its buffer and its index there") {
+  static_cast<void>(world());  // which starts MPI
+  spancl::options options;
+  options.check_nan = true;
+  const communicator comm = another_world(options);
+  const double last = comm.rank() == comm.size() - 1 ? std::nan("") : 2;
+  auto counts = upload<int>({0x7fc00000});  // a NaN, were it a float
+  auto floats = upload<float>({1, 2, 3});
+  auto doubles = upload<double>({1, last});
+  const std::array list{spancl::any_span(slice(counts, 0, 1)), spancl::any_span(),
+                        spancl::any_span(slice(floats, 0, 3)),
+                        spancl::any_span(slice(doubles, 0, 2))};
+  using Catch::Matchers::ContainsSubstring;
+  CHECK_THROWS_WITH(spancl::all_reduce(comm, spancl::fused(list), spancl::maximum),
+                    ContainsSubstring("input 3 has a NaN at index 1"));
+  CHECK_THROWS_WITH(spancl::all_reduce(comm, doubles, spancl::in_rank_order(spancl::sum)),
+                    ContainsSubstring("input has a NaN at index 1"));
+  if (comm.size() > 1) CHECK_NOTHROW(spancl::broadcast(comm, spancl::fused(list), 0));
+  comm.synchronize();
 }
 
 }  // namespace fixture

@@ -37,7 +37,8 @@ inline std::size_t count_before_nan(const std::byte* data, std::size_t count, sc
 }
 
 /// The index of the first element of `values` that has a NaN in a lane.
-inline std::optional<std::size_t> find_nan(const memory_reader& read, input values, element type) {
+inline std::optional<std::size_t> find_nan(const memory_reader& read, const typed_block& values) {
+  const element type = values.type;
   if (!is_number(type.type) || is_integer(type.type)) return std::nullopt;
   const std::size_t lane = bytes_in(type.type);
   const std::size_t lanes = values.count * type.lanes;
@@ -56,38 +57,46 @@ inline std::optional<std::size_t> find_nan(const memory_reader& read, input valu
 class nan_search {
  public:
   nan_search(communicator_state& state, const call& c, const operand& in)
-      : read_(state.reader_for(c)), call_(c) {
-    for (int rank = 0; rank < (in.is_list() ? state.size : 1); ++rank) {
-      // Blocks that a layout has cut from one buffer are counted as that buffer.
-      const input next = in[rank];
-      is_one_buffer_ = is_one_buffer_ && (next.count == 0 || end_ == nullptr || next.data == end_);
-      if (next.count != 0) end_ = next.data + (next.count * c.type.size);
-      blocks_.push_back(next);
-    }
+      : read_(state.reader_for(c)), is_list_(in.is_list()) {
+    // Blocks that a layout has cut from one buffer are counted as that buffer.
+    bool is_one_buffer = in.is_list();
+    std::size_t total = 0;
+    in.for_each(c.type, state.size, [&](const typed_block& one, int index) {
+      if (one.count == 0) return;
+      if (!parts_.empty() && one.data != end_of(parts_.back().values)) is_one_buffer = false;
+      parts_.push_back({one, index});
+      total += one.count;
+    });
+    if (is_one_buffer && total != 0) parts_ = {{{{parts_.front().values.data, total}, c.type}, -1}};
+    if (c.op.device_factor == nullptr || parts_.empty()) return;
+    const scalar lane = parts_.front().values.type.type;
+    factor_ = {{static_cast<const std::byte*>(c.op.device_factor), 1}, {lane, 1, bytes_in(lane)}};
   }
 
   /// Why the call is refused, or nothing.
   std::string operator()() const {
     if (!read_) return "";
-    std::size_t before = 0;
-    for (std::size_t block = 0; block < blocks_.size(); ++block) {
-      if (const auto index = find_nan(read_, blocks_[block], call_.type)) {
-        return is_one_buffer_ ? concat("input has a NaN at index ", before + *index)
-                              : concat("input block ", block, " has a NaN at index ", *index);
+    for (const auto& [values, index] : parts_) {
+      if (const auto at = find_nan(read_, values)) {
+        return concat("input", index < 0 ? "" : concat(is_list_ ? " block " : " ", index),
+                      " has a NaN at index ", *at);
       }
-      before += blocks_[block].count;
     }
-    const input factor{static_cast<const std::byte*>(call_.op.device_factor), 1};
-    const element lane{call_.type.type, 1, bytes_in(call_.type.type)};
-    return factor.data != nullptr && find_nan(read_, factor, lane) ? "the factor is a NaN" : "";
+    return find_nan(read_, factor_) ? "the factor is a NaN" : "";
   }
 
  private:
+  struct part {
+    typed_block values;
+    int index;  // in its list, or negative
+  };
+
+  static const std::byte* end_of(const typed_block& one) { return one.data + one.bytes(); }
+
   memory_reader read_;
-  call call_;
-  std::vector<input> blocks_;
-  const std::byte* end_ = nullptr;
-  bool is_one_buffer_ = true;
+  bool is_list_;
+  std::vector<part> parts_;
+  typed_block factor_{};
 };
 
 }  // namespace SPANCL_NAMESPACE::detail
