@@ -305,6 +305,29 @@ class benchmark {
         });
   }
 
+  /// A thousand gradients that lie apart, in place, against a call of MPI's for each.
+  void fused_lists(std::size_t bytes) {
+    constexpr std::size_t gradients = 1000;
+    const std::size_t pitch = bytes / sizeof(float) / gradients;
+    if (pitch < 2) return;
+    const auto all = out_.first(fill(pitch * gradients).size());
+    std::vector<std::span<float>> list;
+    for (std::size_t at = 0; at < all.size(); at += pitch)
+      list.push_back(all.subspan(at, pitch - 1));
+    compare(
+        "all_reduce_fused", bytes,
+        [&] { spancl::all_reduce(comm_, spancl::fused(list), spancl::sum); },
+        [&] {
+          for (const auto one : list)
+            MPI_Allreduce(MPI_IN_PLACE, one.data(), count(one), MPI_FLOAT, MPI_SUM, world_);
+        });
+    compare(
+        "broadcast_fused", bytes, [&] { spancl::broadcast(comm_, spancl::fused(list), 0); },
+        [&] {
+          for (const auto one : list) MPI_Bcast(one.data(), count(one), MPI_FLOAT, 0, world_);
+        });
+  }
+
   /// One batch of many messages of 24 bytes, around the ring.
   void many_transfers(std::size_t bytes) {
     constexpr std::size_t each = 6;
@@ -476,7 +499,7 @@ bool run(const choice& wanted) {
   for (const auto step :
        {&benchmark::all_reduce_of_float, &benchmark::all_reduce_of_bfloat16,
         &benchmark::even_collectives, &benchmark::uneven_collectives, &benchmark::experts,
-        &benchmark::send_and_recv, &benchmark::many_transfers}) {
+        &benchmark::fused_lists, &benchmark::send_and_recv, &benchmark::many_transfers}) {
     for (const std::size_t bytes : wanted.sizes) (bench.*step)(bytes);
   }
   return bench.is_right();

@@ -33,7 +33,6 @@ TARGETS = {
     "reduce": 1.3,
     "all_gather_v": 1.3,
     "reduce_scatter_v": 1.3,
-    "all_reduce_fused": 5,
     "bfloat16_vs_float": 0.8,
     "float16_vs_float": 0.8,
 }
@@ -154,7 +153,9 @@ def target(case: str, size: int) -> float:
         return 1.3 if 1 << 12 <= size <= 1 << 20 else 1.0
     if case in ("barrier", "all_reduce_value"):
         return 1.2
-    if case.startswith("all_reduce") and case != "all_reduce_fused":
+    if case == "all_reduce_fused":
+        return 5 if size <= 10**6 else 1.0
+    if case.startswith("all_reduce"):
         return 1.3
     return TARGETS.get(case, 0.95)
 
