@@ -75,6 +75,12 @@ class item_list {
 
   [[nodiscard]] const call& whole() const { return call_; }
 
+  void reserve(std::size_t count) {
+    items_.reserve(count);
+    ins_.reserve(count);
+    outs_.reserve(count);
+  }
+
   /// `c` has the item's type and op. `index` is its place in a list, or else negative.
   void add(const call& c, dtype lane, input in, output out, int index) {
     const std::size_t columns = require_sizes(c, in, out, index);
@@ -273,6 +279,7 @@ void call_packed(const Comm& comm, call c, std::remove_reference_t<In>& in,
       if (const auto outputs = std::ssize(out.parts()); outputs != count) {
         refuse(state, c, "there are ", count, " inputs, but ", outputs, " outputs");
       }
+      list.reserve(static_cast<std::size_t>(count));
       for (int at = 0; at < count; ++at) {
         add_item<in_item, out_item>(b, list, std::begin(in.parts())[at],
                                     std::begin(out.parts())[at], op, at);

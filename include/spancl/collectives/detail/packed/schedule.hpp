@@ -276,6 +276,10 @@ class message_scheduler {
 inline schedule schedule_for(const wave& one, const packed_form& form, const packing_limits& limits,
                              message_scheduler::allocator allocate) {
   schedule made;
+  std::size_t pieces = 0;
+  for (const message& m : one.messages) pieces += m.pieces.size();
+  made.packs.reserve(pieces);
+  made.unpacks.reserve(pieces);
   for (const packed_item* item : one.unpacked) {
     made.exchanges.push_back({form.pattern, item->type, item->op, item->in, item->out});
   }
