@@ -30,7 +30,9 @@ def time_pattern(name, call, result, expected):
 
 def gradients():
     grads = [ones(1 + (at * 7919 % 8192 >> at % 5)) for at in range(1000)]
-    time_pattern("1,000 small gradients", lambda: dist.all_reduce_coalesced(grads), grads[-1], RANKS)
+    time_pattern(
+        "1,000 small gradients", lambda: dist.all_reduce_coalesced(grads), grads[-1], RANKS
+    )
 
 
 def uneven():
