@@ -8,6 +8,7 @@
 #include <spancl/policies/yaml.hpp>
 #include <spancl/spancl.hpp>
 
+#include <array>
 #include <cstddef>
 #include <cstdio>
 #include <exception>
@@ -59,6 +60,14 @@ void communicate(const Comm& comm) {
   const spancl::routing plan = spancl::exchange_routing(comm, std::vector<int>(ranks, 1));
   spancl::dispatch(comm, all, more, plan);
   spancl::combine(comm, more, all, plan);
+
+  if constexpr (spancl::detail::has_local_work<spancl::detail::backend_t<Comm>>) {
+    const std::array list{spancl::any_span(std::span(one.data(), 1))};
+    spancl::all_reduce(comm, spancl::fused(list), spancl::in_rank_order(spancl::avg));
+    spancl::all_reduce(comm, list[0], spancl::sent_as<spancl::bfloat16_bits>(spancl::sum));
+    spancl::all_gather_v(comm, shards.block(all, comm.rank()), all, spancl::fused(shards));
+    spancl::dispatch(comm, all, more, spancl::fused(plan));
+  }
 
   spancl::all_reduce(comm, spancl::any_span(std::span(one.data(), 1)), spancl::sum);
   spancl::barrier(spancl::split(comm, spancl::mesh({{"dp", comm.size()}}), "dp"));
