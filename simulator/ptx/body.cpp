@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t frame_alignment = 256;
 
 std::optional<unsigned> special_named(std::string_view name) {
-  static constexpr std::array<std::pair<std::string_view, unsigned>, 16> specials{{
+  static constexpr std::array<std::pair<std::string_view, unsigned>, 17> specials{{
       {"%tid", tid},
       {"%ntid", ntid},
       {"%ctaid", ctaid},
@@ -28,6 +28,7 @@ std::optional<unsigned> special_named(std::string_view name) {
       {"%clock64", nanoseconds},
       {"%globaltimer", nanoseconds},
       {"%smid", zero},
+      {"%reserved_smem_offset_1", zero},
   }};
   const auto* const found = std::ranges::find(specials, name, [](auto each) { return each.first; });
   return found == specials.end() ? std::nullopt : std::optional(found->second);

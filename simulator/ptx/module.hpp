@@ -66,7 +66,7 @@ class ptx_module {
   embedded_ptx source_;
   std::deque<function> functions_;
   std::map<std::string_view, symbol> symbols_;
-  std::size_t shared_size_ = 0;
+  std::size_t shared_size_ = 1024;  // the driver's, which cooperative groups use
 };
 
 }  // namespace sim::ptx

@@ -106,6 +106,15 @@ TEST_CASE("integers are added, multiplied and divided") {
   CHECK_PTX("max.s16x2 rd, ra, rb", [](u32 a, u32 b) -> u32 {
     return joined(std::max(low_half(a), low_half(b)), std::max(high_half(a), high_half(b)));
   });
+  CHECK_PTX("vabsdiff4.u32.u32.u32 rd, ra, rb, rc", [](u32 a, u32 b) -> u32 {
+    u32 bytes = 0;
+    for (u32 i = 0; i < 4; ++i) bytes |= std::abs(s64{byte(a, i)} - byte(b, i)) << (8 * i);
+    return bytes;
+  });
+  CHECK_PTX("vabsdiff4.u32.u32.u32.add rd, ra, rb, rc", [](u32 a, u32 b, u32 c) -> u32 {
+    for (u32 i = 0; i < 4; ++i) c += std::abs(s64{byte(a, i)} - byte(b, i));
+    return c;
+  });
   CHECK_PTX("dp4a.s32.u32 rd, ra, rb, rc", [](u32 a, u32 b, u32 c) -> u32 {
     for (u32 i = 0; i < 4; ++i) c += signed_byte(a, i) * byte(b, i);
     return c;

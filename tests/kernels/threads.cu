@@ -223,6 +223,12 @@ namespace cg = cooperative_groups;
 
 TEST_CASE("cooperative groups within a block") {
   check_block(
+      128,
+      [] __device__(int t) {
+        return cg::reduce(cg::tiled_partition<64>(cg::this_thread_block()), t, cg::plus<int>());
+      },
+      [](int t) { return (t / 64 * 4096) + 2016; });
+  check_block(
       64,
       [] __device__(int t) {
         return cg::reduce(cg::tiled_partition<8>(cg::this_thread_block()), t, cg::plus<int>());

@@ -59,6 +59,17 @@ word dot_product(const instruction& how, word a, word b, unsigned count) {
   return sum;
 }
 
+// With `adds`, their sum and `c`; otherwise each in its own byte.
+word byte_differences(word a, word b, word c, bool adds) {
+  word result = adds ? c : 0;
+  for (unsigned shift = 0; shift < 32; shift += 8) {
+    const word difference = std::max((a >> shift) % 256, (b >> shift) % 256) -
+                            std::min((a >> shift) % 256, (b >> shift) % 256);
+    result += adds ? difference : difference << shift;
+  }
+  return result;
+}
+
 enum carrying : unsigned char { takes_carry = 1, gives_carry = 2, subtracts = 4, takes_high = 8 };
 
 void add_with_carry(warp& on, const instruction& how, mask lanes) {
@@ -159,6 +170,11 @@ handler decode_integer(statement& s) {
   if (s.is("sad")) {
     return lanewise(
         s, [](I i, word a, word b, word c) { return greatest(i, a, b) - least(i, a, b) + c; });
+  }
+  if (s.is("vabsdiff4") && !s.made.source.is_signed) {
+    s.made.variant = s.take(".add") ? 1 : 0;
+    return lanewise(
+        s, [](I i, word a, word b, word c) { return byte_differences(a, b, c, i.variant == 1); });
   }
   if (s.is("min") || s.is("max")) s.made.relu = s.take(".relu");
   if (s.is("min")) {
