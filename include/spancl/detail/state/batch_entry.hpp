@@ -51,8 +51,9 @@ class batch_entry {
   std::atomic<bool> has_work_ = false;
   std::vector<std::size_t> sends_to_itself_;  // indices into `buffers`
   std::vector<std::size_t> receives_from_itself_;
-  std::vector<byte_range> written_;                              // room for sorting
-  alignas(std::max_align_t) std::array<std::byte, 320> room_{};  // for a batch that starts here
+  std::vector<byte_range> written_;  // room for sorting
+  // For a batch that starts here. Its size follows the standard library's, which debug modes grow.
+  alignas(std::max_align_t) std::array<std::byte, 14 * sizeof(std::vector<int>)> room_{};
 };
 
 }  // namespace SPANCL_NAMESPACE::detail
