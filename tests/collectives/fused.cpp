@@ -1,6 +1,7 @@
 // Fused lists, layouts and routings give what the plain calls are documented to.
 
 #include "packing_fixture.hpp"
+#include "support/matrix_view.hpp"
 
 #include <catch2/catch_template_test_macros.hpp>
 #include <catch2/catch_test_macros.hpp>
@@ -263,10 +264,15 @@ TEST_CASE("checked mode tells lists, forms and functors apart", "[pair]") {
   const communicator comm = another_world({.checked = true});
   const bool is_first = comm.rank() == 0;
   auto memory = upload(repeated<int>(8, 1));
+  auto wider = upload(repeated<int>(6, 1));
   const std::array list{slice(memory, 0, is_first ? 3 : 5), slice(memory, 5, is_first ? 3 : 1)};
   CHECK_THROWS_WITH(
       spancl::all_reduce(comm, spancl::fused(list), spancl::sum),
       Catch::Matchers::ContainsSubstring("all_reduce of 6 int32 with sum, fused (parts "));
+  const std::array views{test::matrix_view{memory.data(), 2, 2},
+                         test::matrix_view{wider.data(), is_first ? 2U : 3U, is_first ? 3U : 2U}};
+  CHECK_THROWS_AS(spancl::all_reduce(comm, spancl::fused(views), spancl::sum),
+                  spancl::mismatch_error);
   const auto reduce_with = [&](auto first, auto other) {
     is_first ? spancl::all_reduce(comm, memory, first) : spancl::all_reduce(comm, memory, other);
   };

@@ -230,6 +230,11 @@ TEST_CASE("in rank order the mean of integers is exact, and minimum ignores NaN"
   spancl::all_reduce(comm, floats, spancl::in_rank_order(spancl::minimum));
   CHECK(download(floats) == std::vector<float>{3, 0, 1e-40F});
   CHECK(std::signbit(download(floats)[1]));
+
+  auto infinity = upload<std::uint8_t>({0x7c});
+  spancl::all_reduce(comm, spancl::any_span(infinity.data(), 1, spancl::dtype::float8_e5m2),
+                     spancl::in_rank_order(spancl::maximum));
+  CHECK(download(infinity)[0] == 0x7c);
 }
 
 TEST_CASE("a type that is known only at run time must fit the op") {

@@ -92,6 +92,9 @@ void ops(spancl::communicator_ref comm, const buffers& of) {
 #elif defined(FUNCTOR_FOR_OTHER_ELEMENTS)
   // error: a functor that makes one element of two
   spancl::all_reduce(comm, of.points, spancl::in_rank_order(std::bit_or<>()));
+#elif defined(FUNCTION_ON_THE_GPU)
+  // error: a kernel cannot call a function by its address on the host
+  spancl::all_reduce(comm, of.ints, spancl::in_rank_order(+[](int a, int b) { return a + b; }));
 #elif defined(FUNCTOR_ON_ANY_SPAN)
   // error: a functor needs buffers whose element type is known
   spancl::all_reduce(comm, spancl::any_span(of.ints), spancl::in_rank_order(std::bit_or<>()));

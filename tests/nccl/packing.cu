@@ -177,6 +177,40 @@ TEST_CASE("a graph replays packed calls on new values") {
   }
 }
 
+TEST_CASE("a lambda for the device alone can be the op") {
+  const communicator& comm = world();
+  auto digits = upload<int>({comm.rank() + 1});
+  const int base = 10;
+  spancl::all_reduce(
+      comm, digits, spancl::in_rank_order([=] __device__(int a, int b) { return (base * a) + b; }));
+  CHECK(std::to_string(download(digits)[0]) == std::string("12345678", comm.size()));
+}
+
+TEST_CASE("one thread drives two ranks, and an old NCCL can reach their scratch") {
+  int devices = 0;
+  if (cudaGetDeviceCount(&devices) != cudaSuccess || devices < 2) SKIP("needs two GPUs");
+  auto gpus = spancl::connect_local({0, 1});
+  std::vector<buffer<int>> values;
+  for (const int device : {0, 1}) {
+    cudaSetDevice(device);
+    values.push_back(upload(sequence<int>(6, device)));
+  }
+  cudaSetDevice(world().device());
+  spancl::grouped(gpus[0], [&] {
+    for (const int rank : {0, 1})
+      spancl::all_reduce(gpus[rank], spancl::fused(parts_of(values[rank], 3)), spancl::sum);
+  });
+  for (const int rank : {0, 1}) CHECK(values[rank].to_host(gpus[rank]) == sequence<int>(6, 1, 2));
+
+  cudaMemLocation peer{cudaMemLocationTypeDevice, 1};
+  cudaMemAccessFlags access{};
+  int can_reach = 0;
+  cudaDeviceCanAccessPeer(&can_reach, 1, 0);
+  cudaMemPoolGetAccess(
+      &access, spancl::detail::backend_of(gpus[0], {}, {}).state().scratch_pool.get(), &peer);
+  CHECK((access == cudaMemAccessFlagsProtReadWrite) == (can_reach != 0 && nccl_version() < 22300));
+}
+
 TEST_CASE("under nvcc a call along a dimension copies by one kernel") {
   const communicator& comm = world();
   const int n = comm.size();

@@ -16,8 +16,10 @@ namespace SPANCL_NAMESPACE {
 /// functor, such as `std::bit_or<>`, that makes one element of two, and need not commute. The
 /// elements may then be structs, and on the GPU backend its call operator must be `__device__`.
 ///
-/// It is for `all_reduce`, `reduce`, `reduce_scatter` and `reduce_scatter_v`, and moves as many
-/// bytes as a ring. On the GPU backend the calling file needs nvcc. `Wire` is set by `sent_as`.
+/// It is for `all_reduce`, `reduce_scatter` and `reduce_scatter_v`, where it moves as many bytes as
+/// a ring, and for `reduce`, whose root receives every rank's input. On the GPU backend the calling
+/// file needs nvcc. To group such calls, use `grouped` and never `ncclGroupStart`. `Wire` is set by
+/// `sent_as`.
 template <class Op, class Wire = void>
 class in_rank_order {
  public:

@@ -45,6 +45,7 @@ enum class fault : std::uint8_t {
   not_in_rank_order,
   functor_needs_type,
   functor_call,
+  function_on_device,
   wire_type,
   not_float,
   counts_not_on_host,
@@ -111,6 +112,7 @@ consteval bool explain() {
   static_assert(Fault != fault::not_in_rank_order, "spancl: in_rank_order and sent_as do not take premul_sum, and sent_as takes no functor");
   static_assert(Fault != fault::functor_needs_type, "spancl: a functor needs buffers whose element type is known at compile time");
   static_assert(Fault != fault::functor_call, "spancl: in_rank_order takes an op, or a functor that makes one element of two and whose call operator is const");
+  static_assert(Fault != fault::function_on_device, "spancl: a kernel cannot call a function by its address on the host; pass a functor or a __device__ lambda");
   static_assert(Fault != fault::wire_type, "spancl: sent_as sends as __half, __nv_bfloat16, float16_bits or bfloat16_bits");
   static_assert(Fault != fault::not_float, "spancl: " SPANCL_DETAIL_NOT_FLOAT);
   static_assert(Fault != fault::counts_not_on_host, "spancl: the counts must be a range of integers in host memory; exchange_routing also takes them on the device");

@@ -4,7 +4,9 @@
 
 #include <spancl/core/buffer_traits.hpp>
 #include <spancl/core/detail/macros.hpp>
+#include <spancl/core/detail/mix.hpp>
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <tuple>
@@ -58,6 +60,15 @@ template <class Extents>
 /// For a call whose ranks have blocks of different sizes.
 constexpr view_shape order_alone(view_shape shape) {
   return view_shape{static_cast<std::uint64_t>(shape) % view_is_cut};
+}
+
+/// Stands for a list's views so far, and then `next`.
+constexpr view_shape joined(view_shape so_far, view_shape next) {
+  if (so_far == view_shape::flat || next == view_shape::flat) return std::max(so_far, next);
+  const std::uint64_t both =
+      mix(mix(static_cast<std::uint64_t>(so_far)) + static_cast<std::uint64_t>(next));
+  return view_shape{(both << view_head_bits) + view_is_cut +
+                    static_cast<std::uint64_t>(order_alone(next))};
 }
 
 constexpr bool shapes_fit(view_shape one, view_shape other) {

@@ -6,6 +6,7 @@
 
 #ifdef __CUDACC__
 
+#include <spancl/detail/cuda/driver.hpp>
 #include <spancl/nccl/detail/kernels/fold.hpp>
 
 #include <algorithm>
@@ -114,7 +115,24 @@ struct local_work<nccl_backend> {
     std::uint64_t kept = std::numeric_limits<std::uint64_t>::max();
     check(b, c, "cudaMemPoolSetAttribute",
           cudaMemPoolSetAttribute(made, cudaMemPoolAttrReleaseThreshold, &kept));
+    if (b.state().api().version < since::peers_need_registration) open_to_peers(b, c, made);
     return made;
+  }
+
+  /// NCCL then writes straight into the buffers of this process's other ranks, and the peer access
+  /// that it enables does not cover a pool.
+  static void open_to_peers(const nccl_backend& b, const call& c, cudaMemPool_t pool) {
+    const int own = b.state().device;
+    int devices = 0;
+    check(b, c, "cudaGetDeviceCount", cudaGetDeviceCount(&devices));
+    for (int peer = 0; peer < devices; ++peer) {
+      int can_reach = 0;
+      check(b, c, "cudaDeviceCanAccessPeer", cudaDeviceCanAccessPeer(&can_reach, peer, own));
+      if (can_reach == 0 || !has_context(peer)) continue;
+      const cudaMemAccessDesc access{{cudaMemLocationTypeDevice, peer},
+                                     cudaMemAccessFlagsProtReadWrite};
+      check(b, c, "cudaMemPoolSetAccess", cudaMemPoolSetAccess(pool, &access, 1));
+    }
   }
 
   static unsigned blocks_for(std::size_t work, std::size_t each) {
@@ -144,7 +162,10 @@ struct local_work<nccl_backend> {
     const mean_scale scale = job.op == op_code::avg
                                  ? mean_scale::of(element_for(job.lane).type, job.ranks)
                                  : mean_scale();
-    fold(b, c, job, how{job.op, static_cast<typename how::total>(scale.factor), scale.divisor});
+    const bool only_chooses =
+        job.ranks == 1 || job.op == op_code::minimum || job.op == op_code::maximum;
+    fold(b, c, job,
+         how{job.op, static_cast<typename how::total>(scale.factor), scale.divisor, only_chooses});
   }
 
   template <class Number>

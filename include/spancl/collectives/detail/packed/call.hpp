@@ -84,7 +84,7 @@ class item_list {
   /// `c` has the item's type and op. `index` is its place in a list, or else negative.
   void add(const call& c, dtype lane, input in, output out, int index) {
     const std::size_t columns = require_sizes(c, in, out, index);
-    if (items_.empty()) call_.view = c.view;
+    call_.view = joined(call_.view, c.view);
     call_.shape = mix(call_.shape + columns);
     if (columns != 0) note_type(c, lane, columns);
     ins_.push_back({in, c.type});

@@ -44,6 +44,15 @@ consteval std::uint64_t checksum_of_name() {
   return checksum;
 }
 
+/// Host code cannot ask what such a lambda takes.
+#ifdef __NVCC__
+template <class Functor>
+inline constexpr bool is_device_lambda = __nv_is_extended_device_lambda_closure_type(Functor);
+#else
+template <class Functor>
+inline constexpr bool is_device_lambda = false;
+#endif
+
 template <class T>
 concept short_integer = std::is_integral_v<T> && sizeof(T) == 2;
 
@@ -78,7 +87,7 @@ struct packed_op<in_rank_order<Op, Wire>> {
   static consteval std::uint64_t checksum() { return is_functor ? checksum_of_name<Op>() : 0; }
 
   template <class T>
-  static consteval fault check(memory_space /*memory*/) {
+  static consteval fault check(memory_space memory) {
     constexpr scalar wire = scalar_of<Wire>();
     if (narrows && wire != scalar::float16 && wire != scalar::bfloat16) return fault::wire_type;
     if constexpr (op_traits<Op>::code == op_code::premul_sum || (narrows && is_functor)) {
@@ -86,8 +95,11 @@ struct packed_op<in_rank_order<Op, Wire>> {
     } else if constexpr (std::is_void_v<T>) {
       return is_functor ? fault::functor_needs_type : fault::none;
     } else if constexpr (is_functor) {
-      return std::is_invocable_r_v<T, const Op&, const T&, const T&> ? fault::none
-                                                                     : fault::functor_call;
+      if (memory == memory_space::device && !std::is_class_v<Op>) return fault::function_on_device;
+      const bool fits = is_device_lambda<Op>
+                            ? memory == memory_space::device
+                            : std::is_invocable_r_v<T, const Op&, const T&, const T&>;
+      return fits ? fault::none : fault::functor_call;
     } else {
       return lane_fault(lane_of<T>(), holds_complex<T>(), op_traits<Op>::template fits<T>);
     }

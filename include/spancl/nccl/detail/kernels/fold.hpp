@@ -42,6 +42,7 @@ struct float_fold {
   op_code op;
   total factor;
   total divisor;
+  bool only_chooses;  // then the result is an input, and an infinity of FP8 must not saturate
 
   __device__ total first(In value) const { return exact_product(convert<total>(value), factor); }
 
@@ -56,7 +57,7 @@ struct float_fold {
     if constexpr (sizeof(In) < 4) {
       if (op == op_code::avg) so_far = exact_quotient(so_far, divisor);
     }
-    return convert<Out>(so_far);
+    return convert<Out>(so_far, only_chooses ? __NV_NOSAT : __NV_SATFINITE);
   }
 };
 

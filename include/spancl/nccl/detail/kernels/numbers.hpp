@@ -64,7 +64,7 @@ __device__ void store(void* to, const Packet& values) {
 
 /// By CUDA's functions, since a program such as PyTorch may have turned its conversions off.
 template <class To, class From>
-__device__ To convert(From value) {
+__device__ To convert(From value, __nv_saturation_t of_float8 = __NV_SATFINITE) {
   if constexpr (std::is_same_v<To, From>) {
     return value;
   } else if constexpr (std::is_same_v<From, __half>) {
@@ -82,7 +82,7 @@ __device__ To convert(From value) {
     if constexpr (std::is_same_v<To, float>) {
       return __half2float(__nv_cvt_fp8_to_halfraw(value.__x, format));
     } else {
-      return bits_as<To>(__nv_cvt_float_to_fp8(value, __NV_SATFINITE, format));
+      return bits_as<To>(__nv_cvt_float_to_fp8(value, of_float8, format));
     }
   }
 }
