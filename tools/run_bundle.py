@@ -15,6 +15,7 @@ import json
 import multiprocessing
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -110,6 +111,7 @@ def main() -> int:
         sys.exit("No GPU was found. To try the bundle without one, set SPANCL_TEST_MODE=simulator.")
     print("GPUs:", gpu_count())
     os.chdir(BUNDLE)
+    shutil.unpack_archive("bin.tar.gz")
     prepare_libraries()
 
     tests = list(map(run_test.parse_arguments, json.loads(Path("tests.json").read_text())))

@@ -76,6 +76,9 @@ def write_bundle(bundle: Path) -> int:
         _copy(ROOT / name, bundle / name)
     commands = [_carry_test(test, build, bundle) for test in tests]
     (bundle / "tests.json").write_text(json.dumps(commands, indent=1))
+    # Each program holds much of the library, so together they shrink to a quarter.
+    shutil.make_archive(str(bundle / "bin"), "gztar", bundle, "bin")
+    shutil.rmtree(bundle / "bin")
     (bundle / "run").write_text(START_SCRIPT)
     (bundle / "run").chmod(0o755)
 
