@@ -44,13 +44,15 @@ consteval std::uint64_t checksum_of_name() {
   return checksum;
 }
 
-/// Host code cannot ask what such a lambda takes.
-#ifdef __NVCC__
+/// Host code cannot ask what a `__device__` lambda takes, nor under clang which functor is one.
 template <class Functor>
-inline constexpr bool is_device_lambda = __nv_is_extended_device_lambda_closure_type(Functor);
+inline constexpr bool may_be_for_device =
+#if defined(__NVCC__)
+    __nv_is_extended_device_lambda_closure_type(Functor);
+#elif defined(__CUDACC__)
+    true;
 #else
-template <class Functor>
-inline constexpr bool is_device_lambda = false;
+    false;
 #endif
 
 template <class T>
@@ -96,9 +98,8 @@ struct packed_op<in_rank_order<Op, Wire>> {
       return is_functor ? fault::functor_needs_type : fault::none;
     } else if constexpr (is_functor) {
       if (memory == memory_space::device && !std::is_class_v<Op>) return fault::function_on_device;
-      const bool fits = is_device_lambda<Op>
-                            ? memory == memory_space::device
-                            : std::is_invocable_r_v<T, const Op&, const T&, const T&>;
+      const bool fits = (may_be_for_device<Op> && memory == memory_space::device) ||
+                        std::is_invocable_r_v<T, const Op&, const T&, const T&>;
       return fits ? fault::none : fault::functor_call;
     } else {
       return lane_fault(lane_of<T>(), holds_complex<T>(), op_traits<Op>::template fits<T>);
