@@ -137,8 +137,6 @@ void require_simulated(const cudaLaunchAttribute& attribute) {
   }
 }
 
-cudaStream_t per_thread(cudaStream_t on) { return on == nullptr ? cudaStreamPerThread : on; }
-
 }  // namespace
 
 extern "C" {

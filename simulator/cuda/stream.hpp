@@ -57,6 +57,11 @@ void destroy_stream(cudaStream_t handle);
 /// The stream behind a handle. The default streams are those of `device` and the calling thread.
 stream_ptr find_stream(cudaStream_t handle, int device = current_device());
 
+/// What a handle means in a program compiled with `--default-stream per-thread`.
+inline cudaStream_t per_thread(cudaStream_t handle) {
+  return handle == nullptr ? cudaStreamPerThread : handle;
+}
+
 /// Throws if no work may be put on `target`, because of its own capture or another stream's.
 void require_usable(const stream& target);
 
