@@ -178,11 +178,7 @@ class torch_store final : public store {
       });
       return found->starts_with('=');
     };
-    // All ranks ask one server, so they ask rarely.
-    constexpr detail::backoff pace{.yield_until = {},
-                                   .shortest_sleep = std::chrono::milliseconds(1),
-                                   .longest_sleep = std::chrono::milliseconds(250)};
-    if (!detail::poll_until(wait, is_there, pace)) return std::nullopt;
+    if (!detail::poll_until(wait, is_there, detail::remote_backoff)) return std::nullopt;
     return found->substr(1);
   }
 

@@ -39,6 +39,8 @@ enum class allocator : std::uint8_t {
 /// `grouped`, its memory is freed after the group has been launched.
 template <class T>
 class device_buffer {
+  static constexpr bool has_dtype = detail::find_dtype<T>() != detail::no_dtype;
+
  public:
   /// The element type.
   using value_type = T;
@@ -143,12 +145,13 @@ class device_buffer {
   operator std::span<const T>() const& noexcept { return {data(), size_}; }
   /// Returns a view of all elements, if a `dtype` describes them.
   operator any_span() &
-      requires(detail::find_dtype<T>() != detail::no_dtype) {
-        return {data(), size_, dtype_of<T>(), memory_space::device};
-      }
-      /// Returns a read-only view of all elements, if a `dtype` describes them.
-      operator any_span() const&
-        requires(detail::find_dtype<T>() != detail::no_dtype)
+    requires has_dtype
+  {
+    return {data(), size_, dtype_of<T>(), memory_space::device};
+  }
+  /// Returns a read-only view of all elements, if a `dtype` describes them.
+  operator any_span() const&
+    requires has_dtype
   {
     return {data(), size_, dtype_of<T>(), memory_space::device};
   }

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <spancl/nccl/detail/namespace.hpp>
+
+#ifdef SPANCL_LOAD_NCCL
 #include <spancl/core/detail/error_context.hpp>
 #include <spancl/nccl/detail/library.hpp>
 
 #include <source_location>
 #include <string>
+#endif
 
 namespace SPANCL_NCCL_NAMESPACE {
 

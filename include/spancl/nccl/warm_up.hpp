@@ -1,10 +1,7 @@
 #pragma once
 
 #include <spancl/core/rank_list.hpp>
-#include <spancl/groups/new_group.hpp>
 #include <spancl/nccl/communicator.hpp>
-#include <spancl/nccl/device_buffer.hpp>
-#include <spancl/policies/stream.hpp>
 
 #include <cstddef>
 #include <source_location>

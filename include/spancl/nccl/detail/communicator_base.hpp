@@ -61,9 +61,7 @@ class nccl_communicator_base : public communicator_base<Pointer> {
     const auto memory = state.shared_from_this();  // the thread that this wakes may destroy it
     state.own_handle();
     state.health.fail(state.message(c, "it was aborted"), interruption::abort);
-    // An NCCL that cannot revoke frees the handle, which no thread may be using then.
-    const bool is_idle = state.progress.doing() == activity::none && !state.in_batch.is_open();
-    if (state.api().revoke != nullptr || is_idle) state.stop();
+    if (state.can_stop_now()) state.stop();
     if (const std::string cause = state.stop_failure();
         !cause.empty() && state.connections.has_had_window()) {
       throw timeout_error(state.message(c, cause));

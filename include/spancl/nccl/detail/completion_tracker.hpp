@@ -17,6 +17,8 @@
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
+enum class call_edge : bool { start, end };
+
 /// Events before and after each call, and a thread that reads them. For `watch::completion` it
 /// tells the watchdog which call is the oldest that has not finished, and it gives a trace their
 /// times.

@@ -5,7 +5,6 @@
 
 #include <chrono>
 #include <map>
-#include <memory>
 #include <mutex>
 #include <shared_mutex>
 #include <utility>
@@ -19,13 +18,11 @@ class nccl_state;
 /// that another shared object has made, it knows only the descendants of its own.
 class device_roster {
  public:
-  static std::shared_ptr<device_roster> of(int device) {
+  static device_roster& of(int device) {
     static std::mutex mutex;
-    static auto* const known = new std::map<int, std::weak_ptr<device_roster>>;  // outlives statics
+    static auto* const known = new std::map<int, device_roster>;  // outlives static communicators
     const std::lock_guard lock(mutex);
-    std::shared_ptr<device_roster> found = (*known)[device].lock();
-    if (!found) (*known)[device] = found = std::make_shared<device_roster>();
-    return found;
+    return (*known)[device];
   }
 
   void add(nccl_state& state) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The ways into the GPU backend's cold code, which entries.ipp defines.
+// The ways into the GPU backend's cold code, which entries.ipp gathers.
 
 #include <spancl/fwd.hpp>
 #include <spancl/groups/detail/group_plan.hpp>
@@ -45,13 +45,26 @@ SPANCL_DETAIL_ENTRY void barrier_on_all(std::span<const nccl_backend> ranks,
                                         std::source_location where,
                                         std::optional<std::chrono::milliseconds> limit = {});
 
-SPANCL_DETAIL_ENTRY void make_connections(const nccl_backend& b, const call& c,
+SPANCL_DETAIL_ENTRY void make_connections(const nccl_backend& b, call c,
                                           std::span<const std::size_t> sizes,
                                           std::span<const int> peers);
 
 SPANCL_DETAIL_ENTRY void* register_memory(const nccl_backend& b, const call& c, input memory);
 SPANCL_DETAIL_ENTRY void deregister_memory(nccl_state& state, void* handle,
                                            bool is_window) noexcept;
+
+struct recorded_graph;
+struct delete_graph {
+  SPANCL_DETAIL_ENTRY void operator()(recorded_graph* done) const noexcept;
+};
+using graph_pointer = std::unique_ptr<recorded_graph, delete_graph>;
+
+SPANCL_DETAIL_ENTRY graph_pointer capture_graph(const nccl_backend& b, const call& c,
+                                                function_ref<void()> body);
+SPANCL_DETAIL_ENTRY cudaGraphExec_t executable_of(const recorded_graph& graph) noexcept;
+/// Without a stream, on the one that was captured.
+SPANCL_DETAIL_ENTRY void launch_graph(const graph_pointer& graph, std::optional<cudaStream_t> given,
+                                      std::source_location where);
 
 /// Suspends or resumes, as `c` says, this thread's ranks of one communicator.
 SPANCL_DETAIL_ENTRY void set_all_suspended(std::span<const nccl_backend> ranks, const call& c);

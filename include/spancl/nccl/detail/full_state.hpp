@@ -19,7 +19,7 @@
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
-/// `nccl_state` with what needs threads.
+/// `nccl_state` with all that is off the fast path.
 class full_state final : public nccl_state {
  public:
   using nccl_state::nccl_state;
@@ -37,7 +37,7 @@ class full_state final : public nccl_state {
     std::shared_ptr<nccl_state> open(
         state.get(), [kept = state](nccl_state* /*state*/) mutable { let_go(std::move(kept)); });
     state->open_ = open;
-    state->roster->add(*state);
+    state->roster.add(*state);
     return open;
   }
 
@@ -64,6 +64,86 @@ class full_state final : public nccl_state {
     return handle->is_released() ? "" : handle->stop_failure();
   }
 
+  void prepare(const call& c, cudaStream_t stream, open_scopes open) override {
+    prepared_stream_ = stream;
+    const std::optional<bool> blocks = is_blocking();
+    if (blocks == false && stream == cudaStreamPerThread)
+      throw argument_error(message(c, per_thread_stream_refusal));
+    if (open.batch != nullptr && blocks && !open.batch->takes_launches(*blocks)) {
+      throw argument_error(
+          message(c, "one group cannot hold blocking and non-blocking communicators"));
+    }
+    if (open.capture != nullptr || is_made_of_transfers(c)) connections.note_unseen_transfers();
+  }
+
+  void launching(cudaStream_t stream) override { track(stream, call_edge::start); }
+
+  void launched(cudaStream_t stream) override {
+    if (in_batch.is_member()) {
+      stream_in_batch_ = stream;
+    } else {
+      end_launch(stream);
+    }
+  }
+
+  void complete(int result) override {
+    const call c{.kind = history.last_kind()};
+    if (result == ncclInProgress) return finish_launch(c);
+    const std::string cause = api().describe("NCCL's call", static_cast<ncclResult_t>(result));
+    if (in_batch.is_member()) {
+      // NCCL will drop the group. Until it has, the communicator cannot be stopped.
+      health.fail(message(c, cause));
+      throw backend_error(message(c, cause), result);
+    }
+    if (result == ncclInvalidArgument && handle->poll() == ncclSuccess) {
+      // It refused one call, and can go on.
+      throw backend_error(message(c, cause), result);
+    }
+    fail_with(c, cause, result);
+  }
+
+  void enter_batch() override {
+    api().check("ncclGroupStart", api().group_start());
+    long_groups.begin_batch();
+  }
+
+  void drop_batch() noexcept override { static_cast<void>(api().drop_group()); }
+
+  [[nodiscard]] bool is_known_to_block() const override { return is_blocking() == true; }
+
+  bool close_batch(const call& c) override {
+    const ncclResult_t result = api().group_end();
+    if (result != ncclSuccess && result != ncclInProgress) {
+      throw backend_error(message(c, api().describe("ncclGroupEnd", result)), result);
+    }
+    return result == ncclInProgress;
+  }
+
+  void finish_batch(const call& c, bool is_in_background) override {
+    // Even with no work of ours there, raw calls in the batch may have used it.
+    if (is_in_background && handle->usable() != nullptr) {
+      in_batch.has_work() ? finish_launch(c) : await_launch(*this, c);
+    }
+    end_launch(in_batch.has_work() ? std::optional(stream_in_batch_) : std::nullopt);
+  }
+
+  [[nodiscard]] bool may_be_connected(int peer, bool is_send) const override {
+    return connections.may_have_unseen_transfers() ||
+           history.transfers_with(peer, is_send).calls.count() != 0;
+  }
+
+  [[nodiscard]] std::string address_fault(const void* address) const override {
+    cudaPointerAttributes found{};
+    check_cuda("cudaPointerGetAttributes", cudaPointerGetAttributes(&found, address));
+    if (found.type == cudaMemoryTypeUnregistered) {
+      return concat("is in host memory, but the communicator is on device ", device);
+    }
+    if (found.type == cudaMemoryTypeDevice && found.device != device) {
+      return concat("is on device ", found.device, ", but the communicator is on device ", device);
+    }
+    return "";
+  }
+
   void require_may_block(cudaStream_t stream, const call& c) const override {
     const device_guard guard(device);
     if (scopes->find().capture != nullptr || is_capturing(stream)) {
@@ -76,8 +156,8 @@ class full_state final : public nccl_state {
 
   [[nodiscard]] memory_reader reader_for(const call& c) override {
     const device_guard guard(device);
-    if (is_capturing(prepared_stream())) return {};
-    return [this, c, stream = prepared_stream()](auto from, auto to, std::size_t bytes) {
+    if (is_capturing(prepared_stream_)) return {};
+    return [this, c, stream = prepared_stream_](auto from, auto to, std::size_t bytes) {
       const device_guard its_guard(device);
       const capture_exemption exemption;
       const std::uint64_t confirmed = progress.confirmed();
@@ -87,14 +167,6 @@ class full_state final : public nccl_state {
       wait(stream, c);
       if (in_batch.is_member()) progress.confirm(confirmed);  // its calls are still to be launched
     };
-  }
-
-  void track(cudaStream_t stream, call_edge edge) override {
-    const device_guard guard(device);
-    // A captured call does not run now, and an event recorded there could not be queried.
-    if (is_capturing(stream)) return;
-    if (!completions_) completions_.emplace(*this);
-    completions_->record(stream, history.recorded(), edge);
   }
 
   std::byte* stage(cudaStream_t stream, const call& c, std::size_t bytes) override {
@@ -124,10 +196,46 @@ class full_state final : public nccl_state {
   void mark_closed() override {
     is_closed_ = true;
     completions_.reset();
-    nccl_state::mark_closed();
+    set_policies({}, {});
+    scratch_pool.reset();
+    links.clear();
+    health.fail("it was closed");
   }
 
  private:
+  static constexpr const char* per_thread_stream_refusal =
+      "cudaStreamPerThread cannot be used with a non-blocking communicator, because NCCL launches "
+      "from another thread, where it names another stream";
+
+  /// For `watch::completion` and the trace, marks the start or the end of the last call.
+  void track(cudaStream_t stream, call_edge edge) {
+    if (!watches_completion() && !links.trace()) return;
+    const device_guard guard(device);
+    // A captured call does not run now, and an event recorded there could not be queried.
+    if (is_capturing(stream)) return;
+    if (!completions_) completions_.emplace(*this);
+    completions_->record(stream, history.recorded(), edge);
+  }
+
+  void end_launch(std::optional<cudaStream_t> stream) {
+    // See `nccl_api::state_of`.
+    if (is_blocking() == false && api().version < since::jobs_end_by_polling &&
+        handle->usable() != nullptr) {
+      handle->poll();
+    }
+    if (stream) track(*stream, call_edge::end);
+  }
+
+  void finish_launch(const call& c) {
+    const bool is_news = !is_blocking().has_value();
+    if (is_news) set_blocking(false);
+    await_launch(*this, c);
+    if (is_news && has_met_per_thread_stream()) {
+      health.fail(message(c, per_thread_stream_refusal));
+      throw backend_error(health.cause());
+    }
+  }
+
   /// Its wait has a deadline, so the watchdog needs no events.
   void time_blocking_form(cudaStream_t stream, call_edge edge) {
     if (links.trace()) track(stream, edge);
@@ -165,6 +273,8 @@ class full_state final : public nccl_state {
 
   std::weak_ptr<nccl_state> open_;
   std::optional<completion_tracker> completions_;
+  cudaStream_t prepared_stream_ = nullptr;
+  cudaStream_t stream_in_batch_ = nullptr;  // NCCL makes all streams of a batch wait for its kernel
   bool is_closed_ = false;
 };
 

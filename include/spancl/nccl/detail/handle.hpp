@@ -37,8 +37,9 @@ class nccl_handle : public std::enable_shared_from_this<nccl_handle> {
     return api.state_of(usable());
   }
 
-  /// It has no limit.
-  void wait_until_ready(const char* function) const {
+  /// Throws if `function` has given an error as its `result`, or does so later. It has no limit.
+  void wait_until_ready(const char* function, ncclResult_t result = ncclSuccess) const {
+    api.check(function, result);
     api.check(function, api.settled_state_of(comm_));
   }
 

@@ -19,9 +19,10 @@ inline handle_list handles_of(std::span<nccl_state* const> states) {
   return all;
 }
 
-/// Calls `action` on each with its device current, in one NCCL group if there are several.
-template <class Action>
-void for_each_in_nccl_group(const char* function, const handle_list& all, Action action) {
+/// Calls `action` on each with its device current, in one NCCL group if there are several. It then
+/// waits for those that `action` has not freed.
+inline void for_each_in_nccl_group(const char* function, const handle_list& all,
+                                   function_ref<ncclResult_t(nccl_handle&)> action) {
   const nccl_api& api = all.front()->api;
   const bool is_group = all.size() > 1;
   if (is_group) api.check("ncclGroupStart", api.group_start());
@@ -33,6 +34,9 @@ void for_each_in_nccl_group(const char* function, const handle_list& all, Action
   }
   const ncclResult_t ended = is_group ? api.group_end() : ncclSuccess;
   api.check(function, failure != ncclSuccess ? failure : ended);
+  for (const auto& one : all) {
+    if (one->get() != nullptr) one->wait_until_ready(function);
+  }
 }
 
 inline void abort_handles(const handle_list& all) noexcept {
@@ -48,7 +52,6 @@ inline void resume_handles(const handle_list& all) noexcept {
   try {
     for_each_in_nccl_group("ncclCommResume", all,
                            [](nccl_handle& one) { return one.api.resume(one.get()); });
-    for (const auto& one : all) one->wait_until_ready("ncclCommResume");
   } catch (...) {  // they can be freed all the same, though not wholly
   }
 }
@@ -61,7 +64,6 @@ inline void finalize_handles(const handle_list& all) {
   try {
     for_each_in_nccl_group("ncclCommFinalize", all,
                            [&](nccl_handle& one) { return api.finalize(one.get()); });
-    for (const auto& one : all) one->wait_until_ready("ncclCommFinalize");
   } catch (...) {
     abort_handles(all);
     throw;

@@ -14,18 +14,21 @@
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
+/// Sends `bytes` from `data` to `peer`, and receives as many after them. It has no limit.
+inline void swap_with(int peer, const nccl_handle& own, std::byte* data, std::size_t bytes,
+                      cudaStream_t stream) {
+  own.api.check("ncclGroupStart", own.api.group_start());
+  // An error here is returned again by the group's end.
+  static_cast<void>(own.api.send(data, bytes, ncclUint8, peer, own.get(), stream));
+  static_cast<void>(own.api.recv(data + bytes, bytes, ncclUint8, peer, own.get(), stream));
+  own.wait_until_ready("ncclGroupEnd", own.api.group_end());
+}
+
 /// Work for a thread of its own, which puts such a marker on `stream`.
 inline std::function<void()> marker_on(const nccl_state& state, const stream_share& stream) {
   return [held = state.handle, rank = state.rank, ranks = state.size, stream] {
-    const nccl_api& api = held->api;
     if (held->staging.size() == 0) held->staging.allocate(ranks);
-    std::byte* const bytes = held->staging.data();
-    api.check("ncclGroupStart", api.group_start());
-    // An error here is returned again by the group's end.
-    static_cast<void>(api.send(bytes, 1, ncclUint8, rank, held->get(), stream.get()));
-    static_cast<void>(api.recv(bytes + 1, 1, ncclUint8, rank, held->get(), stream.get()));
-    api.check("ncclGroupEnd", api.group_end());
-    held->wait_until_ready("ncclGroupEnd");
+    swap_with(rank, *held, held->staging.data(), 1, stream.get());
   };
 }
 

@@ -15,10 +15,6 @@
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
-inline bool is_between_calls(const nccl_state& state) {
-  return state.progress.doing() == activity::none && !state.in_batch.is_open();
-}
-
 /// Whether the library has launched work that it has not seen end.
 inline bool has_unconfirmed_work(const nccl_state& state) {
   return state.size > 1 && state.handle->is_running() && state.may_have_work_in_flight();
@@ -28,7 +24,7 @@ inline bool has_unconfirmed_work(const nccl_state& state) {
 /// borrowed handle may have been destroyed.
 inline bool may_be_held_up(const nccl_state& state) {
   const bool may_ask = state.handle->is_owned() && state.maker == std::this_thread::get_id() &&
-                       is_between_calls(state);
+                       state.is_between_calls();
   const auto limit =
       std::min<std::chrono::milliseconds>(state.usual_timeout() / 4, std::chrono::seconds(1));
   return has_unconfirmed_work(state) && !(may_ask && work_ends_within(state, limit));
@@ -41,7 +37,7 @@ inline void stop_work_behind(nccl_state& first) noexcept try {
   const auto let_it_take_effect = [] {
     std::this_thread::sleep_for(std::chrono::milliseconds(250));
   };
-  first.roster->with_open([&](std::vector<nccl_state*> others) {
+  first.roster.with_open([&](std::vector<nccl_state*> others) {
     std::erase_if(others, [&](const nccl_state* one) {
       return one == &first || !has_unconfirmed_work(*one) ||
              (one->failed() && !one->handle->is_owned());
@@ -65,9 +61,7 @@ inline void stop_work_behind(nccl_state& first) noexcept try {
     tell_other_ranks(&first);
     let_it_take_effect();
     for (const nccl_state* one : others) {
-      // An NCCL that cannot revoke frees the handle, which no thread may be using then.
-      if (one->handle->is_owned() && (one->api().revoke != nullptr || is_between_calls(*one)))
-        one->handle->begin_stop();
+      if (one->handle->is_owned() && one->can_stop_now()) one->handle->begin_stop();
     }
     let_it_take_effect();
   });

@@ -176,7 +176,7 @@ inline void close_all(std::span<nccl_state* const> states, const call& c) {
 inline void tear_down(std::span<nccl_state* const> states, std::source_location where) {
   std::vector<const siblings*> ranks;
   for (const nccl_state* state : states) {
-    state->roster->remove(*state);
+    state->roster.remove(*state);
     const nccl_handle& handle = *state->handle;
     if (handle.in_process && !handle.is_released()) ranks.push_back(handle.in_process.get());
   }

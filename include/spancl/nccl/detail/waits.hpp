@@ -22,20 +22,35 @@ inline const char* advice_on_backlog(const nccl_state& state) {
              : "";
 }
 
+/// True once NCCL has nothing in progress. Throws if it reports an error.
+inline bool is_ready(nccl_state& state, const call& c) {
+  if (state.health.is_interrupted()) state.require_usable(c);
+  const ncclResult_t now = state.handle->poll();
+  if (now != ncclSuccess && now != ncclInProgress)
+    state.fail_with(c, state.api().describe("NCCL's work in the background", now), now);
+  return now == ncclSuccess;
+}
+
+/// Until this returns, a non-blocking communicator's kernel may not be on its stream.
+inline void await_launch(nccl_state& state, const call& c) {
+  if (!poll_until(state.timeout(), [&] { return is_ready(state, c); }))
+    state.time_out(c, " while NCCL was connecting or launching");
+}
+
 /// Waits until `stream` is idle, watching for errors that NCCL finds meanwhile.
 inline void wait_for_stream(nccl_state& state, cudaStream_t stream, const call& c) {
   const activity_scope scope(state.progress, activity::waiting);
   const device_guard guard(state.device);
   const capture_exemption exemption;
   const auto is_idle = [&] {
-    if (!state.is_ready(c)) return false;
+    if (!is_ready(state, c)) return false;
     const cudaError_t result = cudaStreamQuery(as_nccl_reads(stream));
     if (result == cudaErrorNotReady) return false;
     if (result != cudaSuccess) {
       state.fail_with(c, describe_cuda_failure("work on the stream", result), result);
     }
     // A kernel that gave up also leaves the stream idle.
-    return state.is_ready(c);
+    return is_ready(state, c);
   };
   // Where calls are seen to finish, each has the timeout to itself.
   const bool times_each = state.watches_completion() && state.progress.own_limit().count() == 0;
@@ -93,7 +108,7 @@ inline void run_bounded(nccl_state& state, const call& c, std::function<void()> 
 /// Waits for the work in flight on all streams, in such a way that it can still be stopped.
 inline void drain(nccl_state& state, const call& c) {
   if (state.health.is_suspended()) return;
-  if (!poll_until(state.timeout(), [&] { return state.is_ready(c); })) state.time_out(c);
+  await_launch(state, c);
   const stream_share own = create_stream(state.device, false);
   run_bounded(state, c, marker_on(state, own));
   // The copies of a composed call, and those of a communicator of one rank, are no kernels of

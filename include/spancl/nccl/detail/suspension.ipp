@@ -1,8 +1,8 @@
 #pragma once
 
 #include <spancl/core/detail/error_context.hpp>
-#include <spancl/nccl/communicator_memory.hpp>
 #include <spancl/nccl/detail/device_roster.hpp>
+#include <spancl/nccl/detail/entries.hpp>
 #include <spancl/nccl/detail/local_ranks.hpp>
 
 #include <cstdint>
@@ -13,7 +13,7 @@
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
-inline communicator_memory read_memory(nccl_state& state, const call& c) {
+communicator_memory query_memory(nccl_state& state, const call& c) {
   if (state.failed()) state.require_usable(c);
   const nccl_api& api = state.api();
   if (api.suspend == nullptr) {
@@ -43,7 +43,7 @@ inline void require_may_change_suspension(const nccl_backend& b, const call& c) 
   require_no_batch(state, c);
   b.require_may_block(c);
   const bool suspends = c.kind == operation::suspend;
-  if (read_memory(state, c).is_suspended == suspends) {
+  if (query_memory(state, c).is_suspended == suspends) {
     refuse(state, c, suspends ? "it is suspended already" : "it is not suspended");
   }
   // Once the partners have gone, NCCL would agree, and then read their freed memory.
@@ -61,7 +61,7 @@ inline void change_suspension(std::span<nccl_state* const> states, const call& c
     // NCCL would wait for the work too, but it could no longer be stopped then.
     drain(*state, c);
     // NCCL synchronises the device, which invalidates every capture there.
-    if (!no_captures.emplace_back(state->roster->exclude_captures(state->timeout()))) {
+    if (!no_captures.emplace_back(state->roster.exclude_captures(state->timeout()))) {
       refuse(*state, c, "another thread has been capturing on its device for ", state->timeout());
     }
   }
@@ -78,6 +78,13 @@ inline void change_suspension(std::span<nccl_state* const> states, const call& c
     state->confirm();
     state->health.set_suspended(suspends);
   }
+}
+
+void set_all_suspended(std::span<const nccl_backend> ranks, const call& c) {
+  require_members(ranks, c);
+  for (const nccl_backend& one : ranks) require_may_change_suspension(one, c);
+  const std::vector<nccl_state*> states = states_of(ranks);
+  fail_together(states, [&] { change_suspension(states, c); });
 }
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

@@ -5,6 +5,7 @@
 #include <spancl/detail/state/effective_options.hpp>
 #include <spancl/groups/detail/linking.hpp>
 #include <spancl/nccl/detail/create.hpp>
+#include <spancl/nccl/detail/entries.hpp>
 
 #include <memory>
 #include <utility>
@@ -40,10 +41,26 @@ inline std::shared_ptr<nccl_state> state_for_handle(ncclComm_t handle, const opt
 }
 
 /// What `borrow` and `adopt` do last, with or without a store.
-inline void finish_wrapping(nccl_state& state, const call& c,
-                            const std::shared_ptr<const any_policies>& policies) {
+inline void finish_wrapping(nccl_state& state, const call& c, const shared_policies& policies) {
   apply_policies(state, policies, policies->config_for(state.settings.name));
   if (c.kind == operation::adopt) state.own_handle();
+}
+
+std::shared_ptr<nccl_state> wrap_handle(const call& c, ncclComm_t handle, const options& given,
+                                        const shared_policies& policies) {
+  auto state = state_for_handle(handle, given, c);
+  watch_without_store(*state, nullptr);
+  finish_wrapping(*state, c, policies);
+  return state;
+}
+
+std::shared_ptr<nccl_state> wrap_handle(const call& c, ncclComm_t handle, const options& given,
+                                        const shared_policies& policies,
+                                        const std::shared_ptr<store>& shared) {
+  auto state = state_for_handle(handle, given, c);
+  meet_as_job(*state, shared, "wrap " + state->settings.name, c);
+  finish_wrapping(*state, c, policies);
+  return state;
 }
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE
