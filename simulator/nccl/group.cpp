@@ -261,5 +261,21 @@ ncclResult_t ncclGroupEnd() {
   return close_group();
 }
 
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 22, 0)
+ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t* info) {
+  introduced_in(22200, __func__);
+  const state_lock lock;
+  if (info != nullptr && my_group().depth == 1 && my_group().error == ncclSuccess) {
+    constexpr ncclSimInfo_t initial = NCCL_SIM_INFO_INITIALIZER;
+    if (info->size >= offsetof(ncclSimInfo_t, version) && info->magic == initial.magic) {
+      die("the estimates of ncclGroupSimulateEnd are not simulated");
+    }
+    fail_group(
+        attempt([] { fail(ncclInvalidArgument, "ncclSimInfo_t argument is not initialised"); }));
+  }
+  return close_group();
+}
+#endif
+
 }  // extern "C"
 }  // namespace sim

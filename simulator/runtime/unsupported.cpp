@@ -134,7 +134,7 @@ LACKS(cudaWaitExternalSemaphoresAsync_ptsz) LACKS(cudaWaitExternalSemaphoresAsyn
 LACKS(cudaWaitExternalSemaphoresAsync_v2_ptsz) LACKS(ncclAllGatherConfig) LACKS(ncclAllReduceConfig)
 LACKS(ncclAlltoAllConfig) LACKS(ncclBroadcastConfig) LACKS(ncclCommGetUniqueId) LACKS(ncclCommGrow)
 LACKS(ncclCommQueryProperties) LACKS(ncclDevCommCreate) LACKS(ncclDevCommDestroy)
-LACKS(ncclGatherConfig) LACKS(ncclGinBarrierCreateRequirement) LACKS(ncclGroupSimulateEnd)
+LACKS(ncclGatherConfig) LACKS(ncclGinBarrierCreateRequirement)
 LACKS(ncclLLA2ACalcSlots) LACKS(ncclLLA2ACreateRequirement) LACKS(ncclLsaBarrierCreateRequirement)
 LACKS(ncclParamBind) LACKS(ncclParamDumpAll) LACKS(ncclParamGet) LACKS(ncclParamGetAllParameterKeys)
 LACKS(ncclParamGetI16) LACKS(ncclParamGetI32) LACKS(ncclParamGetI64) LACKS(ncclParamGetI8)

@@ -26,6 +26,21 @@ TEST_CASE_METHOD(world, "an error inside a group sticks, and drops all that was 
   CHECK(out.read(on) == ints{size});
 }
 
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 22, 0)
+TEST_CASE("only the outermost ncclGroupSimulateEnd looks at its argument") {
+  int version = 0;
+  ok(ncclGetVersion(&version));
+  if (version < NCCL_VERSION(2, 22, 0)) SKIP("it needs NCCL 2.22");
+  ncclSimInfo_t empty{};
+  ok(ncclGroupStart());
+  ok(ncclGroupStart());
+  CHECK(ncclGroupSimulateEnd(&empty) == ncclSuccess);
+  CHECK(ncclGroupSimulateEnd(&empty) == ncclInvalidArgument);
+  CHECK(std::string(ncclGetLastError(nullptr)).starts_with("ncclSimInfo_t"));
+  CHECK(ncclGroupEnd() == ncclInvalidUsage);
+}
+#endif
+
 TEST_CASE("a group belongs to the thread that started it") {
   CHECK(ncclGroupEnd() == ncclInvalidUsage);
   ok(ncclGroupStart());

@@ -119,6 +119,9 @@ extern "C" {
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) { return nccl({__func__}, id); }
 ncclResult_t ncclGroupStart() { return nccl({__func__}); }
 ncclResult_t ncclGroupEnd() { return nccl({__func__}); }
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 22, 0)
+ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t* info) { return nccl({__func__}, info); }
+#endif
 
 ncclResult_t ncclAllReduce(const void* in, void* out, size_t n, ncclDataType_t type, ncclRedOp_t op,
                            ncclComm_t comm, cudaStream_t on) {
