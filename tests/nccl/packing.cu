@@ -5,10 +5,12 @@
 #include "support/spy.hpp"
 
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
 #include <cuda/std/functional>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 namespace fixture {
 namespace {
@@ -119,7 +121,7 @@ TEST_CASE("a sum in rank order moves a ring's bytes, and sent_as half of them") 
     CHECK(seen.calls("ncclSend").size() == n);
     CHECK(bytes_in(seen.calls("ncclSend")) == each * values.size());
     CHECK(bytes_in(seen.calls("ncclAllGather")) == each * values.size() / n);
-    CHECK(seen.calls("ncclAllReduce").empty());
+    CHECK(bytes_in(seen.calls("ncclAllReduce")) == 0);
   };
   check_bytes(spancl::in_rank_order(spancl::sum), 4);
   check_bytes(spancl::sent_as<bfloat16>(spancl::sum), 2);
@@ -209,6 +211,49 @@ TEST_CASE("one thread drives two ranks, and an old NCCL can reach their scratch"
   cudaMemPoolGetAccess(
       &access, spancl::detail::backend_of(gpus[0], {}, {}).state().scratch_pool.get(), &peer);
   CHECK((access == cudaMemAccessFlagsProtReadWrite) == (can_reach != 0 && nccl_version() < 22300));
+}
+
+TEST_CASE("a call that ends in local work is refused in the program's own NCCL group") {
+  const int n = world().size();
+  auto data = upload(repeated<int>(8, 1));
+  buffer<int> all(8 * n), scratch(8 * n);
+  const std::array halves{slice(data, 0, 4), slice(data, 4, 4)};
+  const auto check = [&](const auto& make) {
+    for (const bool is_in_grouped : {false, true}) {
+      const auto child = spancl::split(world(), 0, 0).value();
+      const auto call = [&] {
+        is_in_grouped ? spancl::grouped(child, [&] { make(child); }) : make(child);
+      };
+      call();  // the same line is right outside the group
+      child.synchronize();
+      ncclGroupStart();
+      ncclGroupStart();
+      CHECK_THAT(refusal_of(call), Catch::Matchers::ContainsSubstring("your own ncclGroupStart"));
+      CHECK(child.failed());
+      CHECK(ncclGroupEnd() == ncclInvalidUsage);
+    }
+  };
+  check([&](const auto& on) { spancl::all_reduce(on, spancl::fused(halves), spancl::maximum); });
+  check([&](const auto& on) {
+    spancl::all_reduce(on, data, spancl::in_rank_order(spancl::maximum));
+  });
+  check([&](const auto& on) { spancl::all_gather_along(on, data, all, scratch, {{4, 2}, 1}); });
+  CHECK(download(data) == repeated<int>(8, 1));
+}
+
+TEST_CASE("where NCCL may print warnings, each line looks for such a group only once") {
+  if (nccl_version() < 22200) SKIP("before NCCL 2.22 the question is another call");
+  if (world().options().checked) SKIP("checked mode always looks");
+  const auto child = spancl::split(world(), 0, 0).value();
+  auto data = upload(repeated<int>(8, 1));
+  const bool was_set = std::getenv("NCCL_DEBUG") != nullptr;
+  setenv("NCCL_DEBUG", "NONE", 0);
+  const spy::recording seen;
+  for (int turn = 0; turn < 3; ++turn)
+    spancl::all_reduce(child, data, spancl::in_rank_order(spancl::maximum));
+  if (!was_set) unsetenv("NCCL_DEBUG");
+  child.synchronize();
+  CHECK(seen.calls("ncclGroupSimulateEnd").size() == 1);
 }
 
 TEST_CASE("under nvcc a call along a dimension copies by one kernel") {

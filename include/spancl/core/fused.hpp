@@ -12,8 +12,8 @@ namespace SPANCL_NAMESPACE {
 ///
 /// It wraps a list of buffers, for `all_reduce`, `broadcast`, `all_gather` and `reduce_scatter`; a
 /// `layout`, for `all_gather_v` and `reduce_scatter_v`; or a `routing`, for `dispatch` and
-/// `combine`. All ranks must fuse alike. On the GPU backend the calling file needs nvcc. To group
-/// such calls, use `grouped` and never `ncclGroupStart`.
+/// `combine`. All ranks must fuse alike. On the GPU backend the calling file needs nvcc. Group
+/// such calls with `grouped`: inside your own `ncclGroupStart` they throw.
 ///
 /// A list is a random-access range, which is needed only until the call returns. Its buffers may be
 /// empty, and if they are `any_span`s they may differ in type. The n-th input goes with the n-th

@@ -18,8 +18,8 @@ namespace SPANCL_NAMESPACE {
 ///
 /// It is for `all_reduce`, `reduce_scatter` and `reduce_scatter_v`, where it moves as many bytes as
 /// a ring, and for `reduce`, whose root receives every rank's input. On the GPU backend the calling
-/// file needs nvcc. To group such calls, use `grouped` and never `ncclGroupStart`. `Wire` is set by
-/// `sent_as`.
+/// file needs nvcc. Group such calls with `grouped`: inside your own `ncclGroupStart` they
+/// throw. `Wire` is set by `sent_as`.
 template <class Op, class Wire = void>
 class in_rank_order {
  public:

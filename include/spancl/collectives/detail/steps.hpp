@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <utility>
 
 namespace SPANCL_NAMESPACE::detail {
 
@@ -21,6 +22,20 @@ inline void note_scratch(communicator_state& state, const call& c, output scratc
   if (open.capture != nullptr) open.capture->uses.push_back(use);
 }
 
+/// Counts a call's exchanges.
+class round_counter {
+ public:
+  void note_exchange() { ++round_; }
+  [[nodiscard]] int now() const { return round_; }
+
+  /// Local work would run ahead of an exchange that is held back. One check in a call is enough.
+  [[nodiscard]] bool is_check_due() { return round_ != 0 && !std::exchange(has_checked_, true); }
+
+ private:
+  int round_ = 0;
+  bool has_checked_ = false;
+};
+
 /// Runs each step at once.
 template <class Backend>
 class immediate_steps {
@@ -30,13 +45,15 @@ class immediate_steps {
   void use_scratch(output scratch) const { note_scratch(backend_.state(), call_, scratch); }
 
   template <class Work>
-  void local(Work work) const {
+  void local(Work work) {
+    if (rounds_.is_check_due()) backend_.state().require_launched(call_);
     work(backend_, call_);
   }
 
   /// `work` also takes the first and the end of a run of the `passes` over the ranks.
   template <class Work>
-  [[SPANCL_DETAIL_INLINE]] void exchange(int passes, Work work) const {
+  [[SPANCL_DETAIL_INLINE]] void exchange(int passes, Work work) {
+    rounds_.note_exchange();
     const int most = backend_.passes_per_launch();
     for (int first = 0, end = 0; first < passes; first = end) {
       end = first + std::min(most, passes - first);
@@ -48,6 +65,7 @@ class immediate_steps {
  private:
   const Backend& backend_;
   const call& call_;
+  round_counter rounds_;
 };
 
 /// Hands the steps to a batch, which runs like steps of all its calls together.
@@ -60,8 +78,12 @@ class batched_steps {
   void use_scratch(output scratch) const { note_scratch(backend_.state(), call_, scratch); }
 
   template <class Work>
-  void local(Work work) const {
-    queue_.add({round_, 0, step_kind::local}, [work, b = backend_, c = call_] { work(b, c); });
+  void local(Work work) {
+    queue_.add({rounds_.now(), 0, step_kind::local},
+               [work, b = backend_, c = call_, is_due = rounds_.is_check_due()] {
+                 if (is_due) b.state().require_launched(c);
+                 work(b, c);
+               });
   }
 
   void exchange(int passes,
@@ -71,22 +93,23 @@ class batched_steps {
     const int most = backend_.passes_per_launch();
     for (int first = 0, end = 0; first < passes; first = end) {
       end = first + std::min(most, passes - first);
-      queue_.add(
-          {round_, backend_.launch_for(call_), blocks ? step_kind::blocking : step_kind::enqueued},
-          [work, first, end, b = backend_, c = call_] {
-            if (const char* cause = b.obstacle(c)) throw backend_error(b.state().message(c, cause));
-            [[maybe_unused]] const auto guard = b.select_device();
-            b.complete(work(b, c, first, end));
-          });
+      queue_.add({rounds_.now(), backend_.launch_for(call_),
+                  blocks ? step_kind::blocking : step_kind::enqueued},
+                 [work, first, end, b = backend_, c = call_] {
+                   if (const char* cause = b.obstacle(c))
+                     throw backend_error(b.state().message(c, cause));
+                   [[maybe_unused]] const auto guard = b.select_device();
+                   b.complete(work(b, c, first, end));
+                 });
     }
-    ++round_;
+    rounds_.note_exchange();
   }
 
  private:
   const Backend& backend_;
   const call& call_;
   step_queue& queue_;
-  int round_ = 0;
+  round_counter rounds_;
 };
 
 /// An operand that stays valid until the steps have run. Most point only to the caller's buffers.

@@ -84,6 +84,9 @@ class communicator_state : public std::enable_shared_from_this<communicator_stat
   virtual bool close_batch(const call& /*c*/) { return false; }
   virtual void finish_batch(const call& /*c*/, bool /*is_in_background*/) {}
 
+  /// Throws if something other than a batch holds back the exchange that `c` has just made.
+  virtual void require_launched(const call& /*c*/) {}
+
   /// Ends work in flight, so that unwinding cannot hang on it.
   virtual void stop() noexcept {}
   /// Why work may still be in flight after `stop`, or nothing.

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
@@ -45,6 +46,7 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
 // The later ones: member, symbol, when to use it, and the parameters, since nccl.h may lack it.
 #define SPANCL_DETAIL_LATER_NCCL_FUNCTIONS(X) \
+  X(simulate_group_end, ncclGroupSimulateEnd, version >= since::simulated_groups, void* info) \
   X(init_scalable, ncclCommInitRankScalable, has(since::scalable), ncclComm_t*, int ranks, int rank, int ids, ncclUniqueId*, ncclConfig_t*) \
   X(shrink, ncclCommShrink, has(since::shrink), ncclComm_t, int* lost, int count, ncclComm_t*, ncclConfig_t*, int flags) \
   X(register_window, ncclCommWindowRegister, has(since::windows), ncclComm_t, void*, std::size_t, void** window, int flags) \
@@ -77,12 +79,19 @@ struct nccl_api {
     return NCCL_VERSION_CODE >= feature && version >= feature;
   }
 
+  /// NCCL's last warning, of which the whole process shares one. Those that `drop_group` and
+  /// `is_in_group` provoke explain nothing, and are left out.
+  [[nodiscard]] std::string_view last_warning() const {
+    const char* last = last_error(nullptr);
+    const std::string_view text = last != nullptr ? last : "";
+    return text.ends_with("comm argument is NULL") || text.starts_with("ncclSimInfo_t") ? "" : text;
+  }
+
   /// "ncclAllReduce failed: invalid usage (NCCL's last message: ...)". Must follow the failure at
-  /// once: the whole process shares one buffer for that message.
+  /// once.
   [[nodiscard, gnu::cold, gnu::noinline]] std::string describe(const char* function,
                                                                ncclResult_t result) const {
-    const char* last = last_error(nullptr);
-    const std::string hint = last != nullptr ? last : "";
+    const std::string hint(last_warning());
     return concat(function, " failed: ", error_string(result),
                   hint.empty() ? "" : " (NCCL's last message: " + hint + ")");
   }
@@ -98,6 +107,16 @@ struct nccl_api {
   [[nodiscard]] ncclResult_t drop_group() const {
     static_cast<void>(all_reduce(nullptr, nullptr, 0, ncclUint8, ncclSum, nullptr, nullptr));
     return group_end();
+  }
+
+  /// Whether this thread has a group open, which may then be dropped. NCCL cannot be asked, but
+  /// only the outermost end of a group reports a fault. So the answer "no" costs a warning.
+  [[nodiscard]] bool is_in_group() const {
+    check("ncclGroupStart", group_start());
+    std::size_t empty_info = 0;
+    // The first way shows a profiler no collective.
+    return (simulate_group_end != nullptr ? simulate_group_end(&empty_info) : drop_group()) ==
+           ncclSuccess;
   }
 
   /// The communicator's asynchronous state: success, in progress or an error.

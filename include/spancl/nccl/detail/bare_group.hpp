@@ -1,10 +1,11 @@
 #pragma once
 
-// Noticing that a blocking form has not run, because the program's own `ncclGroupStart` is open.
+// Noticing that a call has not been launched, because the program's own `ncclGroupStart` is open.
 //
-// NCCL cannot be asked for that. The one way to tell makes it log a warning, so that is tried only
-// when the output looks as it did before the launch.
+// The one way to tell makes NCCL log a warning. So a blocking form asks only when its output looks
+// as it did before the launch.
 
+#include <spancl/core/detail/variables.hpp>
 #include <spancl/nccl/detail/state.hpp>
 
 #include <algorithm>
@@ -25,15 +26,22 @@ inline void mark_unwritten(const call& c, output out) {
                      [](std::byte one) { return one == unwritten; });
 }
 
-/// Throws if this thread is in a group of NCCL's, which then launches nothing when it ends.
+/// True if nobody sees that warning, and it displaces no other.
+[[nodiscard]] inline bool can_ask_quietly(const nccl_api& api) {
+  return read_variable("NCCL_DEBUG").empty() && api.last_warning().empty();
+}
+
+/// Throws if this thread is in a group of NCCL's, which it drops. No level is left open, since the
+/// exception will pass the program's `ncclGroupEnd` by.
 inline void require_no_bare_group(nccl_state& state, const call& c) {
-  state.api().check("ncclGroupStart", state.api().group_start());
-  // Only the outermost end reports the error.
-  if (state.api().drop_group() != ncclSuccess) return;
+  const nccl_api& api = state.api();
+  if (!api.is_in_group()) return;
+  for (ncclResult_t ended = api.drop_group(); ended == ncclSuccess;) ended = api.group_end();
   const std::string text = state.message(
       c,
       "cannot run between your own ncclGroupStart and ncclGroupEnd, since NCCL launches nothing "
-      "until that group ends; the group has been dropped");
+      "until that group ends; the group has been dropped. Use spancl::grouped for calls that do "
+      "not block");
   state.health.fail(text);  // other ranks may have launched theirs
   throw argument_error(text);
 }

@@ -9,6 +9,7 @@
 #include <spancl/nccl/detail/library.hpp>
 #include <spancl/nccl/detail/teardown.hpp>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -193,6 +194,13 @@ class full_state final : public nccl_state {
     if (looks_unwritten(c, out)) require_no_bare_group(*this, c);
   }
 
+  void require_launched(const call& c) override {
+    static_cast<void>(is_ready(*this, c));  // see `nccl_api::state_of`
+    const std::size_t line = reinterpret_cast<std::uintptr_t>(c.where.file_name()) + c.where.line();
+    const bool is_new_line = !std::exchange(has_asked_at_[line % has_asked_at_.size()], true);
+    if (is_new_line || settings.checked || can_ask_quietly(api())) require_no_bare_group(*this, c);
+  }
+
   void mark_closed() override {
     is_closed_ = true;
     completions_.reset();
@@ -275,6 +283,7 @@ class full_state final : public nccl_state {
   std::optional<completion_tracker> completions_;
   cudaStream_t prepared_stream_ = nullptr;
   cudaStream_t stream_in_batch_ = nullptr;  // NCCL makes all streams of a batch wait for its kernel
+  std::array<bool, 1024> has_asked_at_{};  // by a hash of the source line
   bool is_closed_ = false;
 };
 

@@ -10,6 +10,7 @@ namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 /// The first version with each feature.
 namespace since {
 inline constexpr int supported = NCCL_VERSION(2, 19, 0);
+inline constexpr int simulated_groups = NCCL_VERSION(2, 22, 0);
 inline constexpr int peers_need_registration = NCCL_VERSION(2, 23, 0);
 inline constexpr int scalable = NCCL_VERSION(2, 23, 4);
 inline constexpr int float8 = NCCL_VERSION(2, 24, 0);
