@@ -167,7 +167,7 @@ TEST_CASE_METHOD(wrong_calls, "the root's own buffers are checked", "[unchecked]
   const std::string output =
       "input and output overlap: the output starts 4 bytes into the input, but in place it must "
       "start at byte ";
-  CHECK_REFUSED(comm, broadcast(comm, a(2, 1), a(2), rank), input, 0);
+  CHECK_REFUSED(comm, broadcast(comm, a(2), a(2, 1), rank), output, 0);
   CHECK_REFUSED(comm, reduce(comm, a(2, 1), a(2), sum, rank), input, 0);
   CHECK_REFUSED(comm, gather(comm, a(2, 1), a(2 * n), rank), input, 8 * rank);
   CHECK_REFUSED(comm, gather_v(comm, a(2, 1), a(2 * n), twos, rank), input, 8 * rank);
@@ -193,8 +193,8 @@ TEST_CASE_METHOD(wrong_calls, "a wrong range of buffers is refused") {
   CHECK_REFUSED(comm, reduce_scatter_v(comm, list(n), a(3), sum), "output", own_size);
 
   CHECK_REFUSED(comm, all_gather_v(comm, b(2, 1), list(n)), "output 0 and input overlap");
-  CHECK_REFUSED(comm, reduce_scatter_v(comm, list(n), b(2, 1), sum), "input 0 and output overlap");
-  CHECK_REFUSED(comm, all_to_all_v(comm, list(n), list(n, 1)), "input 0 and output 0 overlap");
+  CHECK_REFUSED(comm, reduce_scatter_v(comm, list(n), b(2, 1), sum), "output and input 0 overlap");
+  CHECK_REFUSED(comm, all_to_all_v(comm, list(n), list(n, 1)), "output 0 and input 0 overlap");
   if (n > 1) {
     CHECK_REFUSED(comm, all_gather_v(comm, a(2), list(n, 0, 1)), "output 0 and output 1 overlap");
   }

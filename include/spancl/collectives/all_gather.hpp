@@ -20,12 +20,9 @@ void all_gather(const Comm& comm, In&& in, Out&& out,
   } else if constexpr (detail::accepts<Comm, In, Out>) {
     constexpr auto kind = detail::operation::all_gather;
     auto backend = detail::backend_of(comm, kind, where);
-    auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(backend, facts, {kind, where, from.count});
-    detail::require_count_per_rank(state, call, "output", to.count, from.count);
-    detail::require_apart_or_at(state, call, from, to,
-                                from.count * static_cast<std::size_t>(state.rank));
+    detail::require_sizes(backend.state(), call, from, to);
     detail::submit<kind>(backend, call, from, to);
   }
 }

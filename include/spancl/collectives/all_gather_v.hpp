@@ -27,14 +27,11 @@ template <class Comm, class In, class Out>
   if constexpr (detail::accepts<Comm, In, Out>) {
     constexpr auto kind = detail::operation::all_gather_v;
     auto backend = detail::backend_of(comm, kind, where);
-    auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(backend, facts, {kind, where, blocks.total()});
     call.route = route;
     call.shape = detail::access::sums_of(blocks).as_senders;
-    const std::size_t offset = detail::require_own_block(state, call, "input", from.count, blocks);
-    detail::require_total(state, call, "output", to.count, blocks);
-    detail::require_apart_or_at(state, call, from, to, offset);
+    detail::require_sizes(backend.state(), call, from, to, &blocks);
     if (route == strategy::automatic && detail::access::is_even(blocks)) {
       detail::submit<detail::operation::all_gather>(backend, call, from, to);
     } else {

@@ -21,16 +21,11 @@ template <class Comm, class T>
   if constexpr (detail::accepts_value<Comm, T>) {
     constexpr auto kind = detail::operation::all_gather_value;
     const auto backend = detail::backend_of(comm, kind, where);
-    detail::call call = detail::call_on(backend, kind, where);
-    call.count = 1;
-    call.type = detail::element_of<T>;
-    detail::begin_blocking(backend, call);
     // A vector of `bool` has no `data()`.
     using stored = std::conditional_t<std::is_same_v<T, bool>, unsigned char, T>;
     std::vector<stored> all(backend.state().global_ranks.size(), value);
-    const std::span<T> own(std::addressof(value), 1);
-    detail::exchange_staged<detail::operation::all_gather>(backend, call, detail::input_of(own),
-                                                           detail::output_of(all));
+    detail::call_on_values<detail::operation::all_gather>(
+        backend, {kind, where}, std::span<T>(std::addressof(value), 1), detail::output_of(all));
     if constexpr (std::is_same_v<T, bool>) {
       return {all.begin(), all.end()};
     } else {

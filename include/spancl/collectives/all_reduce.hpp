@@ -22,11 +22,9 @@ template <class Comm, class In, class Out, class Op>
   } else if constexpr (detail::accepts<Comm, In, Out, Op>) {
     constexpr auto kind = detail::operation::all_reduce;
     auto backend = detail::backend_of(comm, kind, where);
-    auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(backend, facts, {kind, where, from.count}, op);
-    detail::require_count(state, call, "output", to.count, "the input has", from.count);
-    detail::require_apart_or_at(state, call, from, to, 0);
+    detail::require_sizes(backend.state(), call, from, to);
     detail::submit<kind>(backend, call, from, to);
   }
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <spancl/collectives/detail/exchange.hpp>
-#include <spancl/collectives/detail/value_rules.hpp>
 
 #include <array>
 #include <cstddef>
@@ -16,12 +15,8 @@ template <class Comm, class T, class Op>
 void all_reduce_values(const Comm& comm, std::span<T> values, const Op& op,
                        std::source_location where) {
   constexpr auto kind = operation::all_reduce_value;
-  const auto b = detail::backend_of(comm, kind, where);
-  const call c =
-      detail::call_for(b, call_facts<std::span<T>, absent>{}, {kind, where, values.size()}, op);
-  detail::begin_blocking(b, c);
-  detail::exchange_staged<operation::all_reduce>(b, c, detail::input_of(values),
-                                                 detail::output_of(values));
+  call_on_values<operation::all_reduce>(detail::backend_of(comm, kind, where), {kind, where},
+                                        values, detail::output_of(values), op);
 }
 
 }  // namespace detail

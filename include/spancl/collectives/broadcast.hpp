@@ -22,17 +22,11 @@ void broadcast(const Comm& comm, In&& in, Out&& out, int root,
   } else if constexpr (detail::accepts<Comm, In, Out>) {
     constexpr auto kind = detail::operation::broadcast;
     auto backend = detail::backend_of(comm, kind, where);
-    auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(
         backend, facts,
         detail::call{.kind = kind, .where = where, .count = to.count, .root = root});
-    detail::require_rank(state, call, "root", root);
-    if (!detail::is_omitted(state, call, from.count)) {
-      detail::require_count(state, call, "input", from.count, "the output has", to.count);
-    }
-    if (state.rank != root) from = {};
-    detail::require_apart_or_at(state, call, from, to, 0);
+    detail::require_sizes(backend.state(), call, to, from);
     detail::submit<kind>(backend, call, from, to);
   }
 }

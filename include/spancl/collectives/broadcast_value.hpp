@@ -17,17 +17,10 @@ template <class Comm, class T>
                                 std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts_value<Comm, T>) {
     constexpr auto kind = detail::operation::broadcast_value;
-    const auto backend = detail::backend_of(comm, kind, where);
-    detail::call call = detail::call_on(backend, kind, where);
-    call.count = 1;
-    call.type = detail::element_of<T>;
-    call.root = root;
-    detail::begin_blocking(backend, call);
-    detail::require_rank(backend.state(), call, "root", root);
     const std::span<T> own(std::addressof(value), 1);
-    detail::exchange_staged<detail::operation::broadcast>(
-        backend, call, backend.state().rank == root ? detail::input_of(own) : detail::input{},
-        detail::output_of(own));
+    detail::call_on_values<detail::operation::broadcast>(
+        detail::backend_of(comm, kind, where),
+        detail::call{.kind = kind, .where = where, .root = root}, own, detail::output_of(own));
   }
   return value;
 }

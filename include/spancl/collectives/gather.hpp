@@ -21,17 +21,11 @@ void gather(const Comm& comm, In&& in, Out&& out, int root,
   if constexpr (detail::accepts<Comm, In, Out>) {
     constexpr auto kind = detail::operation::gather;
     auto backend = detail::backend_of(comm, kind, where);
-    auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(
         backend, facts,
         detail::call{.kind = kind, .where = where, .count = from.count, .root = root});
-    detail::require_rank(state, call, "root", root);
-    if (!detail::is_omitted(state, call, to.count)) {
-      detail::require_count_per_rank(state, call, "output", to.count, from.count);
-    }
-    if (state.rank != root) to = {};
-    detail::require_apart_or_at(state, call, from, to, from.count * static_cast<std::size_t>(root));
+    detail::require_sizes(backend.state(), call, from, to);
     detail::submit<kind>(backend, call, from, to);
   }
 }
@@ -54,13 +48,7 @@ void gather_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int ro
     auto call = detail::call_for(
         backend, facts,
         detail::call{.kind = kind, .where = where, .count = blocks.total(), .root = root});
-    detail::require_rank(state, call, "root", root);
-    const std::size_t offset = detail::require_own_block(state, call, "input", from.count, blocks);
-    if (!detail::is_omitted(state, call, to.count)) {
-      detail::require_total(state, call, "output", to.count, blocks);
-    }
-    if (state.rank != root) to = {};
-    detail::require_apart_or_at(state, call, from, to, offset);
+    detail::require_sizes(state, call, from, to, &blocks);
     call.shape = detail::access::sums_of(blocks).as_senders;
     call.balance = detail::rooted_balance(state, call, from.count, detail::access::sums_of(blocks));
     if (detail::access::is_even(blocks)) {

@@ -22,17 +22,11 @@ void reduce(const Comm& comm, In&& in, Out&& out, const Op& op, int root,
   } else if constexpr (detail::accepts<Comm, In, Out, Op>) {
     constexpr auto kind = detail::operation::reduce;
     auto backend = detail::backend_of(comm, kind, where);
-    auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(
         backend, facts,
         detail::call{.kind = kind, .where = where, .count = from.count, .root = root}, op);
-    detail::require_rank(state, call, "root", root);
-    if (!detail::is_omitted(state, call, to.count)) {
-      detail::require_count(state, call, "output", to.count, "the input has", from.count);
-    }
-    if (state.rank != root) to = {};
-    detail::require_apart_or_at(state, call, from, to, 0);
+    detail::require_sizes(backend.state(), call, from, to);
     detail::submit<kind>(backend, call, from, to);
   }
 }

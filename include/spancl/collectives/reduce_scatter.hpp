@@ -20,12 +20,9 @@ void reduce_scatter(const Comm& comm, In&& in, Out&& out, const Op& op,
   } else if constexpr (detail::accepts<Comm, In, Out, Op>) {
     constexpr auto kind = detail::operation::reduce_scatter;
     auto backend = detail::backend_of(comm, kind, where);
-    auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(backend, facts, {kind, where, to.count}, op);
-    detail::require_count_per_rank(state, call, "input", from.count, to.count);
-    detail::require_apart_or_at(state, call, to, from,
-                                to.count * static_cast<std::size_t>(state.rank));
+    detail::require_sizes(backend.state(), call, to, from);
     detail::submit<kind>(backend, call, from, to);
   }
 }

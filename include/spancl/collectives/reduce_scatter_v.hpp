@@ -27,13 +27,10 @@ void reduce_scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks
   } else if constexpr (detail::accepts<Comm, In, Out, Op>) {
     constexpr auto kind = detail::operation::reduce_scatter_v;
     auto backend = detail::backend_of(comm, kind, where);
-    auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(backend, facts, {kind, where, blocks.total()}, op);
     call.shape = detail::access::sums_of(blocks).as_senders;
-    const std::size_t offset = detail::require_own_block(state, call, "output", to.count, blocks);
-    detail::require_total(state, call, "input", from.count, blocks);
-    detail::require_apart_or_at(state, call, to, from, offset);
+    detail::require_sizes(backend.state(), call, to, from, &blocks);
     if (detail::access::is_even(blocks)) {
       detail::submit<detail::operation::reduce_scatter>(backend, call, from, to);
     } else {

@@ -21,17 +21,11 @@ void scatter(const Comm& comm, In&& in, Out&& out, int root,
   if constexpr (detail::accepts<Comm, In, Out>) {
     constexpr auto kind = detail::operation::scatter;
     auto backend = detail::backend_of(comm, kind, where);
-    auto& state = backend.state();
     auto [from, to, facts] = detail::inspect<In, Out>(in, out);
     auto call = detail::call_for(
         backend, facts,
         detail::call{.kind = kind, .where = where, .count = to.count, .root = root});
-    detail::require_rank(state, call, "root", root);
-    if (!detail::is_omitted(state, call, from.count)) {
-      detail::require_count_per_rank(state, call, "input", from.count, to.count);
-    }
-    if (state.rank != root) from = {};
-    detail::require_apart_or_at(state, call, to, from, to.count * static_cast<std::size_t>(root));
+    detail::require_sizes(backend.state(), call, to, from);
     detail::submit<kind>(backend, call, from, to);
   }
 }
@@ -54,13 +48,7 @@ void scatter_v(const Comm& comm, In&& in, Out&& out, const layout& blocks, int r
     auto call = detail::call_for(
         backend, facts,
         detail::call{.kind = kind, .where = where, .count = blocks.total(), .root = root});
-    detail::require_rank(state, call, "root", root);
-    const std::size_t offset = detail::require_own_block(state, call, "output", to.count, blocks);
-    if (!detail::is_omitted(state, call, from.count)) {
-      detail::require_total(state, call, "input", from.count, blocks);
-    }
-    if (state.rank != root) from = {};
-    detail::require_apart_or_at(state, call, to, from, offset);
+    detail::require_sizes(state, call, to, from, &blocks);
     call.shape = detail::access::sums_of(blocks).as_senders;
     call.balance = detail::rooted_balance(state, call, to.count, detail::access::sums_of(blocks));
     if (detail::access::is_even(blocks)) {

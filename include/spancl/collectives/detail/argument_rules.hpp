@@ -42,21 +42,25 @@ template <class... Parts>
 
 /// `reason` leads up to the expected number: "the layout gives this rank".
 [[SPANCL_DETAIL_INLINE]] inline void require_count(communicator_state& state, const call& c,
-                                                   const char* role, std::size_t actual,
+                                                   buffer_name name, std::size_t actual,
                                                    const char* reason, std::size_t expected) {
   if (actual != expected) [[unlikely]] {
-    refuse(state, c, role, " has ", actual, " elements, but ", reason, " ", expected);
+    refuse_out_of_line(state, c.copy(), [=] {
+      return concat(name.text(), " has ", actual, " elements, but ", reason, " ", expected);
+    });
   }
 }
 
 /// Requires that a buffer holds `each` elements for every rank.
 [[SPANCL_DETAIL_INLINE]] inline void require_count_per_rank(communicator_state& state,
-                                                            const call& c, const char* role,
+                                                            const call& c, buffer_name name,
                                                             std::size_t actual, std::size_t each) {
   const std::size_t expected = each * static_cast<std::size_t>(state.size);
   if (actual != expected) [[unlikely]] {
-    refuse(state, c, role, " has ", actual, " elements, but ", each, " for each of ", state.size,
-           " ranks make ", expected);
+    refuse_out_of_line(state, c.copy(), [=, ranks = state.size] {
+      return concat(name.text(), " has ", actual, " elements, but ", each, " for each of ", ranks,
+                    " ranks make ", expected);
+    });
   }
 }
 
@@ -69,21 +73,10 @@ template <class Integer>
   }
 }
 
-/// Requires that `part` is this rank's block of `blocks`, and gives where that block starts.
-[[SPANCL_DETAIL_INLINE]] inline std::size_t require_own_block(communicator_state& state,
-                                                              const call& c, const char* role,
-                                                              std::size_t part,
-                                                              const layout& blocks) {
-  require_entries(state, c, "the layout", blocks.size());
-  const auto placed = access::place<const std::byte>(nullptr, blocks, 0);
-  require_count(state, c, role, part, "the layout gives this rank", placed.count(state.rank));
-  return placed.offset(state.rank);
-}
-
 [[SPANCL_DETAIL_INLINE]] inline void require_total(communicator_state& state, const call& c,
-                                                   const char* role, std::size_t actual,
+                                                   buffer_name name, std::size_t actual,
                                                    const layout& blocks) {
-  require_count(state, c, role, actual, "the layout's total is", blocks.total());
+  require_count(state, c, name, actual, "the layout's total is", blocks.total());
 }
 
 [[SPANCL_DETAIL_INLINE]] inline void require_own_transfer(communicator_state& state, const call& c,
@@ -100,12 +93,6 @@ template <class Byte>
   auto placed = access::place(whole.data, blocks, c.type.size);
   if (whole.count != blocks.total()) placed.width = 0;
   return placed;
-}
-
-/// A buffer that only the root uses may be empty on the other ranks.
-[[SPANCL_DETAIL_INLINE]] inline bool is_omitted(const communicator_state& state, const call& c,
-                                                std::size_t count) {
-  return state.rank != c.root && count == 0;
 }
 
 template <class Byte>
@@ -131,24 +118,6 @@ template <class Byte, class OtherByte>
                                                    block<OtherByte> other) {
   if (overlaps(c, one, other)) [[unlikely]] {
     refuse(state, c, roles, " overlap, and this call cannot run in place");
-  }
-}
-
-/// Requires that `part` lies apart from `whole`, or exactly `offset` elements into it.
-template <class PartByte, class WholeByte>
-[[SPANCL_DETAIL_INLINE]] inline void require_apart_or_at(communicator_state& state, const call& c,
-                                                         block<PartByte> part,
-                                                         block<WholeByte> whole,
-                                                         std::size_t offset) {
-  if (overlaps(c, part, whole) && address_of(part) != address_of(whole) + (offset * c.type.size))
-      [[unlikely]] {
-    constexpr bool part_is_input = std::is_const_v<PartByte>;
-    refuse(state, c,
-           part_is_input ? "input and output overlap: the input starts "
-                         : "input and output overlap: the output starts ",
-           static_cast<std::intptr_t>(address_of(part) - address_of(whole)),
-           part_is_input ? " bytes into the output" : " bytes into the input",
-           ", but in place it must start at byte ", offset * c.type.size);
   }
 }
 

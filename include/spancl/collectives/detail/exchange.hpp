@@ -2,7 +2,7 @@
 
 // Exchanging host values, for the blocking forms.
 
-#include <spancl/collectives/detail/submit.hpp>
+#include <spancl/collectives/detail/value_rules.hpp>
 
 #include <algorithm>
 #include <cstddef>
@@ -22,6 +22,17 @@ void exchange_staged(const Backend& b, const call& c, input in, output out) {
   std::copy_n(in.data, in_bytes, staged + out_bytes);
   submit_and_wait<Kind>(b, c, {staged + out_bytes, in.count}, {staged, out.count});
   std::copy_n(staged, out_bytes, out.data);
+}
+
+/// A call on host values of the caller's. `c` has its kind, line and root.
+template <operation Kind, class Backend, class T, class Op = absent>
+void call_on_values(const Backend& b, call c, std::span<T> own, output out, const Op& op = {}) {
+  c.count = own.size();
+  c = call_for(b, call_facts<std::span<T>, absent>{}, c, op);
+  begin_blocking(b, c);
+  require_rank(b.state(), c, "root", c.root);
+  const bool sends = Kind != operation::broadcast || b.state().rank == c.root;
+  exchange_staged<Kind>(b, c, sends ? detail::input_of(own) : input{}, out);
 }
 
 /// Runs an all-gather or an all-to-all on the host. `begin_blocking` comes first.

@@ -51,38 +51,55 @@ inline std::uint64_t rooted_balance(const communicator_state& state, const call&
                                        : balance_of(state.rank, all, part);
 }
 
+/// An input and an output that may be in place, and their index in messages.
+struct buffer_pair {
+  byte_range in;
+  byte_range out;
+  int index;
+};
+
+/// Requires that no output overlaps a buffer of another pair. `room` has an entry for each output.
+template <class PairAt>
+void require_pairs_apart(communicator_state& state, const call& c, int count,
+                         std::span<byte_range> room, const PairAt& pair_at) {
+  const auto all_uses = [&](auto visit) {
+    for (int index = 0; index < count; ++index) {
+      // In place counts as writing, even at a broadcast's root, so that all ranks refuse.
+      const buffer_pair one = pair_at(index);
+      visit(buffer_use{one.in, one.out, c.where, c.kind, buffer_use::purpose::reducing}, state);
+    }
+  };
+  const auto address = find_contested_address(all_uses, room);
+  if (!address) return;
+  const byte_range contested{*address, *address + 1};
+  std::vector<buffer_name> users;
+  for (const bool writes : {true, false}) {
+    for (int index = 0; index < count && users.size() < 2; ++index) {
+      const buffer_pair one = pair_at(index);
+      if (one.out.overlaps(contested) != writes || !(writes || one.in.overlaps(contested)))
+        continue;
+      users.emplace_back(writes ? "output" : "input", one.index);
+    }
+  }
+  refuse_call(state, c, concat(users[0].text(), " and ", users[1].text(), " overlap"));
+}
+
 /// Requires that no output overlaps another buffer. Inputs may overlap each other, and where
 /// `may_be_in_place`, this rank's own input may be its own output.
 inline void require_operands_apart(communicator_state& state, const call& c, const operand& in,
                                    const operand& out, bool may_be_in_place) {
   const bool is_in_place = may_be_in_place && in[state.rank].data == out[state.rank].data;
-  const auto first = state.lists.ranges().begin();
-  auto last = first;
-  for (const bool is_output : {false, true}) {
+  // Each buffer is a pair of its own, and an input that is in place is left out.
+  require_pairs_apart(state, c, 2 * state.size, state.lists.ranges(), [&](int index) {
+    const int rank = index % state.size;
+    const bool is_output = index < state.size;
     const operand& side = is_output ? out : in;
-    for (int index = 0; index < (side.is_list() ? state.size : 1); ++index) {
-      const input one = side[index];
-      const int rank = side.is_list() ? index : -1;
-      const bool is_own = rank == -1 || rank == state.rank;
-      if (one.count == 0 || (is_in_place && is_own && !is_output)) continue;
-      *last++ = {address_of(one), address_of(one) + (one.count * c.type.size), rank, is_output};
-    }
-  }
-  std::sort(first, last, [](const auto& a, const auto& b) { return a.begin < b.begin; });
-
-  const auto name = [](const address_range& one) {
-    return concat(one.is_output ? "output" : "input", one.rank < 0 ? "" : concat(" ", one.rank));
-  };
-  const address_range* furthest = nullptr;
-  const address_range* furthest_output = nullptr;
-  for (auto one = first; one != last; ++one) {
-    const address_range* earlier = one->is_output ? furthest : furthest_output;
-    if (earlier != nullptr && one->begin < earlier->end) {
-      refuse(state, c, name(*earlier), " and ", name(*one), " overlap");
-    }
-    if (furthest == nullptr || one->end > furthest->end) furthest = &*one;
-    if (one->is_output) furthest_output = &*one;
-  }
+    const int name = side.is_list() ? rank : -1;
+    const bool is_there = rank == state.rank ? is_output || !is_in_place : side.is_list();
+    const byte_range range =
+        byte_range::of(side[rank].data, is_there ? side[rank].count * c.type.size : 0);
+    return is_output ? buffer_pair{{}, range, name} : buffer_pair{range, {}, name};
+  });
 }
 
 template <class In, class Out>

@@ -31,7 +31,10 @@ template <class Backend>
   const observation seen(state, c, in, out);
   [[maybe_unused]] const auto guard = b.select_device();
   const activity_scope scope(state.progress, doing);
+  if (doing == activity::waiting) return launch(open.batch);
+  b.launching();
   launch(open.batch);
+  b.launched();
 }
 
 template <operation Kind, class Backend, class In, class Out>
@@ -39,16 +42,13 @@ template <operation Kind, class Backend, class In, class Out>
                                                 const Out& out) {
   run_slowly(b, c, operand(in), operand(out), activity::launching,
              [&]([[maybe_unused]] open_batch* batch) {
-               b.launching();
                // The first test only spares the other collectives from compiling their steps.
                if constexpr (waits_for_batch<Kind, Backend, In, Out>(strategy::send_recv)) {
                  if (batch != nullptr && waits_for_batch<Kind, Backend, In, Out>(c.route)) {
-                   add_to_batch<Kind>(b, c, in, out, batch->steps);
-                   return b.launched();
+                   return add_to_batch<Kind>(b, c, in, out, batch->steps);
                  }
                }
                b.complete(launch_out_of_line<Kind>(b, c, in, out));
-               b.launched();
              });
 }
 

@@ -3,6 +3,7 @@
 // Erases a call's buffers, and applies the type rules again to those of which only a value says
 // enough. A call on spans and containers compiles none of those rules.
 
+#include <spancl/collectives/detail/size_rules.hpp>
 #include <spancl/collectives/detail/submit.hpp>
 #include <spancl/core/detail/factor.hpp>
 #include <spancl/core/detail/run_time_op.hpp>
@@ -122,13 +123,6 @@ struct buffer_terms {
   element_order order = element_order::flat;  // of the first buffer that has one
 };
 
-/// One buffer of a call, as messages name it.
-struct buffer_role {
-  const char* name;
-  bool is_written;
-  int index = -1;  // in a range
-};
-
 [[SPANCL_DETAIL_INLINE]] inline fault value_fault(const buffer_facts& facts,
                                                   const buffer_terms& terms, element type,
                                                   bool is_written) {
@@ -152,8 +146,7 @@ struct buffer_role {
 /// What is wrong with a buffer, and what the message may quote.
 struct buffer_complaint {
   fault found;
-  const char* role;
-  int index;
+  buffer_name name;
   const char* unsupported;
   int device;
   int own_device;
@@ -175,27 +168,26 @@ struct buffer_complaint {
   } else if (about.found == fault::misaligned) {
     cause = concat("its address is not a multiple of ", bytes_in(c.type.type));
   }
-  const std::string index = about.index < 0 ? "" : concat(" ", about.index);
-  refuse_call(state, c, concat(about.role, index, ": ", cause));
+  refuse_call(state, c, concat(about.name.text(), ": ", cause));
 }
 
 /// Checks the buffer that `facts` describes, or each one in the range that it points to.
 template <class Argument, class Facts>
 [[SPANCL_DETAIL_INLINE]] inline void require_buffers(communicator_state& state, const call& c,
-                                                     buffer_terms& terms, buffer_role role,
-                                                     const Facts& facts) {
+                                                     buffer_terms& terms, buffer_name name,
+                                                     bool is_written, const Facts& facts) {
   if constexpr (std::is_pointer_v<Facts>) {
     for (auto&& one : *facts) {
-      ++role.index;
-      require_buffers<Argument>(state, c, terms, role,
+      ++name.index;
+      require_buffers<Argument>(state, c, terms, name, is_written,
                                 operand_rules<Argument>::inspector::of_value(one));
     }
   } else if constexpr (!std::is_same_v<Facts, absent>) {
-    const fault found = value_fault(facts, terms, c.type, role.is_written);
+    const fault found = value_fault(facts, terms, c.type, is_written);
     if (found != fault::none) [[unlikely]] {
-      refuse_buffer(state, c.copy(),
-                    {found, role.name, role.index, facts.unsupported, facts.device, terms.device,
-                     facts.type, terms.type});
+      refuse_buffer(
+          state, c.copy(),
+          {found, name, facts.unsupported, facts.device, terms.device, facts.type, terms.type});
     }
     if (facts.order != element_order::flat) terms.order = facts.order;
   }
@@ -261,8 +253,8 @@ template <class Backend, class In, class Out, class... Rest, class Op = absent>
                operation::all_to_all_along)) {
       terms.order = element_order::row_major;
     }
-    require_buffers<In>(b.state(), c, terms, {"input", false, index}, facts.in);
-    require_buffers<Out>(b.state(), c, terms, {"output", true, index}, facts.out);
+    require_buffers<In>(b.state(), c, terms, {"input", index}, false, facts.in);
+    require_buffers<Out>(b.state(), c, terms, {"output", index}, true, facts.out);
   }
   if constexpr (std::is_void_v<element_type> && has_op) {
     const fault found = reduction_fault(c.type.type, is_complex(type), op_traits<Op>::code,
@@ -288,7 +280,7 @@ template <class In, class Scratch, class Backend>
 void require_scratch(const Backend& b, const call& c, In& in, Scratch& scratch) {
   if constexpr (!is_settled_by_types<In, Scratch>) {
     buffer_terms terms = terms_for(b, detail::dtype_in(in));
-    require_buffers<Scratch>(b.state(), c, terms, {"scratch", true}, facts_of<Scratch>(scratch));
+    require_buffers<Scratch>(b.state(), c, terms, "scratch", true, facts_of<Scratch>(scratch));
   }
 }
 

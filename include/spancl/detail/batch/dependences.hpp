@@ -12,8 +12,8 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// An address that one call writes and another uses, found in O(n log n). `room` has two entries
-/// for each use.
+/// An address that one call writes and another uses, found in O(n log n). `room` has an entry
+/// for each range that is written, of which a use has up to two.
 template <class AllUses>
 std::optional<std::uintptr_t> find_contested_address(AllUses all_uses, std::span<byte_range> room) {
   auto last = room.begin();
@@ -36,7 +36,7 @@ std::optional<std::uintptr_t> find_contested_address(AllUses all_uses, std::span
     use.for_each_read([&](byte_range read) {
       const auto next = std::partition_point(written.begin(), written.end(),
                                              [&](byte_range one) { return one.end <= read.begin; });
-      if (next != written.end() && next->begin < read.end)
+      if (!found && next != written.end() && next->begin < read.end)
         found = std::max(next->begin, read.begin);
     });
   });

@@ -13,6 +13,18 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
+/// "output", or "output 3" for one of several.
+struct buffer_name {
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  [[SPANCL_DETAIL_INLINE]] buffer_name(const char* its_role, int its_index = -1)
+      : role(its_role), index(its_index) {}
+
+  [[nodiscard]] std::string text() const { return index < 0 ? role : concat(role, " ", index); }
+
+  const char* role;
+  int index;
+};
+
 struct byte_range {
   std::uintptr_t begin = 0;
   std::uintptr_t end = 0;

@@ -1,27 +1,18 @@
 #pragma once
 
-#include <spancl/core/detail/blocks.hpp>
+#include <spancl/detail/state/buffer_log.hpp>
 
 #include <cstddef>
-#include <cstdint>
 #include <span>
 #include <type_traits>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// A range of addresses that one block of a call covers.
-struct address_range {
-  std::uintptr_t begin;
-  std::uintptr_t end;
-  int rank;
-  bool is_output;
-};
-
 /// Lets a call that has a buffer for each rank erase and sort them without allocating.
 class list_space {
  public:
-  explicit list_space(std::size_t ranks) : inputs_(ranks), outputs_(ranks), ranges_(2 * ranks) {}
+  explicit list_space(std::size_t ranks) : inputs_(ranks), outputs_(ranks), ranges_(ranks) {}
 
   template <class Byte>
   std::span<block<Byte>> blocks() noexcept {
@@ -32,12 +23,12 @@ class list_space {
     }
   }
 
-  std::span<address_range> ranges() noexcept { return ranges_; }
+  std::span<byte_range> ranges() noexcept { return ranges_; }
 
  private:
   std::vector<input> inputs_;
   std::vector<output> outputs_;
-  std::vector<address_range> ranges_;
+  std::vector<byte_range> ranges_;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -3,6 +3,7 @@
 // Checks and erases a packed call. Its buffers become items, each under the plain call's rules.
 
 #include <spancl/collectives/detail/packed/ops.hpp>
+#include <spancl/collectives/detail/range_rules.hpp>
 #include <spancl/collectives/detail/value_rules.hpp>
 #include <spancl/core/detail/mix.hpp>
 #include <spancl/core/fused.hpp>
@@ -83,7 +84,13 @@ class item_list {
 
   /// `c` has the item's type and op. `index` is its place in a list, or else negative.
   void add(const call& c, dtype lane, input in, output out, int index) {
-    const std::size_t columns = require_sizes(c, in, out, index);
+    if (form_.pattern == operation::all_gather ||
+        is_any(c.kind, operation::all_reduce, operation::reduce)) {
+      require_sizes(state_, c, in, out, uneven_, index);
+    } else {
+      require_sizes(state_, c, out, in, uneven_, index);
+    }
+    const std::size_t columns = choose_rows(c, in, out);
     call_.view = joined(call_.view, c.view);
     call_.shape = mix(call_.shape + columns);
     if (columns != 0) note_type(c, lane, columns);
@@ -111,7 +118,12 @@ class item_list {
 
   template <class Backend>
   void submit(const Backend& b, packed_kernels<Backend> kernels) && {
-    require_apart();
+    std::vector<byte_range> room(items_.size());
+    require_pairs_apart(state_, call_, static_cast<int>(items_.size()), room, [&](int index) {
+      const auto at = static_cast<std::size_t>(index);
+      return buffer_pair{byte_range::of(ins_[at].data, ins_[at].bytes()),
+                         byte_range::of(outs_[at].data, outs_[at].bytes()), index};
+    });
     if (is_mixed_) {
       call_.type = {};
       call_.count = bytes_;
@@ -133,79 +145,21 @@ class item_list {
     bytes_ += columns * c.type.size;
   }
 
-  /// The plain call's rules. It empties a side that this rank does not use, and gives the columns.
-  std::size_t require_sizes(const call& c, input& in, output& out, int index) {
-    if (c.kind != operation::reduce && form_.has_rows()) {
-      return form_.pattern == operation::all_gather
-                 ? require_rows(c, "input", in, "output", out, index)
-                 : require_rows(c, "output", out, "input", in, index);
-    }
-    const bool is_broadcast = c.kind == operation::broadcast;
-    const std::size_t columns = is_broadcast ? out.count : in.count;
-    const bool has_root = c.kind != operation::all_reduce;
-    if (in.count != out.count &&
-        !(has_root && is_omitted(state_, c, is_broadcast ? in.count : out.count))) {
-      require_count(state_, c, role("output", index).c_str(), out.count, "the input has", in.count);
-    }
-    if (has_root && state_.rank != c.root) is_broadcast ? void(in = {}) : void(out = {});
-    require_apart_or_at(state_, c, in, out, 0);
+  /// Gives the columns of an item, and pads its rows if they differ.
+  std::size_t choose_rows(const call& c, input in, output out) {
+    const bool is_input = form_.pattern == operation::all_gather || c.kind == operation::reduce;
+    std::size_t columns = is_input ? in.count : out.count;
     if (c.kind == operation::reduce) {
       // A reduce-scatter that gives the root everything.
       std::vector<std::size_t> counts(static_cast<std::size_t>(state_.size));
       counts[static_cast<std::size_t>(c.root)] = columns;
       form_.uneven = layout(counts);
+    } else if (uneven_ != nullptr) {
+      if (!access::is_even(*uneven_) || columns * c.type.size % row_alignment != 0)
+        form_.uneven = *uneven_;
+      for (const std::size_t count : uneven_->counts()) columns = std::max(columns, count);
     }
     return columns;
-  }
-
-  template <class RowByte, class AllByte>
-  std::size_t require_rows(const call& c, const char* row_role, block<RowByte> row,
-                           const char* all_role, block<AllByte> all, int index) {
-    if (uneven_ == nullptr) {
-      if (all.count != row.count * form_.rows())
-        require_count_per_rank(state_, c, role(all_role, index).c_str(), all.count, row.count);
-      require_apart_or_at(state_, c, row, all, row.count * static_cast<std::size_t>(state_.rank));
-      return row.count;
-    }
-    const std::size_t offset = require_own_block(state_, c, row_role, row.count, *uneven_);
-    require_total(state_, c, all_role, all.count, *uneven_);
-    require_apart_or_at(state_, c, row, all, offset);
-    if (!access::is_even(*uneven_) || row.count * c.type.size % row_alignment != 0)
-      form_.uneven = *uneven_;
-    std::size_t longest = 0;
-    for (const std::size_t count : uneven_->counts()) longest = std::max(longest, count);
-    return longest;
-  }
-
-  static std::string role(const char* side, int index) {
-    return index < 0 ? side : concat(side, " ", index);
-  }
-
-  [[nodiscard]] buffer_use use_of(std::size_t index) const {
-    // Unlike a plain call in place, a broadcast's root counts as writing, so that all ranks refuse.
-    return {byte_range::of(ins_[index].data, ins_[index].bytes()),
-            byte_range::of(outs_[index].data, outs_[index].bytes()), call_.where, call_.kind,
-            buffer_use::purpose::reducing};
-  }
-
-  void require_apart() const {
-    std::vector<byte_range> room(2 * items_.size());
-    const auto all_uses = [&](auto visit) {
-      for (std::size_t index = 0; index < items_.size(); ++index) visit(use_of(index), state_);
-    };
-    const auto address = find_contested_address(all_uses, room);
-    if (!address) return;
-    std::vector<std::string> users;
-    for (const bool writes : {true, false}) {
-      for (std::size_t index = 0; index < items_.size() && users.size() < 2; ++index) {
-        const buffer_use use = use_of(index);
-        const bool is_written = use.out.overlaps({*address, *address + 1});
-        if (writes ? is_written : !is_written && use.in.overlaps({*address, *address + 1})) {
-          users.push_back(concat(use.role(writes), " ", index));
-        }
-      }
-    }
-    refuse(state_, call_, users[0], " and ", users[1], " overlap");
   }
 
   communicator_state& state_;

@@ -19,7 +19,6 @@ template <class Backend, class AddSteps>
 void submit_steps(const Backend& b, const call& c, const operand& in, const operand& out,
                   const AddSteps& add_steps) {
   run_slowly(b, c, in, out, activity::launching, [&](open_batch* batch) {
-    b.launching();
     if (batch != nullptr) {
       batched_steps steps(b, c, batch->steps);
       add_steps(steps);
@@ -27,7 +26,6 @@ void submit_steps(const Backend& b, const call& c, const operand& in, const oper
       immediate_steps steps(b, c);
       add_steps(steps);
     }
-    b.launched();
   });
 }
 
