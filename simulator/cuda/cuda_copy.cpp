@@ -1,5 +1,6 @@
 // Entry points that copy and fill memory, with CUDA's rules for when the host waits.
 #include "cuda/memory.hpp"
+#include "cuda/modules.hpp"
 #include "cuda/stream.hpp"
 #include "races/races.hpp"
 
@@ -115,6 +116,32 @@ cudaError_t copy(const rectangle& to, const rectangle& from, cudaMemcpyKind kind
 
 rectangle line(const void* address, std::size_t size) { return {address, size, size, 1}; }
 
+// The side of a copy that is a variable of the device code.
+rectangle in_symbol(const void* symbol, std::size_t size, std::size_t offset, cudaMemcpyKind kind,
+                    cudaMemcpyKind with_host) {
+  const device_variable variable = find_variable(symbol);
+  require(offset <= variable.size && size <= variable.size - offset);
+  require(kind == with_host || kind == cudaMemcpyDeviceToDevice || kind == cudaMemcpyDefault,
+          cudaErrorInvalidMemcpyDirection);
+  return line(variable.address + offset, size);
+}
+
+cudaError_t to_symbol(const void* symbol, const void* from, std::size_t size, std::size_t offset,
+                      cudaMemcpyKind kind, cudaStream_t on, form call) {
+  return cuda_call([&] {
+    const rectangle to = in_symbol(symbol, size, offset, kind, cudaMemcpyHostToDevice);
+    enqueue_copy(to, line(from, size), kind, on, call);
+  });
+}
+
+cudaError_t from_symbol(void* to, const void* symbol, std::size_t size, std::size_t offset,
+                        cudaMemcpyKind kind, cudaStream_t on, form call) {
+  return cuda_call([&] {
+    const rectangle from = in_symbol(symbol, size, offset, kind, cudaMemcpyDeviceToHost);
+    enqueue_copy(line(to, size), from, kind, on, call);
+  });
+}
+
 cudaError_t fill(void* address, int value, std::size_t size, cudaStream_t on, form call) {
   return cuda_call([&] {
     const stream_ptr target = find_stream(on);
@@ -175,6 +202,47 @@ cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from,
                               cudaMemcpyKind kind, cudaStream_t on) {
   return copy({to, to_pitch, width, height}, {from, from_pitch, width, height}, kind, on,
               form::async);
+}
+
+cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, std::size_t size,
+                               std::size_t offset, cudaMemcpyKind kind) {
+  return to_symbol(symbol, from, size, offset, kind, cudaStreamLegacy, form::plain);
+}
+
+cudaError_t cudaMemcpyToSymbol_ptds(const void* symbol, const void* from, std::size_t size,
+                                    std::size_t offset, cudaMemcpyKind kind) {
+  return to_symbol(symbol, from, size, offset, kind, cudaStreamPerThread, form::plain);
+}
+
+cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, std::size_t size,
+                                    std::size_t offset, cudaMemcpyKind kind, cudaStream_t on) {
+  return to_symbol(symbol, from, size, offset, kind, on, form::async);
+}
+
+cudaError_t cudaMemcpyToSymbolAsync_ptsz(const void* symbol, const void* from, std::size_t size,
+                                         std::size_t offset, cudaMemcpyKind kind, cudaStream_t on) {
+  return to_symbol(symbol, from, size, offset, kind, per_thread(on), form::async);
+}
+
+cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, std::size_t size, std::size_t offset,
+                                 cudaMemcpyKind kind) {
+  return from_symbol(to, symbol, size, offset, kind, cudaStreamLegacy, form::plain);
+}
+
+cudaError_t cudaMemcpyFromSymbol_ptds(void* to, const void* symbol, std::size_t size,
+                                      std::size_t offset, cudaMemcpyKind kind) {
+  return from_symbol(to, symbol, size, offset, kind, cudaStreamPerThread, form::plain);
+}
+
+cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, std::size_t size,
+                                      std::size_t offset, cudaMemcpyKind kind, cudaStream_t on) {
+  return from_symbol(to, symbol, size, offset, kind, on, form::async);
+}
+
+cudaError_t cudaMemcpyFromSymbolAsync_ptsz(void* to, const void* symbol, std::size_t size,
+                                           std::size_t offset, cudaMemcpyKind kind,
+                                           cudaStream_t on) {
+  return from_symbol(to, symbol, size, offset, kind, per_thread(on), form::async);
 }
 
 cudaError_t cudaMemset(void* address, int value, std::size_t size) {

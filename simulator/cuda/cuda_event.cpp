@@ -94,14 +94,11 @@ cudaError_t cudaEventSynchronize(cudaEvent_t handle) {
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t handle) {
-  bool ready = true;
-  const cudaError_t result = cuda_call([&] { ready = query({recorded_node(handle)}); });
-  return ready ? result : cudaErrorNotReady;
+  return cuda_poll([&] { return query({recorded_node(handle)}); });
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
-  bool ready = true;
-  const cudaError_t result = cuda_call([&] {
+  return cuda_poll([&] {
     require(milliseconds != nullptr);
     const node_ptr from = recorded_node(start);
     const node_ptr to = recorded_node(end);
@@ -109,12 +106,11 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
     require(from && to && (flags & cudaEventDisableTiming) == 0 &&
                 find_event(start)->device == find_event(end)->device,
             cudaErrorInvalidResourceHandle);
-    ready = query({from, to});
-    if (!ready) return;
+    if (!query({from, to})) return false;
     const std::chrono::duration<float, std::milli> elapsed = to->finished_at - from->finished_at;
     *milliseconds = elapsed.count();
+    return true;
   });
-  return ready ? result : cudaErrorNotReady;
 }
 
 #if CUDART_VERSION < 13000

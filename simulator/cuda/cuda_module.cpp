@@ -8,35 +8,6 @@ namespace {
 // Only ptxas knows. With this many, a block of any size fits.
 constexpr int registers_per_thread = 32;
 
-/// Where a copy of `size` bytes to or from a variable begins.
-cudaError_t symbol_address(char*& address, const void* symbol, std::size_t size, std::size_t offset,
-                           cudaMemcpyKind kind, cudaMemcpyKind with_host) {
-  return cuda_call([&] {
-    const device_variable variable = find_variable(symbol);
-    require(offset <= variable.size && size <= variable.size - offset);
-    require(kind == with_host || kind == cudaMemcpyDeviceToDevice || kind == cudaMemcpyDefault,
-            cudaErrorInvalidMemcpyDirection);
-    address = variable.address + offset;
-  });
-}
-
-template <class Copy, class... Stream>
-cudaError_t copy_to_symbol(Copy copy, const void* symbol, const void* from, std::size_t size,
-                           std::size_t offset, cudaMemcpyKind kind, Stream... on) {
-  char* to = nullptr;
-  const cudaError_t found = symbol_address(to, symbol, size, offset, kind, cudaMemcpyHostToDevice);
-  return found != cudaSuccess ? found : copy(to, from, size, kind, on...);
-}
-
-template <class Copy, class... Stream>
-cudaError_t copy_from_symbol(Copy copy, void* to, const void* symbol, std::size_t size,
-                             std::size_t offset, cudaMemcpyKind kind, Stream... on) {
-  char* from = nullptr;
-  const cudaError_t found =
-      symbol_address(from, symbol, size, offset, kind, cudaMemcpyDeviceToHost);
-  return found != cudaSuccess ? found : copy(to, from, size, kind, on...);
-}
-
 }  // namespace
 
 extern "C" {
@@ -143,50 +114,6 @@ cudaError_t cudaGetSymbolSize(std::size_t* size, const void* symbol) {
     require(size != nullptr);
     *size = find_variable(symbol).size;
   });
-}
-
-cudaError_t cudaMemcpy_ptds(void*, const void*, std::size_t, cudaMemcpyKind);
-cudaError_t cudaMemcpyAsync_ptsz(void*, const void*, std::size_t, cudaMemcpyKind, cudaStream_t);
-
-cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, std::size_t size,
-                               std::size_t offset, cudaMemcpyKind kind) {
-  return copy_to_symbol(cudaMemcpy, symbol, from, size, offset, kind);
-}
-
-cudaError_t cudaMemcpyToSymbol_ptds(const void* symbol, const void* from, std::size_t size,
-                                    std::size_t offset, cudaMemcpyKind kind) {
-  return copy_to_symbol(cudaMemcpy_ptds, symbol, from, size, offset, kind);
-}
-
-cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, std::size_t size,
-                                    std::size_t offset, cudaMemcpyKind kind, cudaStream_t on) {
-  return copy_to_symbol(cudaMemcpyAsync, symbol, from, size, offset, kind, on);
-}
-
-cudaError_t cudaMemcpyToSymbolAsync_ptsz(const void* symbol, const void* from, std::size_t size,
-                                         std::size_t offset, cudaMemcpyKind kind, cudaStream_t on) {
-  return copy_to_symbol(cudaMemcpyAsync_ptsz, symbol, from, size, offset, kind, on);
-}
-
-cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, std::size_t size, std::size_t offset,
-                                 cudaMemcpyKind kind) {
-  return copy_from_symbol(cudaMemcpy, to, symbol, size, offset, kind);
-}
-
-cudaError_t cudaMemcpyFromSymbol_ptds(void* to, const void* symbol, std::size_t size,
-                                      std::size_t offset, cudaMemcpyKind kind) {
-  return copy_from_symbol(cudaMemcpy_ptds, to, symbol, size, offset, kind);
-}
-
-cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, std::size_t size,
-                                      std::size_t offset, cudaMemcpyKind kind, cudaStream_t on) {
-  return copy_from_symbol(cudaMemcpyAsync, to, symbol, size, offset, kind, on);
-}
-
-cudaError_t cudaMemcpyFromSymbolAsync_ptsz(void* to, const void* symbol, std::size_t size,
-                                           std::size_t offset, cudaMemcpyKind kind,
-                                           cudaStream_t on) {
-  return copy_from_symbol(cudaMemcpyAsync_ptsz, to, symbol, size, offset, kind, on);
 }
 
 }  // extern "C"

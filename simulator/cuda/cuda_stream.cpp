@@ -109,9 +109,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t handle) {
-  bool ready = true;
-  const cudaError_t result = cuda_call([&] { ready = query(awaited_by_host(handle)); });
-  return ready ? result : cudaErrorNotReady;
+  return cuda_poll([&] { return query(awaited_by_host(handle)); });
 }
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t handle, cudaHostFn_t function, void* argument) {

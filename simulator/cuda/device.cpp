@@ -176,6 +176,12 @@ cudaError_t cuda_query(const std::function<void()>& body) {
   }
 }
 
+cudaError_t cuda_poll(const std::function<bool()>& is_ready) {
+  bool ready = true;
+  const cudaError_t result = cuda_call([&] { ready = is_ready(); });
+  return ready ? result : cudaErrorNotReady;
+}
+
 extern "C" {
 
 cudaError_t cudaPeekAtLastError() { return this_cuda_thread().last_error; }

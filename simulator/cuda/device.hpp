@@ -74,4 +74,7 @@ cudaError_t cuda_call(const std::function<void()>& body);
 /// The same for the few that need no context.
 cudaError_t cuda_query(const std::function<void()>& body);
 
+/// As `cuda_call`, but false gives cudaErrorNotReady, which is not kept as the last error.
+cudaError_t cuda_poll(const std::function<bool()>& is_ready);
+
 }  // namespace sim

@@ -13,7 +13,6 @@
 namespace sim {
 namespace {
 
-constexpr int rubbish = 0xcd;
 constexpr std::size_t most_rubbish = std::size_t{16} << 20U;  // keeps huge allocations untouched
 constexpr std::size_t arena_size = std::size_t{256} << 20U;
 constexpr std::size_t page = 4096;
@@ -100,13 +99,17 @@ allocation& record(allocation block) {
   return space.allocations[key] = std::move(block);
 }
 
-// A page that belongs to nothing follows each allocation.
-const allocation* allocation_before_gap(const void* address) {
-  const auto& all = immortal<address_space>().allocations;
+// The allocation that holds `address`, or that ends less than `margin` bytes before it.
+allocation* allocation_near(const void* address, std::size_t margin) {
+  auto& all = immortal<address_space>().allocations;
   const auto after = all.upper_bound(number(address));
   if (after == all.begin()) return nullptr;
-  const auto& [start, block] = *std::prev(after);
-  return number(address) - start < block.size + page ? &block : nullptr;
+  auto& [start, block] = *std::prev(after);
+  return number(address) - start < block.size + margin ? &block : nullptr;
+}
+
+bool is_pageable(const void* address) {
+  return find_allocation(address) == nullptr && !is_reserved_address(address);
 }
 
 }  // namespace
@@ -171,13 +174,7 @@ void release_all(int device) {
 
 std::size_t bytes_in_use(int device) { return immortal<address_space>().in_use[device]; }
 
-allocation* find_allocation(const void* address) {
-  auto& all = immortal<address_space>().allocations;
-  auto after = all.upper_bound(number(address));
-  if (after == all.begin()) return nullptr;
-  allocation& block = (--after)->second;
-  return block.holds(address, 1) ? &block : nullptr;
-}
+allocation* find_allocation(const void* address) { return allocation_near(address, 0); }
 
 bool is_device_address(const void* address) {
   return immortal<address_space>().device.contain(address);
@@ -212,11 +209,9 @@ std::string describe(const allocation& block) {
 
 std::optional<std::string> why_unreachable(const void* address, std::size_t length,
                                            std::optional<int> device) {
-  const allocation* block = find_allocation(address);
-  if (block == nullptr && !is_reserved_address(address)) {
-    return "which is not device, pinned or managed memory";
-  }
-  if (block == nullptr) block = allocation_before_gap(address);
+  if (is_pageable(address)) return "which is not device, pinned or managed memory";
+  // A page that belongs to nothing follows each allocation.
+  const allocation* block = allocation_near(address, page);
   if (block == nullptr || block->bytes == nullptr) {
     return is_device_address(address) ? "which is freed or unallocated device memory"
                                       : "which is freed or unallocated pinned or managed memory";
@@ -230,9 +225,7 @@ std::optional<std::string> why_unreachable(const void* address, std::size_t leng
 }
 
 char* copy_view(const void* address, std::size_t length, const char* user) {
-  if (find_allocation(address) == nullptr && !is_reserved_address(address)) {
-    return static_cast<char*>(const_cast<void*>(address));
-  }
+  if (is_pageable(address)) return static_cast<char*>(const_cast<void*>(address));
   return kernel_view(address, length, std::nullopt, user);
 }
 

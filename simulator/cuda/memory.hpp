@@ -11,6 +11,9 @@
 
 namespace sim {
 
+/// What each byte holds until it is written.
+constexpr int rubbish = 0xcd;
+
 /// Which call made an allocation.
 enum class origin : unsigned char { device, stream_ordered, graph, nccl, managed, pinned, locked };
 

@@ -81,14 +81,9 @@ message hear(const communicator& comm, int from, topic about, std::uint64_t deta
 std::vector<message> swap_with(const communicator& comm, const std::vector<int>& ranks, topic about,
                                const message& mine, std::uint64_t detail) {
   for (const int other : ranks) comm.tell(other, about, mine, detail);
-  wait_for_peers(comm, [&] {
-    return std::ranges::all_of(ranks, [&](int other) {
-      return has_mail(comm.inbox(other, about, detail)) && flushed(comm.peer(other).process);
-    });
-  });
   std::vector<message> theirs;
   theirs.reserve(ranks.size());
-  for (const int other : ranks) theirs.push_back(take(comm.inbox(other, about, detail)));
+  for (const int other : ranks) theirs.push_back(hear(comm, other, about, detail));
   return theirs;
 }
 

@@ -244,7 +244,7 @@ void add_operation(const communicator_ptr& comm, const operation& op, cudaStream
     mine->new_connections.push_back(registering);
   }
   const auto needed = connection_for(*comm, op);
-  if (!needed || (op.is_message() && op.root == comm->rank)) return;
+  if (!needed) return;
   // A request for a send/recv connection outlives a dropped group, and is then never served.
   const bool is_new = op.is_message() ? comm->requested.insert(*needed).second
                                       : !comm->connected.contains(*needed) &&

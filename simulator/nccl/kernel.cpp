@@ -105,8 +105,7 @@ class kernel {
 
   [[nodiscard]] bool is_connected(const operation& op) const {
     const auto needed = connection_for(*comm_, op);
-    return !needed || (op.is_message() && op.root == comm_->rank) ||
-           comm_->connected.contains(*needed);
+    return !needed || comm_->connected.contains(*needed);
   }
 
   // A kernel looks at its stop flag only while it waits. So if nobody keeps it waiting, and it
@@ -367,6 +366,7 @@ std::string operation::title() const {
 }
 
 std::optional<connection> connection_for(const communicator& comm, const operation& op) {
+  if (op.is_with_self(comm)) return std::nullopt;
   if (op.what == verb::send) return connection{topic::outgoing, op.root};
   if (op.what == verb::recv) return connection{topic::incoming, op.root};
   static const bool lazy = nccl_version() >= 22200 &&

@@ -35,6 +35,9 @@ struct operation {
   [[nodiscard]] bool reduces() const { return what <= verb::reduce_scatter; }
   [[nodiscard]] bool is_message() const { return what >= verb::send; }
 
+  [[nodiscard]] bool is_with_self(const communicator& comm) const {
+    return is_message() && root == comm.rank;
+  }
   /// Whether it is sent in a protocol for low latency.
   [[nodiscard]] bool is_small() const { return block() <= std::size_t{64} << 10U; }
 

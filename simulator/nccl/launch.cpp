@@ -4,7 +4,6 @@
 #include "runtime/process.hpp"
 
 #include <algorithm>
-#include <deque>
 
 namespace sim {
 namespace {
@@ -36,15 +35,22 @@ void connect_all(const std::vector<batch>& batches) {
   }
 }
 
-void check_launchable(const batch& mine, const std::vector<batch>& batches) {
-  const auto to_self = [&](verb what) {
-    return std::ranges::count_if(mine.operations, [&](const operation& op) {
-      return op.what == what && op.root == mine.comm->rank;
-    });
-  };
-  if (to_self(verb::send) != to_self(verb::recv)) {
+// A rank's sends to itself pair with its receives in order.
+void pair_transfers_with_self(batch& mine) {
+  std::vector<operation*> sends;
+  std::vector<operation*> receives;
+  for (operation& op : mine.operations) {
+    if (op.is_with_self(*mine.comm)) (op.what == verb::send ? sends : receives).push_back(&op);
+  }
+  if (sends.size() != receives.size()) {
     fail(ncclInvalidUsage, "a send to self and its receive must be in the same group");
   }
+  for (std::size_t i = 0; i < sends.size(); ++i) {
+    sends[i]->is_in_place = receives[i]->is_in_place = sends[i]->input == receives[i]->output;
+  }
+}
+
+void check_launchable(const batch& mine, const std::vector<batch>& batches) {
   for (const batch& other : batches) {
     if (other.comm->id == mine.comm->id && !other.capturing != !mine.capturing) {
       fail(ncclInvalidUsage, "either all ranks in a process are captured, or none");
@@ -53,26 +59,9 @@ void check_launchable(const batch& mine, const std::vector<batch>& batches) {
   if (mine.comm->revoked) fail(ncclInvalidUsage, "the communicator was revoked");
 }
 
-// A rank's sends to itself pair with its receives in order.
-void find_transfers_in_place(batch& mine) {
-  std::deque<operation*> receives;
-  const auto is_own = [&](const operation& op, verb what) {
-    return op.what == what && op.root == mine.comm->rank;
-  };
-  for (operation& op : mine.operations) {
-    if (is_own(op, verb::recv)) receives.push_back(&op);
-  }
-  for (operation& op : mine.operations) {
-    if (!is_own(op, verb::send)) continue;
-    op.is_in_place = receives.front()->is_in_place = op.input == receives.front()->output;
-    receives.pop_front();
-  }
-}
-
-void check_for_races(std::vector<batch>& batches) {
+void check_for_races(const std::vector<batch>& batches) {
   std::vector<grouped_operation> all;
-  for (batch& each : batches) {
-    find_transfers_in_place(each);
+  for (const batch& each : batches) {
     for (const operation& op : each.operations) {
       if (!op.is_undefined) all.push_back({op.title(), op.on, op.ranges(*each.comm)});
     }
@@ -102,7 +91,10 @@ void launch_kernel(batch& mine) {
 
 void launch(std::vector<batch>& batches) {
   connect_all(batches);
-  for (const batch& each : batches) check_launchable(each, batches);
+  for (batch& each : batches) {
+    pair_transfers_with_self(each);
+    check_launchable(each, batches);
+  }
   check_for_races(batches);
   if (nccl_version() >= 22600) {
     std::ranges::sort(batches, {}, [](const batch& each) { return each.comm->id; });

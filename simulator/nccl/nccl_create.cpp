@@ -5,7 +5,6 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-#include <cstring>
 
 namespace sim {
 namespace {
@@ -36,13 +35,6 @@ std::string encode(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
-template <class T>
-T decode(const char* bytes) {
-  T value;
-  std::memcpy(static_cast<void*>(&value), bytes, sizeof value);
-  return value;
-}
-
 member describe(const communicator& comm, int color = 0, int key = 0) {
   static const std::uint64_t host =
       std::hash<std::string>()(nccl_variable("NCCL_HOSTID").value_or(""));
@@ -54,7 +46,7 @@ member describe(const communicator& comm, int color = 0, int key = 0) {
 // Returns whether it is over.
 bool admit(const meeting& place, std::map<int, application>& arrived) {
   while (has_mail(place.box(topic::join, 0))) {
-    const auto next = decode<application>(take(place.box(topic::join, 0)).data.data());
+    const auto next = load<application>(take(place.box(topic::join, 0)).data.data());
     const application& first = arrived.empty() ? next : arrived.begin()->second;
     const bool agrees = first.size == next.size && first.other_ids == next.other_ids;
     if (!agrees || !arrived.emplace(next.rank, next).second) {
@@ -127,7 +119,7 @@ void attend(const communicator_ptr& comm, const meeting& place) {
   const std::string roster = take(box).data;
   std::vector<member> members;
   for (std::size_t at = 0; at < roster.size(); at += sizeof(member)) {
-    members.push_back(decode<member>(&roster[at]));
+    members.push_back(load<member>(&roster[at]));
   }
   establish(comm, std::move(members));
 }
@@ -191,7 +183,7 @@ void begin_child(const communicator_ptr& parent, ncclComm_t* handle, const ncclC
       wait_for_peers(*parent, [&] { return query({outstanding}); });
       std::vector<member> members;
       for (const message& each : swap_with(*parent, ranks, about, {0, encode(me)}, detail)) {
-        const auto other = decode<member>(each.data.data());
+        const auto other = load<member>(each.data.data());
         if (other.color != me.color) continue;
         // By key, and among equal keys by rank in the parent.
         members.insert(std::ranges::upper_bound(members, other.key, {}, &member::key), other);
@@ -225,7 +217,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t* handle, int size, ncclUniqueId id, int
   communicator_ptr comm;
   const ncclResult_t result = in_group([&] {
     comm =
-        begin_init(handle, size, decode<meeting>(&id.internal[0]), rank, current_device(), nullptr);
+        begin_init(handle, size, load<meeting>(&id.internal[0]), rank, current_device(), nullptr);
   });
   if (result != ncclSuccess) return result;
   // Outside a group this call blocks even if the environment asks for non-blocking communicators.
@@ -235,7 +227,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t* handle, int size, ncclUniqueId id, int
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* handle, int size, ncclUniqueId id, int rank,
                                     ncclConfig_t* config) {
-  return init_with_config(handle, size, decode<meeting>(&id.internal[0]), rank, config);
+  return init_with_config(handle, size, load<meeting>(&id.internal[0]), rank, config);
 }
 
 ncclResult_t ncclCommInitRankScalable(ncclComm_t* handle, int size, int rank, int id_count,
@@ -243,9 +235,9 @@ ncclResult_t ncclCommInitRankScalable(ncclComm_t* handle, int size, int rank, in
   introduced_in(22304, __func__);
   if (id_count < 1 || id_count > size) return ncclInvalidArgument;
   // All meet at the first id's root, but only if they have the same ids in the same order.
-  auto place = decode<meeting>(&ids->internal[0]);
+  auto place = load<meeting>(&ids->internal[0]);
   for (int i = 1; i < id_count; ++i) {
-    const auto other = decode<meeting>(&ids[i].internal[0]);
+    const auto other = load<meeting>(&ids[i].internal[0]);
     place.other_ids = mix(place.other_ids, other.scope);
     if (other.magic != id_magic) place.magic = other.magic;
   }

@@ -28,7 +28,7 @@ bool serves_neighbours(const communicator& comm) { return comm.rank == 0 && uses
 // Ranks on one host use each other's resources until they have finalized or died.
 void wait_for_neighbours(const communicator& comm) {
   for (const int other : all_ranks(comm)) {
-    if (comm.peer(other).host != comm.peer(comm.rank).host) continue;
+    if (!comm.shares_host_with(other)) continue;
     wait_until([&] {
       return (comm.stop->raised && !serves_neighbours(comm)) ||
              has_mail(comm.inbox(other, topic::farewell)) || gone(comm.peer(other).process);

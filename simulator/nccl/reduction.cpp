@@ -2,6 +2,7 @@
 
 #include "cuda/memory.hpp"
 #include "nccl/library.hpp"
+#include "runtime/process.hpp"
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -54,13 +55,6 @@ T combine(int op, T left, T right) {
     if (std::isnan(a) || std::isnan(b)) return std::isnan(a) ? right : left;
     return (a < b) == (op == ncclMin) ? left : right;
   }
-}
-
-template <class T>
-T load(const char* bytes) {
-  T value;
-  std::memcpy(static_cast<void*>(&value), bytes, sizeof value);
-  return value;
 }
 
 template <class T>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <functional>
 #include <map>
 #include <memory>
@@ -51,6 +52,14 @@ std::uint64_t this_thread();
 
 /// Starts a detached thread that takes none of the program's signals.
 void spawn(std::function<void()> body);
+
+/// The value whose bytes are at any alignment.
+template <class T>
+T load(const char* bytes) {
+  T value;
+  std::memcpy(static_cast<void*>(&value), bytes, sizeof value);
+  return value;
+}
 
 /// An address as text.
 std::string hex(const void* address);
