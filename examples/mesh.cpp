@@ -41,13 +41,10 @@ int main(int argc, char** argv) try {
   tp.synchronize();
   spancl::all_reduce(dp, own, spancl::sum);
   dp.synchronize();
-  spancl::grouped(pp, [&] {
-    spancl::send(pp, own, (pp.rank() + 1) % stages);
-    spancl::recv(pp, received, (pp.rank() + stages - 1) % stages);
-  });
+  const int previous = (pp.rank() + stages - 1) % stages;
+  spancl::send_recv(pp, own, received, (pp.rank() + 1) % stages, previous);
 
-  const int sender = pp.to_global((pp.rank() + stages - 1) % stages);
-  const std::vector<int> its_stage = grid.group_of(sender, "tp-dp");
+  const std::vector<int> its_stage = grid.group_of(pp.to_global(previous), "tp-dp");
   bool is_right = received.to_host(pp)[0] == std::accumulate(its_stage.begin(), its_stage.end(), 0);
 
   is_right = spancl::all_reduce_value(world, is_right, spancl::logical_and);

@@ -46,8 +46,7 @@ std::vector<key> sample_sort(const communicator& comm, std::vector<key> keys) {
   }
   counts.push_back(keys.end() - start);
 
-  const spancl::layout sent(counts);
-  const spancl::layout received = spancl::exchange_layout(comm, sent);
+  const auto [sent, received] = spancl::exchange_counts(comm, counts);
   std::vector<key> share(received.total());
   spancl::all_to_all_v(comm, keys, share, sent, received);
   std::sort(share.begin(), share.end());
