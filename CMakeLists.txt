@@ -21,7 +21,7 @@ endif()
 
 include(packaging/cmake/spanclTargets.cmake)
 # Installing the headers needs no dependency: the package looks for them where it is used.
-if(NOT PROJECT_IS_TOP_LEVEL OR SPANCL_BUILD_SIMULATOR)
+if(NOT PROJECT_IS_TOP_LEVEL)
   spancl_define_targets("${PROJECT_SOURCE_DIR}/include" problem)
   if(problem)
     message(FATAL_ERROR "${problem}")

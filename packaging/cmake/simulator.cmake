@@ -2,14 +2,17 @@
 if(NOT SPANCL_WITH_NCCL)
   message(FATAL_ERROR "SPANCL_BUILD_SIMULATOR needs the NCCL and CUDA headers: set SPANCL_WITH_NCCL")
 endif()
+_spancl_find_cuda_and_nccl()
+if(gpu_problem)
+  message(FATAL_ERROR "${gpu_problem}")
+endif()
 
 add_library(spancl_sim SHARED simulator/all.cpp)
 add_library(spancl::simulator ALIAS spancl_sim)
 find_package(Threads REQUIRED)
 target_compile_features(spancl_sim PRIVATE cxx_std_20)
 target_include_directories(spancl_sim PRIVATE simulator)
-target_include_directories(spancl_sim SYSTEM PRIVATE
-  $<TARGET_PROPERTY:spancl::spancl,INTERFACE_INCLUDE_DIRECTORIES>)
+target_include_directories(spancl_sim SYSTEM PRIVATE "${NCCL_INCLUDE_DIR}" ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(spancl_sim PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 # nvcc compresses PTX with zstd or LZ4. The interpreter is optimised in every configuration.

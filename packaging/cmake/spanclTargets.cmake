@@ -28,6 +28,23 @@ function(_spancl_find_nccl)
   endforeach()
 endfunction()
 
+# Finds the CUDA toolkit and NCCL. Sets `gpu_problem` to a message if one is missing.
+macro(_spancl_find_cuda_and_nccl)
+  find_package(CUDAToolkit 12 QUIET)
+  if(CUDAToolkit_FOUND AND (NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY))
+    _spancl_find_nccl()
+  endif()
+  set(gpu_problem "")
+  if(NOT CUDAToolkit_FOUND)
+    string(CONCAT gpu_problem "spancl needs the CUDA toolkit, 12 or later, which was not found. Pass "
+      "-DCUDAToolkit_ROOT=DIR, or -DSPANCL_WITH_NCCL=OFF to use the host backend alone.")
+  elseif(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
+    string(CONCAT gpu_problem "NCCL (include/nccl.h and lib/libnccl.so.2) was not found. Install it "
+      "(the libnccl-dev package, nccl from conda-forge, or the nvidia-nccl-cu12 or -cu13 wheel) or "
+      "point at a copy with -DNCCL_ROOT=DIR.")
+  endif()
+endmacro()
+
 function(_spancl_add_target name)
   add_library(${name} INTERFACE IMPORTED GLOBAL)
   target_link_libraries(${name} INTERFACE ${ARGN})
@@ -61,21 +78,9 @@ function(spancl_define_targets include_dir problem)
   endif()
 
   if(SPANCL_WITH_NCCL AND NOT TARGET spancl::spancl)
-    find_package(CUDAToolkit 12 QUIET)
-    if(NOT CUDAToolkit_FOUND)
-      string(CONCAT text "spancl needs the CUDA toolkit, 12 or later, which was not found. Pass "
-        "-DCUDAToolkit_ROOT=DIR, or -DSPANCL_WITH_NCCL=OFF to use the host backend alone.")
-      set(${problem} "${text}" PARENT_SCOPE)
-      return()
-    endif()
-    if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
-      _spancl_find_nccl()
-    endif()
-    if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
-      string(CONCAT text "NCCL (include/nccl.h and lib/libnccl.so.2) was not found. Install it (the "
-        "libnccl-dev package, nccl from conda-forge, or the nvidia-nccl-cu12 or -cu13 wheel) or "
-        "point at a copy with -DNCCL_ROOT=DIR.")
-      set(${problem} "${text}" PARENT_SCOPE)
+    _spancl_find_cuda_and_nccl()
+    if(gpu_problem)
+      set(${problem} "${gpu_problem}" PARENT_SCOPE)
       return()
     endif()
     # The shared runtime, so that the simulator can be preloaded in front of it.

@@ -4,13 +4,13 @@ It is ConanCenter's recipe, with the checkout in place of a release archive.
 """
 
 import os
-import re
+import runpy
 
 from center.conanfile import SpanclConan
-from conan.tools.files import copy, load
+from conan.tools.files import copy
 
 SOURCES = (
-    *("CMakeLists.txt", "LICENSE", "include/*"),
+    *("CMakeLists.txt", "LICENSE", "include/*", "simulator/*"),
     *("packaging/cmake/*", "packaging/compiled/*", "packaging/spancl.pc.in"),
     *("packaging/spancl-report", "tools/reporting/*.py", "tools/locate.py"),
 )
@@ -27,13 +27,13 @@ class SpanclCheckout(SpanclConan):
         return os.path.join(self.recipe_folder, "..", "..")
 
     def set_version(self) -> None:
-        header = load(self, os.path.join(self._checkout, "include/spancl/version.hpp"))
-        self.version = ".".join(re.findall(r"#define SPANCL_VERSION_[A-Z]+ (\d+)", header))
+        script = runpy.run_path(os.path.join(self._checkout, "tools/version.py"))
+        self.version = script["version"]()
 
     def export_sources(self) -> None:
         folder = os.path.join(self.export_sources_folder, "src")
         for pattern in SOURCES:
-            copy(self, pattern, self._checkout, folder, excludes=(".*", "build*"))
+            copy(self, pattern, self._checkout, folder, excludes=(".*", "build*", "*.pyc"))
 
     def source(self) -> None:
         """There is nothing to download."""

@@ -1,4 +1,4 @@
-"""The Conan recipe and the vcpkg port, offline. The machine's MPI and yaml-cpp stand in.
+"""The Conan recipe and the vcpkg port, offline. The machine's libraries stand in.
 
 Each is tried in the checkout, and as tools/release.py writes it for a registry.
 """
@@ -11,6 +11,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from checks import simulator
 from checks.step import CheckError, from_conda, succeed
 from checks.workshop import Workshop
 from version import version
@@ -23,6 +24,8 @@ build_type=Debug
 [platform_requires]
 openmpi/4.1.4
 yaml-cpp/0.7.0
+zstd/1.5.4
+lz4/1.9.4
 [conf]
 tools.cmake.cmaketoolchain:generator=Ninja
 tools.build:jobs=1
@@ -65,12 +68,15 @@ class Conan:
 
 
 def conan_from_checkout(shop: Workshop) -> None:
-    options = [f"--options=spancl/*:with_{name}=True" for name in ("mpi", "yaml")]
+    names = ("with_mpi", "with_yaml", "build_simulator")
+    options = [f"--options=spancl/*:{name}=True" for name in names]
     Conan(shop.scratch / "conan-1").run("create", shop.repository / "packaging/conan", *options)
     app = next(shop.repository.glob("tests/integration/consumers/conan/build/*/app"))
-    shop.run_report(next(shop.scratch.glob("conan-1/p/**/p/bin/spancl-report")))
+    package = next(shop.scratch.glob("conan-1/p/**/p/bin")).parent
+    shop.run_report(package / "bin/spancl-report")
     _expect_links(app, optional_libraries=True)
-    shop.run_on_two_ranks(app)
+    simulator.launch(shop, package / "bin/spancl-launch", app)
+    simulator.expect_interpreter(package)
 
 
 def conan_from_release(shop: Workshop) -> None:
@@ -88,7 +94,9 @@ def conan_from_release(shop: Workshop) -> None:
     shop.run_on_two_ranks(project / "build/app")
 
 
-def _configure_with_vcpkg(shop: Workshop, root: Path, ports: Path, *downloads: Path) -> Path:
+def _configure_with_vcpkg(
+    shop: Workshop, root: Path, ports: Path, *downloads: Path, feature: str = ""
+) -> Path:
     """Installs the port for the consumer called vcpkg, and returns that project's build folder."""
     prefix = from_conda("vcpkg", ["vcpkg", "vcpkg-tool"])
     # Of the thousands of ports, ours needs one.
@@ -102,7 +110,7 @@ def _configure_with_vcpkg(shop: Workshop, root: Path, ports: Path, *downloads: P
         shutil.copy(file, root / "downloads")
 
     # An empty port is vcpkg's way of saying that the machine has a package.
-    for name in ("mpi", "yaml-cpp"):
+    for name in ("mpi", "yaml-cpp", "zstd", "lz4"):
         port = root / "ports" / name
         port.mkdir()
         (port / "vcpkg.json").write_text(json.dumps({"name": name, "version": "1"}))
@@ -112,6 +120,7 @@ def _configure_with_vcpkg(shop: Workshop, root: Path, ports: Path, *downloads: P
         *("cmake", "-GNinja", "-S", shop.projects / "vcpkg", "-B", root / "build"),
         f"-DCMAKE_TOOLCHAIN_FILE={root}/scripts/buildsystems/vcpkg.cmake",
         f"-DVCPKG_OVERLAY_PORTS={ports}",
+        f"-DVCPKG_MANIFEST_FEATURES={feature}",
         "-DVCPKG_INSTALL_OPTIONS=--no-downloads;--enforce-port-checks",
         env={
             "PATH": f"{os.environ['PATH']}:{prefix}/bin",
@@ -128,7 +137,7 @@ def _configure_with_vcpkg(shop: Workshop, root: Path, ports: Path, *downloads: P
 
 
 def vcpkg_from_checkout(shop: Workshop) -> None:
-    """It installs the same files as the release's port, whose program is built."""
+    """It installs the same headers as the release's port, whose program is built."""
     ports = shop.repository / "packaging/vcpkg"
     build = _configure_with_vcpkg(shop, shop.scratch / "vcpkg-1", ports)
     shop.run_report(next(build.glob("vcpkg_installed/*/tools/spancl/spancl-report")))
@@ -136,7 +145,9 @@ def vcpkg_from_checkout(shop: Workshop) -> None:
 
 def vcpkg_from_release(shop: Workshop) -> None:
     archive = _release(shop, "vcpkg")
-    build = _configure_with_vcpkg(shop, shop.scratch / "vcpkg-2", archive.parent / "ports", archive)
+    root, ports = shop.scratch / "vcpkg-2", archive.parent / "ports"
+    build = _configure_with_vcpkg(shop, root, ports, archive, feature="tests")
     succeed("cmake", "--build", build, "-j1")
     _expect_links(build / "app", optional_libraries=True)
-    shop.run_on_two_ranks(build / "app")
+    simulator.run_ctest(build)
+    simulator.expect_interpreter(build / "vcpkg_installed")

@@ -16,27 +16,40 @@ def _expect(line: str, *command: str | Path, cwd: Path) -> None:
         raise CheckError(f"{command[0]} should print '{line}':\n{output}")
 
 
-def _launch(shop: Workshop, launcher: Path, app: Path) -> None:
+def launch(shop: Workshop, launcher: Path, app: Path) -> None:
     _expect("rank 1 of 2 has 3", launcher, "-n", "2", "--timeout", "60", app, cwd=shop.projects)
+
+
+def run_ctest(build: Path, line: str = "rank 1 of 2 has 3") -> None:
+    _expect(line, "ctest", "--verbose", cwd=build)
+
+
+def expect_interpreter(folder: Path) -> None:
+    """A build that finds no zstd or LZ4 only warns."""
+    library = next(folder.rglob("libspancl_sim.so"))
+    if b"ZSTD_decompress" not in library.read_bytes():
+        raise CheckError(f"{library} should have been built with zstd and LZ4")
 
 
 def from_meson(shop: Workshop, build: Path) -> None:
     """`build` has spancl as a subproject, with the simulator."""
-    _launch(shop, build / "subprojects/spancl/simulator/spancl-launch", build / "app")
+    launch(shop, build / "subprojects/spancl/simulator/spancl-launch", build / "app")
     staged = shop.scratch / "meson simulator"
     succeed("meson", "install", "-C", build, "--no-rebuild", "--destdir", staged)
-    _launch(shop, staged / "usr/local/bin/spancl-launch", build / "app")
+    launch(shop, staged / "usr/local/bin/spancl-launch", build / "app")
+    expect_interpreter(staged)
 
 
 def from_cmake(shop: Workshop, build: Path) -> None:
     """`build` has spancl as a subdirectory, with the simulator, and a test of its program."""
-    _expect("rank 1 of 2 has 3", "ctest", "--verbose", cwd=build)
+    run_ctest(build)
     succeed("cmake", "-DSPANCL_INSTALL=ON", build)
     succeed("cmake", "--install", build, "--prefix", shop.scratch / "cmake-simulator")
     prefix = (shop.scratch / "cmake-simulator").rename(shop.scratch / "moved-simulator")
-    _launch(shop, prefix / "bin/spancl-launch", build / "app")
+    launch(shop, prefix / "bin/spancl-launch", build / "app")
+    expect_interpreter(prefix)
     app = shop.cmake("simulator", f"-DCMAKE_PREFIX_PATH={prefix}")
-    _expect("rank 3 of 4 has 10", "ctest", "--verbose", cwd=app.parent)
+    run_ctest(app.parent, "rank 3 of 4 has 10")
 
 
 def missing_from(shop: Workshop, prefix: Path) -> None:

@@ -20,8 +20,18 @@ class SpanclConan(ConanFile):
     topics = ("nccl", "cuda", "mpi", "collectives", "distributed", "header-only")
     package_type = "header-library"
     settings = "os", "arch", "compiler", "build_type"
-    options = {"with_nccl": [True, False], "with_mpi": [True, False], "with_yaml": [True, False]}
-    default_options = {"with_nccl": True, "with_mpi": False, "with_yaml": False}
+    options = {
+        "with_nccl": [True, False],
+        "with_mpi": [True, False],
+        "with_yaml": [True, False],
+        "build_simulator": [True, False],  # against this machine's CUDA and NCCL headers
+    }
+    default_options = {
+        "with_nccl": True,
+        "with_mpi": False,
+        "with_yaml": False,
+        "build_simulator": False,
+    }
     no_copy_source = True
 
     def layout(self) -> None:
@@ -33,11 +43,15 @@ class SpanclConan(ConanFile):
             self.requires("openmpi/[>=4.1 <6]")
         if self.options.with_yaml:
             self.requires("yaml-cpp/[>=0.7 <1]")
+        if self.options.build_simulator:
+            for decompressor in ("zstd/[>=1.5 <2]", "lz4/[>=1.9 <2]"):
+                self.requires(decompressor, transitive_headers=False, transitive_libs=False)
 
     def package_id(self) -> None:
         # The options stay, because the CMake package records them.
-        self.info.settings.clear()
-        self.info.requires.clear()
+        if not self.info.options.build_simulator:
+            self.info.settings.clear()
+            self.info.requires.clear()
 
     def validate(self) -> None:
         if self.settings.os != "Linux":
@@ -56,7 +70,9 @@ class SpanclConan(ConanFile):
         toolchain.generate()
 
     def build(self) -> None:
-        CMake(self).configure()
+        cmake = CMake(self)
+        cmake.configure()
+        cmake.build()
 
     def package(self) -> None:
         CMake(self).install()
