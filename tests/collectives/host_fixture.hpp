@@ -22,10 +22,9 @@ std::vector<T> to_host(const buffer<T>& data) {
 
 inline communicator another_world(const spancl::options& options) {
   auto comm = spancl::mpi::borrow(MPI_COMM_WORLD, options);
-  // Each way of moving data gets its runs, however many cores the machine has.
-  auto& state = spancl::detail::access::backend_of(comm, {}, {}).state();
-  state.always_shares_memory = comm.size() % 3 == 0;
-  if (comm.size() == 4 || comm.size() == 7) state.window.do_without();
+  // Both ways of moving data get their runs.
+  if (comm.size() == 4 || comm.size() == 7)
+    spancl::detail::access::backend_of(comm, {}, {}).state().window.do_without();
   return comm;
 }
 

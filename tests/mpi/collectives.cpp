@@ -9,12 +9,14 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <cstring>
 #include <numeric>
 #include <optional>
 #include <random>
 #include <span>
+#include <thread>
 #include <vector>
 
 namespace {
@@ -263,9 +265,9 @@ TEST_CASE("experts' rows arrive whole when a step ends in the middle of one", "[
 TEST_CASE("a blocking call is one step, and a second only after a pairwise call", "[results]") {
   const auto comm = borrow_sharing_world();
   const auto steps_of = [&](const auto& call) {
-    const std::uint32_t before = state_of(comm).window.get().step();
+    const std::uint32_t before = state_of(comm).window.get().step;
     call();
-    return state_of(comm).window.get().step() - before;
+    return state_of(comm).window.get().step - before;
   };
   const auto sums = [&] { CHECK(spancl::all_reduce_value(comm, 1, spancl::sum) == comm.size()); };
   CHECK(steps_of([&] { spancl::barrier(comm); }) == 1);
@@ -274,6 +276,67 @@ TEST_CASE("a blocking call is one step, and a second only after a pairwise call"
   compare_all_to_all_v(comm, random);
   CHECK(steps_of(sums) == 2);
   CHECK(steps_of(sums) == 1);
+}
+
+TEST_CASE("ranks that only send do not wait for those that receive", "[results]") {
+  const auto comm = borrow_sharing_world();
+  const bool is_root = comm.rank() == 0;
+  const bool root_sends = GENERATE(false, true);
+  ints counts(to_size(comm.size()), 20);
+  counts[0] = 7;
+  const spancl::layout uneven(counts);
+  const std::size_t ranks = to_size(comm.size());
+  const std::size_t own = uneven.count(comm.rank());
+  // The receivers begin only when the senders have ended.
+  if (is_root != root_sends) MPI_Barrier(world());
+  for (int round = 0; round < 10; ++round) {
+    const ints given(20 * ranks, (100 * round) + comm.rank());
+    const std::span in(given);
+    ints data(90, given[0]);
+    ints even(root_sends ? 20 : 20 * ranks);
+    ints blocks(root_sends ? own : uneven.total());
+    if (root_sends) {
+      spancl::broadcast(comm, data, 0);
+      spancl::scatter(comm, in, even, 0);
+      spancl::scatter_v(comm, in.first(uneven.total()), blocks, uneven, 0);
+    } else {
+      spancl::reduce(comm, data, spancl::maximum, 0);
+      spancl::gather(comm, in.first(20), even, 0);
+      spancl::gather_v(comm, in.first(own), blocks, uneven, 0);
+    }
+    const int expected = (100 * round) + (root_sends ? 0 : comm.size() - 1);
+    if (root_sends || is_root)
+      CHECK(ints{data.back(), even.back(), blocks.back()} == ints(3, expected));
+  }
+  if (is_root == root_sends) MPI_Barrier(world());
+}
+
+TEST_CASE("a sender that runs ahead overwrites nothing that is still to be read", "[results]") {
+  const auto comm = borrow_sharing_world();
+  const std::size_t ranks = to_size(comm.size());
+  std::mt19937 random(1);  // NOLINT(cert-msc32-c, cert-msc51-cpp): all ranks need the same calls
+  int wrong = 0;
+  for (int run = 0; run < 24; ++run) {
+    const auto root = static_cast<int>(random() % ranks);
+    if (random() % ranks == to_size(comm.rank()))
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    for (int value = 0, end = static_cast<int>(random() % 200); value < end; ++value) {
+      const std::size_t count = 1 + (random() % (random() % 40 == 0 ? 40'000 : 100));
+      const ints own(count, value + comm.rank());
+      const ints whole(count * ranks, value + comm.rank());
+      ints out(run % 4 == 3 ? whole.size() : count);
+      ints expected(count, value + root);
+      if (run % 4 == 0) spancl::broadcast(comm, own, out, root);
+      if (run % 4 == 1) spancl::scatter(comm, whole, out, root);
+      if (run % 4 == 2) spancl::reduce(comm, own, out, spancl::minimum, root);
+      if (run % 4 == 3) spancl::gather(comm, own, out, root);
+      if (run % 4 >= 2) expected.clear();
+      for (std::size_t at = expected.size(); at < out.size(); ++at)
+        expected.push_back(value + static_cast<int>(at / count));
+      if ((run % 4 < 2 || comm.rank() == root) && out != expected) ++wrong;
+    }
+  }
+  CHECK(wrong == 0);
 }
 
 TEST_CASE("a long batch of transfers keeps their order", "[results]") {

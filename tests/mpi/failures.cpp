@@ -55,7 +55,6 @@ communicator impatient(spancl::options settings = {}, std::shared_ptr<spancl::st
   MPI_Comm for_digests = MPI_COMM_NULL;
   MPI_Comm_dup(world(), &for_digests);
   state->audit.open(for_digests, [&own = *state] { own.window.announce_close(); });
-  state->always_shares_memory = true;
   has_window ? state->window.open(state->handle, state->rank, state->size)
              : state->window.do_without();
   if (shared) detail::link_to_job(*state, shared, "impatient");
@@ -70,7 +69,14 @@ void end_together(const communicator& comm) {
   comm.abort();
 }
 
-using named_call = std::pair<const char*, std::function<void(const communicator&, ints&)>>;
+struct named_call {
+  const char* name;
+  bool is_from_root;
+  std::function<void(const communicator&, ints& out, int root)> make;
+
+  /// With a root for which rank 0 needs the data of rank 1.
+  void receive(const communicator& comm, ints& out) const { make(comm, out, is_from_root ? 1 : 0); }
+};
 
 /// The collectives that have a root or are made of transfers. Each writes to six `int`s.
 std::vector<named_call> rooted_and_pairwise_calls() {
@@ -82,18 +88,28 @@ std::vector<named_call> rooted_and_pairwise_calls() {
   const auto own = [](ref comm, auto& all) {
     return std::span(all).first(uneven.count(comm.rank()));
   };
-  return {{"broadcast", [](ref comm, ints& out) { spancl::broadcast(comm, six, out, 0); }},
-          {"reduce", [](ref comm, ints& out) { spancl::reduce(comm, six, out, spancl::sum, 0); }},
-          {"gather", [](ref comm, ints& out) { spancl::gather(comm, two, out, 0); }},
-          {"scatter",
-           [](ref comm, ints& out) { spancl::scatter(comm, six, std::span(out).first(2), 0); }},
-          {"gather_v",
-           [=](ref comm, ints& out) { spancl::gather_v(comm, own(comm, six), out, uneven, 0); }},
-          {"scatter_v",
-           [=](ref comm, ints& out) { spancl::scatter_v(comm, six, own(comm, out), uneven, 0); }},
-          {"all_to_all", [](ref comm, ints& out) { spancl::all_to_all(comm, six, out); }},
-          {"all_to_all_v",
-           [](ref comm, ints& out) { spancl::all_to_all_v(comm, six, out, even, even); }}};
+  return {
+      {"broadcast", true,
+       [](ref comm, ints& out, int root) { spancl::broadcast(comm, six, out, root); }},
+      {"reduce", false,
+       [](ref comm, ints& out, int root) { spancl::reduce(comm, six, out, spancl::sum, root); }},
+      {"gather", false,
+       [](ref comm, ints& out, int root) { spancl::gather(comm, two, out, root); }},
+      {"scatter", true,
+       [](ref comm, ints& out, int root) {
+         spancl::scatter(comm, six, std::span(out).first(2), root);
+       }},
+      {"gather_v", false,
+       [=](ref comm, ints& out, int root) {
+         spancl::gather_v(comm, own(comm, six), out, uneven, root);
+       }},
+      {"scatter_v", true,
+       [=](ref comm, ints& out, int root) {
+         spancl::scatter_v(comm, six, own(comm, out), uneven, root);
+       }},
+      {"all_to_all", false, [](ref comm, ints& out, int) { spancl::all_to_all(comm, six, out); }},
+      {"all_to_all_v", false,
+       [](ref comm, ints& out, int) { spancl::all_to_all_v(comm, six, out, even, even); }}};
 }
 
 }  // namespace
@@ -224,20 +240,74 @@ TEST_CASE("ranks that differ in layout or collective in the window all throw", "
 }
 
 TEST_CASE("a call with a root or of transfers is compared before it writes", "[failures]") {
-  for (const auto& [name, call] : rooted_and_pairwise_calls()) {
+  for (const named_call& one : rooted_and_pairwise_calls()) {
+    CAPTURE(one.name);
     const auto comm = borrow_sharing_world();
     ints out(6, 7);
-    std::string text = "nothing was thrown";
-    try {
-      comm.rank() == 2 ? spancl::broadcast(comm, out, 2) : call(comm, out);
-    } catch (const spancl::mismatch_error& failure) {
-      text = failure.what();
-    }
-    CHECK_THAT(text,
-               ContainsSubstring(std::string("called ") + name) &&
-                   ContainsSubstring("global rank 2 called broadcast of 6 int32 from root 2"));
+    // Every rank that receives does so from rank 2, or is rank 2.
+    const auto step = [&] {
+      comm.rank() == 2 ? spancl::broadcast(comm, out, 1)
+                       : one.make(comm, out, one.is_from_root ? 2 : 0);
+      spancl::barrier(comm);
+    };
+    CHECK_THAT(message_of<spancl::mismatch_error>(step),
+               ContainsSubstring(std::string("called ") + one.name) &&
+                   ContainsSubstring("global rank 2 called broadcast of 6 int32 from root 1"));
     CHECK(out == ints(6, 7));
   }
+}
+
+TEST_CASE("a sender that has run ahead learns of a mismatch in its next call", "[failures]") {
+  const auto comm = borrow_sharing_world();
+  ints data(comm.rank() == 2 ? 5 : 6, comm.rank());
+  if (comm.rank() != 2) spancl::broadcast(comm, data, 0);
+  MPI_Barrier(world());
+  while (comm.rank() != 2 && !state_of(comm).window.get().has_mismatch()) std::this_thread::yield();
+  CHECK_THAT(message_of<spancl::mismatch_error>([&] { spancl::broadcast(comm, data, 0); }),
+             ContainsSubstring("global rank 2 called broadcast of 5 int32"));
+  CHECK(data == (comm.rank() == 2 ? ints(5, 2) : ints(6, 0)));
+}
+
+TEST_CASE("a mismatch is thrown on both ends though the sender stays away", "[failures]") {
+  const auto comm = impatient();
+  ints data(comm.rank() == 2 ? 5 : 6);
+  if (comm.rank() != 2) spancl::reduce(comm, data, spancl::sum, 2);
+  const auto check = [&] {
+    CHECK_THAT(
+        message_of<spancl::mismatch_error>([&] { spancl::reduce(comm, data, spancl::sum, 2); }),
+        ContainsSubstring("the ranks disagree about their calls"));
+  };
+  MPI_Barrier(world());
+  if (comm.rank() == 2) check();
+  MPI_Barrier(world());
+  if (comm.rank() != 2) check();
+  end_together(comm);
+}
+
+TEST_CASE("a sender may close before another has sent", "[failures]") {
+  auto comm = borrow_sharing_world();
+  const ints own{comm.rank()};
+  ints all(3);
+  while (comm.rank() == 2 && !state_of(comm).window.get().has_lost(1)) std::this_thread::yield();
+  if (comm.rank() == 2) std::this_thread::sleep_for(50ms);  // for the root to see that too
+  spancl::gather(comm, own, all, 0);
+  if (comm.rank() == 0) CHECK(all == ints{0, 1, 2});
+  CHECK_NOTHROW(comm.close());
+}
+
+TEST_CASE("a dropped group has started none of its transfers", "[failures]") {
+  const auto comm = borrow_world();
+  ints data{comm.rank()};
+  const auto drop = [&] {
+    spancl::grouped(comm, [&] {
+      spancl::send(comm, data, 1);
+      throw std::logic_error("dropped");
+    });
+  };
+  if (comm.rank() == 0) CHECK_THROWS_AS(drop(), std::logic_error);
+  MPI_Barrier(world());
+  CHECK(!spancl::detail::host::has_unmatched_message(state_of(comm).handle));
+  end_together(comm);
 }
 
 TEST_CASE("all ranks hear at once that one pair's counts differ", "[failures]") {
@@ -268,10 +338,14 @@ TEST_CASE("waits for a rank that never comes end at the deadline", "[failures]")
     spancl::all_gather(comm, std::span(data).last(1), std::span(data).first(3));
   });
   for (const named_call& one : rooted_and_pairwise_calls()) {
-    CAPTURE(one.first);
+    CAPTURE(one.name);
     ints out(6);
-    check(impatient(), "waiting for rank 1", [&](ref comm) { one.second(comm, out); });
+    check(impatient(), "waiting for rank 1", [&](ref comm) { one.receive(comm, out); });
   }
+  check(impatient(), "waiting for rank 1", [&](ref comm) {
+    for (unsigned step = 0; step < spancl::detail::host::shared_window::slots; ++step)
+      spancl::broadcast(comm, data, 0);
+  });
   for (const bool has_window : {false, true}) {
     const auto fresh = [&] { return impatient({}, {}, has_window); };
     check(fresh(), "barrier", [](ref comm) { spancl::barrier(comm); });
@@ -418,7 +492,7 @@ TEST_CASE("abort on another thread ends a wait", "[failures]") {
 
 TEST_CASE("abort on another thread ends a collective in the window", "[failures]") {
   for (const named_call& one : rooted_and_pairwise_calls()) {
-    CAPTURE(one.first);
+    CAPTURE(one.name);
     const auto comm = borrow_sharing_world();
     ints out(6);
     if (comm.rank() == 0) {
@@ -426,7 +500,7 @@ TEST_CASE("abort on another thread ends a collective in the window", "[failures]
         std::this_thread::sleep_for(20ms);
         comm.abort();
       });
-      CHECK_THAT(message_of<spancl::backend_error>([&] { one.second(comm, out); }),
+      CHECK_THAT(message_of<spancl::backend_error>([&] { one.receive(comm, out); }),
                  ContainsSubstring("it was aborted"));
     }
     end_together(comm);

@@ -23,19 +23,18 @@ using spancl::mpi::communicator;
 using test::matrix_view;
 using ints = std::vector<int>;
 
-enum class window_is : std::uint8_t { untried, open, open_to_roots, missing };
+enum class window_is : std::uint8_t { untried, open, missing };
 
 /// Every rank must have the exception from the `mistake`, or from the blocking call or `close`
 /// after it, with or without shared memory.
 void check_is_named(const std::function<void(const communicator&)>& mistake,
                     const std::vector<std::string>& parts, bool hangs_in_mpi = false) {
   using enum window_is;
-  const window_is window = GENERATE(untried, open, open_to_roots, missing);
+  const window_is window = GENERATE(untried, open, missing);
   const bool closes = GENERATE(false, true);
   if (window == missing && hangs_in_mpi) return;
   CAPTURE(window, closes);
   auto comm = host_test::borrow_world();
-  host_test::state_of(comm).always_shares_memory = window == open_to_roots;
   ints data(4);
   if (window == missing) host_test::state_of(comm).window.do_without();
   if (window != untried) all_reduce(comm, data, sum);
@@ -91,6 +90,37 @@ TEST_CASE("counts of a pair that differ are named", "[mismatches]") {
     check_is_named([](const communicator& comm) { exchange_with_one_count_off(comm, 1); },
                    {"rank 0 sends 3 more elements to rank 1"});
   }
+}
+
+TEST_CASE("roots that differ are named, though no rank waits for another", "[mismatches]") {
+  const auto mistake = [](const communicator& comm) {
+    ints data(8, comm.rank());
+    broadcast(comm, data, comm.rank());
+  };
+  check_is_named(mistake, {"from root 0", "global rank 1 called broadcast of 8 int32 from root 1"},
+                 true);
+}
+
+TEST_CASE("a mistake that the senders have long passed is named", "[mismatches]") {
+  const bool gathers = GENERATE(false, true);
+  const bool is_grouped = GENERATE(false, true);
+  const auto mistake = [&](const communicator& comm) {
+    ints counts(host_test::to_size(comm.size()), 2);
+    counts[0] = 3;
+    const spancl::layout blocks(counts);
+    const auto call_with = [&]<class T>(T) {
+      std::vector<T> all(blocks.total());
+      std::vector<T> own(blocks.count(comm.rank()));
+      const auto call = [&] {
+        gathers ? gather_v(comm, own, all, blocks, 0)
+                : spancl::scatter_v(comm, all, own, blocks, 0);
+      };
+      is_grouped ? spancl::grouped(comm, call) : call();
+    };
+    comm.rank() == 1 ? call_with(0.0F) : call_with(0);
+    for (int later = 0; later < 20; ++later) call_with(0);
+  };
+  check_is_named(mistake, {"int32", "global rank 1 called", "float32"}, true);
 }
 
 TEST_CASE("an all_reduce that is empty on one rank is named", "[mismatches]") {

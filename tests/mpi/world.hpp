@@ -34,10 +34,9 @@ inline spancl::detail::host::host_state& state_of(const spancl::mpi::communicato
   return spancl::detail::access::backend_of(comm, {}, {}).state();
 }
 
-/// Its window is open, and takes the calls with a root however few the cores are.
+/// Its window is open.
 inline spancl::mpi::communicator borrow_sharing_world() {
   auto comm = borrow_world();
-  state_of(comm).always_shares_memory = true;
   spancl::barrier(comm);
   MPI_Barrier(world());
   return comm;

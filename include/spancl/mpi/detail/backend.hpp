@@ -21,8 +21,9 @@
 namespace SPANCL_NAMESPACE::detail::host {
 
 /// The backend over MPI. A launch has finished when it returns, apart from a transfer in a group or
-/// a batch. What is too large for MPI's `int`s is composed from the primitives that go piece by
-/// piece. So are gathers, scatters and all-to-alls in the window, whose transfers are one exchange.
+/// a batch, which waits for the end of that. What is too large for MPI's `int`s is composed from
+/// the primitives that go piece by piece. So are gathers, scatters and all-to-alls in the window,
+/// whose transfers are one exchange.
 class mpi_backend {
  public:
   static constexpr memory_space memory = memory_space::host;
@@ -67,47 +68,39 @@ class mpi_backend {
   }
 
   status launch(tag<operation::gather> kind, const call& c, input in, output out) const {
-    if (shares<shares_memory_with_root>(c))
-      return composition<operation::gather>::run(*this, c, in, out);
-    return collect_or_compose<host::gather>(kind, c, in, out, in.count * ranks());
+    return collect_or_exchange<host::gather>(kind, c, in, out, must_compose(c, in.count * ranks()));
   }
 
   status launch(tag<operation::scatter> kind, const call& c, input in, output out) const {
-    if (shares<shares_memory_with_root>(c))
-      return composition<operation::scatter>::run(*this, c, in, out);
-    return collect_or_compose<host::scatter>(kind, c, in, out, out.count * ranks());
+    return collect_or_exchange<host::scatter>(kind, c, in, out,
+                                              must_compose(c, out.count * ranks()));
   }
 
   status launch(tag<operation::all_to_all> kind, const call& c, input in, output out) const {
-    if (shares<shares_memory>(c)) return composition<operation::all_to_all>::run(*this, c, in, out);
-    return collect_or_compose<host::all_to_all>(kind, c, in, out, in.count);
+    return collect_or_exchange<host::all_to_all>(kind, c, in, out, must_compose(c, in.count));
   }
 
   // For these three, `c.count` is the layout's total, which even a rank without the buffer knows.
 
-  status launch(tag<operation::all_gather_v> kind, const call& c, input in,
-                packed_output outs) const {
-    return collect_or_compose<host::all_gather_v>(kind, c, in, outs, c.count);
+  status launch(tag<operation::all_gather_v>, const call& c, input in, packed_output outs) const {
+    if (must_compose(c, c.count))
+      return composition<operation::all_gather_v>::run(*this, c, in, outs);
+    return collect<host::all_gather_v>(c, in, outs);
   }
 
-  status launch(tag<operation::gather_v>, const call& c, input in, packed_output outs) const {
-    if (shares<shares_memory_with_root>(c) || must_compose_for_root(c))
-      return composition<operation::gather_v>::run(*this, c, in, outs);
-    return collect<host::gather_v>(c, in, outs);
+  status launch(tag<operation::gather_v> kind, const call& c, input in, packed_output outs) const {
+    return collect_or_exchange<host::gather_v>(kind, c, in, outs, must_compose_for_root(c));
   }
 
-  status launch(tag<operation::scatter_v>, const call& c, packed_input ins, output out) const {
-    if (shares<shares_memory_with_root>(c) || must_compose_for_root(c))
-      return composition<operation::scatter_v>::run(*this, c, ins, out);
-    return collect<host::scatter_v>(c, ins, out);
+  status launch(tag<operation::scatter_v> kind, const call& c, packed_input ins, output out) const {
+    return collect_or_exchange<host::scatter_v>(kind, c, ins, out, must_compose_for_root(c));
   }
 
   status launch(tag<operation::all_to_all_v>, const call& c, packed_input ins,
                 packed_output outs) const {
-    if (shares<shares_memory>(c))
-      return composition<operation::all_to_all_v>::run(*this, c, ins, outs);
+    if (has_window(c)) return composition<operation::all_to_all_v>::run(*this, c, ins, outs);
     return attempt(c, [&] {
-      start_all_to_all_v(state_, c, ins, outs);
+      add_all_to_all_v(state_, c, ins, outs);
       finish_transfers(c);
     });
   }
@@ -170,8 +163,8 @@ class mpi_backend {
   }
 
   void run_and_wait(staged_launch<mpi_backend> work, const call& c, input in, output out) const {
-    if (shares<shares_memory>(c)) {
-      const std::uint32_t before = state_.window.get().step();
+    if (has_window(c)) {
+      const std::uint32_t before = state_.window.get().step;
       work(*this, c, in, out);
       complete(attempt(c, [&] { shared_steps(state_, c).conclude(before); }));
     } else {
@@ -233,10 +226,9 @@ class mpi_backend {
     state_.health.fail(state_.message(c, failure.what()));
   }
 
-  template <auto Shares>
-  [[nodiscard]] bool shares(const call& c) const {
+  [[nodiscard]] bool has_window(const call& c) const {
     bool answer = false;
-    attempt(c, [&] { answer = Shares(state_, c); });
+    attempt(c, [&] { answer = shares_memory(state_, c); });
     return answer;
   }
 
@@ -246,8 +238,9 @@ class mpi_backend {
   }
 
   void finish_transfers(const call& c) const {
-    if (!state_.transfers.is_held() && !state_.in_batch.is_member())
-      state_.transfers.finish(state_, c);
+    if (state_.transfers.is_held() || state_.in_batch.is_open()) return;
+    state_.transfers.start(state_, c);
+    if (!state_.in_batch.is_member()) state_.transfers.finish(state_, c);
   }
 
   template <auto Run, class In, class Out>
@@ -256,9 +249,9 @@ class mpi_backend {
   }
 
   template <auto Run, operation Kind, class In, class Out>
-  status collect_or_compose(tag<Kind>, const call& c, const In& in, const Out& out,
-                            std::size_t total) const {
-    if (must_compose(c, total)) return composition<Kind>::run(*this, c, in, out);
+  status collect_or_exchange(tag<Kind>, const call& c, const In& in, const Out& out,
+                             bool is_too_large) const {
+    if (has_window(c) || is_too_large) return composition<Kind>::run(*this, c, in, out);
     return collect<Run>(c, in, out);
   }
 
@@ -274,7 +267,7 @@ class mpi_backend {
   status transfer(const call& c, block<Byte> message) const {
     return attempt(c, [&] {
       if (uses_window(c)) return state_.pair_with(c.peer).push(message.data, bytes_of(c, message));
-      start_transfer(state_, c, message);
+      add_transfer(state_, c, message);
       finish_transfers(c);
     });
   }

@@ -53,9 +53,7 @@ class call_audit {
   /// A barrier, after which all ranks throw if their calls have differed. False if it takes longer
   /// than `limit`, or if this rank `gives_up()`.
   bool meet(const call& c, milliseconds limit, const auto& gives_up) {
-    if (is_open()) channel_->post(own_digest());
-    const std::optional<digest> sum =
-        is_open() ? channel_->await(limit, gives_up) : digest{.departed = 1};
+    const std::optional<digest> sum = add_up(own_digest(), limit, gives_up);
     if (!sum) return false;
     if (sum->departed != 0) state_.fail_with(c, "some rank has failed, or has given it up", 0);
     judge(c, *sum);
@@ -65,7 +63,7 @@ class call_audit {
   /// Throws on all ranks, which have the same `sum`, if their calls have differed.
   void judge(const call& c, const digest& sum) {
     if (sum.may_differ()) [[unlikely]] {
-      if (const std::string text = explain(sum.differs()); !text.empty()) throw_mismatch(c, text);
+      if (const std::string text = explain(sum); !text.empty()) throw_mismatch(c, text);
     }
     if (!sum.is_comparable()) return;
     views_compared_ = views();
@@ -73,13 +71,14 @@ class call_audit {
     calls_compared_ = state_.history.recorded();
   }
 
-  /// For all ranks that have seen their calls differ in shared memory.
-  [[noreturn, gnu::cold]] void explain_step(const call& c) { throw_mismatch(c, explain(true)); }
-
-  [[noreturn, gnu::cold]] void throw_mismatch(const call& c, const std::string& text) {
-    state_.health.fail(state_.message(c, text));
-    state_.stop();
-    throw mismatch_error(state_.health.cause());
+  /// Throws, for a rank that knows from `cause` that the calls have differed. The ranks that meet
+  /// or close in the next few seconds throw too.
+  [[noreturn, gnu::cold]] void accuse(const call& c, const std::string& cause) {
+    digest own = own_digest();
+    own.accusing = 1;
+    const std::optional<digest> sum = add_up(
+        own, std::min(state_.timeout(), digest_channel::patience), [&] { return state_.failed(); });
+    throw_mismatch(c, sum && sum->differs() ? explain(*sum, cause) : cause);
   }
 
   /// The other ranks are not to wait for this one, nor this one for them.
@@ -105,7 +104,7 @@ class call_audit {
     if (!sum) return;
     const std::string report = std::exchange(report_, {});
     if (!last_rounds::needs_explaining(*sum)) return;
-    const std::string text = channel_->explain(report, sum->differs());
+    const std::string text = channel_->explain(report, *sum);
     if (text.empty()) return;
     if (c.where.line() != 0) throw_mismatch(c, text);
     state_.health.fail(text);
@@ -129,10 +128,23 @@ class call_audit {
     return std::min(wanted, std::max<std::size_t>(32768 / state_.global_ranks.size(), 16));
   }
 
-  [[gnu::cold, gnu::noinline]] std::string explain(bool must_differ) {
+  std::optional<digest> add_up(const digest& own, milliseconds limit, const auto& gives_up) {
+    if (!is_open()) return digest{.departed = 1};
+    channel_->post(own);
+    return channel_->await(limit, gives_up);
+  }
+
+  [[gnu::cold, gnu::noinline]] std::string explain(const digest& sum,
+                                                   const std::string& cause = "") {
     if (!channel_) return "the ranks disagree about their calls";
     const std::size_t calls = calls_kept(state_.history.recorded() - calls_compared_ + 2);
-    return channel_->explain(encode_report(state_, calls), must_differ);
+    return channel_->explain(encode_report(state_, calls), sum, cause);
+  }
+
+  [[noreturn, gnu::cold]] void throw_mismatch(const call& c, const std::string& text) {
+    state_.health.fail(state_.message(c, text));
+    state_.stop();
+    throw mismatch_error(state_.health.cause());
   }
 
   last_round take_round() {

@@ -29,7 +29,7 @@ struct value_sums {
 
 /// One rank's calls so far, or the sum of that over the ranks.
 struct digest {
-  static constexpr int words = 16;
+  static constexpr int words = 17;
 
   value_sums calls = {};
   value_sums view_places =
@@ -42,6 +42,7 @@ struct digest {
   std::uint64_t departed = 0;        // ranks that have failed, and take no further part
   std::uint64_t waiting = 0;         // ranks that wait for the sum
   std::uint64_t throwing = 0;        // those of them that can throw
+  std::uint64_t accusing = 0;        // ranks that have seen a call differ from theirs
 
   static digest of(const communicator_state& state, bool has_new_views) {
     const call_checksums& sums = state.history.of_collectives();
@@ -82,6 +83,7 @@ struct digest {
   [[nodiscard]] bool is_comparable() const { return in_batch == 0 && departed == 0; }
 
   [[nodiscard]] bool differs() const {
+    if (accusing != 0) return departed == 0;
     return is_comparable() && (!calls.are_equal() || balance != 0 || transfers != 0 ||
                                (view_places.are_equal() && !views.are_equal()));
   }

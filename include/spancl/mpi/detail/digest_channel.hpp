@@ -70,11 +70,14 @@ class digest_channel {
     if (is_open_) post({.departed = 1});
   }
 
-  /// For all ranks at once: how their calls differ, or nothing. `own_report` is this rank's
-  /// `encode_report`.
-  std::string explain(std::string_view own_report, bool must_differ) {
-    const std::string found = gather_and_compare(own_report, must_differ);
-    if (!found.empty() || !must_differ) return found;
+  /// For all ranks at once, which have had the same `sum`: how their calls differ, or nothing.
+  /// `own_report` is this rank's `encode_report`, and `cause` what it knows by itself.
+  std::string explain(std::string_view own_report, const digest& sum,
+                      const std::string& cause = "") {
+    // A rank that accuses has stopped where others may have run ahead.
+    const std::string found = gather_and_compare(own_report, sum.differs() && sum.accusing == 0);
+    if (!found.empty() || !sum.differs()) return found;
+    if (!cause.empty()) return cause;
     return concat("the ranks disagree about their calls on ", quote(name_),
                   ", and not all are left to say which; checked mode would name the call");
   }
@@ -85,7 +88,7 @@ class digest_channel {
     digest sum = {};
   };
 
-  std::string gather_and_compare(std::string_view own, bool must_differ) {
+  std::string gather_and_compare(std::string_view own, bool are_level) {
     // A last digest can pair with another digest only, so one more round says that all are here.
     if (is_open_) post({});
     if (!is_open_ || !await(patience)) depart();
@@ -98,7 +101,7 @@ class digest_channel {
         });
     is_abandoned_ = all.empty();
     is_open_ = !is_abandoned_;
-    return is_open_ ? compare_reports(all, must_differ) : "";
+    return is_open_ ? compare_reports(all, are_level) : "";
   }
 
   MPI_Comm comm_;

@@ -94,7 +94,7 @@ class last_rounds {
     const std::optional<digest> sum =
         round.channel->await(round.report.empty() ? limit.remaining() : round.timeout);
     if (sum && !round.report.empty() && needs_explaining(*sum)) {
-      const std::string text = round.channel->explain(round.report, sum->differs());
+      const std::string text = round.channel->explain(round.report, *sum);
       if (!text.empty()) report_mismatch(text, *sum, round.is_first_rank);
     }
     if (!round.channel->is_idle()) leak(std::move(round.channel));

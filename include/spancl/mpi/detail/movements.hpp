@@ -54,8 +54,9 @@ template <class Byte>
 }
 
 inline void broadcast(host_state& state, const call& c, input in, output out) {
-  if (const std::size_t bytes = bytes_of(c, out); shares_memory_with_root(state, c)) {
-    return shared_all_gather(state, c, in, root_block<std::byte>{{out.data, bytes}, c.root}, bytes);
+  if (const std::size_t bytes = bytes_of(c, out); shares_memory(state, c)) {
+    return shared_all_gather(state, c, in, root_block<std::byte>{{out.data, bytes}, c.root}, bytes,
+                             senders::only(c.root));
   }
   const bool is_root = state.rank == c.root;
   // MPI only reads the root's buffer.
@@ -86,7 +87,8 @@ inline const void* gather_source(host_state& state, const call& c, input in, std
 inline void all_gather(host_state& state, const call& c, input in, output out) {
   const even_blocks<std::byte> outs{out.data, in.count, c.type.size};
   const std::size_t bytes = bytes_of(c, out);
-  if (shares_memory(state, c)) return shared_all_gather(state, c, in, outs, bytes);
+  if (shares_memory(state, c))
+    return shared_all_gather(state, c, in, outs, bytes, senders::all(state));
   const int each = mpi_bytes(c, in);
   const void* from = gather_source(state, c, in, outs[state.rank].data, bytes);
   run_either(state, c, "MPI_Allgather", MPI_Allgather, MPI_Iallgather, from, each, MPI_BYTE,
@@ -95,7 +97,8 @@ inline void all_gather(host_state& state, const call& c, input in, output out) {
 
 inline void all_gather_v(host_state& state, const call& c, input in, packed_output outs) {
   const std::size_t bytes = outs.offset(state.size) * c.type.size;
-  if (shares_memory(state, c)) return shared_all_gather(state, c, in, outs, bytes);
+  if (shares_memory(state, c))
+    return shared_all_gather(state, c, in, outs, bytes, senders::all(state));
   const placement to = place_all(state, outs, c.type.size);
   const void* from = gather_source(state, c, in, outs[state.rank].data, bytes);
   state.check(c,
@@ -154,32 +157,31 @@ inline void all_to_all(host_state& state, const call& c, input in, output out) {
              out.data, each, MPI_BYTE);
 }
 
-/// Starts to send an `input`, or to receive an `output`. The last piece is never full, so that ends
-/// with different sizes always notice.
+/// Adds the send of an `input`, or the receive of an `output`. The last piece is never full, so
+/// that ends with different sizes always notice.
 template <class Byte>
-void start_transfer(host_state& state, const call& c, block<Byte> message) {
+void add_transfer(host_state& state, const call& c, block<Byte> message) {
   const int tag = is_point_to_point(c.kind) ? message_tag : composed_tag;
   if (tag == message_tag && is_compared(state, c))
     state.transfers.checks.start(state, c, state.handle);
   const std::size_t total = bytes_of(c, message);
   for (std::size_t at = 0; at <= total; at += state.piece_limit) {
     const auto bytes = static_cast<int>(std::min(state.piece_limit, total - at));
-    state.check(c, state.transfers.start(message.data + at, bytes, c.peer, tag, state.handle),
-                std::is_const_v<Byte> ? "MPI_Isend" : "MPI_Irecv");
+    state.transfers.add(message.data + at, bytes, c.peer, tag);
   }
 }
 
-/// Starts the transfers of an `all_to_all_v`. MPI's own stops half way on a rank that is sent too
+/// Adds the transfers of an `all_to_all_v`. MPI's own stops half way on a rank that is sent too
 /// much, and leaves the others waiting with no deadline.
-inline void start_all_to_all_v(host_state& state, const call& c, packed_input ins,
-                               packed_output outs) {
+inline void add_all_to_all_v(host_state& state, const call& c, packed_input ins,
+                             packed_output outs) {
   call part = c;
   // Each rank begins with another, so that they do not all send to the same one.
   for (int distance = 1; distance < state.size; ++distance) {
     part.peer = (state.rank + state.size - distance) % state.size;
-    if (outs.count(part.peer) != 0) start_transfer(state, part, outs[part.peer]);
+    if (outs.count(part.peer) != 0) add_transfer(state, part, outs[part.peer]);
     part.peer = (state.rank + distance) % state.size;
-    if (ins.count(part.peer) != 0) start_transfer(state, part, ins[part.peer]);
+    if (ins.count(part.peer) != 0) add_transfer(state, part, ins[part.peer]);
   }
   copy_bytes(ins[state.rank].data, outs[state.rank].data, bytes_of(c, ins[state.rank]));
 }

@@ -35,11 +35,10 @@ inline void all_reduce(host_state& state, const call& c, input in, output out) {
   });
 }
 
-/// What MPI would have to widen goes through the window even if that is crowded.
 inline void reduce(host_state& state, const call& c, input in, output out) {
   const std::size_t total = bytes_of(c, in);
   const bool is_root = state.rank == c.root;
-  if (accumulates_in_float(c) ? shares_memory(state, c) : shares_memory_with_root(state, c)) {
+  if (shares_memory(state, c)) {
     return shared_reduction(state, c, total).reduce(in.data, is_root ? out.data : nullptr, c.root);
   }
   const mpi_reduction how(c, state.size);

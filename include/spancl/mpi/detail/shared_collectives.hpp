@@ -22,11 +22,11 @@ struct root_block {
   block<Byte> operator[](int rank) const { return {whole.data, rank == root ? whole.count : 0}; }
 };
 
-/// An all-gather through a shared window, of `bytes` in all. Each step carries a chunk of every
-/// block.
+/// Gives this rank its own block and those of the ranks `from`, of `bytes` in all. Each step
+/// carries a chunk of every block.
 template <class Blocks>
 void shared_all_gather(host_state& state, const call& c, input in, const Blocks& outs,
-                       std::size_t bytes) {
+                       std::size_t bytes, senders from) {
   const auto size_of = [&](int rank) { return outs[rank].count * outs.element_size; };
   std::size_t longest = 0;
   for (int rank = 0; rank < state.size; ++rank) longest = std::max(longest, size_of(rank));
@@ -36,10 +36,10 @@ void shared_all_gather(host_state& state, const call& c, input in, const Blocks&
   for (std::size_t round = 0; round < rounds; ++round) {
     const chunk own = chunk_of(size_of(state.rank), rounds, round);
     steps.fill(in.data + own.start, own.bytes);
-    steps.publish_and_wait();
+    steps.publish_and_wait(from);
     // Its own first, while that is in the cache.
     copy_out(in.data + own.start, outs[state.rank].data + own.start, own.bytes);
-    for (int rank = 0; rank < state.size; ++rank) {
+    for (int rank = from.first; rank < from.end; ++rank) {
       if (rank == state.rank) continue;
       const chunk part = chunk_of(size_of(rank), rounds, round);
       copy_out(steps.data_of(rank), outs[rank].data + part.start, part.bytes);
@@ -50,40 +50,55 @@ void shared_all_gather(host_state& state, const call& c, input in, const Blocks&
 /// Carries out the transfers that all ranks have queued for `c`. Each step carries a chunk for
 /// every other rank, until none has more.
 inline void shared_exchange(host_state& state, const call& c) {
-  const auto others = static_cast<std::size_t>(state.size - 1);
-  const auto for_each_other = [&](auto action) {
-    for (int rank = 0; rank < state.size; ++rank) {
+  // Where each rank knows only its own count, `c` has none, and it takes all to compare them.
+  const bool scatters = is_any(c.kind, operation::scatter, operation::scatter_v) && c.count != 0;
+  const bool gathers = is_any(c.kind, operation::gather, operation::gather_v) && c.count != 0;
+  // A slot has a part for each other rank, or only for the root.
+  const auto parts = static_cast<std::size_t>(gathers ? 1 : state.size - 1);
+  const auto place = [&](int from, int to) {
+    return static_cast<std::size_t>(gathers ? 0 : to > from ? to - 1 : to);
+  };
+  const std::size_t full_pitch = slot::capacity / parts / cache_line * cache_line;
+  const auto for_others = [&](senders some, auto action) {
+    for (int rank = some.first; rank < some.end; ++rank) {
       if (rank != state.rank) action(rank, state.pair_with(rank));
     }
   };
-  // A slot has no part for its own rank.
-  const auto place = [](int from, int to) {
-    return static_cast<std::size_t>(to > from ? to - 1 : to);
-  };
-  const std::size_t brief_pitch = slot::brief_capacity / others;
-  const std::size_t full_pitch = slot::capacity / others / cache_line * cache_line;
-  const std::uint64_t own_balance = call_summary::of(c).typed_balance();
-  shared_steps steps(state, c, own_balance);
-  for (bool has_more = true; has_more; has_more = has_more || steps.any_other(&slot::has_more)) {
+  const senders all = senders::all(state);
+  // To leave a gather, a rank must know that no other has more. An idle one may lack the type.
+  const bool leaves = gathers && state.pair_with(c.root).sent.size() != 0 && state.rank != c.root &&
+                      c.count * c.type.size <= full_pitch;
+  const senders from = leaves ? senders::none() : scatters ? senders::only(c.root) : all;
+  // A scatter's counts are among the terms of the step, which leaves the type.
+  const call_summary what = call_summary::of(c);
+  const std::uint64_t note = scatters ? what.element_weight() : what.typed_balance();
+  shared_steps steps(state, c, note);
+  for (bool has_more = true; has_more;) {
     std::size_t longest = 0;
-    for_each_other([&](int, const auto& pair) { longest = std::max(longest, pair.sent.size()); });
-    const std::size_t pitch = longest <= brief_pitch ? brief_pitch : full_pitch;
-    std::byte* const next = steps.next_slot(pitch * others);
-    for_each_other([&](int rank, auto& pair) {
+    for_others(all, [&](int, const auto& pair) { longest = std::max(longest, pair.sent.size()); });
+    const std::size_t pitch = longest * parts <= slot::brief_capacity ? longest : full_pitch;
+    std::byte* const next = steps.next_slot(pitch * parts);
+    for_others(all, [&](int rank, auto& pair) {
       pair.sent.copy_to(next + (place(state.rank, rank) * pitch), pitch);
     });
     has_more = longest > pitch;
-    steps.publish_and_wait(has_more);
-    std::uint64_t balance = own_balance;
-    for_each_other([&](int rank, const auto&) { balance += steps.slot_of(rank).note; });
-    if (balance != 0) [[unlikely]]
-      state.audit.explain_step(c);
-    for_each_other([&](int rank, auto& pair) {
-      const std::size_t theirs = steps.slot_of(rank).is_brief ? brief_pitch : full_pitch;
+    steps.publish_and_wait(from, has_more);
+    std::uint64_t imbalance = scatters || leaves ? 0 : note;
+    for_others(from, [&](int rank, const auto& pair) {
+      const slot& theirs = steps.slot_of(rank);
+      has_more = has_more || theirs.has_more;
+      if (!scatters) imbalance += theirs.note;
+      if (scatters && pair.received.size() != 0) imbalance = theirs.note - note;
+    });
+    if (imbalance != 0) [[unlikely]]
+      steps.disagree();
+    for_others(from, [&](int rank, auto& pair) {
+      const std::size_t brief = steps.slot_of(rank).brief_bytes;
+      const std::size_t theirs = brief != 0 ? brief / parts : full_pitch;
       pair.received.fill_from(steps.data_of(rank) + (place(rank, state.rank) * theirs), theirs);
     });
   }
-  for_each_other([&](int rank, const auto& pair) {
+  for_others(all, [&](int rank, const auto& pair) {
     if (pair.received.size() != 0) [[unlikely]]
       state.fail_as_unequal(c, concat("rank ", rank, " sent too little"));
   });
@@ -132,18 +147,21 @@ class shared_reduction {
         const chunk theirs = part_of(1 - self);
         steps_.fill(ins[1 - self].data + theirs.start, theirs.bytes);
       } else {
+        std::size_t length = 0;
+        for (int rank = 0; rank < state_.size; ++rank) length += whole_lines(part_of(rank).bytes);
+        std::byte* const next = steps_.next_slot(length);
         std::size_t place = 0;
         for (int rank = 0; rank < state_.size; ++rank) {
           const chunk part = part_of(rank);
           if (rank == self) {
             own_place = place;
           } else {
-            copy_bytes(ins[rank].data + part.start, steps_.next_slot() + place, part.bytes);
+            copy_bytes(ins[rank].data + part.start, next + place, part.bytes);
           }
           place += whole_lines(part.bytes);
         }
       }
-      steps_.publish_and_wait();
+      steps_.publish_and_wait(own.bytes != 0 ? senders::all(state_) : senders::none());
       if (own.bytes == 0) continue;
       add_up(ins[self].data + own.start, own_place, out + own.start, out + own.start, own.bytes);
     }

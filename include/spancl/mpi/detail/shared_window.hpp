@@ -24,7 +24,7 @@ namespace SPANCL_NAMESPACE::detail::host {
 
 /// What the ranks compare in every step.
 struct step_terms {
-  std::uint64_t call = 0;     // its `checksum_term`
+  std::uint64_t steps = 0;    // a checksum of the calls of all steps so far
   std::uint64_t history = 0;  // of all calls so far; 0 in a batch, whose history is ahead
   view_shape view = view_shape::flat;
 
@@ -32,32 +32,36 @@ struct step_terms {
   bool take_in(const step_terms& other) {
     if (history == 0) history = other.history;
     if (view == view_shape::flat) view = other.view;
-    return call == other.call && (other.history == 0 || history == other.history) &&
+    return steps == other.steps && (other.history == 0 || history == other.history) &&
            shapes_fit(view, other.view);
   }
 };
 
-/// One chunk that a rank publishes to the others. A brief one lies next to `step`, so that it
-/// arrives with it.
-struct slot {
+/// What a rank publishes in one step. Brief data lies next to `step`, so that it arrives with it.
+/// Longer data lies in one of two chunks.
+struct alignas(128) slot {
   static constexpr std::size_t capacity = std::size_t{64} << 10U;
-  static constexpr std::size_t brief_capacity = 88;
+  // With the header it is an odd number of 128 bytes, so that the slots use all sets of a cache.
+  static constexpr std::size_t brief_capacity = 2136;
 
-  alignas(128) std::atomic<std::uint32_t> step{0};  // the last one that filled this slot
-  bool is_brief = false;
-  bool has_more = false;  // to send, in an exchange
-  bool has_news = false;  // as `call_audit` says
+  std::atomic<std::uint32_t> step{0};  // the last one that filled this slot
+  std::uint16_t brief_bytes = 0;       // 0 if the data is in a chunk
+  bool has_more = false;               // to send, in an exchange
+  bool has_news = false;               // as `call_audit` says
   step_terms terms;
-  std::uint64_t note = 0;  // this rank's factor in a scaled sum, or its balance in an exchange
+  std::uint64_t note = 0;  // this rank's factor in a scaled sum, or what an exchange compares
   std::array<std::byte, brief_capacity> brief;
-  alignas(128) std::array<std::byte, capacity> data;
 };
 
 static_assert(std::atomic<std::uint32_t>::is_always_lock_free);
 
-/// Two slots for each rank of a communicator, in shared memory. Each rank lets go of it by itself.
+/// A ring of slots and two chunks for each rank of a communicator, in shared memory. Each rank lets
+/// go of it by itself.
 class shared_window {
  public:
+  static constexpr std::uint32_t slots = 64;
+  static constexpr std::uint32_t chunks = 2;
+
   /// Collective. Gives null on all ranks if they do not share a machine, or it has too little room.
   static std::unique_ptr<shared_window> open(MPI_Comm comm, int rank, int size) {
     if (size > most_ranks || !is_one_machine(comm, size)) return nullptr;
@@ -76,46 +80,57 @@ class shared_window {
     return code == MPI_SUCCESS && is_ready != 0 ? std::move(window) : nullptr;
   }
 
-  /// Starts this rank's next step. A slot is free again two steps later: every rank has then
-  /// published the step between, so it has finished reading.
-  void advance() { ++step_; }
-  [[nodiscard]] std::uint32_t step() const { return step_; }
-
-  /// The slot that `rank` uses in `step`, or in the present one.
+  /// What `rank` fills in `step`.
   ///
-  /// Two ranks trade slots: each fills the one that it has just read. That one is in its cache
+  /// Two ranks trade slots and chunks: each fills one that it has read. That one is in its cache
   /// and has no other reader, which halves the traffic between the cores. So neither of the two
   /// may read back what it has published.
   [[nodiscard]] slot& slot_of(int rank, std::uint32_t step) const {
-    const std::uint32_t turn = step & 1U;
-    return is_pair_ ? segments_[rank ^ static_cast<int>(turn)].slots[0]
-                    : segments_[rank].slots[turn];
+    const auto lap = static_cast<int>(step / slots % 2);
+    return segments_[is_pair_ ? rank ^ lap : rank].ring[step % slots];
   }
-  [[nodiscard]] slot& slot_of(int rank) const { return slot_of(rank, step_); }
+  [[nodiscard]] std::byte* chunk_of(int rank, std::uint32_t step) const {
+    const std::uint32_t turn = step % chunks;
+    return is_pair_ ? segments_[rank ^ static_cast<int>(turn)].data[0].data()
+                    : segments_[rank].data[turn].data();
+  }
 
   /// True, on all ranks or none, if they are more than the cores.
   [[nodiscard]] bool is_crowded() const { return segments_->is_crowded; }
 
-  /// True once some rank has closed its communicator or failed, and so will publish no more steps.
-  [[nodiscard]] bool has_lost_a_rank() const { return is_abandoned() || segments_->is_closing; }
+  /// True once it is in vain to wait for a step that `rank` has not published.
+  [[nodiscard]] bool has_lost(int rank) const {
+    return is_abandoned() || has_mismatch() || segments_[rank].is_closing;
+  }
 
   [[nodiscard]] bool is_abandoned() const { return segments_->is_abandoned; }
+  [[nodiscard]] bool has_mismatch() const { return segments_->has_mismatch; }
 
   /// Tells the others that this rank will publish no more steps.
-  void announce_close() noexcept { segments_->is_closing = true; }
+  void announce_close() noexcept { own_->is_closing = true; }
+
+  /// Tells the ranks that have run ahead that the calls have differed.
+  void announce_mismatch() noexcept { segments_->has_mismatch = true; }
 
   /// Tells the others not to wait for this rank at all.
   void abandon() noexcept { segments_->is_abandoned = true; }
+
+  // Only `shared_steps` changes these. Steps count from 1, and wrap.
+  std::uint32_t step = 0;            // this rank's last
+  std::uint32_t slowest_step = 0;    // one that all ranks are known to have published
+  std::uint64_t steps_checksum = 0;  // for `step_terms`
 
  private:
   // A slot must have room for a few cache lines for each rank.
   static constexpr int most_ranks = slot::capacity / cache_line / 2;
 
   struct alignas(4096) segment {
-    std::atomic<bool> is_abandoned{false};  // of these three, only rank 0's are used
     std::atomic<bool> is_closing{false};
+    std::atomic<bool> is_abandoned{false};  // of these three, only rank 0's are used
+    std::atomic<bool> has_mismatch{false};
     bool is_crowded = false;
-    std::array<slot, 2> slots;
+    std::array<slot, slots> ring;
+    alignas(128) std::array<std::array<std::byte, slot::capacity>, chunks> data;
   };
 
   static bool is_one_machine(MPI_Comm comm, int size) {
@@ -133,14 +148,15 @@ class shared_window {
     if (!file_.map(token, sizeof(segment), rank, ranks)) return false;
     segments_ = static_cast<segment*>(file_.data());
     is_pair_ = ranks == 2;
-    (new (segments_ + rank) segment)->is_crowded = ranks > std::thread::hardware_concurrency();
+    own_ = new (segments_ + rank) segment;
+    own_->is_crowded = ranks > std::thread::hardware_concurrency();
     std::atomic_thread_fence(std::memory_order_seq_cst);
     return true;
   }
 
   shared_file file_;
   segment* segments_ = nullptr;
-  std::uint32_t step_ = 0;
+  segment* own_ = nullptr;
   bool is_pair_ = false;
 };
 
@@ -151,7 +167,10 @@ class lazy_window {
   [[nodiscard]] bool is_open() const { return made_ != nullptr; }
   [[nodiscard]] shared_window& get() const { return *made_; }
 
-  [[nodiscard]] bool is_abandoned() const { return made_ && made_->is_abandoned(); }
+  /// True if some rank has failed, and not for a mismatch, which the others are still to hear of.
+  [[nodiscard]] bool is_abandoned() const {
+    return made_ && made_->is_abandoned() && !made_->has_mismatch();
+  }
 
   void announce_close() const noexcept {
     if (made_) made_->announce_close();

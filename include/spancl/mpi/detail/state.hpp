@@ -103,17 +103,25 @@ class host_state final : public communicator_state {
     if (!is_in_time) time_out(c);
   }
 
-  /// For a collective's message that was not of the size expected. The other ranks may have noticed
-  /// nothing, and their calls say more than `cause` does.
-  [[noreturn, gnu::cold]] void fail_as_unequal(const call& c, const std::string& cause) {
+  /// For a mismatch that the other ranks may not have noticed. Their calls say more than `cause`
+  /// does, if they come to compare them.
+  [[noreturn, gnu::cold]] void accuse(const call& c, const std::string& cause) {
     window.announce_close();
-    if (audit.has_channel())
-      audit.meet(c, std::min(timeout(), digest_channel::patience), [&] { return failed(); });
-    audit.throw_mismatch(c, "the ranks disagree about a count: " + cause);
+    audit.accuse(c, cause);
   }
 
-  bool close_batch(const call& /*c*/) override {
+  /// For a collective's message that was not of the size expected.
+  [[noreturn, gnu::cold]] void fail_as_unequal(const call& c, const std::string& cause) {
+    accuse(c, "the ranks disagree about a count: " + cause);
+  }
+
+  void drop_batch() noexcept override { transfers.drop_unstarted(); }
+
+  bool close_batch(const call& c) override {
     if (links.trace()) batch_start_ = trace_clock::now();
+    if (in_batch.has_work() && mpi_end.is_finalized())
+      throw backend_error(message(c, "MPI_Finalize has been called"));
+    transfers.start(*this, c);
     return false;
   }
 
@@ -154,9 +162,6 @@ class host_state final : public communicator_state {
   /// The most bytes that one MPI call is given, far from what overflows an `int`. It is a multiple
   /// of 8 and equal on all ranks; only tests change it.
   std::size_t piece_limit = std::size_t{1} << 30U;
-
-  /// Keeps calls with a root in the window even if it is crowded. Only tests set it, on all ranks.
-  bool always_shares_memory = false;
 
   lazy_window window;
   call_audit audit{*this};

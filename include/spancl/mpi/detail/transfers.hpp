@@ -13,6 +13,7 @@
 #include <cstddef>
 #include <list>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -83,16 +84,30 @@ class transfer_checks {
   std::list<check> checks_;  // MPI holds their addresses
 };
 
-/// The sends and receives that a communicator has started and not yet waited for.
+/// The sends and receives that a communicator has not yet waited for. Those of a batch are started
+/// only when it ends.
 class transfer_list {
  public:
-  /// Sends from constant bytes, and receives into others. Both return MPI's code.
-  int start(const std::byte* data, int bytes, int peer, int tag, MPI_Comm comm) {
-    return MPI_Isend(data, bytes, MPI_BYTE, peer, tag, comm, add(peer, bytes, true, tag));
+  /// Sends from constant bytes, and receives into others.
+  template <class Byte>
+  void add(Byte* data, int bytes, int peer, int tag) {
+    list_.push_back({const_cast<std::byte*>(data), bytes, peer, tag, std::is_const_v<Byte>});
   }
 
-  int start(std::byte* data, int bytes, int peer, int tag, MPI_Comm comm) {
-    return MPI_Irecv(data, bytes, MPI_BYTE, peer, tag, comm, add(peer, bytes, false, tag));
+  void drop_unstarted() noexcept { list_.resize(started_); }
+
+  /// Starts those that have been added, or fails the communicator.
+  void start(auto& state, const call& c) {
+    for (; started_ < list_.size(); ++started_) {
+      // Open MPI sets aside the sends that find its queue full, and then walks through all of them
+      // again and again. So a long batch lets messages move while it is being started.
+      if (started_ % 16 == 15) make_progress(MPI_COMM_SELF);
+      auto& [data, bytes, peer, tag, is_send, request] = list_[started_];
+      state.check(c,
+                  is_send ? MPI_Isend(data, bytes, MPI_BYTE, peer, tag, state.handle, &request)
+                          : MPI_Irecv(data, bytes, MPI_BYTE, peer, tag, state.handle, &request),
+                  is_send ? "MPI_Isend" : "MPI_Irecv");
+    }
   }
 
   /// While it is held, more transfers are coming that must progress together with these.
@@ -102,7 +117,7 @@ class transfer_list {
 
   /// Waits for them all, or fails the communicator.
   void finish(auto& state, const call& c) {
-    for (transfer& one : started_) {
+    for (transfer& one : list_) {
       MPI_Status status;
       const int code =
           finish_request(one.request, state.timeout(), [&] { return state.failed(); }, &status);
@@ -115,27 +130,25 @@ class transfer_list {
         fail(state, c, one, code, arrived);
       }
     }
-    started_.clear();
+    clear();
   }
 
   transfer_checks checks;
 
   /// MPI cannot take back a send, so those are only let go of.
   void abandon(std::chrono::milliseconds timeout) noexcept {
-    for (transfer& one : started_) {
+    for (transfer& one : list_) {
       if (!one.is_send) cancel_receive(one.request, timeout);
       if (one.request != MPI_REQUEST_NULL) MPI_Request_free(&one.request);
     }
-    started_.clear();
+    clear();
     checks.abandon(timeout);
   }
 
  private:
-  /// Open MPI sets aside the sends that find its queue full, and then walks through all of them
-  /// again and again. So a long batch lets messages move while it is being started.
-  MPI_Request* add(int peer, int bytes, bool is_send, int tag) {
-    if (started_.size() % 16 == 15) make_progress(MPI_COMM_SELF);
-    return &started_.emplace_back(transfer{MPI_REQUEST_NULL, peer, bytes, is_send, tag}).request;
+  void clear() noexcept {
+    list_.clear();
+    started_ = 0;
   }
 
   /// After a receive it waits for the summaries, which say more than MPI's own error would.
@@ -150,11 +163,12 @@ class transfer_list {
   }
 
   struct transfer {
-    MPI_Request request;
-    int peer;
+    std::byte* data;
     int bytes;
-    bool is_send;
+    int peer;
     int tag;
+    bool is_send;
+    MPI_Request request = MPI_REQUEST_NULL;
   };
 
   [[noreturn, gnu::cold]] static void fail(auto& state, const call& c, transfer one, int code,
@@ -171,7 +185,8 @@ class transfer_list {
     state.fail_with(c, cause, error_class);
   }
 
-  std::vector<transfer> started_;
+  std::vector<transfer> list_;
+  std::size_t started_ = 0;
   int holds_ = 0;
 };
 
