@@ -76,8 +76,8 @@ void add_exchange(Steps& steps, In in, Out out) {
 /// made of must not stand among the body's own, which two ranks make in opposite orders.
 template <operation Kind, class Backend, class In, class Out>
 constexpr bool waits_for_batch(strategy route) {
-  return Backend::launches_block || has_steps<Backend, Kind, In, Out> ||
-         is_made_of_transfers(Kind, route);
+  return (Backend::launches_block && !is_point_to_point(Kind)) ||
+         has_steps<Backend, Kind, In, Out> || is_made_of_transfers(Kind, route);
 }
 
 template <operation Kind, class Backend, class In, class Out>

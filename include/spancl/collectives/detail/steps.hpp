@@ -88,13 +88,11 @@ class batched_steps {
 
   void exchange(int passes,
                 const std::function<status(const Backend&, const call&, int, int)>& work) {
-    // Only a transfer can be started without waiting for it.
-    const bool blocks = Backend::launches_block && !is_point_to_point(call_.kind);
+    constexpr step_kind kind = Backend::launches_block ? step_kind::blocking : step_kind::enqueued;
     const int most = backend_.passes_per_launch();
     for (int first = 0, end = 0; first < passes; first = end) {
       end = first + std::min(most, passes - first);
-      queue_.add({rounds_.now(), backend_.launch_for(call_),
-                  blocks ? step_kind::blocking : step_kind::enqueued},
+      queue_.add({rounds_.now(), backend_.launch_for(call_), kind},
                  [work, first, end, b = backend_, c = call_] {
                    if (const char* cause = b.obstacle(c))
                      throw backend_error(b.state().message(c, cause));
