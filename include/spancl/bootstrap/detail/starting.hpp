@@ -108,7 +108,8 @@ class job_start {
                                terms, listening};
     request.when_all_have_come = seal;
     if (fall_back_) request.gpu = identify_gpu(states_.front()->device);
-    const agreed_ids agreed = agree_on_ids(states_.front()->api(), *shared, request, local, limit_);
+    const rendezvous_result agreed =
+        agree_on_ids(states_.front()->api(), *shared, request, local, limit_);
     if (fall_back_ && agreed.shares_gpu) {
       if (const int device = fall_back_(); device != states_.front()->device) prepare_on({device});
     }

@@ -64,8 +64,7 @@ inline void derive_handle(
   const int ranks = child != nullptr ? child->size : 0;
   const auto create = [=, from = parent.handle] {
     // An explicit config, or the child would inherit its parent's.
-    from->api.check(function, derive(from->get(), made->destination(), made->config()));
-    from->wait_until_ready(function);
+    from->wait_until_ready(function, derive(from->get(), made->destination(), made->config()));
     if (ranks != 0) finish_creation(function, *made, ranks);
   };
   try {
@@ -126,15 +125,15 @@ inline std::shared_ptr<nccl_state> make_split(const nccl_backend& b, group_plan 
   return child;
 }
 
-inline agreed_ids rendezvous_in_store(const nccl_state& parent, const group_plan& plan,
-                                      const term_list& terms, const deadline& limit) {
+inline rendezvous_result rendezvous_in_store(const nccl_state& parent, const group_plan& plan,
+                                             const term_list& terms, const deadline& limit) {
   return agree_on_ids(parent.api(), parent.links.peers()->shared_store(),
                       group_request(parent, plan, terms), 1, limit);
 }
 
 /// The parent's handle plays no part in this.
 inline void initialise_anew(const nccl_state& parent, const std::shared_ptr<nccl_state>& child,
-                            const agreed_ids& agreed, const deadline& limit) {
+                            const rendezvous_result& agreed, const deadline& limit) {
   link_group(parent, *child, agreed.token);
   try {
     initialise({child}, parent.links.peers()->shared_store(), agreed, limit);
@@ -201,7 +200,7 @@ inline void make_shrunk(nccl_state& parent, const std::shared_ptr<nccl_state>& c
   std::string obstacle = "there is no store";
   const auto through_store = [&] {
     const deadline limit = parent.new_deadline();
-    agreed_ids agreed{};
+    rendezvous_result agreed{};
     try {
       // A stopped server shows at once in a question that does not wait.
       if (child->size > 1)

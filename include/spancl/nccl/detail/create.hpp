@@ -11,7 +11,6 @@
 #include <memory>
 #include <string>
 #include <utility>
-#include <vector>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
@@ -77,17 +76,10 @@ inline bool starts_a_run(int rank, int ranks, int runs) {
   return rank < in_longer_runs ? rank % (length + 1) == 0 : (rank - in_longer_runs) % length == 0;
 }
 
-/// Where the ranks of a new communicator agreed to meet inside NCCL.
-struct agreed_ids {
-  std::string ids;  // end to end; nvcc 13.0 crashes on a vector of that unnamed struct
-  std::string token;
-  std::vector<std::string> leftovers;
-  bool shares_gpu = false;
-};
-
-/// Each member of the rendezvous is a process with `local` consecutive ranks.
-inline agreed_ids agree_on_ids(const nccl_api& api, store& shared, rendezvous_request call,
-                               int local, const deadline& limit) {
+/// Each member of the rendezvous is a process with `local` consecutive ranks. The result's payload
+/// is the ids end to end, since nvcc 13.0 crashes on a vector of that unnamed struct.
+inline rendezvous_result agree_on_ids(const nccl_api& api, store& shared, rendezvous_request call,
+                                      int local, const deadline& limit) {
   const int ranks = static_cast<int>(call.members.size()) * local;
   const int count = id_count(api, ranks);
   const auto make_own_ids = [&] {
@@ -104,8 +96,7 @@ inline agreed_ids agree_on_ids(const nccl_api& api, store& shared, rendezvous_re
   if (agreed.payload.size() != static_cast<std::size_t>(count) * sizeof(ncclUniqueId)) {
     throw backend_error("the store holds a damaged NCCL id");
   }
-  return {std::move(agreed.payload), std::move(agreed.token), std::move(agreed.leftovers),
-          agreed.shares_gpu};
+  return agreed;
 }
 
 inline ncclResult_t init_rank(nccl_handle& one, int rank, int size, std::string bytes) {
@@ -162,7 +153,7 @@ inline void initialise(const state_list& states, const std::string& ids, const d
 }
 
 /// The same after a rendezvous. However it ends, no rank will read that rendezvous's keys again.
-inline void initialise(const state_list& states, store& shared, const agreed_ids& agreed,
+inline void initialise(const state_list& states, store& shared, const rendezvous_result& agreed,
                        const deadline& limit) {
   const auto clear = [&] {
     try {
@@ -171,7 +162,7 @@ inline void initialise(const state_list& states, store& shared, const agreed_ids
     }
   };
   try {
-    initialise(states, agreed.ids, limit);
+    initialise(states, agreed.payload, limit);
   } catch (const error&) {
     clear();
     throw;

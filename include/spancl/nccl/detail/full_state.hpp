@@ -183,12 +183,22 @@ class full_state final : public nccl_state {
                     input in, output out) override {
     mark_unwritten(c, out);
     if (may_block_in_launch(c)) {
-      run_first(stream, launch, c, in, out);
+      wait(stream, c);
+      confirm(1);
+      nccl_state* const self = this;
+      run_first_time(
+          {&self, 1}, c, [=, memory = shared_from_this()](nccl_handle& /*one*/, cudaStream_t own) {
+            // In a group a launch only reads the state, even on a non-blocking communicator.
+            const nccl_backend backend(*self, own);
+            backend.begin_group();
+            return static_cast<ncclResult_t>(backend.end_group(c, launch(backend, c, in, out)));
+          });
     } else {
+      // The wait has a deadline, so the watchdog needs no events.
       const nccl_backend backend(*this, stream);
-      time_blocking_form(stream, call_edge::start);
+      if (links.trace()) track(stream, call_edge::start);
       backend.complete(launch(backend, c, in, out));
-      time_blocking_form(stream, call_edge::end);
+      if (links.trace()) track(stream, call_edge::end);
       wait(stream, c);
     }
     if (looks_unwritten(c, out)) require_no_bare_group(*this, c);
@@ -244,31 +254,6 @@ class full_state final : public nccl_state {
     }
   }
 
-  /// Its wait has a deadline, so the watchdog needs no events.
-  void time_blocking_form(cudaStream_t stream, call_edge edge) {
-    if (links.trace()) track(stream, edge);
-  }
-
-  void run_first(cudaStream_t stream, staged_launch<nccl_backend> launch, const call& c, input in,
-                 output out) {
-    // Earlier work first: once a thread is stuck inside NCCL, it could not be stopped.
-    wait(stream, c);
-    confirm(1);
-    // That thread may outlive the caller's stream, so it gets its own.
-    const stream_share own = create_stream(device, false);
-    time_blocking_form(own.get(), call_edge::start);
-    run_bounded(*this, c, [this, memory = shared_from_this(), own, launch, c, in, out] {
-      // In a group a launch only reads the state, even on a non-blocking communicator.
-      const nccl_backend backend(*this, own.get());
-      backend.begin_group();
-      const status result = backend.end_group(c, launch(backend, c, in, out));
-      api().check("NCCL's call", static_cast<ncclResult_t>(result));
-    });
-    time_blocking_form(own.get(), call_edge::end);
-    connections.note_run(c);
-    wait(own.get(), c);
-  }
-
   static void let_go(std::shared_ptr<full_state> state) noexcept {
     nccl_state* const only = state.get();
     if (state->is_inherited()) {
@@ -283,7 +268,7 @@ class full_state final : public nccl_state {
   std::optional<completion_tracker> completions_;
   cudaStream_t prepared_stream_ = nullptr;
   cudaStream_t stream_in_batch_ = nullptr;  // NCCL makes all streams of a batch wait for its kernel
-  std::array<bool, 1024> has_asked_at_{};  // by a hash of the source line
+  std::array<bool, 1024> has_asked_at_{};   // by a hash of the source line
   bool is_closed_ = false;
 };
 

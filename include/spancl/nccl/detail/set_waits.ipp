@@ -32,27 +32,17 @@ void synchronize_all(std::span<const nccl_backend> ranks, std::source_location w
   });
 }
 
-/// What `run_and_wait` does for one rank's first barrier, for several ranks at once.
 inline void run_first_barrier(std::span<nccl_state* const> states, const call& c) {
   compare_together(states, c);
-
-  std::vector<stream_share> streams;
   std::list<observation> seen;
   for (nccl_state* state : states) {
     state->history.record(c);
     seen.emplace_back(*state, c, operand(), operand());
-    state->connections.note_run(c);
-    streams.push_back(create_stream(state->device, false));
   }
-  run_bounded(states, c, [all = handles_of(states), streams] {
-    auto stream = streams.begin();
-    for_each_in_nccl_group("ncclAllReduce", all, [&](nccl_handle& one) {
-      std::byte* const token = one.staging.data();
-      return one.api.all_reduce(token, token, 1, ncclUint8, ncclMax, one.get(), (stream++)->get());
-    });
+  run_first_time(states, c, [](nccl_handle& one, cudaStream_t stream) {
+    std::byte* const token = one.staging.data();
+    return one.api.all_reduce(token, token, 1, ncclUint8, ncclMax, one.get(), stream);
   });
-  auto stream = streams.begin();
-  for (nccl_state* state : states) wait_for_stream(*state, (stream++)->get(), c);
 }
 
 inline void enqueue_barrier(std::span<const nccl_backend> ranks, const call& c) {

@@ -12,6 +12,7 @@
 #include <functional>
 #include <span>
 #include <utility>
+#include <vector>
 
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
@@ -103,6 +104,29 @@ inline void run_bounded(nccl_state& state, const call& c, std::function<void()> 
                         std::function<void()> undo = {}) {
   nccl_state* const only = &state;
   run_bounded({&only, 1}, c, std::move(work), std::move(undo));
+}
+
+/// Runs a blocking form that may have to connect, and waits for it. `launch` runs on a thread that
+/// may outlive the callers' streams, so each rank gets one of its own. Earlier work must have
+/// ended, since it could not be stopped once that thread is stuck inside NCCL.
+inline void run_first_time(std::span<nccl_state* const> states, const call& c,
+                           const std::function<ncclResult_t(nccl_handle&, cudaStream_t)>& launch) {
+  std::vector<stream_share> streams;
+  for (nccl_state* state : states) {
+    streams.push_back(create_stream(state->device, false));
+    if (state->links.trace()) state->launching(streams.back().get());
+  }
+  run_bounded(states, c, [all = handles_of(states), streams, launch] {
+    auto next = streams.begin();
+    for_each_in_nccl_group("NCCL's call", all,
+                           [&](nccl_handle& one) { return launch(one, (next++)->get()); });
+  });
+  for (std::size_t at = 0; at < states.size(); ++at) {
+    if (states[at]->links.trace()) states[at]->launched(streams[at].get());
+    states[at]->connections.note_run(c);
+  }
+  for (std::size_t at = 0; at < states.size(); ++at)
+    wait_for_stream(*states[at], streams[at].get(), c);
 }
 
 /// Waits for the work in flight on all streams, in such a way that it can still be stopped.
