@@ -12,6 +12,8 @@
 #include <spancl/bootstrap/detail/entries.ipp>
 #include <spancl/bootstrap/detail/memory_store.ipp>
 #include <spancl/bootstrap/detail/tcp/store.ipp>
+#include <spancl/collectives/detail/packed/messages.ipp>
+#include <spancl/collectives/detail/packed/schedule.ipp>
 #include <spancl/detail/batch/admission.ipp>
 #include <spancl/groups/detail/linking.ipp>
 #include <spancl/mpi/detail/comparing.ipp>

@@ -5,7 +5,6 @@
 #include <spancl/collectives/detail/argument_rules.hpp>
 #include <spancl/collectives/detail/composition.hpp>
 #include <spancl/collectives/detail/type_rules.hpp>
-#include <spancl/detail/state/observation.hpp>
 
 #include <optional>
 #include <type_traits>
@@ -27,14 +26,14 @@ template <class Backend>
   const open_scopes found = state.scopes->find();
   const open_scopes open = Backend::launches_block ? open_scopes{.batch = found.batch} : found;
   b.prepare(c, open);
-  admit(state, c, in, out, open);
-  const observation seen(state, c, in, out);
-  [[maybe_unused]] const auto guard = b.select_device();
-  const activity_scope scope(state.progress, doing);
-  if (doing == activity::waiting) return launch(open.batch);
-  b.launching();
-  launch(open.batch);
-  b.launched();
+  admit_and_run(state, c, in, out, open, [&] {
+    [[maybe_unused]] const auto guard = b.select_device();
+    const activity_scope scope(state.progress, doing);
+    if (doing == activity::waiting) return launch(open.batch);
+    b.launching();
+    launch(open.batch);
+    b.launched();
+  });
 }
 
 template <operation Kind, class Backend, class In, class Out>

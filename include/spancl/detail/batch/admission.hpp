@@ -2,6 +2,7 @@
 
 // Committing to a call, or refusing it. admission.ipp defines these.
 
+#include <spancl/core/detail/function_ref.hpp>
 #include <spancl/detail/batch/open_batch.hpp>
 
 #include <string>
@@ -11,6 +12,11 @@ namespace SPANCL_NAMESPACE::detail {
 /// Compares a call in checked mode, tells the open scopes of it, and records it.
 SPANCL_DETAIL_ENTRY void admit(communicator_state& state, const call& c, const operand& in,
                                const operand& out, open_scopes open = {});
+
+/// Admits a call, and shows it to the trace and the observer while it runs.
+SPANCL_DETAIL_ENTRY void admit_and_run(communicator_state& state, const call& c, const operand& in,
+                                       const operand& out, open_scopes open,
+                                       function_ref<void()> run);
 
 /// Checked mode's rule for the scratch buffer of a call that is still to be admitted.
 SPANCL_DETAIL_ENTRY void check_scratch(communicator_state& state, const call& c, output scratch);

@@ -2,6 +2,7 @@
 
 #include <spancl/detail/batch/admission.hpp>
 #include <spancl/detail/batch/nan_search.hpp>
+#include <spancl/detail/state/observation.hpp>
 
 #include <cstddef>
 #include <string>
@@ -77,6 +78,13 @@ void admit(communicator_state& state, const call& c, const operand& in, const op
                  [&](const buffer_use& use) { open.capture->uses.push_back(use); });
   }
   state.history.record(c, open.capture != nullptr);
+}
+
+void admit_and_run(communicator_state& state, const call& c, const operand& in, const operand& out,
+                   open_scopes open, function_ref<void()> run) {
+  admit(state, c, in, out, open);
+  const observation seen(state, c, in, out);
+  run();
 }
 
 void check_scratch(communicator_state& state, const call& c, output scratch) {
