@@ -1,10 +1,12 @@
 // traced NAME [die]: two ranks in one process make two calls. With "die", it is killed in a third.
+// With the name "barriers", the calls are barriers of the set.
 
 #include <spancl/spancl.hpp>
 
 #include <csignal>
 #include <cstdio>
 #include <memory>
+#include <string_view>
 #include <vector>
 
 namespace {
@@ -24,6 +26,10 @@ int main(int count, char** arguments) try {
   std::vector<spancl::device_buffer<float>> values;
   for (const auto& comm : gpus) values.emplace_back(4, comm);
   for (int call = 0; call < count; ++call) {
+    if (std::string_view(arguments[1]) == "barriers") {
+      spancl::barrier(gpus);
+      continue;
+    }
     const char* label = call == 0 ? arguments[1] : "";
     spancl::grouped(gpus, [&] {
       spancl::broadcast(gpus[0].labelled(label), values[0], 0);

@@ -48,6 +48,15 @@ def each_rank_has_a_file_of_its_calls():
         assert events(folder / "rank-0.1.json")[0]["args"]["group"] == "dp"
 
 
+def the_first_barrier_of_a_set_is_timed_like_the_next():
+    with tempfile.TemporaryDirectory() as folder:
+        assert trace(folder, "barriers").returncode == 0
+        for rank in range(2):
+            everything = json.loads(Path(folder, f"rank-{rank}.json").read_text())
+            launches = [each["args"] for each in everything if each["ph"] == "X"]
+            assert launches == [{"first": call, "last": call} for call in (1, 2)]
+
+
 def a_killed_job_leaves_the_call_that_it_was_in():
     with tempfile.TemporaryDirectory() as folder:
         assert trace(folder, "tp", "die").returncode == -signal.SIGKILL
@@ -74,6 +83,7 @@ def a_folder_that_cannot_be_made_is_refused():
 if __name__ == "__main__":
     tests = [
         each_rank_has_a_file_of_its_calls,
+        the_first_barrier_of_a_set_is_timed_like_the_next,
         a_killed_job_leaves_the_call_that_it_was_in,
         a_name_stays_text,
         a_folder_that_cannot_be_made_is_refused,
