@@ -4,7 +4,6 @@
 #include <spancl/nccl/detail/entries.hpp>
 #include <spancl/nccl/detail/foreign_handle.ipp>
 #include <spancl/nccl/detail/graph.ipp>
-#include <spancl/nccl/detail/handle.ipp>
 #include <spancl/nccl/detail/registration.ipp>
 #include <spancl/nccl/detail/set_waits.ipp>
 #include <spancl/nccl/detail/suspension.ipp>

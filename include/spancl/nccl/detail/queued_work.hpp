@@ -4,6 +4,7 @@
 // communicator's kernel behind it would then hand that data to ranks that have seen no error.
 
 #include <spancl/nccl/detail/device_roster.hpp>
+#include <spancl/nccl/detail/handle.ipp>
 #include <spancl/nccl/detail/marker.hpp>
 
 #include <algorithm>
