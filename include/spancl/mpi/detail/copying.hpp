@@ -36,4 +36,16 @@ inline void stream_bytes(const std::byte* from, std::byte* to, std::size_t bytes
   copy_bytes(from + at, to + at, bytes - at);
 }
 
+/// Asks for the first few cache lines of so many `bytes`, which this core is going to write.
+inline void claim_lines(const void* data, std::size_t bytes) {
+  for (std::size_t at = 0; at < std::min(bytes, 8 * cache_line); at += cache_line) {
+    const std::byte* const line = static_cast<const std::byte*>(data) + at;
+#if defined(__x86_64__) && !defined(__CUDACC__)
+    __asm__ volatile("prefetchw %0" : : "m"(*line));  // the builtin gives it only with a flag
+#else
+    __builtin_prefetch(line, 1);
+#endif
+  }
+}
+
 }  // namespace SPANCL_NAMESPACE::detail::host

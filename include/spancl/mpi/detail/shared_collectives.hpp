@@ -59,6 +59,10 @@ inline void shared_exchange(host_state& state, const call& c) {
     return static_cast<std::size_t>(gathers ? 0 : to > from ? to - 1 : to);
   };
   const std::size_t full_pitch = slot::capacity / parts / cache_line * cache_line;
+  // Both ends know how much is left. Even shares take less time than full ones and a short one.
+  const auto share = [](std::size_t left, std::size_t pitch) {
+    return left <= pitch ? left : chunk_of(left, divide_up(left, pitch), 0).bytes;
+  };
   const auto for_others = [&](senders some, auto action) {
     for (int rank = some.first; rank < some.end; ++rank) {
       if (rank != state.rank) action(rank, state.pair_with(rank));
@@ -79,7 +83,7 @@ inline void shared_exchange(host_state& state, const call& c) {
     const std::size_t pitch = longest * parts <= slot::brief_capacity ? longest : full_pitch;
     std::byte* const next = steps.next_slot(pitch * parts);
     for_others(all, [&](int rank, auto& pair) {
-      pair.sent.copy_to(next + (place(state.rank, rank) * pitch), pitch);
+      pair.sent.copy_to(next + (place(state.rank, rank) * pitch), share(pair.sent.size(), pitch));
     });
     has_more = longest > pitch;
     steps.publish_and_wait(from, has_more);
@@ -95,7 +99,8 @@ inline void shared_exchange(host_state& state, const call& c) {
     for_others(from, [&](int rank, auto& pair) {
       const std::size_t brief = steps.slot_of(rank).brief_bytes;
       const std::size_t theirs = brief != 0 ? brief / parts : full_pitch;
-      pair.received.fill_from(steps.data_of(rank) + (place(rank, state.rank) * theirs), theirs);
+      pair.received.fill_from(steps.data_of(rank) + (place(rank, state.rank) * theirs),
+                              share(pair.received.size(), theirs));
     });
   }
   for_others(all, [&](int rank, const auto& pair) {
@@ -122,9 +127,9 @@ class shared_reduction {
     add_up(in, 0, out, out, bytes_);
   }
 
-  /// `out` is null except at the root. Of two ranks, it would gain nothing by sharing the adding.
+  /// `out` is null except at the root. Of up to three ranks, it would gain nothing by sharing the adding.
   void reduce(const std::byte* in, std::byte* out, int root) {
-    if (state_.size != 2 && bytes_ > longest_unsliced()) return reduce_in_slices(in, out);
+    if (state_.size > 3 && bytes_ > longest_unsliced()) return reduce_in_slices(in, out);
     reduce_scatter(root_block<const std::byte>{{in, bytes_}, root}, out);
   }
 

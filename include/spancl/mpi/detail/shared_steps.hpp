@@ -40,6 +40,12 @@ constexpr chunk chunk_of(std::size_t bytes, std::size_t count, std::size_t index
   return {start, std::min(length, bytes - start)};
 }
 
+/// True for the calls in which a rank may run ahead. In all others, every rank waits for all.
+constexpr bool is_one_way(operation kind) {
+  return is_any(kind, operation::broadcast, operation::reduce, operation::gather,
+                operation::gather_v, operation::scatter, operation::scatter_v);
+}
+
 /// The ranks whose slots one rank reads in a step.
 struct senders {
   int first;
@@ -75,48 +81,55 @@ class shared_steps {
     const bool is_brief = bytes <= slot::brief_capacity;
     brief_bytes_ = static_cast<std::uint16_t>(is_brief ? bytes : 0);
     wait_for_room(is_brief ? shared_window::slots : shared_window::chunks);
-    return is_brief ? window_.slot_of(state_.rank, window_.step + 1).brief.data()
-                    : window_.chunk_of(state_.rank, window_.step + 1);
+    return is_brief ? window_.slot_of(state_.rank, window_.step() + 1).brief.data()
+                    : window_.chunk_of(state_.rank, window_.step() + 1);
   }
 
   void fill(const std::byte* from, std::size_t bytes) { copy_bytes(from, next_slot(bytes), bytes); }
 
   /// What one of the senders published in the last step.
-  [[nodiscard]] const slot& slot_of(int rank) const { return window_.slot_of(rank, window_.step); }
+  [[nodiscard]] const slot& slot_of(int rank) const {
+    return window_.slot_of(rank, window_.step());
+  }
   [[nodiscard]] const std::byte* data_of(int rank) const {
     const slot& theirs = slot_of(rank);
-    return theirs.brief_bytes != 0 ? theirs.brief.data() : window_.chunk_of(rank, window_.step);
+    return theirs.brief_bytes != 0 ? theirs.brief.data() : window_.chunk_of(rank, window_.step());
   }
 
   void publish_and_wait() { publish_and_wait(senders::all(state_)); }
 
   void publish_and_wait(senders from, bool has_more = false) {
-    // A blocking form compares all calls so far, on all ranks.
-    if (has_deadline(call_)) from = senders::all(state_);
+    const bool all_wait = !is_one_way(call_.kind);
+    if (all_wait) from = senders::all(state_);
     wait_for_room(shared_window::slots);
     window_.steps_checksum = mix(window_.steps_checksum) + term_;
     step_terms terms{window_.steps_checksum, history_, call_.view};
     const bool has_news = state_.audit.has_news();
-    slot& own = window_.slot_of(state_.rank, ++window_.step);
+    window_.advance(all_wait);
+    slot& own = window_.slot_of(state_.rank, window_.step());
     own.brief_bytes = brief_bytes_;
     own.has_more = has_more;
     own.has_news = has_news;
     own.terms = terms;
     own.note = note_;
-    own.step.store(window_.step, std::memory_order_release);
+    own.step.store(window_.step(), std::memory_order_release);
+    // The next call is likely to be alike, and would stall until its slot had come to this core.
+    if (!all_wait)
+      claim_lines(&window_.slot_of(state_.rank, window_.step() + 1),
+                  sizeof(slot) - slot::brief_capacity + brief_bytes_);
     for (int rank = from.first; rank < from.end; ++rank) {
       if (rank == state_.rank) continue;
-      wait_for(rank, window_.step);
+      wait_for(rank, window_.step());
       if (!terms.take_in(slot_of(rank).terms)) [[unlikely]]
         disagree();
     }
-    if (from.end - from.first == state_.size) window_.slowest_step = window_.step;
+    if (from.end - from.first == state_.size) window_.slowest_step = window_.step();
   }
 
   /// Throws, for a call that differs from a sender's. It first waits until every rank has come to
   /// this step, so that the message can give all their calls.
   [[noreturn, gnu::cold, gnu::noinline]] void disagree() {
-    wait_for_all(window_.step);
+    wait_for_all(window_.step());
     window_.announce_mismatch();
     accuse("this rank");
   }
@@ -132,7 +145,7 @@ class shared_steps {
   /// Ends a blocking form that began after step `before`, so that the ranks have met and all their
   /// calls so far have been compared. Its own step has usually done both.
   void conclude(std::uint32_t before) {
-    if (window_.step == before) publish_and_wait();
+    if (window_.step() == before) publish_and_wait();
     if (!state_.audit.has_news() && !any_other(&slot::has_news)) return;
     digest sum = state_.audit.own_digest();
     std::memcpy(next_slot(), &sum, sizeof sum);
@@ -162,7 +175,7 @@ class shared_steps {
   /// reading once it has published the step after that. Waiting for half of the room, and not for
   /// one slot, keeps this rank from reading the lines that the others are writing in every step.
   void wait_for_room(std::uint32_t depth) {
-    const std::uint32_t next = window_.step + 1;
+    const std::uint32_t next = window_.step() + 1;
     if (next - window_.slowest_step >= depth) wait_for_all(next - (depth / 2));
   }
 

@@ -40,7 +40,7 @@ struct step_terms {
 /// What a rank publishes in one step. Brief data lies next to `step`, so that it arrives with it.
 /// Longer data lies in one of two chunks.
 struct alignas(128) slot {
-  static constexpr std::size_t capacity = std::size_t{64} << 10U;
+  static constexpr std::size_t capacity = std::size_t{128} << 10U;
   // With the header it is an odd number of 128 bytes, so that the slots use all sets of a cache.
   static constexpr std::size_t brief_capacity = 2136;
 
@@ -80,14 +80,26 @@ class shared_window {
     return code == MPI_SUCCESS && is_ready != 0 ? std::move(window) : nullptr;
   }
 
-  /// What `rank` fills in `step`.
+  /// This rank's last step. Steps count from 1, and wrap.
+  [[nodiscard]] std::uint32_t step() const { return step_; }
+
+  /// Starts the next step. `all_wait` says that every rank will read every other's slot.
   ///
-  /// Two ranks trade slots and chunks: each fills one that it has read. That one is in its cache
-  /// and has no other reader, which halves the traffic between the cores. So neither of the two
-  /// may read back what it has published.
+  /// Two ranks trade slots and chunks: each fills one that it has read, if possible just before.
+  /// That one is in its cache and has no other reader, which halves the traffic between the cores.
+  /// So neither of the two may read back what it has published.
+  void advance(bool all_wait) {
+    ++step_;
+    place_ = next_place_;
+    // The ring still turns now and then, so that no slot keeps its step until the count wraps.
+    next_place_ += is_pair_ && all_wait && step_ % 1024 != 0 ? slots : 1;
+  }
+
+  /// What `rank` fills in `step`, which is not before the last in which all waited.
   [[nodiscard]] slot& slot_of(int rank, std::uint32_t step) const {
-    const auto lap = static_cast<int>(step / slots % 2);
-    return segments_[is_pair_ ? rank ^ lap : rank].ring[step % slots];
+    const std::uint32_t place = step == step_ ? place_ : next_place_ + (step - step_ - 1);
+    const auto lap = static_cast<int>(place / slots % 2);
+    return segments_[is_pair_ ? rank ^ lap : rank].ring[place % slots];
   }
   [[nodiscard]] std::byte* chunk_of(int rank, std::uint32_t step) const {
     const std::uint32_t turn = step % chunks;
@@ -115,8 +127,7 @@ class shared_window {
   /// Tells the others not to wait for this rank at all.
   void abandon() noexcept { segments_->is_abandoned = true; }
 
-  // Only `shared_steps` changes these. Steps count from 1, and wrap.
-  std::uint32_t step = 0;            // this rank's last
+  // For `shared_steps`, from one call to the next.
   std::uint32_t slowest_step = 0;    // one that all ranks are known to have published
   std::uint64_t steps_checksum = 0;  // for `step_terms`
 
@@ -157,6 +168,9 @@ class shared_window {
   shared_file file_;
   segment* segments_ = nullptr;
   segment* own_ = nullptr;
+  std::uint32_t step_ = 0;
+  std::uint32_t place_ = 0;  // in the ring, of that step
+  std::uint32_t next_place_ = 1;
   bool is_pair_ = false;
 };
 
