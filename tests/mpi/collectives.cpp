@@ -265,9 +265,9 @@ TEST_CASE("experts' rows arrive whole when a step ends in the middle of one", "[
 TEST_CASE("a blocking call is one step, and a second only after a pairwise call", "[results]") {
   const auto comm = borrow_sharing_world();
   const auto steps_of = [&](const auto& call) {
-    const std::uint32_t before = state_of(comm).window.get().step();
+    const std::uint32_t before = state_of(comm).window.step();
     call();
-    return state_of(comm).window.get().step() - before;
+    return state_of(comm).window.step() - before;
   };
   const auto sums = [&] { CHECK(spancl::all_reduce_value(comm, 1, spancl::sum) == comm.size()); };
   CHECK(steps_of([&] { spancl::barrier(comm); }) == 1);

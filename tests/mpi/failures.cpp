@@ -262,7 +262,7 @@ TEST_CASE("a sender that has run ahead learns of a mismatch in its next call", "
   ints data(comm.rank() == 2 ? 5 : 6, comm.rank());
   if (comm.rank() != 2) spancl::broadcast(comm, data, 0);
   MPI_Barrier(world());
-  while (comm.rank() != 2 && !state_of(comm).window.get().has_mismatch()) std::this_thread::yield();
+  while (comm.rank() != 2 && !state_of(comm).window.has_mismatch()) std::this_thread::yield();
   CHECK_THAT(message_of<spancl::mismatch_error>([&] { spancl::broadcast(comm, data, 0); }),
              ContainsSubstring("global rank 2 called broadcast of 5 int32"));
   CHECK(data == (comm.rank() == 2 ? ints(5, 2) : ints(6, 0)));
@@ -288,7 +288,7 @@ TEST_CASE("a sender may close before another has sent", "[failures]") {
   auto comm = borrow_sharing_world();
   const ints own{comm.rank()};
   ints all(3);
-  while (comm.rank() == 2 && !state_of(comm).window.get().has_lost(1)) std::this_thread::yield();
+  while (comm.rank() == 2 && !state_of(comm).window.has_lost(1)) std::this_thread::yield();
   if (comm.rank() == 2) std::this_thread::sleep_for(50ms);  // for the root to see that too
   spancl::gather(comm, own, all, 0);
   if (comm.rank() == 0) CHECK(all == ints{0, 1, 2});

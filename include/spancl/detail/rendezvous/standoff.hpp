@@ -1,12 +1,10 @@
 #pragma once
 
-// Members that give different lists or names go to different rendezvous, and wait for each other
-// there. A rank that has waited for a while posts whom it waits for, and follows those entries. If
-// they lead back to it, none of these ranks can ever go on.
+// Finds a standoff through the store. A rank that has waited for a while posts whom it waits for,
+// and follows those entries, which may lead back to it.
 
 #include <spancl/core/detail/codec.hpp>
-#include <spancl/core/detail/token.hpp>
-#include <spancl/detail/compare/tally.hpp>
+#include <spancl/detail/compare/waiter.hpp>
 #include <spancl/detail/rendezvous/store_round.hpp>
 
 #include <algorithm>
@@ -29,10 +27,7 @@ class standoff_finder {
       : store_(shared),
         board_(std::move(board)),
         entries_(shared, board_, ranks),
-        own_{.rank = rank,
-             .attempt = random_token(),
-             .topic = digest(topic),
-             .wanted = std::move(wanted)} {}
+        own_{waiter::of(rank, topic, std::move(wanted))} {}
 
   standoff_finder(const standoff_finder&) = delete;
   standoff_finder& operator=(const standoff_finder&) = delete;
@@ -72,11 +67,7 @@ class standoff_finder {
   static constexpr std::chrono::milliseconds period{250};
   static constexpr std::size_t longest_circle = 64;
 
-  struct entry {
-    int rank = 0;
-    std::string attempt;
-    std::string topic;
-    std::string wanted;
+  struct entry : waiter {
     int awaited = 0;
     // The rank that finds a standoff adds these.
     std::string finding = {};
@@ -84,8 +75,8 @@ class standoff_finder {
     int readers = 0;
 
     static void fields(auto& self, auto visit) {
-      visit(self.rank, self.attempt, self.topic, self.wanted, self.awaited, self.finding,
-            self.finder, self.readers);
+      waiter::fields(self, visit);
+      visit(self.awaited, self.finding, self.finder, self.readers);
     }
   };
 
@@ -106,13 +97,11 @@ class standoff_finder {
   /// Empty unless there is one, with several topics, and this is its lowest rank.
   [[nodiscard]] std::vector<entry> circle_through(const entry& first) const {
     std::vector<entry> circle{own_};
-    bool has_other_topic = false;
     for (std::optional<entry> next = first;
          next && next->finding.empty() && next->rank > own_.rank && circle.size() < longest_circle;
          next = read(next->awaited)) {
       circle.push_back(*next);
-      has_other_topic = has_other_topic || next->topic != own_.topic;
-      if (next->awaited == own_.rank) return has_other_topic ? circle : std::vector<entry>();
+      if (next->awaited == own_.rank) return is_standoff(circle) ? circle : std::vector<entry>();
     }
     return {};
   }
@@ -125,10 +114,7 @@ class standoff_finder {
         return one.topic == member.topic || one.awaited == member.rank;
       });
     });
-    tally wanted;
-    for (const entry& one : stuck) wanted.add(one.rank, one.wanted);
-    std::string finding =
-        concat("the ranks wait for each other in different groups: ", wanted.print(" for "));
+    std::string finding = describe_standoff(stuck);
     for (entry& one : stuck) {
       one.finding = finding;
       one.finder = own_.attempt;

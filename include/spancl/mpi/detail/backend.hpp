@@ -137,7 +137,7 @@ class mpi_backend {
   }
 
   [[nodiscard]] const char* obstacle(const call& /*c*/) const {
-    return state_.mpi_end.is_finalized() ? "MPI_Finalize has been called" : nullptr;
+    return state_.audit.has_mpi_ended() ? "MPI_Finalize has been called" : nullptr;
   }
 
   void prepare(const call& /*c*/, open_scopes /*open*/) const {}
@@ -164,7 +164,7 @@ class mpi_backend {
 
   void run_and_wait(staged_launch<mpi_backend> work, const call& c, input in, output out) const {
     if (has_window(c)) {
-      const std::uint32_t before = state_.window.get().step();
+      const std::uint32_t before = state_.window.step();
       work(*this, c, in, out);
       complete(attempt(c, [&] { shared_steps(state_, c).conclude(before); }));
     } else {

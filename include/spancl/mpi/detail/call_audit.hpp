@@ -33,13 +33,14 @@ class call_audit {
   /// `announce` tells the ranks that wait elsewhere that this one has come to its last round.
   void open(MPI_Comm own, std::function<void()> announce) {
     channel_ = std::make_unique<digest_channel>(own, state_.settings.name);
-    rounds_ = &last_rounds::of_process();
-    ticket_ = rounds_->enter([this, announce = std::move(announce)] {
+    ticket_ = rounds_.enter([this, announce = std::move(announce)] {
       begin_last_round(true, false);
       announce();
       return take_round();
     });
   }
+
+  [[nodiscard]] bool has_mpi_ended() const { return rounds_.has_mpi_ended(); }
 
   /// False for one rank, and once `MPI_Finalize` has begun.
   [[nodiscard]] bool has_channel() const { return channel_ != nullptr; }
@@ -113,7 +114,7 @@ class call_audit {
 
   void leave() {
     depart();
-    if (channel_) rounds_->leave(ticket_, take_round());
+    if (channel_) rounds_.leave(ticket_, take_round());
   }
 
  private:
@@ -154,7 +155,7 @@ class call_audit {
 
   communicator_state& state_;
   std::unique_ptr<digest_channel> channel_;
-  last_rounds* rounds_ = nullptr;  // of the shared object that made it
+  last_rounds& rounds_ = last_rounds::of_process();  // of the shared object that made it
   last_rounds::ticket ticket_ = 0;
   std::string report_;  // for the last round, until this rank has had its sum
   std::uint64_t views_compared_ = 0;

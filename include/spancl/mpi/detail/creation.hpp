@@ -25,11 +25,12 @@ namespace SPANCL_NAMESPACE::detail::host {
 inline void create_among_members(const host_state& parent, const group_plan& plan,
                                  host_state& child) {
   const int tag = first_rendezvous_tag + (2 * static_cast<int>(stable_hash(plan.topic()) % 8000));
+  const std::string context = parent.message(plan.origin, "");
   std::optional<member_meeting> meeting;
   if (parent.links.peers()) {
     meet_as_group(parent, child, plan);
   } else {
-    meeting.emplace(parent, plan, tag).attend();
+    with_context(context, [&] { meeting.emplace(parent, plan, tag).attend(); });
   }
   MPI_Group all = MPI_GROUP_NULL;
   MPI_Group some = MPI_GROUP_NULL;
@@ -38,8 +39,10 @@ inline void create_among_members(const host_state& parent, const group_plan& pla
   const int code = MPI_Comm_create_group(parent.handle, some, tag + 1, &child.handle);
   MPI_Group_free(&some);
   MPI_Group_free(&all);
-  require_success(parent, plan.origin, code, "MPI_Comm_create_group");
-  if (meeting) meeting->end(child.handle);
+  with_context(context, [&] {
+    check_mpi("MPI_Comm_create_group", code);
+    if (meeting) meeting->end(child.handle);
+  });
 }
 
 inline std::string_view gather_summaries(communicator_state& base, const call& c,
@@ -61,7 +64,7 @@ inline MPI_Comm duplicate(MPI_Comm comm, host_state& state, const call& c) {
                                                 "; every rank of the MPI communicator must call ",
                                                 name_of(c.kind), ", and some never did")));
   }
-  require_success(state, c, code, "MPI_Comm_idup");
+  with_context(state.message(c, ""), [&] { check_mpi("MPI_Comm_idup", code); });
   MPI_Comm_set_errhandler(*made, MPI_ERRORS_RETURN);
   return *made;
 }

@@ -9,6 +9,7 @@
 
 #include <mpi.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -45,6 +46,9 @@ class last_rounds {
     return *only;
   }
 
+  /// Answers with one load, since asking MPI would cost a short collective a percent or two.
+  [[nodiscard]] bool has_mpi_ended() const { return has_finished_ && is_finalized(); }
+
   /// `begin` starts the last round of a communicator that is still open at `MPI_Finalize`.
   ticket enter(std::function<last_round()> begin) {
     const std::lock_guard lock(mutex_);
@@ -66,6 +70,7 @@ class last_rounds {
 
   /// For `MPI_Finalize`. All are posted first, since other ranks may wait in another order.
   void finish() {
+    has_finished_ = true;
     const std::lock_guard lock(mutex_);
     for (auto& [place, begin] : std::exchange(open_, {})) begun_.emplace(place, begin());
     const deadline limit(digest_channel::patience);
@@ -100,6 +105,7 @@ class last_rounds {
     if (!round.channel->is_idle()) leak(std::move(round.channel));
   }
 
+  std::atomic<bool> has_finished_ = false;
   std::mutex mutex_;
   ticket tickets_ = 0;
   std::map<ticket, std::function<last_round()>> open_;

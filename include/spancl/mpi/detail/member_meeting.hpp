@@ -1,6 +1,5 @@
 #pragma once
 
-#include <spancl/core/detail/error_context.hpp>
 #include <spancl/core/detail/leak.hpp>
 #include <spancl/core/detail/token.hpp>
 #include <spancl/groups/detail/group_plan.hpp>
@@ -10,26 +9,21 @@
 #include <mpi.h>
 
 #include <chrono>
-#include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 namespace SPANCL_NAMESPACE::detail::host {
 
-/// Unlike `host_state::check`, this leaves the communicator usable and any thread may call it.
-inline void require_success(const host_state& state, const call& c, int code,
-                            const char* function) {
-  if (code == MPI_SUCCESS) return;
-  throw backend_error(state.message(c, describe_failure(function, code)), class_of(code));
-}
-
 /// Lets the members of `plan` go on together or not at all, however many attempts have timed out
 /// before and left their messages behind.
 ///
-/// The first member invites the others with a random number. One that sends it back then waits for
-/// the decision, which is `go` if all have done so in time.
+/// The first member invites the others with a random token. One that sends it back then waits for
+/// the decision, which is `go` if all have done so in time. Its errors leave the parent usable,
+/// and the caller adds the name of the call.
 class member_meeting {
  public:
   member_meeting(const host_state& parent, const group_plan& plan, int tag)
@@ -41,20 +35,20 @@ class member_meeting {
   void end(MPI_Comm made) {
     const int code = probes_.settle(made, limit_.timeout());
     if (code == timed_out) time_out(plan_.members, " to finish making it");
-    require_success(parent_, plan_.origin, code, "MPI_Ibarrier");
+    check_mpi("MPI_Ibarrier", code);
   }
 
  private:
-  static constexpr std::uint64_t cancel = 0;
-  static constexpr std::uint64_t go = 1;
+  static constexpr std::string_view cancel = "cancel";
+  static constexpr std::string_view go = "go";
 
   void lead() {
     const std::vector<int> followers(plan_.members.begin() + 1, plan_.members.end());
-    const std::uint64_t invitation = stable_hash(random_token()) | 2U;
+    const std::string invitation = random_token();
     for (const int follower : followers) send(follower, invitation);
     std::vector<int> absent;
     for (const int follower : followers) {
-      std::optional<std::uint64_t> answer = receive(follower, limit_);
+      std::optional<std::string> answer = receive(follower, limit_);
       while (answer && answer != invitation) answer = receive(follower, limit_);
       if (!answer) absent.push_back(follower);
     }
@@ -66,7 +60,7 @@ class member_meeting {
     const int leader = plan_.members.front();
     // The leader's deadline began before its invitation, and it may be slow to notice it.
     const auto for_decision = deadline(limit_.timeout()).remaining() + std::chrono::seconds(1);
-    std::optional<std::uint64_t> word = receive(leader, limit_);
+    std::optional<std::string> word = receive(leader, limit_);
     while (word && word != go) {
       if (word != cancel) send(leader, *word);
       word = receive(leader, word != cancel ? deadline(for_decision) : limit_);
@@ -76,46 +70,31 @@ class member_meeting {
   }
 
   /// It does not wait, since MPI may need the other rank for that.
-  void send(int rank, std::uint64_t word) const {
-    auto kept = std::make_unique<std::uint64_t>(word);
+  void send(int rank, std::string_view word) const {
+    auto kept = std::make_unique<std::string>(word);
     MPI_Request request = MPI_REQUEST_NULL;
-    require_success(parent_, plan_.origin,
-                    MPI_Isend(kept.get(), 1, MPI_UINT64_T, rank, tag_, parent_.handle, &request),
-                    "MPI_Isend");
+    check_mpi("MPI_Isend", MPI_Isend(kept->data(), static_cast<int>(kept->size()), MPI_BYTE, rank,
+                                     tag_, parent_.handle, &request));
     if (finish_request(request, {}) != timed_out) return;
     MPI_Request_free(&request);
     leak(std::move(kept));
   }
 
-  /// A probe, because a receive that is cancelled at its deadline may yet have taken a message.
-  [[nodiscard]] std::optional<std::uint64_t> receive(int rank, const deadline& limit) {
-    MPI_Message message = MPI_MESSAGE_NULL;
+  [[nodiscard]] std::optional<std::string> receive(int rank, const deadline& limit) {
+    std::optional<std::string> word;
     const auto has_come = [&] {
-      int is_found = 0;
-      require_success(
-          parent_, plan_.origin,
-          MPI_Improbe(rank, tag_, parent_.handle, &is_found, &message, MPI_STATUS_IGNORE),
-          "MPI_Improbe");
-      try {
-        if (is_found == 0) probes_.look(rank);
-      } catch (const error&) {
-        rethrow_with(parent_.message(plan_.origin, ""));
-      }
-      return is_found != 0;
+      word = try_receive(parent_.handle, rank, tag_);
+      if (!word) probes_.look(rank);
+      return word.has_value();
     };
-    if (!limit.wait([&](auto slice) { return poll_until(slice, has_come, spinning_for({})); }))
-      return std::nullopt;
-    std::uint64_t word = 0;
-    require_success(parent_, plan_.origin,
-                    MPI_Mrecv(&word, 1, MPI_UINT64_T, &message, MPI_STATUS_IGNORE), "MPI_Mrecv");
+    limit.wait([&](auto slice) { return poll_until(slice, has_come, spinning_for({})); });
     return word;
   }
 
   [[noreturn]] void time_out(const std::vector<int>& absent, const char* remark) const {
-    throw timeout_error(parent_.message(
-        plan_.origin,
-        concat("timed out after ", limit_.timeout(), " waiting for ", name_ranks(absent), remark,
-               "; the group is ", quote(plan_.name), " of {", join(plan_.members), "}")));
+    throw timeout_error(concat("timed out after ", limit_.timeout(), " waiting for ",
+                               name_ranks(absent), remark, "; the group is ", quote(plan_.name),
+                               " of {", join(plan_.members), "}"));
   }
 
   const host_state& parent_;

@@ -7,11 +7,11 @@
 #include <spancl/core/error.hpp>
 
 #include <mpi.h>
-#include <unistd.h>
 
 #include <array>
-#include <atomic>
 #include <chrono>
+#include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -32,37 +32,6 @@ inline bool is_finalized() noexcept {
   MPI_Finalized(&finalized);
   return finalized != 0;
 }
-
-/// Answers `is_finalized` with one load: asking MPI would cost a short collective a percent or two.
-/// `MPI_Finalize` begins by deleting the attributes of `MPI_COMM_SELF`, and this is one.
-class finalize_watch {
- public:
-  finalize_watch() {
-    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, &notice, &key_, nullptr);
-    MPI_Comm_set_attr(MPI_COMM_SELF, key_, this);
-  }
-
-  finalize_watch(const finalize_watch&) = delete;
-  finalize_watch& operator=(const finalize_watch&) = delete;
-
-  ~finalize_watch() {
-    if (has_begun_ || host::is_finalized() || ::getpid() != process_) return;
-    MPI_Comm_delete_attr(MPI_COMM_SELF, key_);
-    MPI_Comm_free_keyval(&key_);
-  }
-
-  [[nodiscard]] bool is_finalized() const { return has_begun_ && host::is_finalized(); }
-
- private:
-  static int notice(MPI_Comm /*self*/, int /*key*/, void* watch, void* /*extra*/) {
-    static_cast<finalize_watch*>(watch)->has_begun_ = true;
-    return MPI_SUCCESS;
-  }
-
-  int key_ = MPI_KEYVAL_INVALID;
-  pid_t process_ = ::getpid();
-  std::atomic<bool> has_begun_ = false;
-};
 
 /// "MPI_Bcast failed: MPI_ERR_TRUNCATE: message truncated".
 inline std::string describe_failure(std::string_view function, int code) {
@@ -111,6 +80,21 @@ inline bool has_unmatched_message(MPI_Comm comm) noexcept {
   int found = 0;
   MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &found, MPI_STATUS_IGNORE);
   return found != 0;
+}
+
+/// A message that has arrived, if there is one. It probes, because a receive that is cancelled at
+/// its deadline may yet have taken a message.
+inline std::optional<std::string> try_receive(MPI_Comm comm, int source, int tag) {
+  MPI_Message message = MPI_MESSAGE_NULL;
+  MPI_Status status{};
+  int is_found = 0;
+  check_mpi("MPI_Improbe", MPI_Improbe(source, tag, comm, &is_found, &message, &status));
+  if (is_found == 0) return std::nullopt;
+  int size = 0;
+  MPI_Get_count(&status, MPI_BYTE, &size);
+  std::string bytes(static_cast<std::size_t>(size), '\0');
+  check_mpi("MPI_Mrecv", MPI_Mrecv(bytes.data(), size, MPI_BYTE, &message, MPI_STATUS_IGNORE));
+  return bytes;
 }
 
 /// It never sleeps, because MPI moves data only while it is being called.

@@ -127,7 +127,7 @@ class shared_reduction {
     add_up(in, 0, out, out, bytes_);
   }
 
-  /// `out` is null except at the root. Of up to three ranks, it would gain nothing by sharing the adding.
+  /// `out` is null except at the root. Up to three ranks would gain nothing by sharing the adding.
   void reduce(const std::byte* in, std::byte* out, int root) {
     if (state_.size > 3 && bytes_ > longest_unsliced()) return reduce_in_slices(in, out);
     reduce_scatter(root_block<const std::byte>{{in, bytes_}, root}, out);

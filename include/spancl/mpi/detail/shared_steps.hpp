@@ -66,7 +66,7 @@ class shared_steps {
  public:
   shared_steps(host_state& state, const call& c, std::uint64_t note = 0)
       : state_(state),
-        window_(state.window.get()),
+        window_(state.window),
         call_(c),
         term_(checksum_term(call_summary::of(c))),
         history_(state.in_batch.is_member() ? 0
@@ -82,7 +82,7 @@ class shared_steps {
     brief_bytes_ = static_cast<std::uint16_t>(is_brief ? bytes : 0);
     wait_for_room(is_brief ? shared_window::slots : shared_window::chunks);
     return is_brief ? window_.slot_of(state_.rank, window_.step() + 1).brief.data()
-                    : window_.chunk_of(state_.rank, window_.step() + 1);
+                    : window_.chunk_for(state_.rank, window_.step() + 1);
   }
 
   void fill(const std::byte* from, std::size_t bytes) { copy_bytes(from, next_slot(bytes), bytes); }
@@ -93,7 +93,7 @@ class shared_steps {
   }
   [[nodiscard]] const std::byte* data_of(int rank) const {
     const slot& theirs = slot_of(rank);
-    return theirs.brief_bytes != 0 ? theirs.brief.data() : window_.chunk_of(rank, window_.step());
+    return theirs.brief_bytes != 0 ? theirs.brief.data() : window_.chunk_for(rank, window_.step());
   }
 
   void publish_and_wait() { publish_and_wait(senders::all(state_)); }

@@ -12,13 +12,11 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <mutex>
 #include <new>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <thread>
-#include <utility>
 
 namespace SPANCL_NAMESPACE::detail::host {
 
@@ -55,29 +53,36 @@ struct alignas(128) slot {
 
 static_assert(std::atomic<std::uint32_t>::is_always_lock_free);
 
-/// A ring of slots and two chunks for each rank of a communicator, in shared memory. Each rank lets
-/// go of it by itself.
+/// A ring of slots and two chunks for each rank of a communicator, in shared memory. It is opened
+/// when a call first could use it, and each rank lets go of it by itself.
 class shared_window {
  public:
   static constexpr std::uint32_t slots = 64;
   static constexpr std::uint32_t chunks = 2;
 
-  /// Collective. Gives null on all ranks if they do not share a machine, or it has too little room.
-  static std::unique_ptr<shared_window> open(MPI_Comm comm, int rank, int size) {
-    if (size > most_ranks || !is_one_machine(comm, size)) return nullptr;
+  [[nodiscard]] bool is_untried() const { return is_untried_; }
+  [[nodiscard]] bool is_open() const { return is_open_; }
+
+  void do_without() { is_untried_ = false; }
+
+  /// Collective. It stays shut on all ranks if they do not share a machine, or that has too little
+  /// room.
+  void open(MPI_Comm comm, int rank, int size) {
+    is_untried_ = false;
+    if (size > most_ranks || !is_one_machine(comm, size)) return;
     const auto ranks = static_cast<std::size_t>(size);
     std::string token = random_token();
     const bool is_maker = rank == 0 && shared_file::create(token, ranks * sizeof(segment), ranks);
-    auto window = std::make_unique<shared_window>();
     // If rank 0 has made no file, none finds it.
     const bool is_told =
         MPI_Bcast(token.data(), static_cast<int>(token.size()), MPI_CHAR, 0, comm) == MPI_SUCCESS;
-    int is_ready = is_told && window->map(token, static_cast<std::size_t>(rank), ranks) ? 1 : 0;
+    int is_ready = is_told && map(token, static_cast<std::size_t>(rank), ranks) ? 1 : 0;
     // Also keeps every rank from reading a segment before its owner has set it up.
     const int code = MPI_Allreduce(MPI_IN_PLACE, &is_ready, 1, MPI_INT, MPI_MIN, comm);
     if (is_maker) shared_file::remove(token);
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    return code == MPI_SUCCESS && is_ready != 0 ? std::move(window) : nullptr;
+    is_open_ = code == MPI_SUCCESS && is_ready != 0;
+    if (!is_open_) file_.reset();
   }
 
   /// This rank's last step. Steps count from 1, and wrap.
@@ -101,7 +106,8 @@ class shared_window {
     const auto lap = static_cast<int>(place / slots % 2);
     return segments_[is_pair_ ? rank ^ lap : rank].ring[place % slots];
   }
-  [[nodiscard]] std::byte* chunk_of(int rank, std::uint32_t step) const {
+
+  [[nodiscard]] std::byte* chunk_for(int rank, std::uint32_t step) const {
     const std::uint32_t turn = step % chunks;
     return is_pair_ ? segments_[rank ^ static_cast<int>(turn)].data[0].data()
                     : segments_[rank].data[turn].data();
@@ -115,17 +121,21 @@ class shared_window {
     return is_abandoned() || has_mismatch() || segments_[rank].is_closing;
   }
 
-  [[nodiscard]] bool is_abandoned() const { return segments_->is_abandoned; }
-  [[nodiscard]] bool has_mismatch() const { return segments_->has_mismatch; }
+  [[nodiscard]] bool is_abandoned() const { return is_open_ && segments_->is_abandoned; }
+  [[nodiscard]] bool has_mismatch() const { return is_open_ && segments_->has_mismatch; }
 
   /// Tells the others that this rank will publish no more steps.
-  void announce_close() noexcept { own_->is_closing = true; }
+  void announce_close() noexcept {
+    if (is_open_) own_->is_closing = true;
+  }
 
   /// Tells the ranks that have run ahead that the calls have differed.
   void announce_mismatch() noexcept { segments_->has_mismatch = true; }
 
-  /// Tells the others not to wait for this rank at all.
-  void abandon() noexcept { segments_->is_abandoned = true; }
+  /// Tells the others not to wait for this rank at all. Any thread may call it.
+  void abandon() noexcept {
+    if (is_open_) segments_->is_abandoned = true;
+  }
 
   // For `shared_steps`, from one call to the next.
   std::uint32_t slowest_step = 0;    // one that all ranks are known to have published
@@ -141,7 +151,7 @@ class shared_window {
     std::atomic<bool> has_mismatch{false};
     bool is_crowded = false;
     std::array<slot, slots> ring;
-    alignas(128) std::array<std::array<std::byte, slot::capacity>, chunks> data;
+    std::array<std::array<std::byte, slot::capacity>, chunks> data;
   };
 
   static bool is_one_machine(MPI_Comm comm, int size) {
@@ -156,8 +166,8 @@ class shared_window {
   }
 
   bool map(std::string_view token, std::size_t rank, std::size_t ranks) {
-    if (!file_.map(token, sizeof(segment), rank, ranks)) return false;
-    segments_ = static_cast<segment*>(file_.data());
+    if (!file_.emplace().map(token, sizeof(segment), rank, ranks)) return false;
+    segments_ = static_cast<segment*>(file_->data());
     is_pair_ = ranks == 2;
     own_ = new (segments_ + rank) segment;
     own_->is_crowded = ranks > std::thread::hardware_concurrency();
@@ -165,51 +175,15 @@ class shared_window {
     return true;
   }
 
-  shared_file file_;
+  bool is_untried_ = true;
+  std::atomic<bool> is_open_ = false;
+  std::optional<shared_file> file_;
   segment* segments_ = nullptr;
   segment* own_ = nullptr;
   std::uint32_t step_ = 0;
   std::uint32_t place_ = 0;  // in the ring, of that step
   std::uint32_t next_place_ = 1;
   bool is_pair_ = false;
-};
-
-/// A communicator's window, which is made when a call first could use it.
-class lazy_window {
- public:
-  [[nodiscard]] bool is_untried() const { return is_untried_; }
-  [[nodiscard]] bool is_open() const { return made_ != nullptr; }
-  [[nodiscard]] shared_window& get() const { return *made_; }
-
-  /// True if some rank has failed, and not for a mismatch, which the others are still to hear of.
-  [[nodiscard]] bool is_abandoned() const {
-    return made_ && made_->is_abandoned() && !made_->has_mismatch();
-  }
-
-  void announce_close() const noexcept {
-    if (made_) made_->announce_close();
-  }
-
-  void do_without() { is_untried_ = false; }
-
-  /// Collective.
-  void open(MPI_Comm comm, int rank, int size) {
-    is_untried_ = false;
-    auto made = shared_window::open(comm, rank, size);
-    const std::lock_guard lock(mutex_);
-    made_ = std::move(made);
-  }
-
-  /// Tells the ranks that wait there. Any thread may call it.
-  void abandon() noexcept {
-    const std::lock_guard lock(mutex_);
-    if (made_) made_->abandon();
-  }
-
- private:
-  bool is_untried_ = true;
-  std::unique_ptr<shared_window> made_;
-  std::mutex mutex_;
 };
 
 }  // namespace SPANCL_NAMESPACE::detail::host

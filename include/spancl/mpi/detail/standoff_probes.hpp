@@ -1,14 +1,11 @@
 #pragma once
 
-// Members that give different lists or names wait for each other in different meetings. Without a
-// store, a rank that has waited for a while sends a probe to the one that it waits for, which
-// passes it on if it waits too. If it comes back through another meeting, none of them can ever go
-// on.
+// Finds a standoff without a store. A rank that has waited for a while sends a probe to the one
+// that it waits for, which passes it on if it waits too, so that it may come back.
 
 #include <spancl/core/detail/codec.hpp>
 #include <spancl/core/detail/leak.hpp>
-#include <spancl/core/detail/token.hpp>
-#include <spancl/detail/compare/tally.hpp>
+#include <spancl/detail/compare/waiter.hpp>
 #include <spancl/groups/detail/group_plan.hpp>
 #include <spancl/mpi/detail/runtime.hpp>
 
@@ -17,9 +14,9 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
-#include <cstdint>
 #include <list>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -32,7 +29,7 @@ class standoff_probes {
   standoff_probes(MPI_Comm parent, int rank, const group_plan& plan)
       : parent_(parent),
         is_on_(!plan.may_overlap),
-        own_{rank, random_token(), stable_hash(plan.topic()), plan.describe()} {}
+        own_(waiter::of(rank, plan.topic(), plan.describe())) {}
 
   standoff_probes(const standoff_probes&) = delete;
   standoff_probes& operator=(const standoff_probes&) = delete;
@@ -56,12 +53,8 @@ class standoff_probes {
     if (own == found->path.end()) return pass_on(std::move(*found), awaited);
     if (own->attempt != own_.attempt) return;  // it is left from an earlier meeting
     if (found->finding.empty()) {
-      const auto is_elsewhere = [&](const waiter& one) { return one.topic != own_.topic; };
-      if (std::none_of(own, found->path.end(), is_elsewhere)) return;
-      tally wanted;
-      for (const waiter& one : found->path) wanted.add(one.rank, one.wanted);
-      found->finding =
-          "the ranks wait for each other in different groups: " + wanted.print(" for ");
+      if (!is_standoff(std::span(own, found->path.end()))) return;
+      found->finding = describe_standoff(found->path);
       for (const waiter& one : found->path) {
         if (one.rank != own_.rank) send(*found, one.rank);
       }
@@ -73,7 +66,7 @@ class standoff_probes {
   /// After a meeting that has succeeded, takes in all of its probes, which could otherwise match in
   /// whatever reuses the parent's context. Collective over `members`. Returns as `finish_request`.
   [[nodiscard]] int settle(MPI_Comm members, std::chrono::milliseconds limit) {
-    const auto discard = [this] { return receive(), false; };
+    const auto discard = [this] { return static_cast<void>(receive()), false; };
     if (!poll_until(limit, [&] { return discard() || have_all_arrived(); }, spinning_for({})))
       return timed_out;
     MPI_Request request = MPI_REQUEST_NULL;
@@ -84,17 +77,6 @@ class standoff_probes {
  private:
   static constexpr std::chrono::milliseconds period{100};
   static constexpr std::size_t most_in_flight = 16;
-
-  struct waiter {
-    int rank = 0;
-    std::string attempt;
-    std::uint64_t topic = 0;
-    std::string wanted;
-
-    static void fields(auto& self, auto visit) {
-      visit(self.rank, self.attempt, self.topic, self.wanted);
-    }
-  };
 
   struct probe {
     std::vector<waiter> path;  // each waits for the next
@@ -139,18 +121,9 @@ class standoff_probes {
     return sent_.empty();
   }
 
-  std::optional<probe> receive() {
-    MPI_Message message = MPI_MESSAGE_NULL;
-    MPI_Status status{};
-    int is_found = 0;
-    check_mpi("MPI_Improbe",
-              MPI_Improbe(MPI_ANY_SOURCE, standoff_tag, parent_, &is_found, &message, &status));
-    if (is_found == 0) return std::nullopt;
-    int size = 0;
-    MPI_Get_count(&status, MPI_BYTE, &size);
-    std::string bytes(static_cast<std::size_t>(size), '\0');
-    check_mpi("MPI_Mrecv", MPI_Mrecv(bytes.data(), size, MPI_BYTE, &message, MPI_STATUS_IGNORE));
-    return decode<probe>(bytes);
+  [[nodiscard]] std::optional<probe> receive() const {
+    const std::optional<std::string> bytes = try_receive(parent_, MPI_ANY_SOURCE, standoff_tag);
+    return bytes ? std::optional(decode<probe>(*bytes)) : std::nullopt;
   }
 
   MPI_Comm parent_;

@@ -67,7 +67,11 @@ class host_state final : public communicator_state {
     audit.begin_last_round(waits, c.where.line() != 0);
     window.announce_close();
     const auto most = std::min(timeout(), digest_channel::patience);
-    if (waits) audit.end_last_round(c, most, [&] { return failed() || window.is_abandoned(); });
+    // A rank that has failed for a mismatch may have left this one its reason.
+    const auto gives_up = [&] {
+      return failed() || (window.is_abandoned() && !window.has_mismatch());
+    };
+    if (waits) audit.end_last_round(c, most, gives_up);
     audit.leave();
     // So may those of a meeting that failed elsewhere, for which MPICH 5 would end the process.
     if (!failed() && !has_unmatched_message(handle))
@@ -119,7 +123,7 @@ class host_state final : public communicator_state {
 
   bool close_batch(const call& c) override {
     if (links.trace()) batch_start_ = trace_clock::now();
-    if (in_batch.has_work() && mpi_end.is_finalized())
+    if (in_batch.has_work() && audit.has_mpi_ended())
       throw backend_error(message(c, "MPI_Finalize has been called"));
     transfers.start(*this, c);
     return false;
@@ -157,13 +161,11 @@ class host_state final : public communicator_state {
   MPI_Comm handle = MPI_COMM_NULL;    // the library's own; it returns its errors
   MPI_Comm borrowed = MPI_COMM_NULL;  // what `handle` is a duplicate of, if anything
 
-  finalize_watch mpi_end;
-
   /// The most bytes that one MPI call is given, far from what overflows an `int`. It is a multiple
   /// of 8 and equal on all ranks; only tests change it.
   std::size_t piece_limit = std::size_t{1} << 30U;
 
-  lazy_window window;
+  shared_window window;
   call_audit audit{*this};
   transfer_list transfers;
 
@@ -202,15 +204,12 @@ class host_state final : public communicator_state {
   int exceptions_at_creation_ = std::uncaught_exceptions();
 };
 
-/// True for the blocking forms. No rank can batch them, and they use only staged memory, so they
-/// can be MPI's non-blocking collectives and have a deadline.
-inline bool has_deadline(const call& c) { return is_blocking_form(c.kind); }
-
-/// Runs an MPI collective in whichever of its two forms `c` needs.
+/// Runs an MPI collective. No rank can batch a blocking form, and it uses only staged memory, so it
+/// can be MPI's non-blocking collective and have a deadline.
 template <class Blocking, class Immediate, class... Arguments>
 void run_either(host_state& state, const call& c, const char* name, Blocking blocking,
                 Immediate immediate, Arguments... arguments) {
-  if (!has_deadline(c)) return state.check(c, blocking(arguments..., state.handle), name);
+  if (!is_blocking_form(c.kind)) return state.check(c, blocking(arguments..., state.handle), name);
   if (!state.finishes(c, name, immediate, arguments...)) state.time_out(c);
 }
 
