@@ -77,7 +77,9 @@ class full_state final : public nccl_state {
     if (open.capture != nullptr || is_made_of_transfers(c)) connections.note_unseen_transfers();
   }
 
-  void launching(cudaStream_t stream) override { track(stream, call_edge::start); }
+  void launching(cudaStream_t stream) override {
+    if (tracks_calls()) track(stream, call_edge::start);
+  }
 
   void launched(cudaStream_t stream) override {
     if (in_batch.is_member()) {
@@ -225,9 +227,10 @@ class full_state final : public nccl_state {
       "cudaStreamPerThread cannot be used with a non-blocking communicator, because NCCL launches "
       "from another thread, where it names another stream";
 
-  /// For `watch::completion` and the trace, marks the start or the end of the last call.
+  [[nodiscard]] bool tracks_calls() const { return watches_completion() || links.trace(); }
+
+  /// Marks the start or the end of the last call.
   void track(cudaStream_t stream, call_edge edge) {
-    if (!watches_completion() && !links.trace()) return;
     const device_guard guard(device);
     // A captured call does not run now, and an event recorded there could not be queried.
     if (is_capturing(stream)) return;
@@ -241,7 +244,7 @@ class full_state final : public nccl_state {
         handle->usable() != nullptr) {
       handle->poll();
     }
-    if (stream) track(*stream, call_edge::end);
+    if (stream && tracks_calls()) track(*stream, call_edge::end);
   }
 
   void finish_launch(const call& c) {
