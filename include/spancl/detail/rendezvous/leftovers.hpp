@@ -54,25 +54,21 @@ inline void leave_comparisons(store& shared, const std::string& key, int rank, i
   std::uint64_t fewest = own.rounds;
   std::uint64_t most = own.rounds;
   std::map<std::string, std::pair<std::uint64_t, std::uint64_t>> ends;
-  for (const auto& entry : end.read(end.all_ranks(), deadline({}))) {
+  for (const auto& entry : end.read(end.all_ranks())) {
     const auto counts = entry ? decode<posted_counts>(*entry) : own;
     fewest = std::min(fewest, counts.rounds);
     most = std::max(most, counts.rounds);
     for (const auto& [pair, count] : counts.transfers) ends[pair] = {ends[pair].second, count};
   }
-  const auto erase = [](const store_round& round) {
-    round.erase_entries();
-    round.erase_result();
-  };
   // A round that timed out has kept the result of the one before.
   for (auto number = std::max<std::uint64_t>(fewest, 2) - 1; number <= most; ++number)
-    erase({shared, round_key(key, number), size});
+    store_round(shared, round_key(key, number), size).erase_all();
   for (const auto& [pair, counts] : ends) {
     const auto [matched, posted] = std::minmax(counts.first, counts.second);
     for (auto number = matched + 1; number <= posted; ++number)
-      erase({shared, concat(pair, number), 2});
+      store_round(shared, concat(pair, number), 2).erase_all();
   }
-  erase(end);
+  end.erase_all();
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -22,6 +22,7 @@
 #include <spancl/detail/rendezvous/terms.hpp>
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -131,6 +132,18 @@ struct follower_message {
   std::string addition = {};
   process_name process = {};
   std::uint64_t gpu = 0;
+
+  static follower_message of(const rendezvous_request& request, const std::string& follower) {
+    return {.waited = "",
+            .follower = follower,
+            .index = request.index,
+            .rank = request.members[static_cast<std::size_t>(request.index)],
+            .size = static_cast<int>(request.members.size()),
+            .terms = request.terms,
+            .addition = request.addition,
+            .process = process_name::own(),
+            .gpu = request.gpu};
+  }
 
   static void fields(auto& self, auto visit) {
     visit(self.waited, self.follower, self.index, self.rank, self.size, self.terms, self.addition,

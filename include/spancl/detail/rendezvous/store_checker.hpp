@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -39,8 +40,7 @@ class store_checker final : public call_checker {
   [[gnu::cold]] ~store_checker() override {
     try {
       posted_counts own{rounds_, {}};
-      for (const auto& [end, count] : transfers_posted_)
-        own.transfers.push_back({pair_key(end.first, end.second), count});
+      for (const auto& [pair, count] : transfers_posted_) own.transfers.push_back({pair, count});
       finishes_in_time(
           state_.failed() ? deadline(last_wait) : state_.new_deadline(),
           [held = store_, key = key_, rank = state_.rank, size = state_.size, own,
@@ -126,16 +126,13 @@ class store_checker final : public call_checker {
   }
   [[nodiscard]] store_round pair_round(const std::string& key) const { return {*store_, key, 2}; }
 
-  [[nodiscard]] std::string pair_key(int peer, bool is_send) const {
-    return concat(key_, "/transfer/", is_send ? state_.rank : peer, "/",
-                  is_send ? peer : state_.rank, "/");
-  }
-
   void post_transfer(transfer& one) {
     const past_call& own = one.end.made;
     const bool is_send = own.what.kind == operation::send;
     const int peer = own.what.peer;
-    const std::string key = concat(pair_key(peer, is_send), ++transfers_posted_[{peer, is_send}]);
+    const std::string one_way = concat(key_, "/transfer/", is_send ? state_.rank : peer, "/",
+                                       is_send ? peer : state_.rank, "/");
+    const std::string key = concat(one_way, ++transfers_posted_[one_way]);
     const store_round pair = pair_round(key);
     pair.post(is_send ? 0 : 1, encode(one.end));
     if (!pair.arrive()) {
@@ -145,8 +142,7 @@ class store_checker final : public call_checker {
       return;
     }
     const auto other = decode<transfer_end>(pair.entry(is_send ? 1 : 0, {}).value_or(""));
-    pair.erase_entries();
-    pair.erase_result();
+    pair.erase_all();
     const std::string fault = compare_calls(own, other.made, state_.group());
     const verdict found{fault.empty()      ? verdict::agreed
                         : other.is_waiting ? verdict::mismatch
@@ -181,7 +177,7 @@ class store_checker final : public call_checker {
   void compare_if_elected(const store_round& now) {
     if (!now.elect()) return;
     std::vector<std::vector<checked_call>> by_rank;
-    for (const auto& entry : now.read(now.all_ranks(), deadline({}))) {
+    for (const auto& entry : now.read(now.all_ranks())) {
       if (entry) by_rank.push_back(decode<std::vector<checked_call>>(*entry));
     }
     now.erase_entries();
@@ -204,7 +200,7 @@ class store_checker final : public call_checker {
   std::optional<past_call> posted_;  // the first call of the round that is under way
   std::uint64_t rounds_ = 0;
   std::vector<transfer> transfers_;
-  std::map<std::pair<int, bool>, std::uint64_t> transfers_posted_;  // by peer and direction
+  std::map<std::string, std::uint64_t, std::less<>> transfers_posted_;  // by their common key
   std::string told_;  // the round of a transfer whose other end has a mismatch to read
   verdict found_;     // about the transfers that were posted
 };

@@ -51,8 +51,8 @@ class store_round {
   [[nodiscard]] bool elect() const { return store_.add(concat(key_, "elected"), 1) == 1; }
 
   /// The entries of `ranks`, with nothing for one that has not posted by the deadline.
-  [[nodiscard]] std::vector<std::optional<std::string>> read(std::span<const int> ranks,
-                                                             const deadline& limit) const {
+  [[nodiscard]] std::vector<std::optional<std::string>> read(
+      std::span<const int> ranks, const deadline& limit = deadline({})) const {
     const std::vector<std::string> keys = keys_of(ranks);
     std::vector<std::optional<std::string>> entries(keys.size());
     // Waiting for each in turn would take a round trip for each. The pauses double instead.
@@ -108,6 +108,11 @@ class store_round {
   void erase_result() const {
     store_.erase_many(
         std::array{concat(key_, "arrived"), concat(key_, "elected"), concat(key_, "result")});
+  }
+
+  void erase_all() const {
+    erase_entries();
+    erase_result();
   }
 
  private:
