@@ -153,7 +153,6 @@ class job {
  public:
   explicit job(int ranks) : ranks_(ranks), state_(0, ranks) {
     detail::watch_without_store(state_, nullptr);
-    process_->compare_calls();
     process_->add(monitor_);
   }
 
@@ -280,7 +279,7 @@ class job {
   // Made as for a small job, which waits the least for those that are lost.
   std::shared_ptr<detail::process_monitor> process_ = std::make_shared<detail::process_monitor>(
       spancl::options{.timeout = std::chrono::seconds(1)}, 1);
-  detail::inquiry inquiry_{own_, {"job", 0, ranks_, 1}, process_};
+  detail::inquiry inquiry_{{own_, "job", 0, ranks_, 1}, process_};
 };
 
 }  // namespace replay

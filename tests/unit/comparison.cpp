@@ -75,7 +75,7 @@ TEST_CASE("a difference is a mismatch unless the program has heard of it", "[com
   CHECK(compared(closed(first), closed(second)).has_no_taker);
 
   detail::job_status again = job_with(first, second);
-  again.disagreed.insert(first.key);
+  again.disagreed.push_back(first.key);
   CHECK(detail::diagnosis(again).result().text.empty());
 
   second = failed(reason::none, second);

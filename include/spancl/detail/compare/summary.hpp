@@ -80,6 +80,10 @@ struct call_summary {
     return balance * element_weight();
   }
 
+  [[nodiscard]] constexpr bool is_transfer_with(int other, bool is_send) const {
+    return kind == (is_send ? operation::send : operation::recv) && peer == other;
+  }
+
   bool operator==(const call_summary&) const = default;
 
   static void fields(auto& self, auto visit) {

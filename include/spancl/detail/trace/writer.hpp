@@ -118,8 +118,8 @@ class trace_writer final : public trace_link {
     return concat(count / 1000, ".", concat(1000 + (count % 1000)).substr(1));
   }
 
-  template <class Rest>
-  void write(const char* phase, trace_clock::time_point time, long track, Rest rest) noexcept try {
+  void write(const char* phase, trace_clock::time_point time, long track,
+             function_ref<std::string()> rest) noexcept try {
     const std::lock_guard lock(shared->mutex);
     const auto add_event = [&](const char* its_phase, long its_track, const std::string& fields) {
       shared->file->add(concat(R"({"ph":")", its_phase, R"(","ts":)",

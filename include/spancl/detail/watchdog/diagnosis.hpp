@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -24,12 +23,16 @@ struct job_status {
     return processes[static_cast<std::size_t>(process)];
   }
 
+  [[nodiscard]] bool has_answered(int global_rank) const {
+    return processes[static_cast<std::size_t>(global_rank / ranks_per_process)].has_value();
+  }
+
   std::vector<std::optional<process_status>> processes;  // nothing for one that did not answer
   int ranks_per_process;
-  std::string obstacle;             // why the others could not be asked, if they could not
-  bool is_obstacle_new = false;     // it may then be the cause of the hang
-  bool is_compared = true;          // or else ranks that differ are reported only if they hang
-  std::set<std::string> disagreed;  // the keys that earlier findings have listed as that
+  std::string obstacle;                // why the others could not be asked, if they could not
+  bool is_obstacle_new = false;        // it may then be the cause of the hang
+  bool is_compared = true;             // or else ranks that differ are reported only if they hang
+  std::vector<std::string> disagreed;  // the keys that earlier findings have listed as that
 };
 
 /// Works out from all ranks' reports whether they disagree or hang, and because of whom. It states
@@ -45,11 +48,8 @@ class diagnosis {
         groups_.try_emplace(told.key, told).first->second.add(told);
     }
     for (auto& [key, group] : groups_) {
-      group.compare([&](int global_rank) {
-        const auto process = static_cast<std::size_t>(global_rank / job.ranks_per_process);
-        return job.obstacle.empty() && !job.processes[process];
-      });
-      for (const report* told : group.answered()) {
+      group.compare([&](int rank) { return job.obstacle.empty() && !job.has_answered(rank); });
+      for (const report* told : group.answered) {
         if (waits(group, *told) && (told->is_due() || is_deserted(group, *told)))
           judge(group, *told);
       }
@@ -59,13 +59,14 @@ class diagnosis {
       const bool is_included = is_part_of_hang(group);
       if (is_included) {
         include(group);
-      } else if (group.differs() && group.any(&report::has_waited_long)) {
+      } else if (group.differs() &&
+                 group.any([](const report& told) { return told.has_waited_long(); })) {
         found_.uneven.push_back(key);
       }
       if (is_half_closed(group)) found_.half_closed.push_back(key);
       if (const report* failed = group.failed_rank(); failed && group.any(is_usable))
         found_.failed.push_back(failed->with_calls(1));
-      const bool is_compared = job.is_compared && !job.disagreed.contains(key);
+      const bool is_compared = job.is_compared && !is_among(job.disagreed, key);
       const std::string mismatch = is_compared ? group.mismatch() : "";
       if (!mismatch.empty()) note_mismatch(group);
       if (!mismatch.empty() && !is_included) mismatches.push_back(mismatch);
@@ -90,7 +91,7 @@ class diagnosis {
     };
     for (const bool is_needed : {true, false}) {
       for (const group_progress* group : unclear_) {
-        for (const report* told : group->answered()) {
+        for (const report* told : group->answered) {
           if (!is_needed || group->is_witness(*told)) choose(group->global_of(told->rank));
         }
       }
@@ -106,7 +107,7 @@ class diagnosis {
         if (ranks.size() < 4 && spread_.empty() && blame_of(*group, late) != victim)
           ranks.insert(group->global_of(late.rank));
       }
-      for (const report* told : group->answered()) {
+      for (const report* told : group->answered) {
         if (ranks.size() < 4 && told->is_held_up && !group->differs() && included_.size() == 1)
           ranks.insert(group->global_of(told->rank));
       }
@@ -123,7 +124,7 @@ class diagnosis {
             return std::binary_search(asked.begin(), asked.end(),
                                       group->global_of(told.rank) / job_.ranks_per_process);
           }))
-        keys.push_back(group->key());
+        keys.push_back(group->key);
     }
     return keys;
   }
@@ -131,22 +132,25 @@ class diagnosis {
  private:
   using reason = watch_link::reason;
 
-  static bool is_usable(const report& told) { return !told.is_closed && told.failure.empty(); }
+  static constexpr auto is_open = [](const report& told) { return !told.is_closed; };
+  static constexpr auto is_usable = [](const report& told) {
+    return !told.is_closed && told.failure.empty();
+  };
 
   /// A rank that answers with no report has dropped it, after an earlier finding.
   [[nodiscard]] bool is_half_closed(const group_progress& group) const {
-    const auto is_unknown = [&](int global_rank) {
-      return !job_.processes[static_cast<std::size_t>(global_rank / job_.ranks_per_process)];
-    };
-    return group.any(&report::is_closed) &&
-           (group.any(std::not_fn(&report::is_closed)) ||
-            std::any_of(group.global_ranks().begin(), group.global_ranks().end(), is_unknown));
+    if (!group.any([](const report& told) { return told.is_closed; })) return false;
+    for (const int rank : group.global_ranks) {
+      if (!job_.has_answered(rank)) return true;
+    }
+    return group.any(is_open);
   }
 
   void note_mismatch(const group_progress& group) {
-    found_.disagreed.push_back(group.key());
-    if (group.any(&report::is_giving_up)) found_.is_being_thrown = true;
-    if (!group.any(std::not_fn(&report::is_closed))) found_.has_no_taker = true;
+    found_.disagreed.push_back(group.key);
+    if (group.any([](const report& told) { return told.is_giving_up(); }))
+      found_.is_being_thrown = true;
+    if (!group.any(is_open)) found_.has_no_taker = true;
   }
 
   /// It need not then be given the whole timeout.
@@ -173,7 +177,7 @@ class diagnosis {
       if (told == nullptr || told->is_closed || told->still_ms >= waiter.limit_ms / 4 * 3)
         is_only_slow = false;
       if (told == nullptr) continue;
-      if (told->failure.empty() || told->reached() < group.furthest()) is_certain = true;
+      if (told->failure.empty() || told->reached() < group.furthest) is_certain = true;
       if (!told->is_reported && !told->is_closed) is_new = true;  // it has moved since
     }
     if (is_only_slow) return;
@@ -185,16 +189,16 @@ class diagnosis {
   }
 
   [[nodiscard]] bool is_part_of_hang(const group_progress& group) const {
-    return std::count_if(group.answered().begin(), group.answered().end(), [&](const report* told) {
-             return shortest_limit_ && waits(group, *told) &&
-                    (told->is_part_of_hang(*shortest_limit_) || is_deserted(group, *told));
-           }) != 0;
+    return shortest_limit_ && group.any([&](const report& told) {
+      return waits(group, told) &&
+             (told.is_part_of_hang(*shortest_limit_) || is_deserted(group, told));
+    });
   }
 
   void include(const group_progress& group) {
     included_.push_back(&group);
-    found_.explained.push_back(group.key());
-    for (const report* waiter : group.answered()) {
+    found_.explained.push_back(group.key);
+    for (const report* waiter : group.answered) {
       if (!waits(group, *waiter)) continue;
       const group_progress*& held =
           held_on_[static_cast<std::size_t>(group.global_of(waiter->rank))];
@@ -203,7 +207,7 @@ class diagnosis {
     }
     if (spread_.empty() &&
         group.any([&](const report& told) { return is_deserted(group, told); })) {
-      found_.failing.push_back(group.key());
+      found_.failing.push_back(group.key);
       found_.failing_as = interruption::desertion;
     }
   }
@@ -241,9 +245,9 @@ class diagnosis {
           const group_progress* held = held_on(*group, one.rank);
           late.add(one.rank, held == nullptr
                                  ? one.text
-                                 : concat(one.text, "; it is itself waiting on ", held->name()));
+                                 : concat(one.text, "; it is itself waiting on ", held->name));
         }
-        append(level == victim ? effects : causes, late.lines(group->global_ranks()));
+        append(level == victim ? effects : causes, late.lines(group->global_ranks));
       }
     }
     const bool is_explained = !causes.empty() || !effects.empty();
@@ -264,10 +268,10 @@ class diagnosis {
   [[nodiscard]] std::vector<std::string> describe_waiters(const group_progress& group,
                                                           bool is_explained) const {
     tally waiting;
-    for (const report* told : group.answered()) {
+    for (const report* told : group.answered) {
       if (told->is_held_up && waits(group, *told)) waiting.add(told->rank, describe_wait(*told));
     }
-    for (const report* told : group.answered()) {
+    for (const report* told : group.answered) {
       if (told->is_held_up) continue;
       if (waits(group, *told)) {
         waiting.add(told->rank, describe_wait(*told));
@@ -276,12 +280,11 @@ class diagnosis {
                                                 : concat("had failed (", told->failure, ")"));
       }
     }
-    std::vector<std::string> lines = waiting.lines(group.global_ranks());
+    std::vector<std::string> lines = waiting.lines(group.global_ranks);
     if (is_explained) return lines;
-    if (group.answered().size() == group.global_ranks().size() && group.global_ranks().size() > 1 &&
-        group.furthest() != 0) {
+    if (group.have_all_answered() && group.global_ranks.size() > 1 && group.furthest != 0) {
       lines.push_back(concat(
-          "all ranks have made calls 1 to ", group.furthest(),
+          "all ranks have made calls 1 to ", group.furthest,
           " there alike, and every send has its receive; the order of transfers was not compared"));
     }
     append(lines, describe_other_calls(group));
@@ -289,18 +292,18 @@ class diagnosis {
   }
 
   [[nodiscard]] std::vector<std::string> describe_other_calls(const group_progress& stuck) const {
-    const std::set<int> members(stuck.global_ranks().begin(), stuck.global_ranks().end());
+    const std::set<int> members(stuck.global_ranks.begin(), stuck.global_ranks.end());
     std::vector<std::string> lines;
     for (const auto& [key, group] : groups_) {
       if (is_part_of_hang(group)) continue;
       tally open;
-      for (const report* told : group.answered()) {
+      for (const report* told : group.answered) {
         if (!told->may_be_waiting || told->calls.empty() ||
             !members.contains(group.global_of(told->rank)))
           continue;
         open.add(told->rank, describe_other_call(*told));
       }
-      append(lines, open.lines(group.global_ranks()));
+      append(lines, open.lines(group.global_ranks));
     }
     if (&stuck == included_.back() && (!lines.empty() || included_.size() > 1))
       lines.push_back(concat(different_orders));

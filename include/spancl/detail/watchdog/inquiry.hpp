@@ -12,7 +12,6 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -23,23 +22,22 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// This process's place in its job.
+/// This process's place in its job, and the job's place in its store.
 struct job_place {
-  std::string key;  // names the job in the store
+  std::shared_ptr<store> shared;
+  std::string key;
   int process = 0;
   int processes = 1;
   int ranks_per_process = 1;
+
+  [[nodiscard]] store_round round(const auto&... name) const {
+    return {*shared, concat(key, "/", name...), processes};
+  }
+  /// Where a process posts its last status when it leaves.
+  [[nodiscard]] store_round last_statuses() const { return round("left"); }
+  /// Each process's entry stays there until the last process has left.
+  [[nodiscard]] store_round names() const { return round("name"); }
 };
-
-/// Where a process posts its last status when it leaves.
-inline store_round last_statuses_of(store& shared, const job_place& place) {
-  return {shared, concat(place.key, "/left"), place.processes};
-}
-
-/// Each process's entry stays there until the last process has left.
-inline store_round names_of(store& shared, const job_place& place) {
-  return {shared, concat(place.key, "/name"), place.processes};
-}
 
 /// How the processes of a job ask each other how far they have got.
 ///
@@ -51,11 +49,11 @@ class inquiry {
  public:
   using milliseconds = std::chrono::milliseconds;
 
-  inquiry(std::shared_ptr<store> shared, job_place place, std::shared_ptr<process_monitor> process)
-      : store_(std::move(shared)), place_(std::move(place)), process_(std::move(process)) {}
+  inquiry(job_place place, std::shared_ptr<process_monitor> process)
+      : place_(std::move(place)), process_(std::move(process)) {}
 
   /// Leads an inquiry, or waits for another process's, until none `is_needed`.
-  void run(const std::function<bool()>& is_needed) {
+  void run(function_ref<bool()> is_needed) {
     std::uint64_t number = 0;
     for (int attempt = 0; attempt < 4; ++attempt) {
       std::unique_lock lock(mutex_);
@@ -117,10 +115,8 @@ class inquiry {
 
   /// Gives the other processes time to copy what process 0 has posted.
   void await_readers() const {
-    std::vector<int> others = inboxes_.all_ranks();
-    std::erase(others, 0);
     const auto have_read = [&] {
-      const auto unread = inboxes_.read(others, deadline({}));
+      const auto unread = inboxes_.read(others());
       return std::count(unread.begin(), unread.end(), std::nullopt) == std::ssize(unread);
     };
     if (place_.process == 0) poll_until(answer_time_, have_read, remote_backoff);
@@ -133,11 +129,8 @@ class inquiry {
     inboxes_.post(place_.process, "");
     const std::lock_guard lock(listening_);
     if (!last_statuses_.arrive(lost())) return;
-    if (const auto latest = inboxes_.result({})) erase_results(decode<std::uint64_t>(*latest));
-    for (const store_round* round : {&inboxes_, &last_statuses_, &names_}) {
-      round->erase_entries();
-      round->erase_result();
-    }
+    if (const auto latest = inboxes_.result({})) erase_inquiry(decode<std::uint64_t>(*latest));
+    for (const store_round* round : {&inboxes_, &last_statuses_, &names_}) round->erase_all();
     ends_.erase_result();
   }
 
@@ -162,6 +155,12 @@ class inquiry {
     }
   };
 
+  [[nodiscard]] std::vector<int> others() const {
+    std::vector<int> processes = inboxes_.all_ranks();
+    std::erase(processes, place_.process);
+    return processes;
+  }
+
   /// After a failure, nobody counts on the processes that were silent in the last inquiry.
   [[nodiscard]] int lost() const { return process_->has_failed() ? silent_.load() : 0; }
 
@@ -178,21 +177,17 @@ class inquiry {
     return missing;
   }
 
-  [[nodiscard]] store_round round(const auto&... name) const {
-    return {*store_, concat(place_.key, "/", name...), place_.processes};
-  }
   [[nodiscard]] store_round statuses(std::uint64_t number) const {
-    return round("inquiry/", number);
+    return place_.round("inquiry/", number);
   }
   [[nodiscard]] store_round histories(std::uint64_t number) const {
-    return round("histories/", number);
+    return place_.round("histories/", number);
   }
 
-  void erase_results(std::uint64_t number) const {
-    for (const store_round& each : {statuses(number), histories(number)}) {
-      each.erase_entries();  // those of processes that were lost before they could
-      each.erase_result();
-    }
+  /// With the entries of processes that were lost before they could erase them.
+  void erase_inquiry(std::uint64_t number) const {
+    statuses(number).erase_all();
+    histories(number).erase_all();
   }
 
   bool begin(std::uint64_t number) {
@@ -228,9 +223,7 @@ class inquiry {
     job_status job = empty_job();
     inboxes_.publish(encode(number));
     inboxes_.post_for_all("");
-    std::vector<int> others = inboxes_.all_ranks();
-    std::erase(others, place_.process);
-    const std::vector<int> present = read(job, last_statuses_, others, {});
+    const std::vector<int> present = read(job, last_statuses_, others(), {});
     silent_ = static_cast<int>(
         read(job, last_statuses_, read(job, statuses(number), present, answer_time_), {}).size());
     job.of(place_.process) = process_->status();
@@ -251,7 +244,7 @@ class inquiry {
     process_->act_on(latest.found, true);
     (has_witnesses ? histories(number) : statuses(number)).publish(encode(latest));
     end(number);
-    if (number > 1) erase_results(number - 1);
+    if (number > 1) erase_inquiry(number - 1);
   }
 
   void answer(std::uint64_t number) {
@@ -272,14 +265,13 @@ class inquiry {
     statuses(number).erase_entry(place_.process);
   }
 
-  const std::shared_ptr<store> store_;
   const job_place place_;
   const std::shared_ptr<process_monitor> process_;
   const milliseconds answer_time_ = process_->answer_time();
-  const store_round inboxes_ = round("inbox");
-  const store_round last_statuses_ = last_statuses_of(*store_, place_);
-  const store_round names_ = names_of(*store_, place_);
-  const store_round ends_ = round("ended");  // by leaving, or by `exit`
+  const store_round inboxes_ = place_.round("inbox");
+  const store_round last_statuses_ = place_.last_statuses();
+  const store_round names_ = place_.names();
+  const store_round ends_ = place_.round("ended");  // by leaving, or by `exit`
   std::atomic<bool> has_ended_ = false;
   std::atomic<int> elections_ = 0;
   std::atomic<int> silent_ = 0;  // processes, in the last inquiry

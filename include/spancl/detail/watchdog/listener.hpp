@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <cstdlib>
@@ -31,12 +30,8 @@ class listener : public std::enable_shared_from_this<listener> {
  public:
   using milliseconds = std::chrono::milliseconds;
 
-  listener(std::shared_ptr<store> shared, job_place place, std::shared_ptr<process_monitor> process,
-           milliseconds timeout)
-      : store_(std::move(shared)),
-        place_(std::move(place)),
-        process_(std::move(process)),
-        timeout_(timeout) {}
+  listener(job_place place, std::shared_ptr<process_monitor> process, milliseconds timeout)
+      : place_(std::move(place)), process_(std::move(process)), timeout_(timeout) {}
 
   listener(const listener&) = delete;
   listener& operator=(const listener&) = delete;
@@ -53,7 +48,7 @@ class listener : public std::enable_shared_from_this<listener> {
   void start() {
     end_at_exit();
     if (place_.processes == 1) return;
-    store_->allow_pauses(timeout_);
+    place_.shared->allow_pauses(timeout_);
     inquiry_->post_name();
     thread_ = start_thread([asked = inquiry_] {
       try {
@@ -73,7 +68,7 @@ class listener : public std::enable_shared_from_this<listener> {
   /// Why the other processes could not be asked, or nothing.
   struct store_obstacle {
     std::string text = {};
-    bool is_full = false;  // which says nothing of any rank
+    int code = ETIMEDOUT;
   };
 
   void conclude_alone(const std::function<bool()>& is_needed, const store_obstacle& met) const {
@@ -83,8 +78,8 @@ class listener : public std::enable_shared_from_this<listener> {
       process_status departed = process_->departed();
       const bool can_compare = job.obstacle.empty() || !departed.empty();
       // It is no news if its server has left in good order, or if the program has had an error
-      // since.
-      job.is_obstacle_new = !can_compare && !met.is_full && !process_->has_failed();
+      // since. A full store says nothing of any rank.
+      job.is_obstacle_new = !can_compare && !is_store_full(met.code) && !process_->has_failed();
       if (!departed.empty()) job.of(0) = std::move(departed);
       job.of(place_.process) = process_->status();
       if (can_compare) job.of(place_.process) = process_->status(diagnosis(job).subjects());
@@ -95,53 +90,48 @@ class listener : public std::enable_shared_from_this<listener> {
   /// A rank that waits for this one in vain needs the store just after its timeout, to say so.
   void linger(bool has_failed) const noexcept {
     const milliseconds grace = (2 * answer_time_) + milliseconds(1500);
-    store_->linger(has_failed ? grace : std::min(timeout_, milliseconds::max() - grace) + grace);
+    place_.shared->linger(has_failed ? grace
+                                     : std::min(timeout_, milliseconds::max() - grace) + grace);
   }
 
   /// Hands in this process's last calls by `post`, and says whether the store took them. If not,
   /// they are compared with those that this process has.
   bool end(milliseconds limit, std::function<void()> post) const noexcept {
-    const std::string obstacle = thread_.joinable() ? within(limit, std::move(post)) : "";
+    const std::string obstacle = thread_.joinable() ? within(limit, std::move(post)).text : "";
     const bool is_alone = !thread_.joinable() || (!obstacle.empty() && process_->has_lost_first());
     if (process_->compares() && is_alone) conclude_alone([] { return true; }, {obstacle});
     if (process_->owes_mismatch()) fail_at_exit();
     return obstacle.empty();
   }
 
-  /// Why `work` on the store failed, or nothing.
-  static std::string within(milliseconds limit, std::function<void()> work) noexcept {
+  static store_obstacle within(milliseconds limit, std::function<void()> work) noexcept {
     try {
-      if (finishes_in_time(deadline(limit), std::move(work))) return "";
-      return concat("it has not answered for ", limit,
-                    "; global rank 0 serves it, unless the job brought its own");
+      if (finishes_in_time(deadline(limit), std::move(work))) return {};
+      return {concat("it has not answered for ", limit,
+                     "; global rank 0 serves it, unless the job brought its own")};
+    } catch (const backend_error& failure) {
+      return {failure.what(), failure.code()};
     } catch (const std::exception& failure) {
-      return failure.what();
+      return {failure.what()};
     } catch (...) {
-      return "it threw what is no std::exception";
+      return {"it threw what is no std::exception"};
     }
   }
 
   [[nodiscard]] store_obstacle run_inquiry(const std::function<bool()>& is_needed) const {
     const milliseconds limit = (3 * answer_time_) + milliseconds(2000);
     const int elections = inquiry_->elections();
-    const auto code = std::make_shared<std::atomic<int>>(ETIMEDOUT);
-    const std::string fault = within(limit, [asked = inquiry_, is_needed, code] {
-      try {
-        asked->run(is_needed);
-      } catch (const backend_error& failure) {
-        *code = failure.code();
-        throw;
-      }
-    });
+    const auto [fault, code] =
+        within(limit, [asked = inquiry_, is_needed] { asked->run(is_needed); });
     if (fault.empty()) return {};
-    if (*code == ETIMEDOUT && inquiry_->elections() != elections) {
+    if (code == ETIMEDOUT && inquiry_->elections() != elections) {
       return {concat(
           "the other ranks were asked, but there is no finding after ", limit,
           "; the rank that compares their answers is slow or has stopped, or the store has")};
     }
     return {
-        concat(describe_store_failure(*code), ", so the other ranks cannot be asked (", fault, ")"),
-        is_store_full(*code)};
+        concat(describe_store_failure(code), ", so the other ranks cannot be asked (", fault, ")"),
+        code};
   }
 
   /// `exit` destroys no local variable, and the peers must not take a finished process for a dead
@@ -177,13 +167,12 @@ class listener : public std::enable_shared_from_this<listener> {
     unfinished.push_back(weak_from_this());
   }
 
-  const std::shared_ptr<store> store_;
   const job_place place_;
   const std::shared_ptr<process_monitor> process_;
   const milliseconds timeout_;
   const milliseconds answer_time_ = process_->answer_time();
   const pid_t made_by_ = ::getpid();
-  const std::shared_ptr<inquiry> inquiry_ = std::make_shared<inquiry>(store_, place_, process_);
+  const std::shared_ptr<inquiry> inquiry_ = std::make_shared<inquiry>(place_, process_);
   std::thread thread_;
 };
 

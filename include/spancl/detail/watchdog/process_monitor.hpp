@@ -14,7 +14,6 @@
 #include <cstdlib>
 #include <list>
 #include <mutex>
-#include <set>
 #include <string>
 #include <thread>
 #include <utility>
@@ -28,13 +27,15 @@ class process_monitor {
  public:
   using milliseconds = std::chrono::milliseconds;
 
-  process_monitor(const options& settings, int processes)
+  /// Without a store it cannot ask the other processes.
+  process_monitor(const options& settings, int processes, bool has_store = true)
       : answer_time_(std::clamp(settings.timeout / 4, milliseconds(1000), milliseconds(2000)) +
                      milliseconds(processes / 4)),
         interval_(std::max(milliseconds(5000), milliseconds(128) * processes)),
         calls_at_close_(
             std::max<std::size_t>(32768 / static_cast<std::size_t>(processes), fewest_calls)),
         watches_(settings.watch != watch::off),
+        compares_(watches_ && has_store),
         terminates_(settings.on_hang == on_hang::terminate) {}
 
   /// How long a live process may take to answer.
@@ -44,8 +45,6 @@ class process_monitor {
   /// does.
   [[nodiscard]] milliseconds interval() const { return interval_; }
 
-  /// For a process that can ask the others.
-  void compare_calls() { compares_ = watches_; }
   [[nodiscard]] bool compares() const { return compares_; }
 
   void add(rank_monitor& one) {
@@ -70,7 +69,7 @@ class process_monitor {
   }
 
   /// The keys of the communicators whose ranks are known to disagree.
-  [[nodiscard]] std::set<std::string> disagreed() const {
+  [[nodiscard]] std::vector<std::string> disagreed() const {
     const std::lock_guard lock(mutex_);
     return disagreed_;
   }
@@ -107,12 +106,15 @@ class process_monitor {
     // A wait with a longer limit of its own allows the whole process that long.
     const bool is_allowed = any([](const rank_monitor* one) { return one->is_in_long_wait(); });
     // Nor is a thread waiting that goes on making calls on another communicator.
-    std::set<std::thread::id> moving;
+    std::vector<std::thread::id> moving;
+    const auto is_moving = [&](const rank_monitor* one) {
+      return std::count(moving.begin(), moving.end(), one->caller()) != 0;
+    };
     for (rank_monitor* one : open_) {
-      if (one->advance(elapsed)) moving.insert(one->caller());
+      if (one->advance(elapsed) && !is_moving(one)) moving.push_back(one->caller());
     }
     for (rank_monitor* one : open_) {
-      if (is_allowed || (moving.contains(one->caller()) && one->is_between_calls())) one->allow();
+      if (is_allowed || (is_moving(one) && one->is_between_calls())) one->allow();
     }
     since_status_ += elapsed;
   }
@@ -139,8 +141,7 @@ class process_monitor {
     since_status_ = {};
     process_status all;
     for (report& last : closed_) {
-      const bool is_whole = std::count(whole.begin(), whole.end(), last.key) != 0;
-      all.push_back(last.with_calls(is_whole ? last.calls.size() : 1));
+      all.push_back(last.with_calls(is_among(whole, last.key) ? last.calls.size() : 1));
       last.has_come_to_rest = false;
     }
     for (rank_monitor* one : open_) all.push_back(one->answer(whole, departed_));
@@ -183,7 +184,7 @@ class process_monitor {
   }
 
   /// Acts on a finding that this process makes by itself, unless another thread has just done so.
-  void conclude(const auto& is_needed, const auto& diagnose) {
+  void conclude(function_ref<bool()> is_needed, function_ref<finding()> diagnose) {
     const std::lock_guard lock(concluding_);
     if (is_needed()) act_on(diagnose(), true);
   }
@@ -199,16 +200,15 @@ class process_monitor {
   void take_in(const finding& found, bool is_leader) {
     const std::lock_guard lock(mutex_);
     for (rank_monitor* one : open_) one->apply(found);
-    disagreed_.insert(found.disagreed.begin(), found.disagreed.end());
+    for (const std::string& key : found.disagreed) disagreed_.push_back(key);
     owes_mismatch_ = owes_mismatch_ || (is_leader && found.has_no_taker);
     // One that was closed after the status was given has not been compared.
     closed_.remove_if([&](const report& last) {
-      return !last.has_come_to_rest &&
-             std::count(found.half_closed.begin(), found.half_closed.end(), last.key) == 0;
+      return !last.has_come_to_rest && !is_among(found.half_closed, last.key);
     });
   }
 
-  [[nodiscard]] bool any(const auto& test) const {
+  [[nodiscard]] bool any(function_ref<bool(const rank_monitor*)> test) const {
     return std::any_of(open_.begin(), open_.end(), test);
   }
 
@@ -224,8 +224,8 @@ class process_monitor {
   const milliseconds interval_;
   const std::size_t calls_at_close_;
   const bool watches_;
+  const bool compares_;
   const bool terminates_;
-  bool compares_ = false;
   std::atomic<bool> has_failed_ = false;
   std::atomic<bool> has_lost_first_ = false;
   std::mutex concluding_;
@@ -234,7 +234,7 @@ class process_monitor {
   std::list<rank_monitor*> open_;
   process_status closed_;
   process_status departed_;
-  std::set<std::string> disagreed_;
+  std::vector<std::string> disagreed_;
   milliseconds since_status_{};
   bool owes_mismatch_ = false;
 };

@@ -97,7 +97,7 @@ class rank_monitor {
                               const process_status& departed) {
     notice_progress();
     is_in_inquiry_ = true;
-    report told = progress(is_among(whole) ? call_history::capacity : 1);
+    report told = progress(is_among(whole, key_) ? call_history::capacity : 1);
     if (still_ >= time_to_rest && !told.is_tentative)
       told.has_come_to_rest = !std::exchange(is_compared_, true);
     has_waited_long_ = told.has_waited_long();
@@ -125,22 +125,24 @@ class rank_monitor {
 
   /// Takes in what was found from the last `answer`.
   void apply(const finding& found) {
-    if (is_among(found.disagreed)) must_throw_ = !found.is_being_thrown;
-    if (is_among(found.disagreed)) state_.health.fail(found.text, interruption::mismatch);
+    if (is_among(found.disagreed, key_)) {
+      must_throw_ = !found.is_being_thrown;
+      state_.health.fail(found.text, interruption::mismatch);
+    }
     // A rank that is giving up has its own exception.
-    if (is_among(found.failing) && giving_up_ == reason::none)
+    if (is_among(found.failing, key_) && giving_up_ == reason::none)
       state_.health.fail(found.text, found.failing_as);
     for (const report& told : found.failed) {
-      if (told.key == key_) failed_rank_ = told;
+      if (told.key == key_) failed_rank_.emplace(told);
     }
+    const bool is_explained = is_among(found.explained, key_);
     // An inquiry early in a wait says nothing of how that wait will end.
-    if (!std::exchange(is_in_inquiry_, false) || !(has_waited_long_ || is_among(found.explained)))
-      return;
+    if (!std::exchange(is_in_inquiry_, false) || !(has_waited_long_ || is_explained)) return;
     const milliseconds timeout = state_.usual_timeout();
-    is_agreed_ = !is_among(found.explained) && !is_among(found.uneven);
+    is_agreed_ = !is_explained && !is_among(found.uneven, key_);
     if (is_agreed_) has_been_late_ = is_reported_ = false;
     next_look_ = waited() + (timeout / 4);
-    if (!is_among(found.explained)) return;
+    if (!is_explained) return;
     finding_ = found.text;
     found_at_ = deadline::clock::now();
     if (!found.is_hang) return;
@@ -152,10 +154,6 @@ class rank_monitor {
  private:
   static constexpr milliseconds time_to_rest{1000};
   static constexpr milliseconds limit_after_departure{1000};
-
-  [[nodiscard]] bool is_among(const std::vector<std::string>& keys) const {
-    return std::count(keys.begin(), keys.end(), key_) != 0;
-  }
 
   void restart() {
     still_ = {};
@@ -184,14 +182,6 @@ class rank_monitor {
     return is_waiting ? &*comparing_ : nullptr;
   }
 
-  /// With the one that waits in checked mode.
-  [[nodiscard]] std::uint64_t transfers_with(int peer, bool is_send) const {
-    const past_call* next = comparing();
-    const bool is_next = next != nullptr && next->what.peer == peer &&
-                         next->what.kind == (is_send ? operation::send : operation::recv);
-    return state_.history.transfers_with(peer, is_send).calls.count() + (is_next ? 1 : 0);
-  }
-
   [[nodiscard]] bool is_stuck() const {
     return state_.progress.doing() == activity::launching || state_.progress.unfinished() != 0;
   }
@@ -216,20 +206,14 @@ class rank_monitor {
   [[nodiscard]] bool is_overdue(const process_status& departed) const {
     if (state_.settings.watch == watch::off) return false;
     const milliseconds time = waited() - allowed_;
-    const auto is_missed = [this](const report& last) { return waits_for(last); };
-    return time >= state_.usual_timeout() ||
-           (time >= limit_after_departure &&
-            std::any_of(departed.begin(), departed.end(), is_missed));
+    for (const report& last : departed) {
+      if (time >= limit_after_departure && waits_for(last)) return true;
+    }
+    return time >= state_.usual_timeout();
   }
 
   [[nodiscard]] bool waits_for(const report& last) const {
-    const auto is_ahead = [&](bool is_send) {
-      return transfers_with(last.rank, is_send) > last.total_with(state_.rank, !is_send).count();
-    };
-    const past_call* next = comparing();
-    const std::uint64_t reached = next != nullptr ? next->number : state_.history.collectives();
-    return last.key == key_ && !last.is_exiting &&
-           (reached > last.reached() || is_ahead(true) || is_ahead(false));
+    return last.key == key_ && !last.is_exiting && progress(1).is_ahead_of(last);
   }
 
   /// A rank may abort once it has done its part, and so that fails only a call that it has missed,
@@ -247,9 +231,8 @@ class rank_monitor {
 
   /// All of a report but what the rank is waiting for.
   [[nodiscard]] report progress(std::size_t calls) const {
-    report told = report::of(state_, calls);
+    report told = report::of(state_, calls, comparing());
     told.key = key_;
-    if (const past_call* next = comparing()) told.add_tentative(*next);
     // Checked mode compares a batch at its end, and fails it before `has_work` is false.
     if (state_.settings.checked && state_.in_batch.has_work()) told.is_tentative = true;
     told.still_ms = waited().count();

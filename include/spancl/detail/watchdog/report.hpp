@@ -9,8 +9,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
-#include <map>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -46,6 +44,10 @@ inline std::vector<int> from_runs(const std::vector<rank_run>& runs) {
   return ranks;
 }
 
+inline bool is_among(const std::vector<std::string>& keys, const std::string& key) {
+  return std::count(keys.begin(), keys.end(), key) != 0;
+}
+
 /// One end of all the transfers from one rank to another.
 struct transfer_total {
   int peer = 0;
@@ -53,10 +55,6 @@ struct transfer_total {
   series_trails marks = {};
 
   [[nodiscard]] std::uint64_t count() const { return end_of(marks.calls).count; }
-
-  bool operator<(const transfer_total& other) const {
-    return std::pair(peer, is_send) < std::pair(other.peer, other.is_send);
-  }
 
   static void fields(auto& self, auto visit) { visit(self.peer, self.is_send, self.marks); }
 };
@@ -71,7 +69,7 @@ struct report {
   std::vector<past_call> calls;  // the last ones, newest first
   series_trails collectives;
   trail balances;
-  std::vector<transfer_total> transfers;  // sorted
+  std::vector<transfer_total> transfers;  // by peer, with the receives first
   bool is_tentative = false;      // it has calls that may yet be discarded, or refused on all ranks
   bool has_come_to_rest = false;  // and has not been compared since
 
@@ -115,10 +113,26 @@ struct report {
     return nullptr;
   }
 
-  [[nodiscard]] transfer_total total_with(int peer, bool is_send) const {
-    const transfer_total none{peer, is_send};
-    const auto found = std::lower_bound(transfers.begin(), transfers.end(), none);
-    return found == transfers.end() || none < *found ? none : *found;
+  /// Null if there has been no such transfer.
+  [[nodiscard]] const transfer_total* total_with(int peer, bool is_send) const {
+    const auto found =
+        std::partition_point(transfers.begin(), transfers.end(), [&](const auto& one) {
+          return std::pair(one.peer, one.is_send) < std::pair(peer, is_send);
+        });
+    return found != transfers.end() && found->peer == peer && found->is_send == is_send ? &*found
+                                                                                        : nullptr;
+  }
+
+  [[nodiscard]] std::uint64_t transfers_with(int peer, bool is_send) const {
+    const transfer_total* total = total_with(peer, is_send);
+    return total != nullptr ? total->count() : 0;
+  }
+
+  /// True if it has made a call that needs one which `other` has not made.
+  [[nodiscard]] bool is_ahead_of(const report& other) const {
+    return reached() > other.reached() ||
+           transfers_with(other.rank, true) > other.transfers_with(rank, false) ||
+           transfers_with(other.rank, false) > other.transfers_with(rank, true);
   }
 
   [[nodiscard]] call_series series_of_collectives() const {
@@ -131,9 +145,8 @@ struct report {
 
   [[nodiscard]] call_series series_of(const transfer_total& total) const {
     call_series::kept_calls kept;
-    const operation kind = total.is_send ? operation::send : operation::recv;
     for (const past_call& past : calls) {
-      if (past.what.kind == kind && past.what.peer == total.peer && past.place_in_pair != 0)
+      if (past.what.is_transfer_with(total.peer, total.is_send) && past.place_in_pair != 0)
         kept.emplace(past.place_in_pair, &past);
     }
     return {total.marks, std::move(kept)};
@@ -147,49 +160,44 @@ struct report {
   }
 
   /// Who the rank is, and what its history has, with at most `most` of its last calls.
-  static report of(const communicator_state& state, std::size_t most) {
+  static report of(const communicator_state& state, std::size_t most,
+                   const past_call* next = nullptr) {
     report told;
     told.name = quote(state.settings.name);
     told.rank = state.rank;
     told.members = to_runs(state.global_ranks);
-    told.read(state.history, state.size, most);
+    told.read(state.history, state.size, most, next);
     return told;
   }
 
-  /// Fills in what `history` has, with at most `most` of its last calls.
-  void read(const call_history& history, int ranks, std::size_t most) {
-    const auto trails_of = [](const call_checksums& sums) {
-      return series_trails{sums.calls.milestones(), sums.views.milestones()};
+  /// Fills in what `history` has, with at most `most` of its last calls. `next` is a call that
+  /// waits in checked mode, and counts as made.
+  void read(const call_history& history, int ranks, std::size_t most,
+            const past_call* next = nullptr) {
+    const auto trails_of = [next](const call_checksums& sums, bool has_next) {
+      series_trails marks{sums.calls.milestones(), sums.views.milestones()};
+      if (has_next)
+        marks.calls.insert(marks.calls.begin(),
+                           end_of(marks.calls).after(checksum_term(next->what)));
+      return marks;
     };
     const std::uint64_t captures = history.captures_ended();
-    collectives = trails_of(history.of_collectives());
+    collectives =
+        trails_of(history.of_collectives(), next != nullptr && !is_point_to_point(next->what.kind));
     balances = history.balances().milestones();
     for (int peer = 0; peer < ranks; ++peer) {
       for (const bool is_send : {false, true}) {
         const call_checksums& made = history.transfers_with(peer, is_send);
-        if (made.calls.count() == 0) continue;
-        series_trails& marks =
-            transfers.emplace_back(transfer_total{peer, is_send, trails_of(made)}).marks;
+        const bool has_next = next != nullptr && next->what.is_transfer_with(peer, is_send);
+        if (made.calls.count() == 0 && !has_next) continue;
+        transfers.push_back({peer, is_send, trails_of(made, has_next)});
         // A rank with many peers gives only the ends for most, to keep the store's load down.
-        if (transfers.size() > 64) marks.calls.resize(1);
+        if (transfers.size() > 64) transfers.back().marks.calls.resize(1);
       }
     }
     calls = history.last(most);
-    is_tentative = history.captures_begun() != captures;
-  }
-
-  /// Adds the call that waits in checked mode.
-  void add_tentative(const past_call& next) {
-    is_tentative = true;
-    calls.insert(calls.begin(), next);
-    trail* marks = &collectives.calls;
-    if (is_point_to_point(next.what.kind)) {
-      const transfer_total none{next.what.peer, next.what.kind == operation::send};
-      auto total = std::lower_bound(transfers.begin(), transfers.end(), none);
-      if (total == transfers.end() || none < *total) total = transfers.insert(total, none);
-      marks = &total->marks.calls;
-    }
-    marks->insert(marks->begin(), end_of(*marks).after(checksum_term(next.what)));
+    if (next != nullptr) calls.insert(calls.begin(), past_call(*next));
+    is_tentative = next != nullptr || history.captures_begun() != captures;
   }
 
   static void fields(auto& self, auto visit) {
@@ -207,12 +215,17 @@ using process_status = std::list<report>;
 
 /// Adds its members to the name of each group that shares it with another.
 inline void tell_namesakes_apart(process_status& all) {
-  std::map<std::string, std::set<std::string>> keys_by_name;
+  std::vector<std::string> shared;
   for (const report& told : all) {
-    if (!told.is_closed) keys_by_name[told.name].insert(told.key);
+    if (told.is_closed || is_among(shared, told.name)) continue;
+    for (const report& other : all) {
+      if (other.name != told.name || other.is_closed || other.key == told.key) continue;
+      shared.push_back(told.name);
+      break;
+    }
   }
   for (report& told : all) {
-    if (keys_by_name[told.name].size() > 1)
+    if (is_among(shared, told.name))
       told.name += concat(" {", join(from_runs(told.members), 8), "}");
   }
 }
@@ -222,8 +235,7 @@ struct finding {
   std::string text;  // empty unless ranks disagree, or some rank is stuck or is giving up
   std::vector<std::string> explained;  // the keys of the communicators that it is about
   std::vector<std::string> uneven;     // those whose ranks differ, but not for long enough
-  std::vector<std::string>
-      failing;  // those that cannot go on, for one rank's refusal, stop or leaving
+  std::vector<std::string> failing;    // those that one rank's refusal, stop or leaving fails
   interruption failing_as = interruption::none;
   std::vector<std::string> disagreed;    // those whose ranks have now been found to disagree
   std::vector<std::string> half_closed;  // those that some ranks have closed, and others not

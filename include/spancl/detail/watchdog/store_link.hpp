@@ -16,19 +16,16 @@ namespace SPANCL_NAMESPACE::detail {
 /// A communicator's link to its peers through the job's store.
 class store_link final : public peer_link {
  public:
-  store_link(const communicator_state& state, std::shared_ptr<store> shared, job_place place,
-             std::string key)
-      : state_(state), store_(std::move(shared)), place_(std::move(place)), key_(std::move(key)) {}
+  store_link(const communicator_state& state, job_place place, std::string key)
+      : state_(state), place_(std::move(place)), key_(std::move(key)) {}
 
-  static void attach(communicator_state& state, const std::shared_ptr<store>& shared,
-                     const job_place& place, const std::string& key) {
-    state.links.attach(std::make_unique<store_link>(state, shared, place, key));
-    if (state.settings.checked && state.size > 1 && !state.links.checker()) {
-      state.links.attach(std::make_unique<store_checker>(state, shared, key));
-    }
+  static void attach(communicator_state& state, const job_place& place, const std::string& key) {
+    state.links.attach(std::make_unique<store_link>(state, place, key));
+    if (state.settings.checked && state.size > 1 && !state.links.checker())
+      state.links.attach(std::make_unique<store_checker>(state, place.shared, key));
   }
 
-  [[nodiscard]] store& shared_store() const override { return *store_; }
+  [[nodiscard]] store& shared_store() const override { return *place_.shared; }
   [[nodiscard]] const std::string& key() const override { return key_; }
 
   [[nodiscard]] std::vector<int> departed(std::span<const int> ranks) const override {
@@ -37,7 +34,7 @@ class store_link final : public peer_link {
       processes.push_back(state_.global_ranks[static_cast<std::size_t>(rank)] /
                           place_.ranks_per_process);
     }
-    const auto entries = last_statuses_of(*store_, place_).read(processes, deadline({}));
+    const auto entries = place_.last_statuses().read(processes);
     std::vector<int> gone;
     for (std::size_t i = 0; i < ranks.size(); ++i) {
       if (entries[i]) gone.push_back(ranks[i]);
@@ -45,20 +42,18 @@ class store_link final : public peer_link {
     return gone;
   }
 
-  [[nodiscard]] std::function<bool()> end_of_job() const override {
-    return [shared = store_, place = place_] {
-      return !names_of(*shared, place).entry(place.process, {});
-    };
+  /// Cold, or g++ would guess it as the target of a virtual call in a file that has no store.
+  [[nodiscard, gnu::cold]] std::function<bool()> end_of_job() const override {
+    return [place = place_] { return !place.names().entry(place.process, {}); };
   }
 
   void link(communicator_state& other, std::string key) const override {
     state_.links.watch()->add(other, key);
-    attach(other, store_, place_, key);
+    attach(other, place_, key);
   }
 
  private:
   const communicator_state& state_;
-  const std::shared_ptr<store> store_;
   const job_place place_;
   const std::string key_;
 };

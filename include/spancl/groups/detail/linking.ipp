@@ -25,7 +25,8 @@ void watch_without_store(communicator_state& state, const communicator_state* pa
     parent->links.watch()->add(state, random_token());
     return;
   }
-  const auto process = std::make_shared<process_monitor>(state.settings, state.size);
+  const auto process =
+      std::make_shared<process_monitor>(state.settings, state.size, /*has_store=*/false);
   const char* obstacle = state.size > 1 ? "without a store, the other ranks cannot be asked" : "";
   start_watchdog(state, "world", process, [&own = *process, obstacle](const auto& is_needed) {
     own.conclude(is_needed, [&] { return diagnose_own_calls(own.status(), obstacle); });
@@ -36,15 +37,14 @@ void link_to_job(communicator_state& state, const std::shared_ptr<store>& shared
                  const std::string& token, int ranks_per_process) {
   const std::string key = "spancl/" + token;
   if (state.links.trace()) state.links.trace()->name_job(token);
-  const job_place place{key, state.rank / ranks_per_process, state.size / ranks_per_process,
+  const job_place place{shared, key, state.rank / ranks_per_process, state.size / ranks_per_process,
                         ranks_per_process};
   const auto process = std::make_shared<process_monitor>(state.settings, place.processes);
-  process->compare_calls();
-  const auto peers = std::make_shared<listener>(shared, place, process, state.settings.timeout);
+  const auto peers = std::make_shared<listener>(place, process, state.settings.timeout);
   start_watchdog(state, key + "/world", process,
                  [peers](const auto& is_needed) { peers->ask(is_needed); });
   peers->start();  // only now does it have a communicator to report
-  store_link::attach(state, shared, place, key + "/world");
+  store_link::attach(state, place, key + "/world");
 }
 
 void meet_as_job(communicator_state& state, const std::shared_ptr<store>& shared,
