@@ -248,7 +248,7 @@ TEST_CASE("a rank that reached the previous program's rank 0 goes on to its own"
                                                        detail::store_clients::ranks);
   const auto early = detail::open_launcher_store(launch, "world", limit).shared;
   auto value = std::async(std::launch::async, [&] { return early->get("key", 60s); });
-  CHECK(server->writers().empty());
+  CHECK(server->await_clients({}, false).empty());
   server.reset();
   server = std::make_unique<detail::store_server>(launch.address, launch.job_id,
                                                   detail::store_clients::ranks);

@@ -31,9 +31,8 @@ struct server {
   }
 
   std::string send(session& client, const std::string& bytes) {
-    std::vector<int> answered;
     client.input = bytes;
-    service.process(client, answered);
+    service.process(client);
     return heard_by(client);
   }
 

@@ -115,12 +115,11 @@ TEST_CASE("a full server refuses with ENOSPC, in a batch too, and goes on") {
   detail::store_service::session client;
   const std::string too_large = encode({frame_kind::set, 0, 0, "k", std::string(200, 'v')});
   client.input = hello("job");
-  std::vector<int> answered;
-  service.process(client, answered);
+  service.process(client);
   client.output.clear();
   client.input =
       encode({frame_kind::batch, 1, 0, {}, too_large + encode({frame_kind::set, 0, 0, "k", "v"})});
-  service.process(client, answered);
+  service.process(client);
   CHECK(detail::parse_frame(client.output).value().value ==
         encode({frame_kind::refused, 0, ENOSPC, {}, "it is full"}) +
             encode({frame_kind::done, 0, 0, {}, {}}));
@@ -128,7 +127,7 @@ TEST_CASE("a full server refuses with ENOSPC, in a batch too, and goes on") {
   // Nothing in a batch may wait.
   client.input =
       encode({frame_kind::batch, 2, 0, {}, encode({frame_kind::get, 0, 1, "absent", {}})});
-  service.process(client, answered);
+  service.process(client);
   CHECK(client.must_close);
 }
 
@@ -255,10 +254,9 @@ TEST_CASE("a full server refuses a value, and takes it once there is room") {
   detail::store_service service("job", detail::store_clients::any, 1000);
   detail::store_service::session client;
   const auto answer_to = [&](const std::string& request) {
-    std::vector<int> answered;
     client.input = request;
     client.output.clear();
-    service.process(client, answered);
+    service.process(client);
     return detail::parse_frame(client.output)
         .value_or(detail::frame{frame_kind::hello, 0, 0, {}, {}})
         .kind;

@@ -37,12 +37,11 @@ inline std::vector<std::string> play(std::string_view bytes, std::size_t piece) 
   constexpr std::size_t small_capacity = 1024;
   store_service service("job", spancl::detail::store_clients::any, small_capacity);
   std::array<store_service::session, 4> sessions;
-  std::vector<int> answered;
   const auto feed = [&](store_service::session& session, std::string_view input) {
     while (!input.empty() && !session.must_close) {
       session.input += input.substr(0, piece);
       input.remove_prefix(std::min(piece, input.size()));
-      service.process(session, answered);
+      service.process(session);
     }
   };
   feed(sessions[3], hello("job") + encode({frame_kind::get, 1, 1, "k", {}}));

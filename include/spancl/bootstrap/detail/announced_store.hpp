@@ -57,18 +57,18 @@ inline opened_store prepare_store(store_announcement& announcement,
                            : place.one_host       ? local_endpoint(job_id)
                                                   : endpoint{host_name(), 0};
     const listening_plan plan(named, !place.one_host);
-    server_place served = serve_in_this_process(plan.address, job_id);
-    fill_text(announcement.host, plan.why_everywhere.empty() ? served.address.host : named.host);
-    announcement.port = served.address.port;
-    return join_own_server(plan, std::move(served), announcement.meeting.data(), limit);
+    const endpoint bound = serve_in_this_process(plan.address, job_id);
+    fill_text(announcement.host, plan.why_everywhere.empty() ? bound.host : named.host);
+    announcement.port = bound.port;
+    return join_own_server(plan, bound, job_id, announcement.meeting.data(), limit);
   } catch (const backend_error& failure) {
     throw config_error(concat(failure.what(), "; set SPANCL_STORE to an address of rank 0's host"));
   }
 }
 
 /// Collective over `group`, where `place` is this process's.
-inline opened_store open_announced_store(const broadcast_group& group,
-                                         const launcher_environment& place, const deadline& limit) {
+inline opened_store open_announced_store(const broadcast_group& group, launcher_environment place,
+                                         const deadline& limit) {
   if (place.size == 1) return {std::make_shared<memory_store>()};
   store_announcement announcement;
   opened_store own;
@@ -86,8 +86,9 @@ inline opened_store open_announced_store(const broadcast_group& group,
   if (announcement.host.front() == '\0') {
     return {std::make_shared<directory_store>(read_variable("SPANCL_STORE"), meeting)};
   }
-  server_place served{{announcement.host.data(), announcement.port}, announcement.job_id.data()};
-  return {std::make_shared<job_store>(std::move(served), meeting, place.rank, limit)};
+  place.address = {announcement.host.data(), announcement.port};
+  place.job_id = announcement.job_id.data();
+  return {std::make_shared<job_store>(std::move(place), meeting, limit)};
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

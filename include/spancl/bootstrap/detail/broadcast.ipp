@@ -14,8 +14,10 @@ std::shared_ptr<nccl_state> connect_by_broadcast(const connect_request& request,
                                                  const broadcast_group& group) {
   return with_context(request.context(), [&] {
     const launcher_environment place = place_in(group);
-    job_start job(request, place, place.local_rank);
-    return job.meet_in(open_announced_store(group, place, job.limit())).front();
+    const auto open_store = [&](const deadline& limit) {
+      return open_announced_store(group, place, limit);
+    };
+    return start_job(request, place, {}, open_store).front();
   });
 }
 

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <cstddef>
@@ -29,27 +30,16 @@ namespace detail {
 class store_folder final : public store {
  public:
   store_folder(std::string_view directory, std::string_view job_id)
-      : name_(concat("spancl-", ::geteuid(), "-", digest(job_id))),
-        path_(concat(directory, "/", name_)),
-        parent_(open_at(AT_FDCWD, std::string(directory), O_PATH | O_DIRECTORY)) {
-    if (!parent_) {
-      const std::string cause = describe_errno(errno);
-      throw config_error(concat("cannot keep a store in ", quote(directory), ": ", cause));
-    }
-    // The last user of an earlier run may be removing the folder just now.
-    if (!poll_until(store_timeout, [&] { return enter(); }, remote_backoff)) {
-      throw_locked();
-    }
+      : directory_(directory), name_(concat("spancl-", ::geteuid(), "-", digest(job_id))) {
+    enter_once();
   }
 
   ~store_folder() override {
-    if (is_open()) leave();
+    if (folder_) leave();
   }
 
-  /// False in a forked child.
-  [[nodiscard]] bool is_open() const { return static_cast<bool>(folder_); }
-
   void set(std::string_view key, std::string_view value) override {
+    enter_once();
     const std::string draft = "draft-" + random_token();
     try {
       write_all(open_file(draft, O_WRONLY | O_CREAT | O_EXCL), value);
@@ -63,6 +53,7 @@ class store_folder final : public store {
   }
 
   std::optional<std::string> get(std::string_view key, std::chrono::milliseconds wait) override {
+    enter_once();
     const std::string name = digest(key);
     std::optional<std::string> value;
     poll_until(
@@ -78,6 +69,7 @@ class store_folder final : public store {
   }
 
   std::int64_t add(std::string_view key, std::int64_t amount) override {
+    enter_once();
     const std::string name = digest(key);
     descriptor file;
     const bool locked = poll_until(
@@ -95,6 +87,7 @@ class store_folder final : public store {
   }
 
   void erase(std::string_view key) override {
+    enter_once();
     if (::unlinkat(folder_.get(), digest(key).c_str(), 0) < 0 && errno != ENOENT) {
       throw_errno("cannot remove a file in ", path_);
     }
@@ -155,6 +148,21 @@ class store_folder final : public store {
         concat("another process has kept a file in ", path_, " locked for ", store_timeout));
   }
 
+  /// A launcher may make the store and then fork the ranks, each of which opens the folder anew.
+  void enter_once() {
+    if (entered_by_ == ::getpid()) return;
+    const std::lock_guard lock(mutex_);
+    if (entered_by_ == ::getpid()) return;
+    parent_ = open_at(AT_FDCWD, directory_, O_PATH | O_DIRECTORY);
+    if (!parent_) {
+      const std::string cause = describe_errno(errno);
+      throw config_error(concat("cannot keep a store in ", quote(directory_), ": ", cause));
+    }
+    // The last user of an earlier run may be removing the folder just now.
+    if (!poll_until(store_timeout, [&] { return enter(); }, remote_backoff)) throw_locked();
+    entered_by_ = ::getpid();
+  }
+
   bool enter() {
     if (::mkdirat(parent_.get(), name_.c_str(), S_IRWXU) < 0 && errno != EEXIST) {
       throw_errno("cannot create ", path_);
@@ -195,40 +203,19 @@ class store_folder final : public store {
     ::closedir(listing);
   }
 
-  std::string name_;
-  std::string path_;
+  const std::string directory_;
+  const std::string name_;
+  const std::string path_ = concat(directory_, "/", name_);
+  std::mutex mutex_;
+  std::atomic<pid_t> entered_by_ = 0;
   descriptor parent_;
   descriptor folder_;
   descriptor membership_;
 };
 
-/// A launcher may make the store and then fork the ranks, each of which opens the folder anew.
-class forkable_folder final : public bases::forwarding_store {
- public:
-  forkable_folder(std::string_view directory, std::string_view job_id)
-      : directory_(directory), job_id_(job_id) {}
-
- private:
-  std::shared_ptr<store> target() override {
-    if (first_->is_open()) return first_;
-    const std::lock_guard lock(mutex_);
-    if (!own_ || !own_->is_open()) own_ = std::make_shared<store_folder>(directory_, job_id_);
-    return own_;
-  }
-
-  void allow_pauses(std::chrono::milliseconds /*longest*/) noexcept override {}
-  void linger(std::chrono::milliseconds /*limit*/) noexcept override {}
-
-  std::string directory_;
-  std::string job_id_;
-  std::shared_ptr<store_folder> first_ = std::make_shared<store_folder>(directory_, job_id_);
-  std::mutex mutex_;
-  std::shared_ptr<store_folder> own_;
-};
-
 }  // namespace detail
 
 directory_store::directory_store(std::string_view directory, std::string_view job)
-    : folder_(std::make_shared<detail::forkable_folder>(directory, job)) {}
+    : folder_(std::make_shared<detail::store_folder>(directory, job)) {}
 
 }  // namespace SPANCL_NAMESPACE

@@ -13,10 +13,13 @@
 namespace SPANCL_NCCL_DETAIL_NAMESPACE {
 
 /// Meets the launcher's other processes. If they do not match, it adds what may be the reason.
-inline state_list meet_as_launched(job_start job, const launcher_environment& launch,
-                                   const connect_request& request) {
+inline state_list start_as_launched(const connect_request& request,
+                                    const launcher_environment& launch,
+                                    const std::vector<int>& devices) {
   try {
-    return job.meet_in(open_launcher_store(launch, request.settings.name, job.limit()));
+    return start_job(request, launch, devices, [&](const deadline& limit) {
+      return open_launcher_store(launch, request.settings.name, limit);
+    });
   } catch (const mismatch_error& failure) {
     throw mismatch_error(failure.what() + launch.doubt);
   } catch (const timeout_error& failure) {
@@ -26,9 +29,9 @@ inline state_list meet_as_launched(job_start job, const launcher_environment& la
 
 std::shared_ptr<nccl_state> connect_to_launcher(const connect_request& request) {
   return with_context(request.context(), [&] {
-    const auto launch = read_launcher_environment();
-    const auto local_rank = launch.size == 1 ? launch.local_rank.value_or(0) : launch.local_rank;
-    return meet_as_launched({request, launch, local_rank}, launch, request).front();
+    launcher_environment launch = read_launcher_environment();
+    if (launch.size == 1 && !launch.local_rank) launch.local_rank = 0;
+    return start_as_launched(request, launch, {}).front();
   });
 }
 
@@ -36,7 +39,9 @@ std::shared_ptr<nccl_state> connect_to_store(const connect_request& request, con
                                              std::shared_ptr<store> shared) {
   return with_context(request.context(), [&] {
     enter(place.rank, place.size, place.device);
-    return job_start(request, place.rank, place.size, {place.device}).meet_in({shared}).front();
+    const auto open_store = [&](const deadline& /*limit*/) { return opened_store{shared}; };
+    return start_job(request, {.rank = place.rank, .size = place.size}, {place.device}, open_store)
+        .front();
   });
 }
 
@@ -76,7 +81,7 @@ state_list connect_devices(const connect_request& request, const std::vector<int
       }
     }
     const auto launch = extent == reach::job ? read_launcher_environment() : launcher_environment{};
-    return meet_as_launched({request, launch.rank, launch.size, devices}, launch, request);
+    return start_as_launched(request, launch, devices);
   });
 }
 

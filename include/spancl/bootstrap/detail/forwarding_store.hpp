@@ -15,7 +15,7 @@
 namespace SPANCL_NAMESPACE::detail::bases {
 
 /// Passes every request on to another store. A public store can so keep its cold code out of its
-/// header, and a job's store can change its connection.
+/// header.
 class forwarding_store : public store {
  public:
   void set(std::string_view key, std::string_view value) override { target()->set(key, value); }

@@ -190,9 +190,9 @@ struct launcher_report {
   const launcher* from = &torchrun;
   int rank = 0;
   int size = 1;
-  std::optional<int> local_rank;
+  std::optional<int> local_rank{};
   bool one_host = false;  ///< False if the launcher does not say.
-  std::string job_id;     ///< Tells this job from others. Empty if the launcher gives no id.
+  std::string job_id{};   ///< Tells this job from others. Empty if the launcher gives no id.
   std::string doubt{};    ///< To append to the error if the ranks do not meet.
 };
 
@@ -215,8 +215,7 @@ inline launcher_report read_launcher(const launcher& from) {
   }
   require_below(from.rank, size_name);
   require_below(first_set(from.local_rank), first_set(from.local_size));
-  launcher_report report{&from, *rank, *size, local_rank_under(from), is_on_one_host(from, *size),
-                         ""};
+  launcher_report report{&from, *rank, *size, local_rank_under(from), is_on_one_host(from, *size)};
   // "none" is torchrun's word for a job without an id.
   if (is_set(from.job_id[0]) && read_variable(from.job_id[0]) != "none") {
     report.job_id = read_variable(from.job_id[0]);

@@ -9,7 +9,6 @@
 
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -49,7 +48,7 @@ inline int select_local_device(std::optional<int> local_rank) {
 }
 
 /// Keeps the current device if the program may have chosen it. CUDA cannot tell a choice of device
-/// 0 from a call that used it by default, so `job_start` goes back on this if ranks collide.
+/// 0 from a call that used it by default, so `start_job` goes back on this if ranks collide.
 inline int select_device(std::optional<int> local_rank) {
   visible_devices();
   const int current = current_device();
@@ -72,75 +71,52 @@ inline void enter(int rank, int size, int device) {
   check_cuda("cudaSetDevice", cudaSetDevice(device));
 }
 
-/// Makes one process's ranks of a new job, one per device. Wrong options are found, and the time
-/// starts to run, before the store is opened.
-class job_start {
- public:
-  job_start(const connect_request& request, int process, int processes,
-            const std::vector<int>& devices)
-      : policies_(request.policies),
-        process_(membership::whole_job(process, processes)),
-        settings_(effective_options(request.settings)),
-        config_(request.policies->config_for(settings_.name)),
-        limit_(settings_.timeout) {
-    prepare_on(devices);
+/// Makes one process's ranks of a new job, one for each of `devices`, or else one on the device
+/// that suits its `place` among the processes. Wrong options are found, and the time starts to run,
+/// before the store is opened.
+inline state_list start_job(const connect_request& request, const launcher_report& place,
+                            std::vector<int> devices,
+                            function_ref<opened_store(const deadline&)> open_store) {
+  const bool is_device_a_guess = devices.empty();
+  if (is_device_a_guess) devices.push_back(select_device(place.local_rank));
+  const auto local = static_cast<int>(devices.size());
+  const options settings = effective_options(request.settings);
+  const config own_config = request.policies->config_for(settings.name);
+  const deadline limit(settings.timeout);
+  const auto prepare = [&](int index, int device) {
+    return prepare_state(membership::whole_job((place.rank * local) + index, place.size * local),
+                         settings, device, own_config, request.policies);
+  };
+  state_list states;
+  for (const int device : devices)
+    states.push_back(prepare(static_cast<int>(states.size()), device));
+
+  const opened_store opened = open_store(limit);
+  if (!opened.shared) throw argument_error("the store is null");
+  opened.shared->allow_pauses(settings.timeout);
+  const nccl_api& api = states.front()->api();
+  term_list terms = config_terms(own_config);
+  for (const std::string& term : job_terms(settings)) terms.push_back(term);
+  terms.push_back(concat(local, " devices per process"));
+  terms.push_back(concat("NCCL ", version_name(api.version)));
+  const std::vector<int> processes = membership::whole_job(place.rank, place.size).global_ranks;
+  rendezvous_request meeting{"connect " + settings.name, processes, place.rank, terms,
+                             opened.listening};
+  meeting.when_all_have_come = opened.seal;
+  if (is_device_a_guess) meeting.gpu = identify_gpu(devices.front());
+  const rendezvous_result agreed = agree_on_ids(api, *opened.shared, meeting, local, limit);
+  if (is_device_a_guess && agreed.shares_gpu) {
+    const int device = select_local_device(place.local_rank);
+    if (device != devices.front()) states.front() = prepare(0, device);
   }
 
-  /// For the one rank of a process that a launcher has placed.
-  job_start(const connect_request& request, const launcher_report& place,
-            std::optional<int> local_rank)
-      : job_start(request, place.rank, place.size, {select_device(local_rank)}) {
-    fall_back_ = [local_rank] { return select_local_device(local_rank); };
+  link_to_job(*states.front(), opened.shared, agreed.token, local);
+  const peer_link& first = *states.front()->links.peers();
+  for (const auto& state : states) {
+    if (!state->links.peers()) first.link(*state, first.key());
   }
-
-  [[nodiscard]] const deadline& limit() const { return limit_; }
-
-  [[nodiscard]] state_list meet_in(const opened_store& opened) {
-    const auto& [shared, listening, seal] = opened;
-    if (!shared) throw argument_error("the store is null");
-    shared->allow_pauses(settings_.timeout);
-    const auto local = static_cast<int>(states_.size());
-    term_list terms = config_terms(config_);
-    for (const std::string& term : job_terms(settings_)) terms.push_back(term);
-    terms.push_back(concat(local, " devices per process"));
-    terms.push_back(concat("NCCL ", version_name(states_.front()->api().version)));
-    rendezvous_request request{"connect " + settings_.name, process_.global_ranks, process_.rank,
-                               terms, listening};
-    request.when_all_have_come = seal;
-    if (fall_back_) request.gpu = identify_gpu(states_.front()->device);
-    const rendezvous_result agreed =
-        agree_on_ids(states_.front()->api(), *shared, request, local, limit_);
-    if (fall_back_ && agreed.shares_gpu) {
-      if (const int device = fall_back_(); device != states_.front()->device) prepare_on({device});
-    }
-    link_to_job(*states_.front(), shared, agreed.token, local);
-    const peer_link& first = *states_.front()->links.peers();
-    for (const auto& state : states_) {
-      if (!state->links.peers()) first.link(*state, first.key());
-    }
-    initialise(states_, *shared, agreed, limit_);
-    return states_;
-  }
-
- private:
-  void prepare_on(const std::vector<int>& devices) {
-    const auto local = static_cast<int>(devices.size());
-    const int size = static_cast<int>(process_.global_ranks.size()) * local;
-    states_.clear();
-    for (const int device : devices) {
-      const int rank = (process_.rank * local) + static_cast<int>(states_.size());
-      states_.push_back(
-          prepare_state(membership::whole_job(rank, size), settings_, device, config_, policies_));
-    }
-  }
-
-  shared_policies policies_;
-  membership process_;  // among the job's processes
-  options settings_;
-  config config_;
-  deadline limit_;
-  state_list states_;
-  std::function<int()> fall_back_;  // selects another device, if the first was only a guess
-};
+  initialise(states, *opened.shared, agreed, limit);
+  return states;
+}
 
 }  // namespace SPANCL_NCCL_DETAIL_NAMESPACE

@@ -45,25 +45,12 @@ inline void fail_at_exit() {
       nullptr);
 }
 
-struct last_action {
-  std::function<void()> run;
-  last_action* next;
-};
+/// Is called in `exit`, after the destructors of the program's static objects. It is hidden so that
+/// unloading another shared object does not call it.
+[[gnu::visibility("hidden")]] inline std::atomic<void (*)()> last_action = nullptr;
 
-inline std::atomic<last_action*> last_actions = nullptr;
-
-/// Runs `action` in `exit`, after the destructors of the program's static objects.
-inline void at_very_end(std::function<void()> action) {
-  auto* const added = new last_action{std::move(action), nullptr};
-  added->next = last_actions.exchange(added);
-}
-
-[[gnu::destructor]] inline void run_last_actions() {
-  for (last_action* next = last_actions.exchange(nullptr); next != nullptr;) {
-    const std::unique_ptr<last_action> one(next);
-    next = one->next;
-    one->run();
-  }
+[[gnu::destructor, gnu::visibility("hidden")]] inline void run_last_action() {
+  if (const auto action = last_action.exchange(nullptr)) action();
 }
 
 }  // namespace SPANCL_NAMESPACE::detail

@@ -13,8 +13,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
-#include <functional>
-#include <list>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <span>
@@ -49,28 +48,27 @@ inline descriptor greet_server(const endpoint& where, std::string_view job_id,
 }
 
 /// Calls `attempt` until it no longer throws `backend_error`: a server may start after its clients.
-inline void keep_dialling(const deadline& limit, std::string_view complaint,
-                          const std::function<void()>& attempt) {
-  bool has_succeeded = false;
+inline descriptor keep_dialling(const deadline& limit, std::string_view complaint,
+                                function_ref<descriptor()> attempt) {
+  descriptor socket;
   std::string cause;
   const auto is_over = [&] {
     try {
-      attempt();
-      has_succeeded = true;
+      socket = attempt();
     } catch (const backend_error& failure) {
       cause = failure.what();
     }
-    return has_succeeded || limit.expired();  // a slow attempt is no suspension
+    return socket || limit.expired();  // a slow attempt is no suspension
   };
   poll_until(limit.remaining(), is_over, remote_backoff);
-  if (has_succeeded) return;
+  if (socket) return socket;
   throw timeout_error(
       concat("timed out after ", limit.timeout(), ": ", complaint, " (", cause, ")"));
 }
 
 /// One connection to a store's server, which any number of threads share. It has no thread of its
 /// own: one of the waiting callers reads the replies for all of them.
-class store_client final : public store {
+class store_client : public store {
  public:
   /// `title` names the store in messages.
   store_client(descriptor greeted, std::string title)
@@ -118,7 +116,7 @@ class store_client final : public store {
       lock_type lock(mutex_);
       send(lock, {frame_kind::idle, 0, exit_wait.count(), {}, {}});
       lock.unlock();
-      if (exit_wait.count() > 0) get("", {});
+      if (exit_wait.count() > 0) call({frame_kind::get, 0, 0, {}, {}});
     } catch (...) {  // a server that is gone waits for nobody
     }
   }
@@ -131,26 +129,31 @@ class store_client final : public store {
   /// one for each of `size` ranks.
   void seal(int size) { call({frame_kind::seal, 0, size, {}, {}}); }
 
-  [[nodiscard]] bool has_written() const { return has_written_; }
-
-  /// Whether the connection has ended. A server that is merely silent may come back.
-  [[nodiscard]] bool lost() {
+ protected:
+  /// True if the connection has ended before this client has stored anything. A server that is
+  /// merely silent may come back.
+  [[nodiscard]] bool may_start_over() {
     const std::lock_guard lock(mutex_);
-    return !loss_.empty();
+    return !loss_.empty() && !has_written_;
+  }
+
+  /// No other thread may be using the client.
+  void start_over(descriptor greeted) {
+    socket_ = std::move(greeted);
+    input_.clear();
+    loss_.clear();
+    silent_ = false;
   }
 
  private:
   using lock_type = std::unique_lock<std::mutex>;
 
   struct reply {
-    std::uint32_t id = 0;
     frame_kind kind = frame_kind::done;
     std::int64_t number = 0;
     std::string value;
 
-    static reply of(const frame& got) {
-      return {got.id, got.kind, got.number, std::string(got.value)};
-    }
+    static reply of(const frame& got) { return {got.kind, got.number, std::string(got.value)}; }
   };
 
   static std::optional<std::string> value_of(reply answer) {
@@ -167,20 +170,15 @@ class store_client final : public store {
     lock_type lock(mutex_);
     // While the server is silent, only look whether it has come back.
     if (silent_) receive(lock, deadline(std::chrono::milliseconds(20)));
-    if (silent_) throw_silent();
+    if (silent_ || !loss_.empty()) throw_unreachable();
     request.id = ++last_id_;
+    const std::optional<reply>& slot = replies_[request.id];
     send(lock, request);
-    std::optional<reply> answer;
-    if (wait.count() > 0) {
-      answer = await(lock, request.id, deadline(wait));
-      if (!answer) send(lock, {frame_kind::cancel, request.id, 0, {}, {}});
-    }
-    if (!answer) answer = await(lock, request.id, deadline(silence_limit_));
-    if (!answer) {
-      abandoned_.push_back(request.id);
-      silent_ = true;
-      throw_silent();
-    }
+    if (wait.count() > 0 && !await(lock, slot, deadline(wait)))
+      send(lock, {frame_kind::cancel, request.id, 0, {}, {}});
+    if (!await(lock, slot, deadline(silence_limit_))) silent_ = true;
+    std::optional<reply> answer = std::move(replies_.extract(request.id).mapped());
+    if (!answer) throw_unreachable();
     return unless_refused(std::move(*answer));
   }
 
@@ -224,7 +222,7 @@ class store_client final : public store {
   }
 
   void send(lock_type& lock, const frame& request) {
-    if (!loss_.empty()) throw_lost();
+    if (!loss_.empty()) throw_unreachable();
     std::string bytes;
     append_frame(bytes, request);
     const deadline limit(silence_limit_);
@@ -235,29 +233,22 @@ class store_client final : public store {
     } catch (const backend_error& failure) {
       lock.lock();
       lose(failure);  // half a frame may have gone out
-      throw_lost();
+      throw_unreachable();
     }
     lock.lock();
   }
 
-  std::optional<reply> await(lock_type& lock, std::uint32_t id, const deadline& limit) {
-    for (bool last_look = false;;) {
-      for (auto found = replies_.begin(); found != replies_.end(); ++found) {
-        if (found->id != id) continue;
-        reply answer = std::move(*found);
-        replies_.erase(found);
-        return answer;
-      }
-      if (!loss_.empty()) throw_lost();
-      if (last_look) return std::nullopt;
-      last_look = limit.expired();
+  bool await(lock_type& lock, const std::optional<reply>& slot, const deadline& limit) {
+    for (bool was_last_look = false; !slot && !was_last_look;) {
+      was_last_look = limit.expired();
       receive(lock, limit);
     }
+    return slot.has_value();
   }
 
   /// Returns once something has arrived, through this thread or another, or at the deadline.
   void receive(lock_type& lock, const deadline& limit) {
-    if (!loss_.empty()) throw_lost();
+    if (!loss_.empty()) throw_unreachable();
     if (reading_) {
       changed_.wait_for(lock, limit.slice());
       return;
@@ -273,7 +264,8 @@ class store_client final : public store {
       receive_some(socket_, input_);
       silent_ = false;
       while (const std::optional<frame> next = parse_frame(input_)) {
-        if (std::erase(abandoned_, next->id) == 0) replies_.push_back(reply::of(*next));
+        if (const auto slot = replies_.find(next->id); slot != replies_.end())
+          slot->second = reply::of(*next);
         input_.erase(0, next->size());
       }
     } catch (const backend_error& failure) {
@@ -288,10 +280,8 @@ class store_client final : public store {
     ::shutdown(socket_.get(), SHUT_RDWR);  // wakes the thread that is reading
   }
 
-  [[noreturn]] void throw_lost() const { throw backend_error(loss_, loss_code_); }
-
-  [[noreturn]] void throw_silent() const {
-    if (!loss_.empty()) throw_lost();
+  [[noreturn]] void throw_unreachable() const {
+    if (!loss_.empty()) throw backend_error(loss_, loss_code_);
     throw backend_error(concat(title_, " has not answered for ", silence_limit_.load()), ETIMEDOUT);
   }
 
@@ -306,8 +296,7 @@ class store_client final : public store {
   std::condition_variable changed_;
   std::uint32_t last_id_ = 0;
   std::string input_;
-  std::list<reply> replies_;
-  std::vector<std::uint64_t> abandoned_;  // requests whose callers gave up
+  std::map<std::uint32_t, std::optional<reply>> replies_;  // by id, while the caller waits
   bool reading_ = false;
   bool silent_ = false;
   std::string loss_;

@@ -45,10 +45,9 @@ struct store_session {
   rank_claim claim;                  ///< Empty for a client of a `tcp_store`.
   std::string conflict;              ///< If there is one, it is the answer to every request.
   bool is_challenged = false;        ///< Another process has claimed its rank.
-  bool has_written = false;
-  bool is_idle = false;
-  bool is_servers_own = false;  // and has been idle, so the server never stays for it
-  bool must_close = false;      ///< To be disconnected, after an attempt to send the output.
+  bool is_awaited = false;           ///< The server's process should stay for it,
+  bool is_servers_own = false;       ///< unless it has said that it is of that process.
+  bool must_close = false;           ///< To be disconnected, after an attempt to send the output.
   std::vector<store_room::wait_list::iterator> waits;
 };
 

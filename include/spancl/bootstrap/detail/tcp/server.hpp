@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
 #include <cerrno>
 #include <chrono>
 #include <cstddef>
@@ -61,23 +60,28 @@ class store_server {
 
   /// Where it listens, as a numeric address.
   [[nodiscard]] const endpoint& address() const { return address_; }
-  [[nodiscard]] bool runs_here() const { return ::getpid() == process_; }
 
-  /// The clients that are connected and not idle, and those of them that have stored something.
-  [[nodiscard]] int clients() const { return clients_; }
-  [[nodiscard]] bool has_writers() const {
-    const std::lock_guard lock(writers_mutex_);
-    return !writers_.empty();
-  }
-  [[nodiscard]] std::vector<rank_claim> writers() const {
-    const std::lock_guard lock(writers_mutex_);
+  /// Waits for the clients that still need it, and returns the claims of those that remain. If
+  /// `is_patient`, the limit is on their silence: a rank that lives keeps asking.
+  std::vector<rank_claim> await_clients(std::chrono::milliseconds limit, bool is_patient) const {
+    if (!runs_here()) return {};
+    bool are_gone = false;
+    std::uint64_t heard = 0;
+    const auto has_news = [&] {
+      const std::lock_guard lock(awaited_mutex_);
+      are_gone = awaited_.empty();
+      return are_gone ||
+             (is_patient && std::exchange(heard, awaited_requests_) != awaited_requests_);
+    };
+    while (poll_until(limit, has_news, remote_backoff) && !are_gone) {
+    }
+    const std::lock_guard lock(awaited_mutex_);
     std::vector<rank_claim> claims;
-    claims.reserve(writers_.size());
-    for (const auto& [client, claim] : writers_) claims.push_back(claim);
+    claims.reserve(awaited_.size());
+    for (const auto& [name, claim] : awaited_) claims.push_back(claim);
     return claims;
   }
-  /// It grows while any of the latter lives.
-  [[nodiscard]] std::uint64_t writers_requests() const { return writers_requests_; }
+
   [[nodiscard]] std::chrono::milliseconds exit_wait() const { return service_.exit_wait; }
 
  private:
@@ -86,9 +90,9 @@ class store_server {
     store_service::session session;
     std::size_t sent = 0;  // of session.output
     bool blocked = false;  // waiting for room to send
-    bool counts_as_client = false;
-    bool counts_as_writer = false;
   };
+
+  [[nodiscard]] bool runs_here() const { return ::getpid() == process_; }
 
   bool watch(int operation, const descriptor& socket, std::uint32_t events) {
     epoll_event request{};
@@ -157,29 +161,26 @@ class store_server {
     if (found == connections_.end()) return;
     store_service::session& session = found->second.session;
     const bool was_admitted = session.room != nullptr;
-    std::vector<int> answered{name};
     try {
       receive_some(found->second.socket, session.input);
-      service_.process(session, answered);
+      service_.process(session);
     } catch (const std::exception&) {
       session.must_close = true;
     }
     if (session.room && !was_admitted) std::erase(unidentified_, name);
-    count(found->second, session.room && !session.is_idle && !session.is_servers_own);
-    if (found->second.counts_as_writer) ++writers_requests_;
+    note_request(session);
     for (const std::string& text : service_.take_reports()) print_report(text);
-    for (const int each : answered) flush(each);
+    flush(name);
+    for (const int other : service_.take_answered()) flush(other);
   }
 
-  void count(connection& client, bool active) {
-    if (std::exchange(client.counts_as_client, active) != active) clients_ += active ? 1 : -1;
-    const bool is_writer = active && client.session.has_written;
-    if (std::exchange(client.counts_as_writer, is_writer) == is_writer) return;
-    const std::lock_guard lock(writers_mutex_);
-    if (is_writer) {
-      writers_.emplace(&client, client.session.claim);
+  void note_request(const store_session& client) {
+    const std::lock_guard lock(awaited_mutex_);
+    if (client.is_awaited && !client.is_servers_own) {
+      awaited_.try_emplace(client.name, client.claim);
+      ++awaited_requests_;
     } else {
-      writers_.erase(&client);
+      awaited_.erase(client.name);
     }
   }
 
@@ -215,8 +216,9 @@ class store_server {
     ::shutdown(client.socket.get(), SHUT_RDWR);
     service_.forget(client.session);
     std::erase(unidentified_, name);
-    count(client, false);
     connections_.erase(found);
+    const std::lock_guard lock(awaited_mutex_);
+    awaited_.erase(name);
   }
 
   descriptor listener_;
@@ -224,10 +226,9 @@ class store_server {
   descriptor events_{[] { return ::epoll_create1(EPOLL_CLOEXEC); }};
   descriptor stop_{[] { return ::eventfd(0, EFD_CLOEXEC); }};
   pid_t process_ = ::getpid();
-  std::atomic<int> clients_ = 0;
-  mutable std::mutex writers_mutex_;
-  std::map<const connection*, rank_claim> writers_;
-  std::atomic<std::uint64_t> writers_requests_ = 0;
+  mutable std::mutex awaited_mutex_;
+  std::map<int, rank_claim> awaited_;
+  std::uint64_t awaited_requests_ = 0;
 
   // Only the thread uses these.
   store_service service_;

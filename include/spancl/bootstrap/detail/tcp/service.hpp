@@ -16,7 +16,8 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
-/// A job's own server lets in only those who claim a rank.
+/// A job's own server lets in only those who claim a rank. It stays only for those that have
+/// written, since the others wait for a rendezvous that its process will not open.
 enum class store_clients : std::uint8_t { any, ranks };
 
 /// What a store's server does with the bytes that it receives. It has no sockets, threads or
@@ -34,9 +35,8 @@ class store_service {
                 std::size_t capacity = default_capacity)
       : job_digest_(digest(job_id)), welcome_(welcome), capacity_(capacity) {}
 
-  /// Consumes the complete frames in the client's input. Adds to `answered` the names of the other
-  /// clients that got output because of them.
-  void process(session& client, std::vector<int>& answered) {
+  /// Consumes the complete frames in the client's input.
+  void process(session& client) {
     std::string_view rest = client.input;
     try {
       while (!client.must_close) {
@@ -44,14 +44,14 @@ class store_service {
         if (!request) break;
         rest.remove_prefix(request->size());
         if (!client.room) {
-          greet(client, *request, answered);
+          greet(client, *request);
         } else if (!client.conflict.empty()) {
           if (request->kind != frame_kind::cancel && request->kind != frame_kind::idle)
             reply(client, frame_kind::refused, request->id, client.conflict, rank_conflict);
         } else if (request->kind == frame_kind::batch) {
-          serve_batch(client, *request, answered);
+          serve_batch(client, *request);
         } else {
-          serve(client, *request, answered);
+          serve(client, *request);
         }
       }
     } catch (const backend_error&) {
@@ -67,6 +67,8 @@ class store_service {
     rooms_.leave(client);
   }
 
+  /// The names of the clients that got output because of another's request.
+  [[nodiscard]] std::vector<int> take_answered() { return std::exchange(answered_, {}); }
   /// What the serving rank should print.
   [[nodiscard]] std::vector<std::string> take_reports() { return std::exchange(reports_, {}); }
 
@@ -81,7 +83,7 @@ class store_service {
     if (!client.must_close) append_frame(client.output, {kind, id, number, {}, value});
   }
 
-  void greet(session& client, const frame& request, std::vector<int>& answered) {
+  void greet(session& client, const frame& request) {
     client.must_close = true;
     if (request.kind != frame_kind::hello) return;
     const bool is_of_job = request.value.starts_with(job_digest_);
@@ -107,12 +109,13 @@ class store_service {
     }
     answer(frame_kind::done, "");
     client.must_close = false;
+    client.is_awaited = welcome_ == store_clients::any;
     rooms_.enter(client);
     // The newcomer replaces a holder that has stopped, or whose host has gone without a word. A
     // living one is always waiting for a key, and asks again if that wait is ended.
     for (session* holder : rooms_.holders_of(client)) {
       holder->is_challenged = true;
-      end_waits(*holder, answered);
+      end_waits(*holder);
     }
   }
 
@@ -125,15 +128,15 @@ class store_service {
     return text;
   }
 
-  void refuse_rivals(const session& holder, std::vector<int>& answered) {
+  void refuse_rivals(const session& holder) {
     for (session* rival : rooms_.rivals_of(holder)) {
       rival->conflict = report_rivals(holder.claim.rank, holder.claim.name, rival->claim.name);
-      end_waits(*rival, answered);
+      end_waits(*rival);
       rooms_.leave(*rival);
     }
   }
 
-  void seal(session& leader, const frame& request, std::vector<int>& answered) {
+  void seal(session& leader, const frame& request) {
     if (leader.claim.meeting.empty() || leader.claim.rank != 0 || !rooms_.is_in_open_room(leader))
       throw backend_error("only the leader of a meeting may seal it");
     const std::string conflict = rooms_.seal(leader, request.number);
@@ -141,20 +144,20 @@ class store_service {
     reply(leader, frame_kind::refused, request.id, conflict, rank_conflict);
     for (session* member : leader.room->members) {
       member->conflict = conflict;
-      end_waits(*member, answered);
+      end_waits(*member);
     }
   }
 
-  void serve(session& client, const frame& request, std::vector<int>& answered) {
+  void serve(session& client, const frame& request) {
     switch (request.kind) {
       case frame_kind::set:
-        if (put(client, request, request.value, 0)) wake(*client.room, request, answered);
+        if (put(client, request, request.value, 0)) wake(*client.room, request);
         break;
       case frame_kind::get:
-        if (std::exchange(client.is_challenged, false)) refuse_rivals(client, answered);
+        if (std::exchange(client.is_challenged, false)) refuse_rivals(client);
         get(client, request);
         break;
-      case frame_kind::seal: seal(client, request, answered); break;
+      case frame_kind::seal: seal(client, request); break;
       case frame_kind::cancel: cancel(client, request.id); break;
       case frame_kind::add: add(client, request); break;
       case frame_kind::erase:
@@ -162,7 +165,7 @@ class store_service {
         reply(client, frame_kind::done, request.id);
         break;
       case frame_kind::idle:
-        client.is_idle = true;
+        client.is_awaited = false;
         client.is_servers_own = client.is_servers_own || request.number > 0;
         if (request.number > 0) exit_wait = std::chrono::milliseconds(request.number);
         break;
@@ -170,7 +173,7 @@ class store_service {
     }
   }
 
-  void serve_batch(session& client, const frame& request, std::vector<int>& answered) {
+  void serve_batch(session& client, const frame& request) {
     session inner;  // collects the replies
     inner.room = client.room;
     std::string_view rest = request.value;
@@ -183,11 +186,10 @@ class store_service {
       const std::size_t longest_reply =
           entry_overhead + (reads ? bytes_used_by(*client.room, next->key) : 0);
       if (inner.output.size() + longest_reply > largest_value) break;
-      serve(inner, *next, answered);
+      serve(inner, *next);
       rest.remove_prefix(next->size());
     }
-    client.has_written = client.has_written || inner.has_written;
-    client.is_idle = client.is_idle && !inner.has_written;
+    client.is_awaited = client.is_awaited || inner.is_awaited;
     reply(client, frame_kind::done, request.id, inner.output);
   }
 
@@ -208,8 +210,7 @@ class store_service {
     std::string copy(value);  // swapped in, so that a larger old value gives its memory back
     room.values[std::string(request.key)].swap(copy);
     room.used_bytes = others + needed;
-    client.has_written = true;
-    client.is_idle = false;
+    client.is_awaited = true;
     reply(client, frame_kind::done, request.id, {}, result);
     return true;
   }
@@ -242,11 +243,11 @@ class store_service {
     }
   }
 
-  static void wake(store_room& room, const frame& request, std::vector<int>& answered) {
+  void wake(store_room& room, const frame& request) {
     for (auto [wait, end] = room.waits.equal_range(request.key); wait != end;) {
       session& client = *wait->second.client;
       reply(client, frame_kind::done, wait->second.id, request.value);
-      answered.push_back(client.name);
+      answered_.push_back(client.name);
       end_wait(client, wait++);
     }
   }
@@ -260,13 +261,13 @@ class store_service {
     }
   }
 
-  static void end_waits(session& client, std::vector<int>& answered) {
+  void end_waits(session& client) {
     while (!client.waits.empty()) {
       reply(client, client.conflict.empty() ? frame_kind::absent : frame_kind::refused,
             client.waits.back()->second.id, client.conflict, rank_conflict);
       end_wait(client, client.waits.back());
     }
-    answered.push_back(client.name);
+    answered_.push_back(client.name);
   }
 
   static void end_wait(session& client, store_room::wait_list::iterator wait) {
@@ -279,6 +280,7 @@ class store_service {
   std::size_t capacity_;
   std::string process_ = process_id();
   room_list rooms_;
+  std::vector<int> answered_;
   std::vector<std::string> reports_;
   int reports_left_ = most_reports;
 };

@@ -38,20 +38,18 @@ std::shared_ptr<tcp_store> tcp_store::join(std::string_view host, int port, std:
                                            std::chrono::milliseconds timeout) {
   const detail::endpoint where = detail::checked_endpoint(host, port, 1);
   const detail::deadline limit(timeout);
-  detail::descriptor socket;
-  detail::keep_dialling(limit, "cannot join the store at " + where.text(),
-                        [&] { socket = detail::greet_server(where, job, {}, limit); });
+  const std::string title = "the store at " + where.text();
+  detail::descriptor socket = detail::keep_dialling(
+      limit, "cannot join " + title, [&] { return detail::greet_server(where, job, {}, limit); });
   std::shared_ptr<tcp_store> made(new tcp_store);
   made->port_ = port;
-  made->client_ =
-      std::make_shared<detail::store_client>(std::move(socket), "the store at " + where.text());
+  made->client_ = std::make_shared<detail::store_client>(std::move(socket), title);
   return made;
 }
 
 void tcp_store::linger(std::chrono::milliseconds limit) noexcept {
   client_->linger({});
-  if (!server_ || !server_->runs_here()) return;
-  detail::poll_until(limit, [this] { return server_->clients() == 0; }, detail::remote_backoff);
+  if (server_) server_->await_clients(limit, /*is_patient=*/false);
 }
 
 }  // namespace SPANCL_NAMESPACE
