@@ -334,6 +334,10 @@ TEST_CASE("a sender that runs ahead overwrites nothing that is still to be read"
       for (std::size_t at = expected.size(); at < out.size(); ++at)
         expected.push_back(value + static_cast<int>(at / count));
       if ((run % 4 < 2 || comm.rank() == root) && out != expected) ++wrong;
+      // Calls in which all wait take their slots in another order.
+      if (random() % 70 == 0 &&
+          spancl::all_reduce_value(comm, value + comm.rank(), spancl::minimum) != value)
+        ++wrong;
     }
   }
   CHECK(wrong == 0);
