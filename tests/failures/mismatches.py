@@ -79,10 +79,11 @@ def is_told_while_idle(ending: str) -> None:
         assert all(rank.said("error")[0].startswith("mismatch_error") for rank in job.ranks), job
 
 
-def terminates(script: str, part: str) -> None:
-    with start(script, "forever", SPANCL_ON_HANG="terminate") as job:
+def terminates(script: str, part: str, ending: str = "forever") -> None:
+    with start(script, ending, SPANCL_ON_HANG="terminate") as job:
         assert job.wait_for_exit() == [1, 1], job
     assert any(part in text for text in job.findings()), job
+    assert not any(rank.said("error") for rank in job.ranks), job
 
 
 def is_silent(script: str, ending: str, size: int = 3, **variables: object) -> None:
@@ -106,6 +107,8 @@ CHECKS: dict[str, Callable[[], None]] = {
     "told, and makes no call": partial(is_told_while_idle, "sleep"),
     "told at close": partial(is_told_while_idle, "late-close"),
     "terminated": partial(terminates, "op", OTHER_OP[0]),
+    "terminated while it makes calls": partial(terminates, "op", "disagree about", "calls"),
+    "terminated while it waits": partial(terminates, "order", "disagree about", "waits"),
     "a pair's count": partial(terminates, "pair-count", "rank 0 sends 2 fewer elements to rank 1"),
     **{name: partial(fails_at_the_end, name, "return", parts) for name, parts in NAMED.items()},
     **{end: partial(fails_at_the_end, "op", end, OTHER_OP) for end in ("close", "exit", "abort")},

@@ -48,8 +48,8 @@ class rendezvous_leader {
 
   /// One place among the members.
   struct seat {
-    int claims = 0;  // by how many processes, of which the rest is the last one's
-    process_name claimant;
+    int claims = 0;
+    process_name claimant;  // the last
     std::string addition;
   };
 

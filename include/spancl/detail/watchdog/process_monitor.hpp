@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spancl/core/detail/at_exit.hpp>
 #include <spancl/core/detail/output.hpp>
 #include <spancl/core/detail/thread.hpp>
 #include <spancl/detail/watchdog/rank_monitor.hpp>
@@ -82,6 +83,9 @@ class process_monitor {
     for (rank_monitor* one : open_) one->note_loss(lost);
   }
 
+  /// True once a finding has begun to end the process, after which nothing needs asking.
+  [[nodiscard]] bool is_ending() const { return is_ending_; }
+
   /// After a failure, some rank may never let go of the store.
   void note_failure() { has_failed_ = true; }
   [[nodiscard]] bool has_failed() const { return has_failed_; }
@@ -102,6 +106,7 @@ class process_monitor {
   }
 
   void advance(milliseconds elapsed) {
+    if (is_ending_) return;
     const std::lock_guard lock(mutex_);
     // A wait with a longer limit of its own allows the whole process that long.
     const bool is_allowed = any([](const rank_monitor* one) { return one->is_in_long_wait(); });
@@ -163,14 +168,17 @@ class process_monitor {
 
   /// Takes in what was found from the last `status`, prints it, and ends the process if it should.
   void act_on(const finding& found, bool is_leader) {
+    if (is_ending_) return;
     const bool is_mismatch = !found.disagreed.empty();
     if (is_leader && (is_mismatch || (found.is_hang && found.is_new)) && (watches_ || terminates_))
       print_report(found.text);
-    take_in(found, is_leader);
     // A mismatch that checked mode has found is an exception on both ranks, and no hang.
     const bool is_hang =
         found.is_hang && found.is_certain && found.failing_as != interruption::mismatch;
-    if (!terminates_ || !(is_hang || is_mismatch)) return;
+    if (!terminates_ || !(is_hang || is_mismatch)) return take_in(found, is_leader);
+    // No communicator fails, or the program could end first by an exception, or catch it and go on.
+    is_ending_ = true;
+    fail_at_exit();
     if (!is_leader) {
       print_report(concat(is_hang ? "the job hangs" : "the ranks disagree", ", as global rank ",
                           found.leader, " has reported"));
@@ -189,8 +197,9 @@ class process_monitor {
     if (is_needed()) act_on(diagnose(), true);
   }
 
-  void act_on_timeout() const {
-    if (terminates_) end_process();
+  /// For a thread that is about to throw.
+  void end_if_asked(bool has_timed_out) const {
+    if (is_ending_ || (terminates_ && has_timed_out)) end_process();
   }
 
  private:
@@ -226,6 +235,7 @@ class process_monitor {
   const bool watches_;
   const bool compares_;
   const bool terminates_;
+  std::atomic<bool> is_ending_ = false;
   std::atomic<bool> has_failed_ = false;
   std::atomic<bool> has_lost_first_ = false;
   std::mutex concluding_;

@@ -36,7 +36,9 @@ class watchdog {
   [[nodiscard]] process_monitor& process() const { return *process_; }
 
   void ask_while(bool (process_monitor::*condition)() const) const {
-    const auto is_needed = [&process = process(), condition] { return (process.*condition)(); };
+    const auto is_needed = [&process = process(), condition] {
+      return !process.is_ending() && (process.*condition)();
+    };
     if (is_needed()) ask_(is_needed);
   }
 
@@ -79,7 +81,7 @@ class watchdog_link final : public watch_link {
     note_giving_up(why);
     watchdog_->ask_while(&process_monitor::needs_explanation);
     std::string text = note_giving_up(reason::none);
-    if (why == reason::timeout) process_.act_on_timeout();
+    process_.end_if_asked(why == reason::timeout);
     process_.note_failure();
     return text;
   }
