@@ -5,7 +5,7 @@
 /// The release's major number: the 1 of 1.2.3.
 #define SPANCL_VERSION_MAJOR 0
 /// The release's minor number: the 2 of 1.2.3.
-#define SPANCL_VERSION_MINOR 2
+#define SPANCL_VERSION_MINOR 3
 /// The release's patch number: the 3 of 1.2.3.
 #define SPANCL_VERSION_PATCH 0
 

@@ -19,7 +19,8 @@ class [[gnu::visibility("default")]] error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// This rank's call was refused before it did anything. The communicator stays usable.
+/// This rank's call was refused before it did anything. The communicator stays usable, unless
+/// the message says that a group was dropped, or that another thread was inside a call.
 class [[gnu::visibility("default")]] argument_error : public error {
  public:
   using error::error;
