@@ -69,11 +69,11 @@ void send_recv(const Comm& comm, In&& in, Out&& out, int to, int from,
     auto backend = detail::backend_of(comm, kind, where);
     auto& state = backend.state();
     auto [input, output, facts] = detail::inspect<In, Out>(in, out);
-    const detail::peer_block<const std::byte> sent{input, to, facts.in_shape()};
-    const detail::peer_block<std::byte> received{output, from, facts.out_shape()};
     auto call = detail::call_for(
         backend, facts,
-        detail::call{.kind = kind, .where = where, .count = sent.count, .peer = to});
+        detail::call{.kind = kind, .where = where, .count = input.count, .peer = to});
+    const detail::peer_block<const std::byte> sent{input, to, facts.in_shape()};
+    const detail::peer_block<std::byte> received{output, from, facts.out_shape()};
     if (to == state.rank && from == state.rank) {
       detail::require_own_transfer(state, call, sent.count, received.count);
     } else {

@@ -235,7 +235,6 @@ template <class Backend, class In, class Out, class... Rest, class Op = absent>
   using element_type = common_element_t<In, Out>;
   constexpr bool has_op = !std::is_same_v<Op, absent>;
   c.label = b.label();
-  c.view = shared_shape(c.kind, facts);
   dtype type = dtype::byte;
   if constexpr (std::is_void_v<element_type>) {
     type = type_among<In>(facts.in);
@@ -256,6 +255,7 @@ template <class Backend, class In, class Out, class... Rest, class Op = absent>
     require_buffers<In>(b.state(), c, terms, {"input", index}, false, facts.in);
     require_buffers<Out>(b.state(), c, terms, {"output", index}, true, facts.out);
   }
+  c.view = shared_shape(c.kind, facts);
   if constexpr (std::is_void_v<element_type> && has_op) {
     const fault found = reduction_fault(c.type.type, is_complex(type), op_traits<Op>::code,
                                         detail::op_fits(op, type));

@@ -85,11 +85,9 @@ class buffer_inspector {
     return facts;
   }
 
+  /// Only for a buffer that is supported.
   [[SPANCL_DETAIL_INLINE]] static view_shape shape_of([[maybe_unused]] Argument& b) {
     if constexpr (requires { for_shape::shape(b); }) {
-      if constexpr (may_be_unsupported<plain>) {
-        if (given::unsupported(b) != nullptr) return view_shape::flat;
-      }
       if constexpr (asks_order) {
         return detail::pack_shape(for_shape::shape(b), for_order::order(b));
       } else {
