@@ -22,7 +22,7 @@ class call_observer;
 class dimension;
 struct exchanged_counts;
 class layout;
-class layout_view;
+class layout_range;
 class mesh;
 struct options;
 struct placement;
@@ -33,6 +33,10 @@ struct gathered;
 template <class Comm>
 class communicator_cache;
 
+template <class Parts>
+class fused;
+template <class Op, class Wire>
+class in_rank_order;
 template <class T>
 class device_scalar;
 template <class Factor>

@@ -61,13 +61,13 @@ static_assert(!std::is_convertible_v<std::vector<int>, layout>);
 }  // namespace
 
 TEST_CASE("a layout shows its counts and offsets as ranges", "[layout]") {
-  static_assert(std::random_access_iterator<spancl::layout_view::iterator>);
+  static_assert(std::random_access_iterator<spancl::layout_range::iterator>);
   using numbers = std::vector<std::size_t>;
   const spancl::layout blocks = spancl::layout{2, 0, 3}.scaled(10);
   CHECK(numbers(blocks.counts().begin(), blocks.counts().end()) == numbers{20, 0, 30});
   CHECK(numbers(blocks.offsets().begin(), blocks.offsets().end()) == numbers{0, 20, 20});
   CHECK(spancl::layout(blocks.counts()) == blocks);
-  const spancl::layout_view of_temporary = spancl::layout{4, 5}.counts();
+  const spancl::layout_range of_temporary = spancl::layout{4, 5}.counts();
   CHECK((of_temporary.size() == 2 && of_temporary[1] == 5 && *--of_temporary.end() == 5));
   CHECK(spancl::layout().counts().begin() == spancl::layout().counts().end());
 }

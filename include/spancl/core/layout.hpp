@@ -4,7 +4,7 @@
 #include <spancl/core/detail/counts.hpp>
 #include <spancl/core/detail/part_of.hpp>
 #include <spancl/core/error.hpp>
-#include <spancl/core/layout_view.hpp>
+#include <spancl/core/layout_range.hpp>
 
 #include <cstddef>
 #include <initializer_list>
@@ -100,12 +100,12 @@ class layout {
   }
 
   /// Returns the count of each rank, as a range.
-  [[nodiscard]] layout_view counts() const noexcept {
+  [[nodiscard]] layout_range counts() const noexcept {
     return {offsets_, {offsets_.get(), width_, true}, size_};
   }
 
   /// Returns the offset of each rank, as a range.
-  [[nodiscard]] layout_view offsets() const noexcept {
+  [[nodiscard]] layout_range offsets() const noexcept {
     return {offsets_, {offsets_.get(), width_, false}, size_};
   }
 

@@ -43,7 +43,7 @@ auto run_new_group(const Comm& comm, const group_plan& plan) {
 /// The child inherits the options and policies, looks up the config for `name`, and may outlive
 /// `comm`. The call blocks, and cannot be grouped or captured.
 template <class Comm>
-[[nodiscard]] group_type<Comm> new_group(
+[[nodiscard]] group_t<Comm> new_group(
     const Comm& comm, rank_list ranks, std::string_view name = "group",
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
@@ -66,9 +66,8 @@ template <class Comm>
 /// use NCCL's own shrink, which needs NCCL 2.28.7 and a handle that holds no error. The call
 /// blocks, and cannot be grouped or captured.
 template <class Comm>
-[[nodiscard]] group_type<Comm> shrink(
-    const Comm& comm, rank_list lost_ranks,
-    std::source_location where = std::source_location::current()) {
+[[nodiscard]] group_t<Comm> shrink(const Comm& comm, rank_list lost_ranks,
+                                   std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
     const detail::call call{.kind = detail::operation::shrink, .where = where};
     const auto backend = detail::backend_of(comm, call.kind, where);

@@ -59,7 +59,7 @@ inline group_plan plan_along(const communicator_state& state, const call& c, con
 /// The type of the groups that are made from a `Comm`. It is `Comm` itself, or `communicator<>` for
 /// a `communicator_ref`.
 template <class Comm>
-using group_type = typename decltype(detail::child_of<Comm>())::type;
+using group_t = typename decltype(detail::child_of<Comm>())::type;
 
 /// The colour with which a rank takes part in a `split` but joins no group.
 inline constexpr int no_color = -1;
@@ -74,7 +74,7 @@ inline constexpr int no_color = -1;
 /// `comm`. If its members' configs differ where NCCL needs them equal, all ranks of `comm` get a
 /// `mismatch_error`. The call blocks, and cannot be grouped or captured.
 template <class Comm>
-[[nodiscard]] std::optional<group_type<Comm>> split(
+[[nodiscard]] std::optional<group_t<Comm>> split(
     const Comm& comm, int color, int key, std::string_view name = "split",
     std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
@@ -100,9 +100,9 @@ template <class Comm>
 /// `argument_error`, and so is a mesh whose size is not that of `comm`. The call blocks, and cannot
 /// be grouped or captured.
 template <class Comm>
-[[nodiscard]] group_type<Comm> split(const Comm& comm, const mesh& grid, std::string_view axes,
-                                     std::string_view name = {},
-                                     std::source_location where = std::source_location::current()) {
+[[nodiscard]] group_t<Comm> split(const Comm& comm, const mesh& grid, std::string_view axes,
+                                  std::string_view name = {},
+                                  std::source_location where = std::source_location::current()) {
   if constexpr (detail::accepts<Comm>) {
     const detail::call call{.kind = detail::operation::split, .where = where};
     const auto& state = detail::backend_of(comm, call.kind, where).state();

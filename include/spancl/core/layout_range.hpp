@@ -15,7 +15,7 @@ class layout;
 /// The counts or the offsets of a `layout`, as a random-access range with one for each rank.
 ///
 /// It shares the layout's counts, and its iterators are valid while either of the two lives.
-class layout_view {
+class layout_range {
  public:
   /// A random-access iterator, which gives each number by value.
   class iterator {
@@ -85,7 +85,7 @@ class layout_view {
  private:
   friend layout;
 
-  layout_view(std::shared_ptr<const std::size_t> offsets, iterator first, int size)
+  layout_range(std::shared_ptr<const std::size_t> offsets, iterator first, int size)
       : offsets_(std::move(offsets)), begin_(first), size_(size) {}
 
   std::shared_ptr<const std::size_t> offsets_;
