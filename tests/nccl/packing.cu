@@ -226,6 +226,7 @@ TEST_CASE("a call that ends in local work is refused in the program's own NCCL g
       };
       call();  // the same line is right outside the group
       child.synchronize();
+      CHECK(ncclGroupEnd() == ncclInvalidUsage);  // a warning of the program's own changes nothing
       ncclGroupStart();
       ncclGroupStart();
       CHECK_THAT(refusal_of(call), Catch::Matchers::ContainsSubstring("your own ncclGroupStart"));

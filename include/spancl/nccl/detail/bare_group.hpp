@@ -5,7 +5,6 @@
 // The one way to tell makes NCCL log a warning. So a blocking form asks only when its output looks
 // as it did before the launch.
 
-#include <spancl/core/detail/variables.hpp>
 #include <spancl/nccl/detail/state.hpp>
 
 #include <algorithm>
@@ -24,11 +23,6 @@ inline void mark_unwritten(const call& c, output out) {
 [[nodiscard]] inline bool looks_unwritten(const call& c, output out) {
   return std::all_of(out.data, out.data + (out.count * c.type.size),
                      [](std::byte one) { return one == unwritten; });
-}
-
-/// True if nobody sees that warning, and it displaces no other.
-[[nodiscard]] inline bool can_ask_quietly(const nccl_api& api) {
-  return read_variable("NCCL_DEBUG").empty() && api.last_warning().empty();
 }
 
 /// Throws if this thread is in a group of NCCL's, which it drops. No level is left open, since the

@@ -2,6 +2,7 @@
 
 #include <spancl/core/detail/config_fields.hpp>
 #include <spancl/core/detail/leak.hpp>
+#include <spancl/core/detail/variables.hpp>
 #include <spancl/detail/state/tracing.hpp>
 #include <spancl/nccl/detail/backend.hpp>
 #include <spancl/nccl/detail/bare_group.hpp>
@@ -210,7 +211,9 @@ class full_state final : public nccl_state {
     static_cast<void>(is_ready(*this, c));  // see `nccl_api::state_of`
     const std::size_t line = reinterpret_cast<std::uintptr_t>(c.where.file_name()) + c.where.line();
     const bool is_new_line = !std::exchange(has_asked_at_[line % has_asked_at_.size()], true);
-    if (is_new_line || settings.checked || can_ask_quietly(api())) require_no_bare_group(*this, c);
+    // Asking costs a warning, which NCCL prints only if this variable is set.
+    if (is_new_line || settings.checked || read_variable("NCCL_DEBUG").empty())
+      require_no_bare_group(*this, c);
   }
 
   void mark_closed() override {
