@@ -206,14 +206,15 @@ class rank_monitor {
   [[nodiscard]] bool is_overdue(const process_status& departed) const {
     if (state_.settings.watch == watch::off) return false;
     const milliseconds time = waited() - allowed_;
-    for (const report& last : departed) {
-      if (time >= limit_after_departure && waits_for(last)) return true;
-    }
-    return time >= state_.usual_timeout();
+    if (time >= state_.usual_timeout()) return true;
+    if (time < limit_after_departure || departed.empty()) return false;
+    const report own = progress(1);
+    return std::any_of(departed.begin(), departed.end(),
+                       [&](const report& last) { return waits_for(own, last); });
   }
 
-  [[nodiscard]] bool waits_for(const report& last) const {
-    return last.key == key_ && !last.is_exiting && progress(1).is_ahead_of(last);
+  [[nodiscard]] static bool waits_for(const report& own, const report& last) {
+    return last.key == own.key && !last.is_exiting && own.is_ahead_of(last);
   }
 
   /// A rank may abort once it has done its part, and so that fails only a call that it has missed,
@@ -223,7 +224,7 @@ class rank_monitor {
     const report& other = *failed_rank_;
     const bool is_in_blocking_form = is_blocking_form(state_.history.last_kind()) &&
                                      state_.progress.confirmed() != state_.history.recorded();
-    if (other.was_aborted && !waits_for(other) && !is_in_blocking_form) return;
+    if (other.was_aborted && !waits_for(progress(1), other) && !is_in_blocking_form) return;
     const int global = state_.global_ranks[static_cast<std::size_t>(other.rank)];
     state_.health.fail(concat("global rank ", global, " had failed (", other.failure, ")"),
                        other.has_had_error ? interruption::abort : interruption::desertion);

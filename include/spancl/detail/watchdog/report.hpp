@@ -9,6 +9,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <list>
+#include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -215,17 +217,12 @@ using process_status = std::list<report>;
 
 /// Adds its members to the name of each group that shares it with another.
 inline void tell_namesakes_apart(process_status& all) {
-  std::vector<std::string> shared;
+  std::map<std::string, std::set<std::string>> keys_by_name;
   for (const report& told : all) {
-    if (told.is_closed || is_among(shared, told.name)) continue;
-    for (const report& other : all) {
-      if (other.name != told.name || other.is_closed || other.key == told.key) continue;
-      shared.push_back(told.name);
-      break;
-    }
+    if (!told.is_closed) keys_by_name[told.name].insert(told.key);
   }
   for (report& told : all) {
-    if (is_among(shared, told.name))
+    if (keys_by_name[told.name].size() > 1)
       told.name += concat(" {", join(from_runs(told.members), 8), "}");
   }
 }
