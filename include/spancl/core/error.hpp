@@ -20,7 +20,7 @@ class [[gnu::visibility("default")]] error : public std::runtime_error {
 };
 
 /// This rank's call was refused before it did anything. The communicator stays usable, unless
-/// the message says that a group was dropped, or that another thread was inside a call.
+/// that drops a group which holds its work, or another thread was inside a call on it.
 class [[gnu::visibility("default")]] argument_error : public error {
  public:
   using error::error;

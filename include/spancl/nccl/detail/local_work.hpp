@@ -42,8 +42,8 @@ struct local_work<nccl_backend> {
   static void copy(const nccl_backend& b, const call& c, std::span<const strided_copy> copies) {
     using from = kernels::number_t<static_cast<dtype>(scalar_of<From>())>;
     using to = kernels::number_t<static_cast<dtype>(scalar_of<To>())>;
-    constexpr std::size_t most = std::size_t{1}
-                                 << 28U;  // elements in a segment, for 32-bit indices
+    // The elements in a segment, for 32-bit indices.
+    constexpr std::size_t most = std::size_t{1} << 28U;
     kernels::segment_table table{};
     unsigned blocks = 0;
     const auto flush = [&] {
