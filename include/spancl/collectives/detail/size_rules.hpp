@@ -12,11 +12,6 @@
 
 namespace SPANCL_NAMESPACE::detail {
 
-[[SPANCL_DETAIL_INLINE]] constexpr bool has_root(operation kind) {
-  using enum operation;
-  return is_any(kind, reduce, broadcast, gather, scatter, gather_v, scatter_v);
-}
-
 /// Empties `other` on a rank that does not use it. `blocks` is for a `_v` call, and `index` is the
 /// buffers' place in a fused list.
 template <class OwnByte, class OtherByte>

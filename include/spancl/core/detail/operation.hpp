@@ -115,6 +115,12 @@ constexpr bool is_blocking_form(operation kind) {
   return kind == barrier || (exchange_layout <= kind && kind <= split);
 }
 
+/// True for a collective on buffers that go only to one rank, or come only from one.
+[[SPANCL_DETAIL_INLINE]] constexpr bool has_root(operation kind) {
+  using enum operation;
+  return is_any(kind, reduce, broadcast, gather, scatter, gather_v, scatter_v);
+}
+
 /// True for a collective in which each pair of ranks has a count of its own, so a rank may be idle.
 [[SPANCL_DETAIL_INLINE]] constexpr bool is_pairwise(operation kind) {
   using enum operation;

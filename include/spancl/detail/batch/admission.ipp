@@ -18,8 +18,7 @@ namespace SPANCL_NAMESPACE::detail {
     if (one.count == 0 || !found.empty()) return;
     const std::string fault = one.data != nullptr ? state.address_fault(one.data) : "is null";
     if (fault.empty()) return;
-    found = concat(role, index < 0 ? "" : concat(buffers.is_list() ? " block " : " ", index), " ",
-                   fault);
+    found = concat(buffer_name(role, index).text(buffers.is_list()), " ", fault);
   });
   return found;
 }

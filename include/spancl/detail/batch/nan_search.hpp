@@ -78,8 +78,7 @@ class nan_search {
     if (!read_) return "";
     for (const auto& [values, index] : parts_) {
       if (const auto at = find_nan(read_, values)) {
-        return concat("input", index < 0 ? "" : concat(is_list_ ? " block " : " ", index),
-                      " has a NaN at index ", *at);
+        return concat(buffer_name("input", index).text(is_list_), " has a NaN at index ", *at);
       }
     }
     return find_nan(read_, factor_) ? "the factor is a NaN" : "";

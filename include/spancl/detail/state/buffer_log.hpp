@@ -19,7 +19,10 @@ struct buffer_name {
   [[SPANCL_DETAIL_INLINE]] buffer_name(const char* its_role, int its_index = -1)
       : role(its_role), index(its_index) {}
 
-  [[nodiscard]] std::string text() const { return index < 0 ? role : concat(role, " ", index); }
+  /// With `is_block`, the index is that of a rank's block: "output block 3".
+  [[nodiscard]] std::string text(bool is_block = false) const {
+    return index < 0 ? role : concat(role, is_block ? " block " : " ", index);
+  }
 
   const char* role;
   int index;

@@ -40,12 +40,6 @@ constexpr chunk chunk_of(std::size_t bytes, std::size_t count, std::size_t index
   return {start, std::min(length, bytes - start)};
 }
 
-/// True for the calls in which a rank may run ahead. In all others, every rank waits for all.
-constexpr bool is_one_way(operation kind) {
-  return is_any(kind, operation::broadcast, operation::reduce, operation::gather,
-                operation::gather_v, operation::scatter, operation::scatter_v);
-}
-
 /// The ranks whose slots one rank reads in a step.
 struct senders {
   int first;
@@ -99,7 +93,7 @@ class shared_steps {
   void publish_and_wait() { publish_and_wait(senders::all(state_)); }
 
   void publish_and_wait(senders from, bool has_more = false) {
-    const bool all_wait = !is_one_way(call_.kind);
+    const bool all_wait = !has_root(call_.kind);  // otherwise a sender may run ahead
     if (all_wait) from = senders::all(state_);
     wait_for_room(shared_window::slots);
     window_.steps_checksum = mix(window_.steps_checksum) + term_;

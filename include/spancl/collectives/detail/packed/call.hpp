@@ -84,13 +84,14 @@ class item_list {
 
   /// `c` has the item's type and op. `index` is its place in a list, or else negative.
   void add(const call& c, dtype lane, input in, output out, int index) {
-    if (form_.pattern == operation::all_gather ||
-        is_any(c.kind, operation::all_reduce, operation::reduce)) {
+    const bool owns_input = form_.pattern == operation::all_gather ||
+                            is_any(c.kind, operation::all_reduce, operation::reduce);
+    if (owns_input) {
       require_sizes(state_, c, in, out, uneven_, index);
     } else {
       require_sizes(state_, c, out, in, uneven_, index);
     }
-    const std::size_t columns = choose_rows(c, in, out);
+    const std::size_t columns = choose_rows(c, owns_input ? in.count : out.count);
     call_.view = joined(call_.view, c.view);
     call_.shape = mix(call_.shape + columns);
     if (columns != 0) note_type(c, lane, columns);
@@ -145,10 +146,8 @@ class item_list {
     bytes_ += columns * c.type.size;
   }
 
-  /// Gives the columns of an item, and pads its rows if they differ.
-  std::size_t choose_rows(const call& c, input in, output out) {
-    const bool is_input = form_.pattern == operation::all_gather || c.kind == operation::reduce;
-    std::size_t columns = is_input ? in.count : out.count;
+  /// Gives the columns of an item from the count of this rank's row, and pads rows that differ.
+  std::size_t choose_rows(const call& c, std::size_t columns) {
     if (c.kind == operation::reduce) {
       // A reduce-scatter that gives the root everything.
       std::vector<std::size_t> counts(static_cast<std::size_t>(state_.size));
